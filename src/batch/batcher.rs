@@ -1,0 +1,242 @@
+//! Sealing rows into a record batch of the chosen layout.
+
+use std::iter;
+use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use arrow_array::types::{ArrowPrimitiveType, Int32Type, UInt32Type};
+use arrow_array::{
+    Array, ArrayRef, BinaryViewArray, Int64Array, ListArray, MapArray, PrimitiveArray, RecordBatch,
+    StructArray, TimestampMillisecondArray, TimestampNanosecondArray, UInt64Array,
+};
+use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer, ScalarBuffer};
+use arrow_schema::{ArrowError, SchemaRef};
+
+use super::compact::contiguous;
+use super::constants::Constants;
+use super::ext::{self, Entries};
+use super::layout::{Layout, Schemas, UTC};
+use super::rows::{Limits, Rows};
+use super::views::lossy_text;
+use crate::config::Section;
+use crate::partition::TopicPartition;
+
+const NO_TIMESTAMP: i64 = -1;
+const NANOS_PER_MILLI: i64 = 1_000_000;
+/// With 16-byte views, more rows than this would make columns of many gigabytes.
+const MAX_ROWS: i64 = 1 << 24;
+
+#[derive(Debug, Clone)]
+pub struct BatchSettings {
+    pub layout: Layout,
+    pub contiguous: bool,
+    pub fixed_schema: bool,
+    pub max_rows: usize,
+    pub max_bytes: usize,
+}
+
+impl BatchSettings {
+    pub(crate) fn read(section: &mut Section<'_>) -> Self {
+        let mut bound = |key, default: i64, most: i64| {
+            section.get(key).unwrap_or(default).clamp(1, most) as usize
+        };
+        Self {
+            max_rows: bound("batch_max_rows", 1024, MAX_ROWS),
+            max_bytes: bound("batch_max_bytes", 8 << 20, i32::MAX.into()),
+            layout: section.get("layout").unwrap_or_default(),
+            contiguous: section.get("contiguous").unwrap_or(false),
+            fixed_schema: section.get("fixed_schema").unwrap_or(false),
+        }
+    }
+}
+
+/// Neighbouring rows of one partition.
+#[derive(Debug, Clone, Copy)]
+pub struct Run<'a> {
+    pub partition: &'a TopicPartition,
+    pub rows: usize,
+}
+
+/// Push records into [`Self::rows`], then [`Self::seal`] them.
+pub struct Batcher {
+    settings: BatchSettings,
+    schemas: Schemas,
+    constants: Constants,
+    /// The numbers of rows and headers in the last batch, as a guess at the next.
+    last_size: (usize, usize),
+}
+
+/// The columns that both layouts are made from.
+struct Columns<'a> {
+    runs: &'a [Run<'a>],
+    offsets: ScalarBuffer<i64>,
+    timestamps: Vec<i64>,
+    keys: BinaryViewArray,
+    values: BinaryViewArray,
+    header_ends: Vec<i32>,
+    header_keys: BinaryViewArray,
+    header_values: BinaryViewArray,
+}
+
+impl Batcher {
+    pub fn new(settings: BatchSettings) -> Self {
+        let schemas = Schemas::new(settings.layout, settings.contiguous);
+        Self { settings, schemas, constants: Constants::new(), last_size: (0, 0) }
+    }
+
+    /// The schema with every column.
+    pub fn schema(&self) -> SchemaRef {
+        self.schemas.with(true, true)
+    }
+
+    pub fn rows(&self) -> Rows {
+        let BatchSettings { max_rows, max_bytes, layout, .. } = self.settings;
+        let limits = Limits {
+            rows: max_rows,
+            bytes: max_bytes,
+            keeps_tombstones: layout == Layout::Records,
+        };
+        let (rows, headers) = self.last_size;
+        Rows::with_capacity(limits, rows.next_power_of_two().min(max_rows), headers)
+    }
+
+    /// `runs` must cover the rows. Gives the batch, and the offset of each row.
+    pub fn seal(
+        &mut self,
+        mut rows: Rows,
+        runs: &[Run<'_>],
+        now: SystemTime,
+    ) -> Result<(RecordBatch, ScalarBuffer<i64>), ArrowError> {
+        self.last_size = (rows.offsets.len(), rows.header_keys.len());
+        let buffers: Arc<[Buffer]> = std::mem::take(&mut rows.buffers).into();
+        if rows.header_keys.len() > 0 {
+            rows.close_headers();
+        }
+        let offsets = ScalarBuffer::from(rows.offsets);
+        let columns = Columns {
+            runs,
+            offsets: offsets.clone(),
+            timestamps: rows.timestamps,
+            keys: rows.keys.finish(&buffers)?,
+            values: rows.values.finish(&buffers)?,
+            header_ends: rows.header_ends,
+            header_keys: rows.header_keys.finish(&buffers)?,
+            header_values: rows.header_values.finish(&buffers)?,
+        };
+        let (schema, mut arrays) = match self.settings.layout {
+            Layout::Meta => self.meta(columns, now)?,
+            Layout::Records => (self.schema(), self.records(columns)?),
+        };
+        if self.settings.contiguous {
+            arrays = arrays.iter().map(contiguous).collect::<Result<_, _>>()?;
+        }
+        Ok((RecordBatch::try_new(schema, arrays)?, offsets))
+    }
+
+    fn records(&mut self, columns: Columns<'_>) -> Result<Vec<ArrayRef>, ArrowError> {
+        let rows = columns.offsets.len();
+        let nulls = nulls_unless(&columns.timestamps, |millis| millis != NO_TIMESTAMP);
+        let timestamps = TimestampMillisecondArray::try_new(columns.timestamps.into(), nulls)?;
+        let header_ends = match columns.header_keys.is_empty() {
+            true => self.constants.lists_of_none(rows),
+            false => OffsetBuffer::new(columns.header_ends.into()),
+        };
+        let pairs = self.pairs(lossy_text(columns.header_keys), columns.header_values)?;
+        let item = self.schemas.header_item.clone();
+        Ok(vec![
+            Arc::new(self.constants.topics(columns.runs, rows)?),
+            Arc::new(partitions::<Int32Type>(columns.runs, rows, |number| number)),
+            Arc::new(Int64Array::try_new(columns.offsets, None)?),
+            Arc::new(timestamps.with_timezone(UTC)),
+            Arc::new(columns.keys),
+            Arc::new(columns.values),
+            Arc::new(ListArray::try_new(item, header_ends, Arc::new(pairs), None)?),
+        ])
+    }
+
+    fn meta(
+        &mut self,
+        mut columns: Columns<'_>,
+        now: SystemTime,
+    ) -> Result<(SchemaRef, Vec<ArrayRef>), ArrowError> {
+        let rows = columns.offsets.len();
+        let ext = self.ext(&columns)?;
+        let fits = i64::MIN / NANOS_PER_MILLI..=i64::MAX / NANOS_PER_MILLI;
+        let nulls = nulls_unless(&columns.timestamps, |millis| {
+            millis != NO_TIMESTAMP && fits.contains(&millis)
+        });
+        columns.timestamps.iter_mut().for_each(|time| *time = time.wrapping_mul(NANOS_PER_MILLI));
+        let timestamps = TimestampNanosecondArray::try_new(columns.timestamps.into(), nulls)?;
+        let ingest_time = now.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos() as i64);
+
+        let is_present =
+            |column: &dyn Array| self.settings.fixed_schema || column.null_count() < rows;
+        let (has_key, has_timestamp) = (is_present(&columns.keys), is_present(&timestamps));
+        let arrays: [Option<ArrayRef>; _] = [
+            Some(Arc::new(columns.values)),
+            Some(Arc::new(self.constants.text("kafka", rows)?)),
+            Some(Arc::new(partitions::<UInt32Type>(columns.runs, rows, i32::cast_unsigned))),
+            // Offsets are never negative, so their bits serve as they are.
+            Some(Arc::new(UInt64Array::try_new(columns.offsets.into_inner().into(), None)?)),
+            has_key.then(|| Arc::new(columns.keys) as _),
+            has_timestamp.then(|| Arc::new(timestamps) as _),
+            Some(Arc::new(TimestampNanosecondArray::from_value(ingest_time, rows))),
+            Some(Arc::new(ext)),
+        ];
+        Ok((self.schemas.with(has_key, has_timestamp), arrays.into_iter().flatten().collect()))
+    }
+
+    fn ext(&mut self, columns: &Columns<'_>) -> Result<MapArray, ArrowError> {
+        let rows = columns.offsets.len();
+        let Entries { offsets, keys, values } = match columns.header_keys.is_empty() {
+            true => Entries {
+                offsets: self.constants.lists_of_one(rows),
+                keys: self.constants.text(ext::TOPIC, rows)?,
+                values: self.constants.topics(columns.runs, rows)?,
+            },
+            false => ext::entries(
+                columns.runs,
+                &columns.header_ends,
+                &columns.header_keys,
+                &columns.header_values,
+            )?,
+        };
+        MapArray::try_new(
+            self.schemas.header_item.clone(),
+            offsets,
+            self.pairs(keys, values)?,
+            None,
+            false,
+        )
+    }
+
+    fn pairs(
+        &self,
+        keys: impl Array + 'static,
+        values: impl Array + 'static,
+    ) -> Result<StructArray, ArrowError> {
+        StructArray::try_new(
+            self.schemas.header_fields.clone(),
+            vec![Arc::new(keys), Arc::new(values)],
+            None,
+        )
+    }
+}
+
+fn partitions<T: ArrowPrimitiveType>(
+    runs: &[Run<'_>],
+    rows: usize,
+    convert: fn(i32) -> T::Native,
+) -> PrimitiveArray<T> {
+    let mut numbers = Vec::with_capacity(rows);
+    for run in runs {
+        numbers.extend(iter::repeat_n(convert(run.partition.partition), run.rows));
+    }
+    PrimitiveArray::new(numbers.into(), None)
+}
+
+fn nulls_unless(values: &[i64], is_valid: impl Fn(i64) -> bool) -> Option<NullBuffer> {
+    // No early exit, so that the usual case is one vectorised pass.
+    let has_nulls = values.iter().fold(false, |found, value| found | !is_valid(*value));
+    has_nulls.then(|| BooleanBuffer::collect_bool(values.len(), |row| is_valid(values[row])).into())
+}

@@ -1,0 +1,130 @@
+//! The entries of `__meta_ext`: `topic`, and then `header_<key>` for each header.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow_array::{Array, BinaryViewArray, StringViewArray};
+use arrow_buffer::{Buffer, OffsetBuffer};
+use arrow_schema::ArrowError;
+
+use super::Run;
+use super::views::{binary, lossy_text, view};
+use crate::wire::records::Span;
+
+pub const TOPIC: &str = "topic";
+
+pub struct Entries {
+    pub offsets: OffsetBuffer<i32>,
+    pub keys: StringViewArray,
+    pub values: StringViewArray,
+}
+
+/// `ends` has a leading 0, and then where each row's headers end.
+pub fn entries(
+    runs: &[Run<'_>],
+    ends: &[i32],
+    header_keys: &BinaryViewArray,
+    header_values: &BinaryViewArray,
+) -> Result<Entries, ArrowError> {
+    let count = ends.len() - 1 + header_keys.len();
+    let (mut keys, mut values) = (Vec::with_capacity(count), Vec::with_capacity(count));
+    let mut names = Names::default();
+    let topic_key = names.store(TOPIC);
+    let mut buffers = header_values.data_buffers().to_vec();
+    let mut topics = Vec::new();
+
+    let mut rows = ends.windows(2).map(|pair| pair[0] as usize..pair[1] as usize);
+    let mut previous = 0..0;
+    for run in runs {
+        let span = Span { start: topics.len(), len: run.partition.topic.len() };
+        topics.extend_from_slice(run.partition.topic.as_bytes());
+        let topic = view(&topics, buffers.len() as u32, span);
+        for headers in rows.by_ref().take(run.rows) {
+            let key_of = |header| header_keys.value(header);
+            // Rows mostly have the headers of the row before, and then its keys will do.
+            if !keys.is_empty() && headers.clone().map(key_of).eq(previous.clone().map(key_of)) {
+                keys.extend_from_within(keys.len() - headers.len() - 1..);
+            } else {
+                names.row += 1;
+                keys.push(topic_key);
+                keys.extend(headers.clone().map(|header| names.next_free(key_of(header))));
+            }
+            values.push(topic);
+            // A null's view is that of the empty string.
+            values.extend_from_slice(&header_values.views()[headers.clone()]);
+            previous = headers;
+        }
+    }
+
+    buffers.push(Buffer::from_vec(topics));
+    Ok(Entries {
+        offsets: OffsetBuffer::new(ends.iter().zip(0..).map(|(end, rows)| end + rows).collect()),
+        keys: StringViewArray::try_new(
+            keys.into(),
+            Arc::from([Buffer::from_vec(names.bytes)]),
+            None,
+        )?,
+        values: lossy_text(binary(values, buffers.into(), None)?),
+    })
+}
+
+/// Hands out map keys that are unique within a row. Each is stored once for the batch.
+#[derive(Default)]
+struct Names<'a> {
+    row: usize,
+    bytes: Vec<u8>,
+    by_header: HashMap<&'a [u8], Family>,
+    by_name: HashMap<String, usize>,
+    /// Each name's view, and the last row that used it.
+    names: Vec<(u128, usize)>,
+}
+
+/// The names for one header key: `header_a`, `header_a_2`, `header_a_3`.
+#[derive(Default)]
+struct Family {
+    names: Vec<usize>,
+    /// How many of them `row` has been through.
+    tried: usize,
+    row: usize,
+}
+
+impl<'a> Names<'a> {
+    fn next_free(&mut self, header: &'a [u8]) -> u128 {
+        let mut family = self.by_header.remove(header).unwrap_or_default();
+        if std::mem::replace(&mut family.row, self.row) != self.row {
+            family.tried = 0;
+        }
+        loop {
+            if family.tried == family.names.len() {
+                let header = String::from_utf8_lossy(header);
+                family.names.push(self.intern(match family.tried {
+                    0 => format!("header_{header}"),
+                    tried => format!("header_{header}_{}", tried + 1),
+                }));
+            }
+            let (view, used_in) = &mut self.names[family.names[family.tried]];
+            family.tried += 1;
+            if std::mem::replace(used_in, self.row) != self.row {
+                let view = *view;
+                self.by_header.insert(header, family);
+                return view;
+            }
+        }
+    }
+
+    fn intern(&mut self, name: String) -> usize {
+        if let Some(index) = self.by_name.get(&name) {
+            return *index;
+        }
+        let view = self.store(&name);
+        self.names.push((view, 0));
+        self.by_name.insert(name, self.names.len() - 1);
+        self.names.len() - 1
+    }
+
+    fn store(&mut self, name: &str) -> u128 {
+        let span = Span { start: self.bytes.len(), len: name.len() };
+        self.bytes.extend_from_slice(name.as_bytes());
+        view(&self.bytes, 0, span)
+    }
+}

@@ -1,0 +1,38 @@
+//! How a command can fail.
+
+use std::process::ExitCode;
+use std::{fmt, io};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error("{0}")]
+    Usage(String),
+    #[error(transparent)]
+    Kafka(#[from] kafletch::Error),
+    #[error("cannot {action}: {cause}")]
+    Io { action: String, cause: io::Error },
+}
+
+impl Failure {
+    pub fn io(action: impl fmt::Display, cause: io::Error) -> Self {
+        Self::Io { action: action.to_string(), cause }
+    }
+
+    /// Whoever read the output has had enough, as `head` does. That is no failure.
+    pub fn is_closed_pipe(&self) -> bool {
+        matches!(self, Self::Io { cause, .. } if cause.kind() == io::ErrorKind::BrokenPipe)
+    }
+
+    pub fn exit_code(&self) -> ExitCode {
+        match self {
+            Self::Usage(_) | Self::Kafka(kafletch::Error::Config(_)) => ExitCode::from(2),
+            _ => ExitCode::FAILURE,
+        }
+    }
+}
+
+impl From<kafletch::ConfigError> for Failure {
+    fn from(error: kafletch::ConfigError) -> Self {
+        Self::Kafka(error.into())
+    }
+}

@@ -1,0 +1,109 @@
+//! `kafletch topics` and `kafletch groups`.
+
+use std::collections::BTreeSet;
+use std::io;
+
+use kafletch::{GroupInfo, InputConfig, Inspector, MemberInfo, PartitionInfo, TopicInfo};
+
+use crate::args::{Groups, Settings, Topics};
+use crate::failure::Failure;
+use crate::table::Table;
+
+macro_rules! row {
+    ($($cell:expr),* $(,)?) => { vec![$($cell.to_string()),*] };
+}
+
+type Row = Vec<String>;
+
+pub async fn topics(args: Topics) -> Result<(), Failure> {
+    let topics = inspector(&args.settings)?.topics(&args.topics).await?;
+    if args.topics.is_empty() {
+        let shown = topics.iter().filter(|topic| args.internal || !topic.is_internal);
+        return print(row!["TOPIC", "PARTITIONS", "REPLICAS", "OFFSETS"], shown.map(topic_summary));
+    }
+    let rows = topics
+        .iter()
+        .flat_map(|topic| topic.partitions.iter().map(|it| partition_row(&topic.name, it)));
+    print(row!["TOPIC", "PARTITION", "LEADER", "REPLICAS", "IN-SYNC", "START", "END"], rows)
+}
+
+pub async fn groups(args: Groups) -> Result<(), Failure> {
+    let groups = inspector(&args.settings)?.groups(&args.groups).await?;
+    if args.groups.is_empty() {
+        return print(
+            row!["GROUP", "STATE", "MEMBERS", "LAG", "TOPICS"],
+            groups.iter().map(group_summary),
+        );
+    }
+    let header =
+        row!["GROUP", "TOPIC", "PARTITION", "COMMITTED", "END", "LAG", "CLIENT", "HOST", "MEMBER"];
+    print(header, groups.iter().flat_map(group_rows))
+}
+
+fn inspector(settings: &Settings) -> Result<Inspector, Failure> {
+    Ok(Inspector::new(settings.apply(InputConfig::builder())?.build_cluster()?))
+}
+
+fn topic_summary(topic: &TopicInfo) -> Row {
+    let replicas = topic.partitions.iter().map(|partition| partition.replicas.len()).max();
+    let span = |it: &PartitionInfo| Some(i128::from(it.end?) - i128::from(it.start?));
+    let offsets: Option<i128> = topic.partitions.iter().map(span).sum();
+    row![topic.name, topic.partitions.len(), or_dash(replicas), or_dash(offsets)]
+}
+
+fn partition_row(topic: &str, it: &PartitionInfo) -> Row {
+    row![
+        topic,
+        it.partition,
+        or_dash(it.leader),
+        list(&it.replicas),
+        list(&it.in_sync),
+        or_dash(it.start),
+        or_dash(it.end)
+    ]
+}
+
+fn group_summary(group: &GroupInfo) -> Row {
+    let lag = group.offsets.iter().filter_map(|offset| offset.lag()).reduce(u64::saturating_add);
+    let topics: BTreeSet<_> = group.offsets.iter().map(|offset| offset.partition.topic()).collect();
+    row![group.name, group.state, group.members.len(), or_dash(lag), list(topics)]
+}
+
+/// One row for each partition, and one for each member that has none.
+fn group_rows(group: &GroupInfo) -> impl Iterator<Item = Row> {
+    let describe = |member: &MemberInfo| row![member.client_id, member.host, member.member_id];
+    let partitions = group.offsets.iter().map(move |it| {
+        let owner = group.members.iter().find(|member| member.partitions.contains(&it.partition));
+        let (topic, number) = (it.partition.topic(), it.partition.partition());
+        let progress = row![
+            group.name,
+            topic,
+            number,
+            or_dash(it.committed),
+            or_dash(it.end),
+            or_dash(it.lag())
+        ];
+        [progress, owner.map_or(row!["-", "-", "-"], describe)].concat()
+    });
+    let idle = group.members.iter().filter(|member| member.partitions.is_empty());
+    partitions.chain(
+        idle.map(move |member| {
+            [row![group.name, "-", "-", "-", "-", "-"], describe(member)].concat()
+        }),
+    )
+}
+
+fn or_dash(value: Option<impl ToString>) -> String {
+    value.map_or("-".into(), |value| value.to_string())
+}
+
+fn list(items: impl IntoIterator<Item: ToString>) -> String {
+    or_dash(items.into_iter().map(|item| item.to_string()).reduce(|list, item| list + "," + &item))
+}
+
+fn print(header: Row, rows: impl Iterator<Item = Row>) -> Result<(), Failure> {
+    let rows: Vec<_> = [header].into_iter().chain(rows).collect();
+    Table::default()
+        .write(&rows, &mut io::stdout().lock())
+        .map_err(|error| Failure::io("write to stdout", error))
+}

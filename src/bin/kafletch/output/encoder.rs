@@ -1,0 +1,114 @@
+//! Batches to bytes, in each format.
+
+use std::io;
+
+use arrow_ipc::writer::StreamWriter;
+use kafletch::arrow_array::RecordBatch;
+use kafletch::arrow_schema::SchemaRef;
+use parquet::arrow::ArrowWriter;
+use parquet::basic::Compression;
+use parquet::file::properties::WriterProperties;
+
+use super::cell::Cell;
+use super::{Format, json};
+use crate::table::Table;
+use crate::terminal::escape;
+
+/// A row group is kept in memory until it is complete.
+const ROW_GROUP_BYTES: usize = 64 << 20;
+
+pub struct Encoder {
+    kind: Kind,
+    bytes: Vec<u8>,
+}
+
+enum Kind {
+    Text { escapes: bool },
+    Jsonl,
+    Table { table: Table, header: Option<Vec<String>> },
+    Arrow(Box<StreamWriter<Vec<u8>>>),
+    Parquet(Box<ArrowWriter<Vec<u8>>>),
+}
+
+impl Encoder {
+    pub fn new(format: Format, schema: &SchemaRef, is_terminal: bool) -> io::Result<Self> {
+        let kind = match format {
+            Format::Text => Kind::Text { escapes: is_terminal },
+            Format::Jsonl => Kind::Jsonl,
+            Format::Table => {
+                let header = schema.fields().iter().map(|field| field.name().clone()).collect();
+                Kind::Table { table: Table::default(), header: Some(header) }
+            }
+            Format::Arrow => Kind::Arrow(
+                StreamWriter::try_new(Vec::new(), schema).map_err(io::Error::other)?.into(),
+            ),
+            Format::Parquet => {
+                let properties =
+                    WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+                Kind::Parquet(
+                    ArrowWriter::try_new(Vec::new(), schema.clone(), Some(properties))?.into(),
+                )
+            }
+        };
+        Ok(Self { kind, bytes: Vec::new() })
+    }
+
+    /// Gives the next bytes of the output. Except in Parquet, they hold the whole batch.
+    pub fn encode(&mut self, batch: &RecordBatch) -> io::Result<&[u8]> {
+        let out = &mut self.bytes;
+        out.clear();
+        match &mut self.kind {
+            Kind::Text { escapes } => write_values(batch, *escapes, out),
+            Kind::Jsonl => json::write_rows(batch, out)?,
+            Kind::Table { table, header } => {
+                let cells =
+                    |row| batch.columns().iter().map(|it| Cell::of(it, row).to_string()).collect();
+                let rows: Vec<_> =
+                    header.take().into_iter().chain((0..batch.num_rows()).map(cells)).collect();
+                table.write(&rows, out)?;
+            }
+            Kind::Arrow(writer) => writer.write(batch).map_err(io::Error::other)?,
+            Kind::Parquet(writer) => {
+                writer.write(batch)?;
+                if writer.memory_size() >= ROW_GROUP_BYTES {
+                    writer.flush()?;
+                }
+            }
+        }
+        Ok(self.take())
+    }
+
+    /// Gives the last bytes.
+    pub fn finish(&mut self) -> io::Result<&[u8]> {
+        self.bytes.clear();
+        match &mut self.kind {
+            Kind::Arrow(writer) => writer.finish().map_err(io::Error::other)?,
+            Kind::Parquet(writer) => _ = writer.finish()?,
+            Kind::Text { .. } | Kind::Jsonl | Kind::Table { .. } => {}
+        }
+        Ok(self.take())
+    }
+
+    /// The Arrow writers own their buffer, so they get our empty one in exchange.
+    fn take(&mut self) -> &[u8] {
+        match &mut self.kind {
+            Kind::Arrow(writer) => std::mem::swap(writer.get_mut(), &mut self.bytes),
+            Kind::Parquet(writer) => std::mem::swap(writer.inner_mut(), &mut self.bytes),
+            Kind::Text { .. } | Kind::Jsonl | Kind::Table { .. } => {}
+        }
+        &self.bytes
+    }
+}
+
+/// A tombstone, which only the `records` layout has, makes an empty line.
+fn write_values(batch: &RecordBatch, escapes: bool, out: &mut Vec<u8>) {
+    let values = batch.column_by_name("__value__").unwrap_or_else(|| &batch["value"]);
+    for row in 0..batch.num_rows() {
+        match Cell::of(values, row) {
+            Cell::Bytes(value) if escapes => out.extend(escape(value).into_bytes()),
+            Cell::Bytes(value) => out.extend_from_slice(value),
+            _ => {}
+        }
+        out.push(b'\n');
+    }
+}

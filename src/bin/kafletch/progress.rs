@@ -1,0 +1,86 @@
+//! Stderr: a progress bar on a terminal, and log lines that do not tear it.
+
+use std::collections::HashMap;
+use std::io::{self, Write};
+use std::time::Duration;
+
+use indicatif::{HumanCount, ProgressBar, ProgressDrawTarget, ProgressStyle};
+use kafletch::{KafkaInput, TopicPartition};
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+pub const REFRESH_INTERVAL: Duration = Duration::from_millis(200);
+
+#[derive(Clone)]
+pub struct Progress(ProgressBar);
+
+impl Progress {
+    pub fn hidden() -> Self {
+        Self(ProgressBar::hidden())
+    }
+
+    /// Other crates' logs are left out: rskafka's could show the bytes of a login.
+    pub fn route_logs(&self, level: LevelFilter) {
+        let progress = self.clone();
+        let lines = tracing_subscriber::fmt::layer()
+            .with_target(false)
+            .with_writer(move || progress.clone());
+        tracing_subscriber::registry()
+            .with(lines)
+            .with(Targets::new().with_target("kafletch", level))
+            .init();
+    }
+
+    /// Shows the bar, unless stderr is no terminal. It goes when the meter is dropped.
+    pub fn show(&self) -> Option<Meter> {
+        self.0.set_draw_target(ProgressDrawTarget::stderr());
+        (!self.0.is_hidden()).then(|| Meter { bar: self.0.clone(), starts: HashMap::new() })
+    }
+}
+
+impl Write for Progress {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        // A closed stderr is no reason to stop reading.
+        _ = self.0.suspend(|| io::stderr().write_all(line));
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+pub struct Meter {
+    bar: ProgressBar,
+    starts: HashMap<TopicPartition, i64>,
+}
+
+impl Meter {
+    pub fn update(&mut self, input: &KafkaInput, rows: u64) {
+        let (mut done, mut left, mut is_bounded) = (0u64, 0u64, false);
+        for status in input.partitions() {
+            let Some((position, end)) = status.position.zip(status.until.or(status.log_end)) else {
+                continue;
+            };
+            let start = *self.starts.entry(status.partition).or_insert(position);
+            done = done.saturating_add((position - start).max(0) as u64);
+            left = left.saturating_add((end - position).max(0) as u64);
+            is_bounded |= status.until.is_some();
+        }
+        let template = if is_bounded { "{wide_bar} {percent}%  {msg}" } else { "{spinner} {msg}" };
+        self.bar
+            .set_style(ProgressStyle::with_template(template).expect("the templates are valid"));
+        let rate = rows as f64 / self.bar.elapsed().as_secs_f64().max(0.001);
+        let [rows, rate, to_go] = [rows, rate as u64, left].map(HumanCount);
+        self.bar.set_message(format!("{rows} rows, {rate}/s, {to_go} to go"));
+        self.bar.set_length(done.saturating_add(left));
+        self.bar.set_position(done);
+    }
+}
+
+impl Drop for Meter {
+    fn drop(&mut self) {
+        self.bar.finish_and_clear();
+    }
+}

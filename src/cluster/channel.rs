@@ -1,0 +1,129 @@
+//! Typed requests on one socket, at the versions that both sides know.
+
+use std::collections::HashMap;
+use std::ops::RangeInclusive;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::time::{Instant, timeout};
+
+use super::Address;
+use super::frames::{Frames, Socket, Switch};
+use super::messenger::Messenger;
+use crate::error::{Error, Result};
+use crate::sync::lock;
+use crate::wire::messages::ApiVersionsRequest;
+use crate::wire::{ErrorCode, Request, Response};
+
+/// Quotas ask for far less. The bound keeps a wrong number from stalling a connection for days.
+const LONGEST_THROTTLE: Duration = Duration::from_secs(300);
+
+pub struct Channel {
+    pub address: Address,
+    messenger: Messenger,
+    switch: Arc<Switch>,
+    versions: HashMap<i16, RangeInclusive<i16>>,
+    throttled_until: Mutex<Option<Instant>>,
+}
+
+impl Channel {
+    /// Asks the broker which versions it speaks.
+    pub async fn negotiate(
+        socket: Box<dyn Socket>,
+        address: Address,
+        client_id: Arc<str>,
+        patience: Duration,
+    ) -> Result<Self> {
+        let switch = Arc::<Switch>::default();
+        let messenger = Messenger::new(Frames::new(socket, switch.clone()), client_id);
+        let versions = HashMap::new();
+        let mut channel =
+            Self { address, messenger, switch, versions, throttled_until: Mutex::default() };
+
+        let request = ApiVersionsRequest {
+            client_software_name: env!("CARGO_PKG_NAME").into(),
+            client_software_version: env!("CARGO_PKG_VERSION").into(),
+        };
+        let newest = *ApiVersionsRequest::VERSIONS.end();
+        let mut answer = channel.call_at(newest, &request, patience).await?;
+        if answer.error_code == ErrorCode::UNSUPPORTED_VERSION {
+            // Since KIP-511 a refusal says which versions would do.
+            let offer = answer.api_keys.iter().find(|api| api.api_key == ApiVersionsRequest::KEY);
+            let version = offer.map_or(0, |api| api.max_version.clamp(0, newest));
+            answer = channel.call_at(version, &request, patience).await?;
+        }
+        Error::check(answer.error_code, format_args!("greet {}", channel.address))?;
+        let apis = answer.api_keys.iter();
+        channel.versions =
+            apis.map(|api| (api.api_key, api.min_version..=api.max_version)).collect();
+        Ok(channel)
+    }
+
+    /// Running out of `patience` closes the socket, as every later answer would be late too.
+    pub async fn call<R: Request>(&self, request: &R, patience: Duration) -> Result<R::Response> {
+        self.call_at(self.version_for(request)?, request, patience).await
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.switch.is_cut()
+    }
+
+    /// Closes the socket, and gives the error that its requests end with.
+    pub fn close(&self, cause: impl ToString) -> Error {
+        Error::connection(&self.address, self.switch.cut(cause))
+    }
+
+    /// Until when the broker wants no request (KIP-219).
+    pub fn take_throttle(&self) -> Option<Instant> {
+        lock(&self.throttled_until).take()
+    }
+
+    fn version_for<R: Request>(&self, request: &R) -> Result<i16> {
+        let ours = request.versions();
+        let theirs = self.versions.get(&R::KEY);
+        ours.clone().rev().find(|it| theirs.is_some_and(|theirs| theirs.contains(it))).ok_or_else(
+            || {
+                let offer =
+                    theirs.map_or("none".into(), |it| format!("{} to {}", it.start(), it.end()));
+                let (oldest, newest) = ours.into_inner();
+                let feature = format!(
+                    "{} at versions {oldest} to {newest}; {} offers {offer}",
+                    R::NAME,
+                    self.address
+                );
+                Error::Unsupported { feature }
+            },
+        )
+    }
+
+    async fn call_at<R: Request>(
+        &self,
+        version: i16,
+        request: &R,
+        patience: Duration,
+    ) -> Result<R::Response> {
+        tracing::trace!("sending {} v{version} to {}", R::NAME, self.address);
+        let exchange = self.messenger.exchange(R::KEY, version, request.encode(version));
+        let bytes = timeout(patience, exchange)
+            .await
+            .map_err(|_| self.close(format_args!("no answer to {} in {patience:.0?}", R::NAME)))?
+            .map_err(|error| self.close(error))?;
+        let response = R::decode_response(bytes, version).map_err(|error| {
+            self.close(&error);
+            Error::protocol(&self.address, format_args!("{} v{version}: {error}", R::NAME))
+        })?;
+        if let Ok(millis @ 1..) = u64::try_from(response.throttle_time_ms()) {
+            tracing::debug!("{} throttles this client for {millis} ms", self.address);
+            let pause = Duration::from_millis(millis).min(LONGEST_THROTTLE);
+            *lock(&self.throttled_until) = Some(Instant::now() + pause);
+        }
+        Ok(response)
+    }
+}
+
+/// The messenger would otherwise go on with a write that the broker never takes.
+impl Drop for Channel {
+    fn drop(&mut self) {
+        self.switch.cut("the connection is no longer needed");
+    }
+}

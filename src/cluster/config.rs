@@ -1,0 +1,65 @@
+//! The settings that every kind of client has.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Address;
+use crate::config::{FromNode, Section};
+
+/// How to reach a cluster. Made by [`InputConfigBuilder::build_cluster`].
+///
+/// [`InputConfigBuilder::build_cluster`]: crate::InputConfigBuilder::build_cluster
+#[derive(Debug, Clone)]
+pub struct ClusterConfig {
+    pub(crate) brokers: Vec<Address>,
+    pub(crate) client_id: Arc<str>,
+    pub(crate) request_timeout: Duration,
+}
+
+impl ClusterConfig {
+    pub(crate) fn read(section: &mut Section<'_>) -> Self {
+        Self {
+            brokers: section.require("brokers").unwrap_or_default(),
+            client_id: section.get("client_id").map_or("kafletch".into(), |Name(id)| id.into()),
+            request_timeout: section.millis("request_timeout_ms", 30_000, 100),
+        }
+    }
+
+    /// For each step of connecting, and for requests that another broker could answer as well.
+    pub(crate) fn connect_timeout(&self) -> Duration {
+        self.request_timeout.min(Duration::from_secs(10))
+    }
+}
+
+/// Text that the protocol can carry as a string, and that is not empty.
+pub struct Name(pub String);
+
+impl FromNode for Name {
+    fn from_text(text: &str) -> Result<Self, String> {
+        // Brokers make member ids by appending to these, within the protocol's 32,767 bytes.
+        const LONGEST: usize = 32_000;
+        match text.len() {
+            0 => Err("must not be empty".into()),
+            1..=LONGEST => Ok(Self(text.into())),
+            _ => Err(format!("must not be longer than {LONGEST} bytes")),
+        }
+    }
+}
+
+/// A name that Kafka allows for a topic.
+pub struct TopicName(pub String);
+
+impl FromNode for TopicName {
+    fn from_text(text: &str) -> Result<Self, String> {
+        let is_legal = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+        if (1..=249).contains(&text.len())
+            && text.chars().all(is_legal)
+            && !matches!(text, "." | "..")
+        {
+            return Ok(Self(text.into()));
+        }
+        Err(format!(
+            "has {text:?}, but a topic's name is 1 to 249 letters, digits, `.`, `_` and `-`"
+        ))
+    }
+}

@@ -1,0 +1,108 @@
+//! What the cluster has said about its topics.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use crate::error::{Error, Result};
+use crate::partition::{TopicId, TopicPartition};
+use crate::wire::ErrorCode;
+use crate::wire::messages::{MetadataResponse, MetadataTopic};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct BrokerId(pub i32);
+
+impl BrokerId {
+    /// `None` for the -1 that stands for no broker.
+    pub fn known(id: i32) -> Option<Self> {
+        (id >= 0).then_some(Self(id))
+    }
+}
+
+impl fmt::Display for BrokerId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "broker {}", self.0)
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Metadata {
+    pub cluster_id: Option<String>,
+    pub topics: BTreeMap<Arc<str>, Topic>,
+    /// The topics that were asked for and not described, and why not.
+    pub refused: BTreeMap<Arc<str>, ErrorCode>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Topic {
+    pub id: TopicId,
+    pub is_internal: bool,
+    /// Indexed by partition number.
+    pub partitions: Vec<Placement>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Placement {
+    pub leader: Option<BrokerId>,
+    pub leader_epoch: i32,
+    pub replicas: Vec<i32>,
+    pub in_sync: Vec<i32>,
+}
+
+impl Metadata {
+    pub fn placement(&self, at: &TopicPartition) -> Option<&Placement> {
+        self.topics.get(&at.topic)?.partitions.get(usize::try_from(at.partition).ok()?)
+    }
+
+    /// Every partition of every topic, in order.
+    pub fn partitions(&self) -> impl Iterator<Item = TopicPartition> {
+        self.topics.iter().flat_map(|(name, topic)| {
+            (0..topic.partitions.len() as i32)
+                .map(|number| TopicPartition::new(name.clone(), number))
+        })
+    }
+
+    /// Fails if a topic that was asked for is not described.
+    pub fn check(&self) -> Result<()> {
+        self.refused.iter().try_for_each(|(topic, code)| Err(Self::refusal(topic, *code)))
+    }
+
+    pub fn refusal(topic: &str, code: ErrorCode) -> Error {
+        match code {
+            ErrorCode::UNKNOWN_TOPIC_OR_PARTITION => Error::UnknownTopic { topic: topic.into() },
+            _ => Error::refused(format_args!("look up topic {topic:?}"), code),
+        }
+    }
+}
+
+impl From<MetadataResponse> for Metadata {
+    fn from(response: MetadataResponse) -> Self {
+        let mut metadata = Self { cluster_id: response.cluster_id, ..Self::default() };
+        for topic in response.topics {
+            let name = topic.name.as_str().into();
+            match topic.error_code {
+                ErrorCode::NONE => _ = metadata.topics.insert(name, topic.into()),
+                code => _ = metadata.refused.insert(name, code),
+            }
+        }
+        metadata
+    }
+}
+
+impl From<MetadataTopic> for Topic {
+    fn from(topic: MetadataTopic) -> Self {
+        let mut partitions = vec![Placement::default(); topic.partitions.len()];
+        for partition in topic.partitions {
+            // Partitions come in any order, numbered without gaps.
+            if let Some(slot) = partitions.get_mut(partition.partition_index as usize) {
+                *slot = Placement {
+                    leader: BrokerId::known(partition.leader_id),
+                    leader_epoch: partition.leader_epoch,
+                    replicas: partition.replica_nodes,
+                    in_sync: partition.isr_nodes,
+                };
+            }
+        }
+        Self { id: topic.topic_id, is_internal: topic.is_internal, partitions }
+    }
+}

@@ -1,0 +1,22 @@
+//! Connections, metadata, routing and retries.
+
+mod address;
+mod channel;
+mod config;
+mod connection;
+mod frames;
+mod groups;
+mod messenger;
+mod metadata;
+mod offsets;
+mod race;
+mod retry;
+mod routing;
+
+pub use address::Address;
+pub use config::{ClusterConfig, Name, TopicName};
+pub use groups::{Committed, GroupState, MemberInfo, committed_request, read_committed};
+pub use metadata::{BrokerId, Metadata, Topic};
+pub use offsets::{Isolation, Landmark, list_offsets_request, read_listed};
+pub use retry::{Backoff, LONGEST_PAUSE, at_startup};
+pub use routing::{Cluster, Lane};

@@ -1,0 +1,118 @@
+//! Looking up offsets in the log.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use futures_util::future::try_join_all;
+
+use super::{BrokerId, Cluster, Lane, Metadata};
+use crate::config::named_values;
+use crate::error::{Error, Result};
+use crate::partition::{TopicPartition, by_topic};
+use crate::wire::ErrorCode;
+use crate::wire::messages::{
+    ListOffsetsPartition, ListOffsetsRequest, ListOffsetsResponse, ListOffsetsTopic,
+};
+
+/// Which records of transactions are read.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Isolation {
+    /// All, also those of open and aborted transactions.
+    ReadUncommitted = 0,
+    /// Those of committed transactions. Reading stops before the oldest open one.
+    #[default]
+    ReadCommitted = 1,
+}
+
+named_values!(Isolation { ReadCommitted = "read_committed", ReadUncommitted = "read_uncommitted" });
+
+/// A place in a log whose offset the leader knows.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Landmark {
+    Earliest,
+    /// Under `read_committed`, the last stable offset.
+    Latest,
+    /// The first record with this timestamp or a later one.
+    Time(i64),
+}
+
+pub fn list_offsets_request<'a>(
+    metadata: &Metadata,
+    isolation: Isolation,
+    wanted: impl IntoIterator<Item = (&'a TopicPartition, Landmark)>,
+) -> ListOffsetsRequest {
+    let partitions = wanted.into_iter().map(|(at, landmark)| {
+        let timestamp = match landmark {
+            Landmark::Earliest => -2,
+            Landmark::Latest => -1,
+            Landmark::Time(millis) => millis.max(0),
+        };
+        let current_leader_epoch = metadata.placement(at).map_or(-1, |it| it.leader_epoch);
+        (
+            at,
+            ListOffsetsPartition { partition_index: at.partition, current_leader_epoch, timestamp },
+        )
+    });
+    let topic = |(name, partitions): (&str, _)| ListOffsetsTopic { name: name.into(), partitions };
+    let topics = by_topic(partitions).map(topic).collect();
+    ListOffsetsRequest { isolation_level: isolation as i8, topics, ..Default::default() }
+}
+
+/// Gives a function that finds a partition's answer. `None` means that no record is that late.
+pub fn read_listed(
+    response: &ListOffsetsResponse,
+) -> impl Fn(&TopicPartition, Landmark) -> Result<Option<i64>> {
+    let mut answers = BTreeMap::new();
+    for topic in &response.topics {
+        answers.extend(topic.partitions.iter().map(|it| ((&*topic.name, it.partition_index), it)));
+    }
+    move |at, landmark| {
+        let code = match (answers.get(&(at.topic(), at.partition)), landmark) {
+            (Some(answer), _) if answer.error_code != ErrorCode::NONE => answer.error_code,
+            (Some(answer), _) if answer.offset >= 0 => return Ok(Some(answer.offset)),
+            (Some(_), Landmark::Time(_)) => return Ok(None),
+            _ => ErrorCode::OFFSET_NOT_AVAILABLE,
+        };
+        Err(Error::refused(format_args!("look up an offset of {at}"), code))
+    }
+}
+
+impl Cluster {
+    /// Asks the leaders that `metadata` names. A partition with no record that late is left out.
+    pub async fn list_offsets(
+        &self,
+        metadata: &Metadata,
+        partitions: &[TopicPartition],
+        landmark: Landmark,
+        isolation: Isolation,
+    ) -> Result<BTreeMap<TopicPartition, i64>> {
+        let mut by_leader: BTreeMap<BrokerId, Vec<_>> = BTreeMap::new();
+        for at in partitions {
+            let leader = metadata.placement(at).and_then(|it| it.leader).ok_or_else(|| {
+                Error::refused(
+                    format_args!("look up an offset of {at}"),
+                    ErrorCode::LEADER_NOT_AVAILABLE,
+                )
+            })?;
+            by_leader.entry(leader).or_default().push(at);
+        }
+        let requests: Vec<_> = by_leader
+            .iter()
+            .map(|(leader, led)| {
+                let wanted = led.iter().map(|at| (*at, landmark));
+                let request = list_offsets_request(metadata, isolation, wanted);
+                self.ask_broker(*leader, Lane::General, request, Duration::ZERO)
+            })
+            .collect();
+
+        let mut offsets = BTreeMap::new();
+        for (response, led) in try_join_all(requests).await?.iter().zip(by_leader.into_values()) {
+            let find = read_listed(response);
+            for at in led {
+                offsets.extend(find(at, landmark)?.map(|offset| (at.clone(), offset)));
+            }
+        }
+        Ok(offsets)
+    }
+}

@@ -1,0 +1,65 @@
+//! Jittered, exponential backoff.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, timeout_at};
+
+use crate::error::{Error, Result};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+pub const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// Longer than one attempt to connect, so that its own error is the one reported.
+const STARTUP_PATIENCE: Duration = Duration::from_secs(12);
+
+/// The pauses between attempts at one thing.
+#[derive(Debug, Clone, Default)]
+pub struct Backoff {
+    failures: u32,
+}
+
+impl Backoff {
+    /// Varies by a fifth either way, so that clients which failed together do not return together.
+    pub fn next_pause(&mut self) -> Duration {
+        let pause = (FIRST_PAUSE * (1 << self.failures.min(8))).min(LONGEST_PAUSE);
+        self.failures = self.failures.saturating_add(1);
+        pause.mul_f64(0.8 + 0.4 * fastrand::f64())
+    }
+}
+
+/// Repeats `attempt` while it fails in a retriable way, for as long as a person would wait for a
+/// command to start. Then it gives the last error.
+pub async fn at_startup<T, F>(mut attempt: impl FnMut() -> F) -> Result<T>
+where
+    F: Future<Output = Result<T>>,
+{
+    let deadline = Instant::now() + STARTUP_PATIENCE;
+    let mut backoff = Backoff::default();
+    let mut last_error = Error::connection("the cluster", "there was no answer in time");
+    loop {
+        match timeout_at(deadline, attempt()).await {
+            Ok(Err(error)) if error.is_retriable() => last_error = error,
+            Ok(outcome) => return outcome,
+            Err(_) => return Err(last_error),
+        }
+        let pause = backoff.next_pause();
+        if Instant::now() + pause >= deadline {
+            return Err(last_error);
+        }
+        sleep(pause).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pauses_grow_to_a_limit_and_differ() {
+        fastrand::seed(1);
+        let mut backoff = Backoff::default();
+        let pauses: Vec<_> = (0..40).map(|_| backoff.next_pause().as_millis()).collect();
+        assert!((40..=60).contains(&pauses[0]) && (160..=240).contains(&pauses[2]));
+        assert!(pauses[5..].iter().all(|pause| (800..=1200).contains(pause)));
+        assert_ne!(pauses[10], pauses[11]);
+    }
+}

@@ -1,0 +1,212 @@
+//! Getting each request to the broker that can answer it. Every call is a single attempt.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use super::connection::Connection;
+use super::race::race;
+use super::{Address, BrokerId, ClusterConfig, Metadata};
+use crate::error::{Error, Result};
+use crate::sync::lock;
+use crate::wire::messages::{
+    FindCoordinatorRequest, MetadataRequest, MetadataRequestTopic, MetadataResponse,
+};
+use crate::wire::{ErrorCode, Request, Response};
+
+/// How many known brokers are tried before the bootstrap list (KIP-899).
+const BROKERS_BEFORE_BOOTSTRAP: usize = 3;
+
+/// A broker answers a connection's requests one by one, so those that it may hold back get
+/// connections of their own.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Lane {
+    General,
+    /// Joins and heartbeats.
+    Group,
+    Fetch,
+}
+
+pub struct Cluster {
+    pub config: ClusterConfig,
+    known: Mutex<Known>,
+}
+
+#[derive(Default)]
+struct Known {
+    cluster_id: Option<String>,
+    brokers: BTreeMap<BrokerId, Address>,
+    coordinators: HashMap<String, Address>,
+    connections: HashMap<(Address, Lane), Slot>,
+    last_to_answer: Option<Address>,
+}
+
+/// Locked while it connects, so that callers share one attempt's connection.
+type Slot = Arc<tokio::sync::Mutex<Option<Arc<Connection>>>>;
+
+impl Cluster {
+    /// Connects to nothing yet.
+    pub fn new(config: ClusterConfig) -> Self {
+        Self { config, known: Mutex::default() }
+    }
+
+    pub fn brokers(&self) -> Vec<BrokerId> {
+        lock(&self.known).brokers.keys().copied().collect()
+    }
+
+    /// Describes the given topics, or all of them, and learns where the brokers are.
+    pub async fn metadata(&self, topics: Option<&[String]>) -> Result<Metadata> {
+        let topic =
+            |name: &String| MetadataRequestTopic { name: name.clone(), ..Default::default() };
+        let topics = topics.map(|names| names.iter().map(topic).collect());
+        let request = MetadataRequest { topics, ..Default::default() };
+        self.ask_any(request, |response| self.learn(response)).await.map(Metadata::from)
+    }
+
+    /// Sends a request that the broker may hold for up to `hold` before it answers.
+    pub async fn ask_broker<R: Request>(
+        &self,
+        broker: BrokerId,
+        lane: Lane,
+        request: R,
+        hold: Duration,
+    ) -> Result<R::Response> {
+        let connection = self.connection(&self.address_of(broker)?, lane).await?;
+        connection.call(request, self.config.request_timeout + hold).await
+    }
+
+    /// Connects ahead of need, to learn whether that works.
+    pub async fn reach_any(&self, brokers: impl IntoIterator<Item = BrokerId>) -> Result<()> {
+        let reach = async |broker| self.connection(&self.address_of(broker)?, Lane::Fetch).await;
+        let attempts: Vec<_> = brokers.into_iter().map(reach).collect();
+        match race(attempts).await {
+            Ok(_) => Ok(()),
+            Err(errors) => errors.into_iter().try_for_each(Err),
+        }
+    }
+
+    /// Sends a request to the coordinator of `group`, which is looked up when it is not known.
+    pub async fn ask_coordinator<R: Request>(
+        &self,
+        group: &str,
+        lane: Lane,
+        request: R,
+        patience: Duration,
+    ) -> Result<R::Response> {
+        let address = self.coordinator(group).await?;
+        let outcome =
+            async { self.connection(&address, lane).await?.call(request, patience).await };
+        let outcome = outcome.await;
+        if !outcome.as_ref().is_ok_and(|response| !response.error_code().is_wrong_coordinator()) {
+            lock(&self.known).coordinators.retain(|name, at| name != group || *at != address);
+        }
+        outcome
+    }
+
+    async fn coordinator(&self, group: &str) -> Result<Address> {
+        if let Some(address) = lock(&self.known).coordinators.get(group) {
+            return Ok(address.clone());
+        }
+        let request = FindCoordinatorRequest { key: group.into(), key_type: 0 };
+        let found = self.ask_any(request, |_| Ok(())).await?;
+        Error::check(found.error_code, format_args!("find the coordinator of group {group:?}"))?;
+        let address = Address::advertised(&found.host, found.port);
+        lock(&self.known).coordinators.insert(group.into(), address.clone());
+        Ok(address)
+    }
+
+    /// Gives the first answer that `accept` lets pass.
+    async fn ask_any<R: Request + Clone>(
+        &self,
+        request: R,
+        accept: impl Fn(&R::Response) -> Result<()>,
+    ) -> Result<R::Response> {
+        let (request, accept) = (&request, &accept);
+        let attempt = |address: Address| async move {
+            let connection = match self.connection(&address, Lane::General).await {
+                // A refused login would be refused everywhere, so it ends the race.
+                Err(error) if !error.is_retriable() => return Ok(Err(error)),
+                outcome => outcome?,
+            };
+            let response = connection.call(request.clone(), self.config.connect_timeout()).await?;
+            accept(&response)?;
+            lock(&self.known).last_to_answer = Some(address);
+            Ok::<_, Error>(Ok(response))
+        };
+        let attempts: Vec<_> = self.candidates().into_iter().map(attempt).collect();
+        race(attempts).await.unwrap_or_else(|errors| {
+            Err(errors.into_iter().min_by_key(Error::is_retriable).unwrap_or(Error::Closed))
+        })
+    }
+
+    fn candidates(&self) -> Vec<Address> {
+        let known = lock(&self.known);
+        let mut brokers: Vec<_> = known.brokers.values().collect();
+        let mut bootstrap: Vec<_> = self.config.brokers.iter().collect();
+        fastrand::shuffle(&mut brokers);
+        fastrand::shuffle(&mut bootstrap);
+        brokers.truncate(BROKERS_BEFORE_BOOTSTRAP);
+
+        let mut candidates = Vec::new();
+        for address in known.last_to_answer.iter().chain(brokers).chain(bootstrap) {
+            if !candidates.contains(address) {
+                candidates.push(address.clone());
+            }
+        }
+        candidates
+    }
+
+    fn learn(&self, response: &MetadataResponse) -> Result<()> {
+        let known = &mut *lock(&self.known);
+        if response.error_code == ErrorCode::REBOOTSTRAP_REQUIRED {
+            // KIP-1102: the brokers that we know are no longer the way in.
+            *known = Known { cluster_id: known.cluster_id.take(), ..Known::default() };
+        }
+        Error::check(response.error_code, format_args!("read the cluster's metadata"))?;
+        if let Some(found) = &response.cluster_id {
+            let expected = known.cluster_id.get_or_insert_with(|| found.clone());
+            if expected != found {
+                return Err(Error::ClusterChanged {
+                    expected: expected.clone(),
+                    found: found.clone(),
+                });
+            }
+        }
+        // A broker that has just started may know nothing yet.
+        if response.brokers.is_empty() {
+            return Err(Error::refused("list the brokers", ErrorCode::BROKER_NOT_AVAILABLE));
+        }
+        let brokers = response.brokers.iter();
+        known.brokers = brokers
+            .map(|it| (BrokerId(it.node_id), Address::advertised(&it.host, it.port)))
+            .collect();
+        known.connections.retain(|(address, _), _| {
+            known.brokers.values().chain(&self.config.brokers).any(|it| it == address)
+        });
+        Ok(())
+    }
+
+    fn address_of(&self, broker: BrokerId) -> Result<Address> {
+        let address = lock(&self.known).brokers.get(&broker).cloned();
+        address.ok_or_else(|| Error::connection(broker, "the cluster does not list it"))
+    }
+
+    async fn connection(&self, address: &Address, lane: Lane) -> Result<Arc<Connection>> {
+        let slot =
+            lock(&self.known).connections.entry((address.clone(), lane)).or_default().clone();
+        let mut slot = slot.lock().await;
+        slot.take_if(|connection| connection.is_closed());
+        if let Some(connection) = &*slot {
+            return Ok(connection.clone());
+        }
+        let connection = Connection::open(address, &self.config).await.map_err(|mut error| {
+            if let Error::Connection { cause, .. } = &mut error
+                && !self.config.brokers.contains(address)
+            {
+                cause.push_str("; the cluster gave this address (see its advertised.listeners)");
+            }
+            error
+        })?;
+        Ok(slot.insert(Arc::new(connection)).clone())
+    }
+}

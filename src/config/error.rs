@@ -1,0 +1,71 @@
+//! What is wrong with a configuration.
+
+use std::fmt;
+
+use super::Origin;
+
+/// Everything that is wrong with a configuration. Displays one problem to a line.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ConfigError {
+    pub(crate) problems: Vec<Problem>,
+}
+
+impl ConfigError {
+    /// The problems, of which there is at least one.
+    pub fn problems(&self) -> &[Problem] {
+        &self.problems
+    }
+}
+
+impl From<Problem> for ConfigError {
+    fn from(problem: Problem) -> Self {
+        Self { problems: vec![problem] }
+    }
+}
+
+impl fmt::Display for ConfigError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let lines: Vec<_> = self.problems.iter().map(Problem::to_string).collect();
+        f.write_str(&lines.join("\n"))
+    }
+}
+
+impl std::error::Error for ConfigError {}
+
+/// One thing that is wrong with a configuration.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Problem {
+    origin: Origin,
+    key: Option<String>,
+    message: String,
+}
+
+impl Problem {
+    /// The setting at fault, as a dotted key.
+    pub fn key(&self) -> Option<&str> {
+        self.key.as_deref()
+    }
+
+    /// The line at fault, from 1, if the setting came from a file.
+    pub fn line(&self) -> Option<usize> {
+        self.origin.line()
+    }
+
+    pub(crate) fn new(origin: &Origin, message: impl fmt::Display) -> Self {
+        Self { origin: origin.clone(), key: None, message: message.to_string() }
+    }
+
+    pub(crate) fn of_key(origin: &Origin, key: &str, message: impl fmt::Display) -> Self {
+        Self { key: Some(key.into()), ..Self::new(origin, message) }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.origin.fmt(f)?;
+        if let Some(key) = &self.key {
+            write!(f, "`{}` ", key.escape_debug())?;
+        }
+        f.write_str(&self.message)
+    }
+}

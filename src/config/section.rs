@@ -1,0 +1,198 @@
+//! Reading typed settings from a tree, and collecting all that is wrong with them.
+
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use super::{ConfigError, Node, Problem, Value};
+
+/// One block of settings. A getter that meets a bad value notes the problem and gives `None` or
+/// the default, so that one pass finds every problem.
+pub(crate) struct Section<'a> {
+    node: &'a Node,
+    /// The dotted path of this block, with a final dot unless it is the root.
+    prefix: String,
+    known: Vec<&'static str>,
+    problems: Vec<Problem>,
+}
+
+impl<'a> Section<'a> {
+    /// Runs `read` on `node`. Keys that it does not ask for are errors.
+    pub fn read<T>(node: &'a Node, read: impl FnOnce(&mut Self) -> T) -> Result<T, ConfigError> {
+        let (value, mut problems) = Self::visit(node, String::new(), read);
+        problems.sort_by_key(Problem::line);
+        if problems.is_empty() { Ok(value) } else { Err(ConfigError { problems }) }
+    }
+
+    /// Runs `read` on the block under `key`. A key with nothing under it is an empty block.
+    pub fn block<T>(&mut self, key: &'static str, read: impl FnOnce(&mut Self) -> T) -> Option<T> {
+        self.known.push(key);
+        let node = self.node.get(key)?;
+        if matches!(&node.value, Value::List(_))
+            || matches!(&node.value, Value::Text(text) if !text.is_empty())
+        {
+            self.reject(key, "must be a block of settings");
+            return None;
+        }
+        let (value, problems) = Self::visit(node, format!("{}{key}.", self.prefix), read);
+        self.problems.extend(problems);
+        Some(value)
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.node.get(key).is_some_and(|node| !matches!(node.value, Value::Null))
+    }
+
+    pub fn get<T: FromNode>(&mut self, key: &'static str) -> Option<T> {
+        self.known.push(key);
+        let node = self.node.get(key).filter(|_| self.has(key))?;
+        T::from_node(node).map_err(|message| self.reject(key, message)).ok()
+    }
+
+    pub fn require<T: FromNode>(&mut self, key: &'static str) -> Option<T> {
+        if !self.has(key) {
+            self.reject(key, "is required");
+        }
+        self.get(key)
+    }
+
+    pub fn number(&mut self, key: &'static str, default: i64, range: RangeInclusive<i64>) -> i64 {
+        match self.get(key) {
+            Some(number) if range.contains(&number) => return number,
+            Some(number) => {
+                let (least, most) = range.into_inner();
+                self.reject(key, format_args!("must be from {least} to {most}, not {number}"));
+            }
+            None => {}
+        }
+        default
+    }
+
+    /// A time that fits the protocol's 32 bits.
+    pub fn millis(&mut self, key: &'static str, default: i64, least: i64) -> Duration {
+        Duration::from_millis(self.number(key, default, least..=i32::MAX.into()) as u64)
+    }
+
+    /// Notes a problem. `message` continues a sentence that starts with the key.
+    pub fn reject(&mut self, key: &str, message: impl Display) {
+        let origin = &self.node.get(key).unwrap_or(self.node).origin;
+        self.problems.push(Problem::of_key(origin, &format!("{}{key}", self.prefix), message));
+    }
+
+    fn visit<T>(
+        node: &'a Node,
+        prefix: String,
+        read: impl FnOnce(&mut Self) -> T,
+    ) -> (T, Vec<Problem>) {
+        let mut section = Self { node, prefix, known: Vec::new(), problems: Vec::new() };
+        let value = read(&mut section);
+        for (key, node) in node.entries() {
+            if !section.known.contains(&key.as_str()) {
+                let message = match nearest(&spelled_out(key, node), &section.known) {
+                    Some(nearest) => format!("is not a setting; the nearest is `{nearest}`"),
+                    None => "is not a setting".into(),
+                };
+                let key = format!("{}{}", section.prefix, spelled_out(key, node));
+                section.problems.push(Problem::of_key(&node.origin, &key, message));
+            }
+        }
+        (value, section.problems)
+    }
+}
+
+/// Undoes the nesting of a dotted key such as `session.timeout.ms`, which other clients use.
+fn spelled_out(key: &str, node: &Node) -> String {
+    match node.entries() {
+        [(inner, child)] if node.origin.line().is_none() => {
+            format!("{key}.{}", spelled_out(inner, child))
+        }
+        _ => key.into(),
+    }
+}
+
+fn nearest(key: &str, known: &[&'static str]) -> Option<&'static str> {
+    let key: String = key.to_lowercase().replace(['.', '-'], "_").chars().take(100).collect();
+    let likeness =
+        |name: &str| strsim::jaro_winkler(&key, name) + strsim::sorensen_dice(&key, name);
+    known.iter().copied().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+}
+
+/// A type that a setting can have.
+pub(crate) trait FromNode: Sized {
+    /// An error continues a sentence that starts with the key.
+    fn from_text(text: &str) -> Result<Self, String>;
+
+    fn from_node(node: &Node) -> Result<Self, String> {
+        match &node.value {
+            Value::Text(text) => Self::from_text(text),
+            Value::Null => Err("has an empty entry".into()),
+            Value::List(_) => Err("must be one value, not a list".into()),
+            Value::Map(_) => Err("must be a value, not a block".into()),
+        }
+    }
+}
+
+impl FromNode for String {
+    fn from_text(text: &str) -> Result<Self, String> {
+        Ok(text.into())
+    }
+}
+
+impl FromNode for bool {
+    fn from_text(text: &str) -> Result<Self, String> {
+        match text.trim().to_lowercase().as_str() {
+            "true" | "yes" | "on" => Ok(true),
+            "false" | "no" | "off" => Ok(false),
+            _ => Err(format!("must be true or false, not {text:?}")),
+        }
+    }
+}
+
+impl FromNode for i64 {
+    fn from_text(text: &str) -> Result<Self, String> {
+        let digits = text.trim().replace('_', "");
+        digits.parse().map_err(|_| format!("must be a whole number, not {text:?}"))
+    }
+}
+
+/// A list, or one comma-separated string. Never empty.
+impl<T: FromNode> FromNode for Vec<T> {
+    fn from_text(text: &str) -> Result<Self, String> {
+        text.split(',').map(str::trim).filter(|item| !item.is_empty()).map(T::from_text).collect()
+    }
+
+    fn from_node(node: &Node) -> Result<Self, String> {
+        let nodes = match &node.value {
+            Value::List(nodes) => nodes.as_slice(),
+            _ => std::slice::from_ref(node),
+        };
+        let mut items = Vec::new();
+        for node in nodes {
+            items.extend(Self::from_text(&String::from_node(node)?)?);
+        }
+        if items.is_empty() { Err("must not be empty".into()) } else { Ok(items) }
+    }
+}
+
+/// Gives an enum its names in settings: `FromNode` in any letter case, and `name`.
+macro_rules! named_values {
+    ($type:ty { $($variant:ident = $name:literal),* $(,)? }) => {
+        impl $type {
+            pub(crate) fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $name,)*
+                }
+            }
+        }
+
+        impl $crate::config::FromNode for $type {
+            fn from_text(text: &str) -> Result<Self, String> {
+                let mut values = [$(Self::$variant),*].into_iter();
+                let found = values.find(|value| value.name().eq_ignore_ascii_case(text.trim()));
+                found.ok_or_else(|| format!("must be one of {}, not {text:?}", [$($name),*].join(", ")))
+            }
+        }
+    };
+}
+
+pub(crate) use named_values;

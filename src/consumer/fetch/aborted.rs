@@ -1,0 +1,38 @@
+//! Telling the batches of aborted transactions from the rest, for `read_committed`.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use crate::wire::messages::AbortedTransaction;
+use crate::wire::records::BatchHeader;
+
+/// Follows one partition's part of one response, batch by batch.
+#[derive(Debug, Default)]
+pub struct Aborted {
+    /// The transactions not yet reached, the nearest last.
+    ahead: Vec<AbortedTransaction>,
+    /// The producers that are inside an aborted transaction.
+    inside: BTreeSet<i64>,
+}
+
+impl Aborted {
+    pub fn new(mut transactions: Vec<AbortedTransaction>) -> Self {
+        transactions.sort_by_key(|transaction| Reverse(transaction.first_offset));
+        Self { ahead: transactions, inside: BTreeSet::new() }
+    }
+
+    /// Whether the batch lies in an aborted transaction, or is the marker that ends one.
+    ///
+    /// A transaction counts only from its first offset, so that an earlier marker of the same
+    /// producer cannot use it up.
+    pub fn covers(&mut self, header: &BatchHeader) -> bool {
+        while let Some(reached) = self.ahead.pop_if(|it| it.first_offset < header.next_offset) {
+            self.inside.insert(reached.producer_id);
+        }
+        header.is_transactional() && self.inside.contains(&header.producer_id)
+    }
+
+    pub fn end(&mut self, producer_id: i64) {
+        self.inside.remove(&producer_id);
+    }
+}

@@ -1,0 +1,170 @@
+//! What a fetch response says about one partition, and what follows from it.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::Chunk;
+use super::aborted::Aborted;
+use super::chunk::Claim;
+use super::session::{Entry, Want};
+use crate::cluster::{BrokerId, Isolation};
+use crate::consumer::holdings::Holdings;
+use crate::consumer::offsets::Loss;
+use crate::consumer::partition::Partition;
+use crate::consumer::reading::unreadable;
+use crate::error::{Error, LossCause};
+use crate::partition::TopicPartition;
+use crate::wire::ErrorCode;
+use crate::wire::messages::{EpochEnd, FetchedPartition};
+use crate::wire::records::{BatchHeader, RecordError};
+
+/// How long a follower is fetched from before the leader is asked whether it is still the best.
+const REPLICA_LEASE: Duration = Duration::from_secs(300);
+
+pub struct Answer<'a> {
+    pub at: TopicPartition,
+    pub broker: BrokerId,
+    pub data: FetchedPartition,
+    /// The first partition with records gets its first batch whole, whatever the limits.
+    pub is_first: bool,
+    pub claim: &'a Claim,
+}
+
+enum BadNews {
+    OutOfRange,
+    Diverged(EpochEnd),
+    Failed(Error),
+}
+
+impl Partition {
+    pub(super) fn want(&self, leader_epoch: i32) -> Want {
+        let offset = self.cursor.next();
+        Want {
+            topic_id: self.topic_id,
+            offset,
+            last_epoch: self.ledger.epoch_before(offset),
+            leader_epoch,
+        }
+    }
+}
+
+impl Answer<'_> {
+    pub fn apply(mut self, entry: &mut Entry, holdings: &mut Holdings, now: Instant) {
+        let isolation = holdings.settings.fetch.isolation;
+        let bad_news = self.bad_news();
+        if bad_news.is_none() {
+            entry.log_end = self.log_end(isolation).or(entry.log_end);
+        }
+        // Anything else answers a question from before a seek, a pause or a rebalance.
+        let is_current = |it: &&mut Partition| {
+            it.is_fetchable() && it.want(entry.want.leader_epoch) == entry.want
+        };
+        let Some(partition) = holdings.partitions.get_mut(&self.at).filter(is_current) else {
+            return;
+        };
+
+        if let Some(bad_news) = bad_news.or_else(|| self.buffer(partition, isolation).err()) {
+            return self.act_on(bad_news, holdings, now);
+        }
+        partition.retry.reset();
+        partition.log_end = entry.log_end;
+        if let Some(replica) = BrokerId::known(self.data.preferred_read_replica) {
+            partition.cursor.replica = Some((replica, now + REPLICA_LEASE));
+        }
+        partition.pass_rowless(holdings.settings.fetch.check_crcs);
+        if partition.cursor.enqueue() {
+            holdings.ready.push_back(self.at);
+        }
+    }
+
+    fn bad_news(&self) -> Option<BadNews> {
+        match self.data.error_code {
+            ErrorCode::NONE if self.data.diverging_epoch.end_offset < 0 => None,
+            ErrorCode::NONE => Some(BadNews::Diverged(self.data.diverging_epoch.clone())),
+            ErrorCode::OFFSET_OUT_OF_RANGE => Some(BadNews::OutOfRange),
+            code => Some(BadNews::Failed(Error::refused(format_args!("fetch {}", self.at), code))),
+        }
+    }
+
+    fn log_end(&self, isolation: Isolation) -> Option<i64> {
+        let end = match isolation {
+            Isolation::ReadCommitted if self.data.last_stable_offset >= 0 => {
+                self.data.last_stable_offset
+            }
+            _ => self.data.high_watermark,
+        };
+        (end >= 0).then_some(end)
+    }
+
+    /// Keeps the whole batches. Only their headers are read here, so that the next fetch can go
+    /// out before any record is decoded.
+    fn buffer(&mut self, partition: &mut Partition, isolation: Isolation) -> Result<(), BadNews> {
+        let (records, asked) = (&self.data.records, partition.cursor.next());
+        let (mut size, mut next) = (0, asked);
+        let rest = loop {
+            match BatchHeader::parse(&records[size..]) {
+                Ok(Some(header)) => {
+                    if header.next_offset > next {
+                        partition.ledger.note_epoch(next, header.leader_epoch);
+                        next = header.next_offset;
+                    }
+                    size += header.size;
+                }
+                rest => break rest,
+            }
+        };
+        if next == asked {
+            let cause = match rest {
+                Err(cause) => cause,
+                Ok(_) if size > 0 => {
+                    RecordError::Malformed("it ends before the offset that was asked for")
+                }
+                Ok(_) if self.is_first && !records.is_empty() => {
+                    RecordError::Malformed("it is cut short")
+                }
+                Ok(_) => return Ok(()),
+            };
+            return Err(BadNews::Failed(unreadable(self.at.clone(), asked, cause, None)));
+        }
+        let aborted = match isolation {
+            Isolation::ReadCommitted => {
+                Aborted::new(std::mem::take(&mut self.data.aborted_transactions))
+            }
+            Isolation::ReadUncommitted => Aborted::default(),
+        };
+        partition.cursor.push(Chunk::new(records.slice(..size), aborted, self.claim.clone()), next);
+        Ok(())
+    }
+
+    fn act_on(self, bad_news: BadNews, holdings: &mut Holdings, now: Instant) {
+        let Some(partition) = holdings.partitions.get_mut(&self.at) else { return };
+        let leader = holdings.topics.metadata.placement(&self.at).and_then(|it| it.leader);
+        let expected = partition.cursor.next();
+        partition.cursor.replica = None;
+        match bad_news {
+            BadNews::Failed(error) if error.is_retriable() => {
+                holdings.topics.refresh_soon();
+                holdings.inbox.failed(&mut partition.retry, error, now);
+            }
+            // A follower may merely lag, so only the leader is believed.
+            _ if leader != Some(self.broker) => partition.retry.back_off(now),
+            _ if partition.cursor.defers_bad_news() => {}
+            BadNews::Failed(error) => holdings.inbox.failed(&mut partition.retry, error, now),
+            BadNews::OutOfRange => {
+                let loss = Loss { cause: LossCause::OutOfRange, expected };
+                partition.redirect(Some(loss.quest(holdings.settings.reset)));
+            }
+            // The epoch that we stated had no records, and nothing that was read is gone.
+            BadNews::Diverged(EpochEnd { epoch, end_offset }) if end_offset >= expected => {
+                partition.ledger.jump(expected, epoch);
+                partition.retry.back_off(now);
+            }
+            BadNews::Diverged(EpochEnd { epoch, end_offset }) => {
+                let loss = Loss { cause: LossCause::Truncated, expected };
+                let context = (&*holdings.settings, &mut holdings.inbox);
+                partition.recover(&self.at, loss, (end_offset, epoch), context, now);
+            }
+        }
+    }
+}

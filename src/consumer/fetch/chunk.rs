@@ -1,0 +1,214 @@
+//! One partition's part of one fetch response, and how far it has been read.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::aborted::Aborted;
+use crate::consumer::settings::FetchSettings;
+use crate::wire::records::{BatchHeader, Decompressor, RecordError, RecordSink, Records, Span};
+
+/// The key of a transaction marker is a version and then this type, for an abort.
+const ABORT: [u8; 2] = [0, 0];
+
+/// Shared by the chunks of one response. The response counts as held while any has it.
+pub type Claim = Arc<()>;
+
+pub struct Chunk {
+    /// Whole record batches.
+    bytes: Bytes,
+    /// Where the batch starts that is being read, or is next.
+    at: usize,
+    open: Option<OpenBatch>,
+    aborted: Aborted,
+    claim: Claim,
+}
+
+struct OpenBatch {
+    records: Records,
+    decompressed: Option<Bytes>,
+}
+
+/// The offsets still to be read of a partition.
+#[derive(Debug, Clone, Copy)]
+pub struct Progress {
+    pub position: i64,
+    pub end: i64,
+}
+
+impl Progress {
+    fn pass(&mut self, offset: i64) {
+        self.position = self.position.max(offset.min(self.end));
+    }
+}
+
+/// What decoding needs besides the bytes.
+pub struct Decoder {
+    decompressor: Decompressor,
+    check_crcs: bool,
+    limit: usize,
+    budget: usize,
+    /// What the batch in the making may still decompress.
+    allowance: usize,
+}
+
+impl Decoder {
+    pub fn new(settings: &FetchSettings) -> Self {
+        Self {
+            decompressor: Decompressor::default(),
+            check_crcs: settings.check_crcs,
+            limit: settings.decompress_max_bytes,
+            budget: settings.decompression_budget(),
+            allowance: 0,
+        }
+    }
+
+    pub fn start_batch(&mut self) {
+        self.allowance = self.budget;
+    }
+
+    /// Gives `None` if the record batch must wait for the next read. For the first row there is
+    /// always room, or nothing could ever be read.
+    fn open(
+        &mut self,
+        header: BatchHeader,
+        chunk: &[u8],
+        at: usize,
+        is_first: bool,
+    ) -> Result<Option<OpenBatch>, RecordError> {
+        if self.check_crcs {
+            header.check_crc(&chunk[at..])?;
+        }
+        let body = Span { start: at + BatchHeader::SIZE, len: header.size - BatchHeader::SIZE };
+        let Some(codec) = header.codec()? else {
+            return Ok(Some(OpenBatch { records: Records::new(header, body), decompressed: None }));
+        };
+        let limit = if is_first { self.limit } else { self.limit.min(self.allowance) };
+        let bytes = match self.decompressor.decompress(codec, body.of(chunk), limit) {
+            Err(RecordError::TooLarge { .. }) if !is_first => return Ok(None),
+            outcome => outcome?,
+        };
+        self.allowance = self.allowance.saturating_sub(bytes.capacity());
+        let records = Records::new(header, Span { start: 0, len: bytes.len() });
+        Ok(Some(OpenBatch { records, decompressed: Some(bytes.into()) }))
+    }
+}
+
+impl Chunk {
+    pub fn new(bytes: Bytes, aborted: Aborted, claim: Claim) -> Self {
+        Self { bytes, at: 0, open: None, aborted, claim }
+    }
+
+    pub fn is_finished(&self, progress: &Progress) -> bool {
+        self.at == self.bytes.len() || progress.position >= progress.end
+    }
+
+    pub fn is_last_of_response(&self) -> bool {
+        Arc::strong_count(&self.claim) == 1
+    }
+
+    /// Where the batch after the current one starts, as far as its header can be believed.
+    pub fn next_batch_offset(&self) -> Option<i64> {
+        BatchHeader::parse(&self.bytes[self.at..]).ok()?.map(|header| header.next_offset)
+    }
+
+    /// Pushes records until the chunk is finished, the sink is full, or the decompression budget
+    /// is spent. After an error, the rows before it are still good.
+    pub fn read(
+        &mut self,
+        progress: &mut Progress,
+        decoder: &mut Decoder,
+        sink: &mut impl RecordSink,
+    ) -> Result<(), RecordError> {
+        loop {
+            if self.open.is_none()
+                && let Some(header) = self.pass_rowless(progress, decoder.check_crcs)?
+                && !sink.is_full()
+            {
+                self.open =
+                    decoder.open(header, &self.bytes, self.at, sink.offsets().is_empty())?;
+            }
+            let Some(OpenBatch { records, decompressed }) = &mut self.open else { return Ok(()) };
+            let buffer = decompressed.as_ref().unwrap_or(&self.bytes);
+            sink.adopt(buffer);
+            push_records(records, buffer, progress, sink)?;
+            if !records.is_empty() {
+                return Ok(());
+            }
+            records.finish()?;
+            progress.pass(records.header.next_offset);
+            self.at += records.header.size;
+            self.open = None;
+        }
+    }
+
+    /// Moves over markers and over batches that are aborted, empty or already read. Gives the
+    /// header of the next batch with rows, unless one is open.
+    pub fn pass_rowless(
+        &mut self,
+        progress: &mut Progress,
+        check_crcs: bool,
+    ) -> Result<Option<BatchHeader>, RecordError> {
+        while self.open.is_none() && !self.is_finished(progress) {
+            let batch = &self.bytes[self.at..];
+            let header =
+                BatchHeader::parse(batch)?.ok_or(RecordError::Malformed("it is cut short"))?;
+            let is_aborted = self.aborted.covers(&header);
+            let has_rows = header.record_count > 0 && header.next_offset > progress.position;
+            if has_rows && !is_aborted && !header.is_control() {
+                return Ok(Some(header));
+            }
+            // A flipped bit must not pass a batch off as one without rows.
+            if check_crcs {
+                header.check_crc(batch)?;
+            }
+            if is_aborted && header.is_control() && is_abort_marker(header, batch)? {
+                self.aborted.end(header.producer_id);
+            }
+            progress.pass(header.next_offset);
+            self.at += header.size;
+        }
+        Ok(None)
+    }
+}
+
+/// The hot loop. It works on copies, which the compiler can keep in registers.
+#[inline]
+fn push_records(
+    records: &mut Records,
+    buffer: &[u8],
+    progress: &mut Progress,
+    sink: &mut impl RecordSink,
+) -> Result<(), RecordError> {
+    let (mut rest, Progress { mut position, end }) = (*records, *progress);
+    let mut push_all = || {
+        while !rest.is_empty() && !sink.is_full() {
+            let record = rest.next(buffer)?;
+            if record.offset >= end {
+                position = end;
+                break;
+            }
+            // Brokers send whole batches, also when the position lies inside one.
+            if record.offset >= position {
+                sink.push(record)?;
+                position = record.offset + 1;
+            }
+        }
+        Ok(())
+    };
+    let outcome = push_all();
+    (*records, progress.position) = (rest, position);
+    outcome
+}
+
+/// Compaction can leave a marker's batch without its record.
+fn is_abort_marker(header: BatchHeader, batch: &[u8]) -> Result<bool, RecordError> {
+    let body = Span { start: BatchHeader::SIZE, len: header.size - BatchHeader::SIZE };
+    let mut records = Records::new(header, body);
+    if records.is_empty() {
+        return Ok(false);
+    }
+    let key = records.next(batch)?.key.map(|key| key.of(batch));
+    let kind = key.and_then(|key| key.get(2..4));
+    Ok(kind.ok_or(RecordError::Malformed("its transaction marker has no type"))? == ABORT)
+}

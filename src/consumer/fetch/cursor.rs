@@ -1,0 +1,97 @@
+//! What is fetched of a partition and not yet read.
+
+use std::collections::VecDeque;
+
+use tokio::time::Instant;
+
+use super::{Chunk, Progress};
+use crate::cluster::BrokerId;
+use crate::consumer::partition::Partition;
+
+#[derive(Default)]
+pub struct Cursor {
+    /// The offset to fetch from, which runs ahead of the reader's position.
+    next: i64,
+    chunks: VecDeque<Chunk>,
+    has_lent: bool,
+    /// The broker's next word is bad news, which must wait until the rows before it are read.
+    has_bad_news: bool,
+    is_queued: bool,
+    /// The follower to fetch from (KIP-392), and when to ask the leader again.
+    pub(super) replica: Option<(BrokerId, Instant)>,
+    /// The serial number of the last batch that got rows from here.
+    pub last_batch: u64,
+}
+
+impl Cursor {
+    pub fn next(&self) -> i64 {
+        self.next
+    }
+
+    pub fn restart(&mut self, offset: i64) {
+        self.chunks.clear();
+        (self.next, self.has_lent, self.has_bad_news) = (offset, false, false);
+    }
+
+    pub fn is_drained(&self) -> bool {
+        self.chunks.is_empty() && !self.has_lent
+    }
+
+    pub fn is_stalled(&self) -> bool {
+        self.has_bad_news && !self.is_drained()
+    }
+
+    /// Gives whether bad news must wait. If so, it is fetched again when the buffer is drained.
+    pub(super) fn defers_bad_news(&mut self) -> bool {
+        self.has_bad_news = !self.is_drained();
+        self.has_bad_news
+    }
+
+    pub(super) fn push(&mut self, chunk: Chunk, next: i64) {
+        self.chunks.push_back(chunk);
+        (self.next, self.has_bad_news) = (next, false);
+    }
+
+    /// Gives whether the partition must be added to the queue of those that are ready.
+    pub fn enqueue(&mut self) -> bool {
+        !self.chunks.is_empty() && !std::mem::replace(&mut self.is_queued, true)
+    }
+
+    /// Call this on taking the partition from that queue.
+    pub fn lend(&mut self) -> Option<Chunk> {
+        let chunk = self.chunks.pop_front();
+        (self.is_queued, self.has_lent) = (false, chunk.is_some());
+        chunk
+    }
+
+    pub fn put_back(&mut self, chunk: Chunk) {
+        self.has_lent = false;
+        self.chunks.push_front(chunk);
+    }
+}
+
+impl Partition {
+    /// Drops a lent chunk that was read to its end. Gives whether that lets anything else go on.
+    pub fn finish_chunk(&mut self, chunk: Chunk, check_crcs: bool) -> bool {
+        self.cursor.has_lent = false;
+        let frees_memory = chunk.is_last_of_response() | self.pass_rowless(check_crcs);
+        frees_memory || self.is_finished() || (self.cursor.has_bad_news && self.cursor.is_drained())
+    }
+
+    /// Settles the offsets ahead that make no row, without waiting for a read: a marker at the end
+    /// of the log would otherwise leave a lag of 1. Gives whether a chunk was used up.
+    pub(super) fn pass_rowless(&mut self, check_crcs: bool) -> bool {
+        let before = self.cursor.chunks.len();
+        let mut progress = Progress { position: self.ledger.position(), end: self.end };
+        while let Some(chunk) = self.cursor.chunks.front_mut().filter(|_| !self.cursor.has_lent) {
+            // An error is left for the reader to run into.
+            _ = chunk.pass_rowless(&mut progress, check_crcs);
+            if !chunk.is_finished(&progress) {
+                break;
+            }
+            self.cursor.chunks.pop_front();
+        }
+        self.ledger.pass(progress.position);
+        self.cursor.chunks.len() < before
+    }
+}

@@ -1,0 +1,201 @@
+//! Deciding when to fetch from which broker, and how much.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::answer::Answer;
+use super::chunk::Claim;
+use super::session::{Session, Want};
+use crate::cluster::BrokerId;
+use crate::consumer::Settings;
+use crate::consumer::holdings::Holdings;
+use crate::consumer::turn::{Call, Retry, Turn};
+use crate::error::{Error, Result};
+use crate::partition::TopicPartition;
+use crate::wire::messages::{FetchRequest, FetchResponse};
+
+/// One is read while the next is on its way.
+const RESPONSES_PER_BROKER: usize = 2;
+/// A fetch this late suggests a frozen broker, whose partitions may have new leaders by now.
+const OVERDUE: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub struct Fetchers {
+    fetchers: BTreeMap<BrokerId, Fetcher>,
+}
+
+#[derive(Default)]
+struct Fetcher {
+    session: Session,
+    /// The share of the budget that the fetch in flight has reserved.
+    reserved: Option<usize>,
+    sent_at: Option<Instant>,
+    /// The responses that are not yet read, and their sizes.
+    held: Vec<(Weak<()>, usize)>,
+    is_closing: bool,
+    retry: Retry,
+}
+
+impl Fetchers {
+    pub fn buffered_bytes(&self) -> usize {
+        let held = self.fetchers.values().flat_map(|fetcher| &fetcher.held);
+        held.filter(|(claim, _)| claim.strong_count() > 0).map(|(_, size)| size).sum()
+    }
+
+    pub fn poll(&mut self, turn: &mut Turn, holdings: &mut Holdings) {
+        let settings = holdings.settings.clone();
+        for fetcher in self.fetchers.values_mut() {
+            fetcher.held.retain(|(claim, _)| claim.strong_count() > 0);
+            let sent_at = fetcher.reserved.and(fetcher.sent_at);
+            if sent_at.is_some_and(|at| turn.reached(at + settings.fetch.max_wait + OVERDUE)) {
+                holdings.topics.refresh_soon();
+            }
+        }
+
+        let mut wants = Vec::from_iter(self.wants(turn, holdings));
+        let budget = settings.fetch.response_budget();
+        let share = (budget / (RESPONSES_PER_BROKER * wants.len().max(1)))
+            .clamp(1, settings.fetch.max_bytes);
+        let mut used = self.buffered_bytes()
+            + self.fetchers.values().flat_map(|it| it.reserved).sum::<usize>();
+        // Whoever has waited longest is first in line for the budget.
+        wants.sort_by_key(|(broker, _)| self.fetchers.get(broker).and_then(|it| it.sent_at));
+        for (broker, wants) in wants {
+            let fetcher = self.fetchers.entry(broker).or_default();
+            let is_free = fetcher.reserved.is_none() && fetcher.held.len() < RESPONSES_PER_BROKER;
+            if is_free && used + share <= budget && fetcher.retry.is_due(turn) {
+                used += share;
+                (fetcher.reserved, fetcher.sent_at) = (Some(share), Some(turn.now));
+                turn.send(Call::Fetch(broker, fetcher.request(&wants, share, &settings)));
+                turn.reached(turn.now + settings.fetch.max_wait + OVERDUE);
+            }
+        }
+    }
+
+    /// What is to be fetched now, by the broker to fetch it from.
+    fn wants<'a>(
+        &self,
+        turn: &mut Turn,
+        holdings: &'a mut Holdings,
+    ) -> BTreeMap<BrokerId, Vec<(&'a TopicPartition, Want)>> {
+        let mut wants: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for (at, partition) in &mut holdings.partitions {
+            if !partition.is_fetchable() || !partition.retry.is_due(turn) {
+                continue;
+            }
+            let (leader, leader_epoch) = match holdings.topics.leader_of(at) {
+                Ok(leader) => leader,
+                Err(error) => {
+                    holdings.inbox.failed(&mut partition.retry, error, turn.now);
+                    continue;
+                }
+            };
+            partition.cursor.replica.take_if(|(_, until)| turn.now >= *until);
+            let broker = partition.cursor.replica.map_or(leader, |(replica, _)| replica);
+            if partition.log_end.is_none() {
+                let known = self
+                    .fetchers
+                    .get(&broker)
+                    .and_then(|it| it.session.log_end(at, partition.topic_id));
+                partition.log_end = known.filter(|end| *end >= partition.cursor.next());
+            }
+            wants.entry(broker).or_default().push((at, partition.want(leader_epoch)));
+        }
+        wants
+    }
+
+    pub fn handle(
+        &mut self,
+        broker: BrokerId,
+        reply: Result<FetchResponse>,
+        holdings: &mut Holdings,
+        now: Instant,
+    ) {
+        let Some(fetcher) = self.fetchers.get_mut(&broker) else { return };
+        fetcher.reserved = None;
+        let checked = reply.and_then(|response| {
+            Error::check(response.error_code, format_args!("fetch from {broker}"))
+                .map(|()| response)
+        });
+        match checked {
+            Ok(response) => fetcher.receive(broker, response, holdings, now),
+            Err(error) => {
+                fetcher.session.restart();
+                for at in fetcher.session.partitions() {
+                    if let Some(partition) = holdings.partitions.get_mut(at) {
+                        partition.cursor.replica.take_if(|(replica, _)| *replica == broker);
+                    }
+                }
+                holdings.topics.refresh_soon();
+                holdings.inbox.failed(&mut fetcher.retry, error, now);
+            }
+        }
+    }
+
+    /// Gives whether all sessions are closed.
+    pub fn close_sessions(&mut self, turn: &mut Turn) -> bool {
+        for (broker, fetcher) in &mut self.fetchers {
+            if let Some(request) = fetcher.session.close() {
+                fetcher.is_closing = true;
+                turn.send(Call::CloseSession(*broker, request));
+            }
+        }
+        self.fetchers.values().all(|fetcher| !fetcher.is_closing)
+    }
+
+    pub fn handle_closed(&mut self, broker: BrokerId) {
+        self.fetchers.remove(&broker);
+    }
+}
+
+impl Fetcher {
+    fn request(
+        &mut self,
+        wants: &[(&TopicPartition, Want)],
+        max_bytes: usize,
+        settings: &Settings,
+    ) -> FetchRequest {
+        // The checks on the settings keep all of these within 32 bits.
+        let fetch = &settings.fetch;
+        FetchRequest {
+            max_wait_ms: fetch.max_wait.as_millis() as i32,
+            min_bytes: fetch.min_bytes.min(max_bytes) as i32,
+            max_bytes: max_bytes as i32,
+            isolation_level: fetch.isolation as i8,
+            rack_id: settings.rack.clone().unwrap_or_default(),
+            ..self.session.request(wants, fetch.max_partition_bytes as i32)
+        }
+    }
+
+    fn receive(
+        &mut self,
+        broker: BrokerId,
+        response: FetchResponse,
+        holdings: &mut Holdings,
+        now: Instant,
+    ) {
+        self.retry.reset();
+        self.session.advance(response.session_id);
+        let claim = Claim::default();
+        let mut size = 0;
+        for topic in response.responses {
+            let name = self.session.name_of(&topic);
+            for data in topic.partitions {
+                let is_first = size == 0;
+                size += data.records.len();
+                let Some(name) = &name else { continue };
+                let at = TopicPartition::new(name.clone(), data.partition_index);
+                if let Some(entry) = self.session.answered(&at, !data.records.is_empty()) {
+                    Answer { at, broker, data, is_first, claim: &claim }
+                        .apply(entry, holdings, now);
+                }
+            }
+        }
+        self.held.push((Arc::downgrade(&claim), size));
+        holdings.inbox.stats.fetches += 1;
+        holdings.inbox.stats.fetched_bytes += size as u64;
+    }
+}

@@ -1,0 +1,170 @@
+//! An incremental fetch session (KIP-227): the broker remembers what is wanted, and each request
+//! names only the changes.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::partition::{TopicId, TopicPartition, by_topic};
+use crate::wire::messages::{
+    FetchPartition, FetchRequest, FetchTopic, FetchedTopic, ForgottenTopic,
+};
+
+const NO_SESSION: i32 = 0;
+/// Names everything, and asks for a new session in place of the old.
+const FULL: i32 = 0;
+const FINAL: i32 = -1;
+
+/// What a fetch asks for of one partition.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Want {
+    pub topic_id: TopicId,
+    pub offset: i64,
+    pub last_epoch: i32,
+    pub leader_epoch: i32,
+}
+
+#[derive(Debug, Default)]
+pub struct Session {
+    id: i32,
+    epoch: i32,
+    entries: BTreeMap<TopicPartition, Entry>,
+    names: BTreeMap<TopicId, Arc<str>>,
+    servings: u64,
+}
+
+#[derive(Debug)]
+pub struct Entry {
+    pub want: Want,
+    /// The broker repeats this only when it changes, so it is kept for a later ownership.
+    pub log_end: Option<i64>,
+    last_served: u64,
+}
+
+impl Session {
+    /// Makes the next request, without its limits. `wants` must be in order.
+    pub fn request(
+        &mut self,
+        wants: &[(&TopicPartition, Want)],
+        partition_max_bytes: i32,
+    ) -> FetchRequest {
+        let had_ids = self.has_ids();
+        let is_wanted =
+            |at: &TopicPartition| wants.binary_search_by(|(it, _)| (*it).cmp(at)).is_ok();
+        let forgotten: Vec<_> = self.entries.extract_if(.., |at, _| !is_wanted(at)).collect();
+        let mut named = self.update(wants);
+        if had_ids != self.has_ids() {
+            self.restart();
+        }
+        if self.epoch == FULL {
+            // The broker fills its answer in this order. Within a session it rotates by itself.
+            named = wants.to_vec();
+            named.sort_by_key(|(at, _)| self.entries[at].last_served);
+        }
+        let forgotten = forgotten.iter().filter(|_| self.epoch != FULL);
+        let named = named.into_iter().map(|(at, want)| (at, (at.partition, want)));
+        FetchRequest {
+            session_id: self.id,
+            session_epoch: self.epoch,
+            topics: by_topic(named)
+                .map(|(name, wants)| topic(name, &wants, partition_max_bytes))
+                .collect(),
+            forgotten_topics_data: by_topic(
+                forgotten.map(|(at, it)| (at, (it.want.topic_id, at.partition))),
+            )
+            .map(|(name, numbers)| ForgottenTopic {
+                topic: name.into(),
+                topic_id: numbers[0].0,
+                partitions: numbers.iter().map(|(_, number)| *number).collect(),
+            })
+            .collect(),
+            without_topic_ids: !self.has_ids(),
+            ..FetchRequest::default()
+        }
+    }
+
+    /// Gives the wants that are new or changed.
+    fn update<'a>(
+        &mut self,
+        wants: &[(&'a TopicPartition, Want)],
+    ) -> Vec<(&'a TopicPartition, Want)> {
+        let mut changed = Vec::new();
+        for &(at, want) in wants {
+            match self.entries.get_mut(at) {
+                Some(entry) if entry.want == want => continue,
+                Some(entry) if entry.want.topic_id == want.topic_id => entry.want = want,
+                replaced => {
+                    if replaced.is_some() {
+                        self.restart();
+                    }
+                    self.entries.insert(at.clone(), Entry { want, log_end: None, last_served: 0 });
+                    self.names.insert(want.topic_id, at.topic.clone());
+                }
+            }
+            changed.push((at, want));
+        }
+        changed
+    }
+
+    fn has_ids(&self) -> bool {
+        self.entries.values().all(|entry| entry.want.topic_id.known().is_some())
+    }
+
+    /// The broker has answered, and named the session. It names none if it has no room for one.
+    pub fn advance(&mut self, id: i32) {
+        self.id = id;
+        self.epoch = if id == NO_SESSION { FULL } else { self.epoch.checked_add(1).unwrap_or(1) };
+    }
+
+    /// After any failure, what the broker remembers is unknown.
+    pub fn restart(&mut self) {
+        self.epoch = FULL;
+    }
+
+    /// The request that frees the broker's slot, if there is one to free.
+    pub fn close(&mut self) -> Option<FetchRequest> {
+        let id = std::mem::take(self).id;
+        (id != NO_SESSION).then(|| FetchRequest {
+            session_id: id,
+            session_epoch: FINAL,
+            ..Default::default()
+        })
+    }
+
+    pub fn name_of(&self, topic: &FetchedTopic) -> Option<Arc<str>> {
+        match topic.topic_id.known() {
+            Some(id) => self.names.get(&id).cloned(),
+            None => Some(topic.topic.as_str().into()),
+        }
+    }
+
+    pub fn partitions(&self) -> impl Iterator<Item = &TopicPartition> {
+        self.entries.keys()
+    }
+
+    pub fn log_end(&self, at: &TopicPartition, topic_id: TopicId) -> Option<i64> {
+        self.entries.get(at).filter(|entry| entry.want.topic_id == topic_id)?.log_end
+    }
+
+    /// The entry that an answer refers to. One that got records goes to the back of the line.
+    pub fn answered(&mut self, at: &TopicPartition, has_records: bool) -> Option<&mut Entry> {
+        let entry = self.entries.get_mut(at)?;
+        if has_records {
+            self.servings += 1;
+            entry.last_served = self.servings;
+        }
+        Some(entry)
+    }
+}
+
+fn topic(name: &str, wants: &[(i32, Want)], partition_max_bytes: i32) -> FetchTopic {
+    let partition = |&(partition, want): &(i32, Want)| FetchPartition {
+        partition,
+        current_leader_epoch: want.leader_epoch,
+        fetch_offset: want.offset,
+        last_fetched_epoch: want.last_epoch,
+        partition_max_bytes,
+        ..FetchPartition::default()
+    };
+    let (topic, topic_id) = (name.into(), wants[0].1.topic_id);
+    FetchTopic { topic, topic_id, partitions: wants.iter().map(partition).collect() }
+}

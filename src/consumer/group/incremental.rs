@@ -1,0 +1,245 @@
+//! The consumer protocol (KIP-848): the coordinator assigns, and heartbeats carry everything.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::{Identity, Membership, failed, millis};
+use crate::consumer::Settings;
+use crate::consumer::holdings::Holdings;
+use crate::consumer::turn::{GroupCall, GroupReply, Retry, Turn};
+use crate::error::{Error, Result};
+use crate::partition::{TopicId, TopicPartition};
+use crate::wire::ErrorCode;
+use crate::wire::messages::{
+    ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse, PartitionsById,
+};
+
+const JOINING: i32 = 0;
+const LEAVING: i32 = -1;
+/// A static member's partitions wait for its return.
+const LEAVING_FOR_NOW: i32 = -2;
+
+type ById = BTreeMap<TopicId, BTreeSet<i32>>;
+
+pub struct Incremental {
+    group: String,
+    settings: Arc<Settings>,
+    member_id: String,
+    epoch: i32,
+    assignment: ById,
+    /// The part of the assignment whose topics' names are known.
+    target: BTreeSet<TopicPartition>,
+    is_resolved: bool,
+    has_lost: bool,
+    /// What the coordinator was last told. `None` if it has nothing to forget on a leave.
+    told: Option<Report>,
+    /// The epoch that the heartbeat in flight states, and when it was sent.
+    in_flight: Option<(i32, Instant)>,
+    heard_at: Instant,
+    next_heartbeat: Instant,
+    retry: Retry,
+}
+
+#[derive(PartialEq)]
+struct Report {
+    topics: Vec<String>,
+    owned: ById,
+}
+
+impl Incremental {
+    pub fn new(group: &str, settings: Arc<Settings>, now: Instant) -> Self {
+        // Seeded by the system, so that processes which start alike still differ.
+        let random = |salt: u8| u128::from(RandomState::new().hash_one(salt));
+        Self {
+            group: group.into(),
+            settings,
+            member_id: TopicId((random(0) << 64 | random(1)).to_be_bytes()).to_string(),
+            epoch: JOINING,
+            assignment: ById::new(),
+            target: BTreeSet::new(),
+            is_resolved: false,
+            has_lost: false,
+            told: None,
+            in_flight: None,
+            heard_at: now,
+            next_heartbeat: now,
+            retry: Retry::default(),
+        }
+    }
+
+    fn lose(&mut self, now: Instant) {
+        self.assignment.clear();
+        self.target.clear();
+        (self.epoch, self.has_lost, self.next_heartbeat) = (JOINING, true, now);
+    }
+
+    /// An assigned partition counts as owned before it is taken up. Otherwise the coordinator
+    /// could hand it on without waiting, just as we start on it.
+    fn report(&self, holdings: &Holdings) -> Report {
+        let mut owned = self.assignment.clone();
+        for (at, partition) in &holdings.partitions {
+            owned.entry(partition.topic_id).or_default().insert(at.partition);
+        }
+        Report { topics: holdings.topics.subscribed.clone(), owned }
+    }
+
+    fn send(&mut self, turn: &mut Turn, request: ConsumerGroupHeartbeatRequest) {
+        self.in_flight = Some((request.member_epoch, turn.now));
+        turn.send(GroupCall::ConsumerHeartbeat(ConsumerGroupHeartbeatRequest {
+            group_id: self.group.clone(),
+            member_id: self.member_id.clone(),
+            instance_id: self.settings.membership.instance_id.clone(),
+            ..request
+        }));
+    }
+
+    fn heard(&mut self, response: ConsumerGroupHeartbeatResponse, sent_at: Instant) -> Result<()> {
+        let detail = response.error_message.map(|text| format!(" ({})", text.escape_debug()));
+        let action =
+            format_args!("take part in group {:?}{}", self.group, detail.unwrap_or_default());
+        Error::check(response.error_code, action)?;
+        // The broker sets the pace, but a slower one than our own session allows would end it.
+        let interval = Duration::from_millis(response.heartbeat_interval_ms.max(50) as u64);
+        self.next_heartbeat = sent_at + interval.min(self.settings.membership.session_timeout / 3);
+        (self.epoch, self.heard_at) = (response.member_epoch, sent_at);
+        self.retry.reset();
+        if let Some(assignment) = response.assignment {
+            let topics =
+                assignment.topic_partitions.into_iter().filter(|it| !it.partitions.is_empty());
+            self.assignment =
+                topics.map(|it| (it.topic_id, BTreeSet::from_iter(it.partitions))).collect();
+        }
+        Ok(())
+    }
+}
+
+impl Membership for Incremental {
+    fn review(&mut self, turn: &mut Turn, holdings: &mut Holdings) {
+        let deadline = self.heard_at + self.settings.membership.session_timeout;
+        if self.epoch != JOINING && turn.reached(deadline) {
+            tracing::warn!(
+                "the session in group {:?} has run out, so its partitions are lost",
+                self.group
+            );
+            self.lose(turn.now);
+        }
+
+        let mut names: BTreeMap<_, _> =
+            holdings.partitions.iter().map(|(at, it)| (it.topic_id, &at.topic)).collect();
+        let topics = &holdings.topics.metadata.topics;
+        // A name stands for one topic: the newest that the metadata knows.
+        names.retain(|_, name| !topics.contains_key(*name));
+        names.extend(topics.iter().map(|(name, topic)| (topic.id, name)));
+        let named =
+            self.assignment.iter().filter_map(|(id, numbers)| Some((*names.get(id)?, numbers)));
+        self.target = named
+            .flat_map(|(name, numbers)| {
+                numbers.iter().map(|number| TopicPartition::new(name.clone(), *number))
+            })
+            .collect();
+        let is_named = self.assignment.keys().all(|id| names.contains_key(id));
+        self.is_resolved =
+            is_named && (self.epoch != JOINING || holdings.topics.subscribed.is_empty());
+        if !is_named {
+            holdings.topics.refresh_soon();
+        }
+    }
+
+    fn take_loss(&mut self) -> bool {
+        std::mem::take(&mut self.has_lost)
+    }
+
+    fn target(&self) -> &BTreeSet<TopicPartition> {
+        &self.target
+    }
+
+    /// Each heartbeat states everything, so a lost one needs no special care.
+    fn take_part(&mut self, turn: &mut Turn, holdings: &mut Holdings) {
+        let has_nothing_to_join_for =
+            self.epoch == JOINING && holdings.topics.subscribed.is_empty();
+        if self.in_flight.is_some() || has_nothing_to_join_for || !self.retry.is_due(turn) {
+            return;
+        }
+        let report = self.report(holdings);
+        if self.told.as_ref() == Some(&report) && !turn.reached(self.next_heartbeat) {
+            return;
+        }
+        let by_id = |(id, numbers): (&TopicId, &BTreeSet<i32>)| PartitionsById {
+            topic_id: *id,
+            partitions: numbers.iter().copied().collect(),
+        };
+        let request = ConsumerGroupHeartbeatRequest {
+            member_epoch: self.epoch,
+            rack_id: self.settings.rack.clone(),
+            rebalance_timeout_ms: millis(self.settings.rebalance_timeout()),
+            subscribed_topic_names: Some(report.topics.clone()),
+            topic_partitions: Some(report.owned.iter().map(by_id).collect()),
+            ..Default::default()
+        };
+        (self.told, self.next_heartbeat) = (Some(report), turn.now);
+        self.send(turn, request);
+    }
+
+    fn leave(&mut self, turn: &mut Turn) {
+        self.lose(turn.now);
+        if self.in_flight.is_none() && self.told.take().is_some() {
+            let is_static = self.settings.membership.instance_id.is_some();
+            let member_epoch = if is_static { LEAVING_FOR_NOW } else { LEAVING };
+            self.send(turn, ConsumerGroupHeartbeatRequest { member_epoch, ..Default::default() });
+        }
+    }
+
+    fn handle(&mut self, reply: GroupReply, holdings: &mut Holdings, now: Instant) {
+        let GroupReply::ConsumerHeartbeat(reply) = reply else { return };
+        // Another epoch means that the member has left or lost its session since it asked.
+        let Some((_, sent_at)) = self.in_flight.take().filter(|(epoch, _)| *epoch == self.epoch)
+        else {
+            return;
+        };
+        let Err(error) = reply.and_then(|response| self.heard(response, sent_at)) else { return };
+        match error.code() {
+            Some(
+                code @ (ErrorCode::FENCED_MEMBER_EPOCH
+                | ErrorCode::UNKNOWN_MEMBER_ID
+                | ErrorCode::GROUP_ID_NOT_FOUND),
+            ) if self.epoch != JOINING => {
+                tracing::warn!(
+                    "group {:?} has gone on without this member ({code}); joining again",
+                    self.group
+                );
+                self.lose(now);
+                self.retry.back_off(now);
+            }
+            // After a crash, the instance id is taken until the dead member's session runs out.
+            Some(ErrorCode::UNRELEASED_INSTANCE_ID)
+                if now < self.heard_at + 2 * self.settings.membership.session_timeout =>
+            {
+                holdings.inbox.warn(&error, now);
+                self.retry.back_off(now);
+            }
+            _ => failed(&mut self.retry, error, holdings, now),
+        }
+    }
+
+    fn identity(&self) -> Option<Identity> {
+        let (member_id, instance_id) =
+            (self.member_id.clone(), self.settings.membership.instance_id.clone());
+        (self.epoch != JOINING).then_some(Identity {
+            member_id,
+            generation: self.epoch,
+            instance_id,
+        })
+    }
+
+    fn is_settled(&self) -> bool {
+        self.is_resolved
+    }
+
+    fn has_left(&self) -> bool {
+        self.told.is_none() && self.in_flight.is_none()
+    }
+}

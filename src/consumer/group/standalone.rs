@@ -1,0 +1,53 @@
+//! No membership at all: the input owns every partition that the settings select.
+
+use std::collections::BTreeSet;
+
+use tokio::time::Instant;
+
+use super::{Identity, Membership};
+use crate::consumer::holdings::Holdings;
+use crate::consumer::turn::{GroupReply, Turn};
+use crate::partition::TopicPartition;
+
+#[derive(Default)]
+pub struct Standalone {
+    target: BTreeSet<TopicPartition>,
+    metadata_version: u64,
+}
+
+impl Membership for Standalone {
+    fn review(&mut self, _: &mut Turn, holdings: &mut Holdings) {
+        let Holdings { topics, settings, .. } = holdings;
+        if std::mem::replace(&mut self.metadata_version, topics.version) != topics.version {
+            self.target =
+                topics.metadata.partitions().filter(|at| settings.selects(at.partition)).collect();
+        }
+    }
+
+    fn take_loss(&mut self) -> bool {
+        false
+    }
+
+    fn target(&self) -> &BTreeSet<TopicPartition> {
+        &self.target
+    }
+
+    fn take_part(&mut self, _: &mut Turn, _: &mut Holdings) {}
+
+    fn leave(&mut self, _: &mut Turn) {}
+
+    fn handle(&mut self, _: GroupReply, _: &mut Holdings, _: Instant) {}
+
+    /// Coordinators take such commits for a group that has no members.
+    fn identity(&self) -> Option<Identity> {
+        Some(Identity { member_id: String::new(), generation: -1, instance_id: None })
+    }
+
+    fn is_settled(&self) -> bool {
+        true
+    }
+
+    fn has_left(&self) -> bool {
+        true
+    }
+}

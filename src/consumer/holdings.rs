@@ -1,0 +1,40 @@
+//! The state that the parts of the consumer share.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use tokio::time::Instant;
+
+use super::Settings;
+use super::inbox::Inbox;
+use super::partition::Partition;
+use super::plan::Plan;
+use super::topics::TopicWatch;
+use crate::partition::{TopicId, TopicPartition};
+
+pub struct Holdings {
+    pub settings: Arc<Settings>,
+    pub plan: Plan,
+    pub topics: TopicWatch,
+    /// The partitions that are owned now, with those that are being revoked.
+    pub partitions: BTreeMap<TopicPartition, Partition>,
+    /// The frontiers at which earlier ownerships ended.
+    pub former: BTreeMap<TopicPartition, (TopicId, i64)>,
+    /// Partitions that may have something to read, in the order of their turns.
+    pub ready: VecDeque<TopicPartition>,
+    pub inbox: Inbox,
+}
+
+impl Holdings {
+    pub fn new(settings: Arc<Settings>, plan: Plan, now: Instant) -> Self {
+        Self {
+            topics: TopicWatch::new(settings.clone(), plan.metadata.clone(), now),
+            settings,
+            plan,
+            partitions: BTreeMap::new(),
+            former: BTreeMap::new(),
+            ready: VecDeque::new(),
+            inbox: Inbox::default(),
+        }
+    }
+}

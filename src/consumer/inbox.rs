@@ -1,0 +1,112 @@
+//! What the reader has yet to be told, and what is only worth a log line.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::turn::Retry;
+use crate::cluster::LONGEST_PAUSE;
+use crate::error::Error;
+use crate::metrics::Stats;
+use crate::partition::TopicPartition;
+
+const WARNING_INTERVAL: Duration = Duration::from_secs(10);
+/// Errors come again for as long as their cause lasts, so those beyond this are not missed.
+const MAX_QUEUED_ERRORS: usize = 100;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Notice {
+    Assigned(Vec<TopicPartition>),
+    Revoking(Vec<TopicPartition>),
+    Lost(Vec<TopicPartition>),
+    Error(Error),
+}
+
+#[derive(Default)]
+pub struct Inbox {
+    pub stats: Stats,
+    lost: BTreeSet<TopicPartition>,
+    revoking: BTreeSet<TopicPartition>,
+    assigned: BTreeSet<TopicPartition>,
+    errors: VecDeque<Error>,
+    fatal: Option<Error>,
+    quiet_until: Option<Instant>,
+}
+
+impl Inbox {
+    /// The end of an ownership comes before the start of the next.
+    pub fn take(&mut self) -> Option<Notice> {
+        let drain =
+            |set: &mut BTreeSet<_>| (!set.is_empty()).then(|| Vec::from_iter(std::mem::take(set)));
+        (drain(&mut self.revoking).map(Notice::Revoking))
+            .or_else(|| drain(&mut self.lost).map(Notice::Lost))
+            .or_else(|| drain(&mut self.assigned).map(Notice::Assigned))
+            .or_else(|| self.fatal.clone().or_else(|| self.errors.pop_front()).map(Notice::Error))
+    }
+
+    pub fn assigned(&mut self, at: TopicPartition) {
+        self.assigned.insert(at);
+    }
+
+    /// Whether the reader knows that it owns the partition, and so may be given its rows.
+    pub fn has_announced(&self, at: &TopicPartition) -> bool {
+        !self.assigned.contains(at)
+    }
+
+    /// An ownership that the reader never heard of ends without a word.
+    pub fn revoking(&mut self, at: &TopicPartition) {
+        if !self.assigned.remove(at) {
+            self.revoking.insert(at.clone());
+        }
+    }
+
+    pub fn lost(&mut self, at: &TopicPartition) {
+        self.stats.partitions_lost += 1;
+        if !self.assigned.remove(at) {
+            self.revoking.remove(at);
+            self.lost.insert(at.clone());
+        }
+    }
+
+    /// Schedules the next attempt. The reader hears of the error unless waiting can mend it.
+    pub fn failed(&mut self, retry: &mut Retry, error: Error, now: Instant) {
+        if !error.is_retriable() {
+            retry.wait(now, LONGEST_PAUSE);
+            return self.report(error);
+        }
+        self.stats.retries += 1;
+        retry.back_off(now);
+        match retry.is_persistent(now) {
+            true => self.warn(&error, now),
+            false => tracing::debug!("{error}; trying again"),
+        }
+    }
+
+    pub fn report(&mut self, error: Error) {
+        if self.errors.len() < MAX_QUEUED_ERRORS && !self.errors.contains(&error) {
+            self.errors.push_back(error);
+        }
+    }
+
+    /// Logs a lasting trouble, but not at each attempt.
+    pub fn warn(&mut self, error: &Error, now: Instant) {
+        if self.quiet_until.is_none_or(|until| now >= until) {
+            tracing::warn!("{error}; still trying");
+            self.quiet_until = Some(now + WARNING_INTERVAL);
+        }
+    }
+
+    pub fn forget_errors_of(&mut self, at: &TopicPartition) {
+        self.errors.retain(|error| error.partition() != Some(at));
+    }
+
+    /// Ends the input: every later read gives this error.
+    pub fn fail_for_good(&mut self, error: Error) {
+        self.fatal.get_or_insert(error);
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.fatal.is_some()
+    }
+}

@@ -1,0 +1,42 @@
+//! Reading partitions, alone or in a group.
+//!
+//! Every decision is made by [`Consumer`], which does no I/O: it takes replies and the time, and
+//! gives calls and a deadline. Its parts share the `Holdings`, and each looks after one thing:
+//!
+//! | Part | Decides |
+//! |---|---|
+//! | `topics` | when to ask for metadata, and which of it to believe |
+//! | `group` | which partitions this member should own |
+//! | `ownership` | when a partition is taken up, and when it may be let go |
+//! | `offsets` | where reading starts, what is acked, and what to commit |
+//! | `fetch` | what to fetch from whom, within the memory budget |
+//! | `ending` | when a bounded read is over |
+//!
+//! The `driver` task makes the calls. The reader's own thread decodes, in `reading`.
+
+mod driver;
+mod ending;
+mod fetch;
+mod group;
+mod holdings;
+mod inbox;
+mod machine;
+mod offsets;
+mod ownership;
+mod partition;
+mod plan;
+mod reading;
+mod settings;
+mod startup;
+mod topics;
+mod turn;
+
+pub use driver::Handle;
+pub use group::Assignor;
+pub use inbox::Notice;
+pub use machine::Consumer;
+pub use offsets::{Segment, Verdict};
+pub use partition::PartitionStatus;
+pub use plan::{Start, Until};
+pub use reading::{Access, Reader};
+pub use settings::{GroupProtocol, OffsetReset, Settings};

@@ -1,0 +1,266 @@
+//! Committing frontiers, one request at a time.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+
+use super::tag;
+use crate::consumer::Settings;
+use crate::consumer::group::Identity;
+use crate::consumer::holdings::Holdings;
+use crate::consumer::partition::{Partition, Revocation};
+use crate::consumer::turn::{Call, Retry, Turn};
+use crate::error::{Error, Result};
+use crate::partition::{TopicId, TopicPartition, by_topic};
+use crate::wire::ErrorCode;
+use crate::wire::messages::{
+    OffsetCommitPartition, OffsetCommitRequest, OffsetCommitResponse, OffsetCommitTopic,
+};
+
+/// Without members a group's offsets expire by age, so unchanged ones are committed this often.
+const RENEWAL_INTERVAL: Duration = Duration::from_secs(3600);
+
+/// What the coordinator holds for a partition.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum CommitState {
+    /// Also after a failure, as the commit may have been stored all the same.
+    Unknown,
+    InFlight(i64),
+    Stored(i64),
+}
+
+pub struct Committer {
+    is_in_flight: bool,
+    next_periodic: Instant,
+    next_renewal: Instant,
+    retry: Retry,
+    waiters: Vec<Waiter>,
+    last_error: Option<Error>,
+    /// Why acked offsets were let go uncommitted, until someone has been told.
+    forfeit: Option<Error>,
+}
+
+/// A caller of `commit`.
+struct Waiter {
+    verdict: oneshot::Sender<Result<()>>,
+    deadline: Instant,
+    /// Whether the commit in flight was made after the call.
+    is_covered: bool,
+}
+
+impl Partition {
+    pub fn has_uncommitted(&self) -> bool {
+        self.ledger.frontier().is_some_and(|frontier| self.commit != CommitState::Stored(frontier))
+    }
+
+    fn is_held_up_by_commit(&self) -> bool {
+        self.awaits_anchor || matches!(self.revocation, Some(Revocation::Committing(_)))
+    }
+}
+
+impl Committer {
+    pub fn new(settings: &Settings, now: Instant) -> Self {
+        Self {
+            is_in_flight: false,
+            next_periodic: now + settings.commit_interval,
+            next_renewal: now + RENEWAL_INTERVAL,
+            retry: Retry::default(),
+            waiters: Vec::new(),
+            last_error: None,
+            forfeit: None,
+        }
+    }
+
+    pub fn request(&mut self, deadline: Instant) -> oneshot::Receiver<Result<()>> {
+        let (verdict, receiver) = oneshot::channel();
+        self.waiters.push(Waiter { verdict, deadline, is_covered: false });
+        receiver
+    }
+
+    /// Notes that a partition was let go with offsets uncommitted.
+    pub fn forfeit(&mut self, at: &TopicPartition, why: &str) {
+        let detail =
+            self.last_error.as_ref().map(|error| format!(" ({error})")).unwrap_or_default();
+        self.forfeit.get_or_insert(Error::NotCommitted { cause: format!("{at} {why}{detail}") });
+    }
+
+    pub fn take_forfeit(&mut self) -> Option<Error> {
+        self.forfeit.take()
+    }
+
+    /// Without an `identity` the member is outside the group, and cannot commit.
+    pub fn poll(&mut self, turn: &mut Turn, holdings: &mut Holdings, identity: Option<Identity>) {
+        let late = self.last_error.clone();
+        let late =
+            late.unwrap_or(Error::NotCommitted { cause: "there was no answer in time".into() });
+        self.answer(Err(late), |waiter| turn.reached(waiter.deadline));
+        for (at, partition) in &mut holdings.partitions {
+            if partition.awaits_anchor && !partition.has_uncommitted() {
+                partition.awaits_anchor = false;
+                holdings.plan.starts.remove(at);
+            }
+        }
+        if self.is_in_flight {
+            return;
+        }
+        let Some(group) = holdings.settings.group.clone() else {
+            return self.answer(Ok(()), |_| true);
+        };
+        if turn.reached(self.next_renewal) {
+            self.next_renewal = turn.now + RENEWAL_INTERVAL;
+            holdings.partitions.values_mut().for_each(|it| it.commit = CommitState::Unknown);
+        }
+        let is_wanted = turn.reached(self.next_periodic)
+            || self.last_error.is_some()
+            || !self.waiters.is_empty()
+            || holdings.partitions.values().any(Partition::is_held_up_by_commit);
+        if !is_wanted || !self.retry.is_due(turn) {
+            return;
+        }
+        self.next_periodic = turn.now + holdings.settings.commit_interval;
+        turn.reached(self.next_periodic);
+
+        let Some(identity) = identity.filter(|_| Self::uncommitted(holdings).next().is_some())
+        else {
+            self.last_error = None;
+            return self.answer(Ok(()), |_| true);
+        };
+        turn.send(Call::Commit(OffsetCommitRequest {
+            group_id: group,
+            generation_id_or_member_epoch: identity.generation,
+            member_id: identity.member_id,
+            group_instance_id: identity.instance_id,
+            topics: Self::take_frontiers(holdings),
+        }));
+        self.is_in_flight = true;
+        self.waiters.iter_mut().for_each(|waiter| waiter.is_covered = true);
+    }
+
+    /// Leaves out deleted topics, whose commits would fail for ever.
+    fn uncommitted(
+        holdings: &mut Holdings,
+    ) -> impl Iterator<Item = (&TopicPartition, &mut Partition)> {
+        let topics = &holdings.topics.metadata.topics;
+        holdings
+            .partitions
+            .iter_mut()
+            .filter(|(at, it)| it.has_uncommitted() && topics.contains_key(&at.topic))
+    }
+
+    fn take_frontiers(holdings: &mut Holdings) -> Vec<OffsetCommitTopic> {
+        let cluster_id = holdings.topics.metadata.cluster_id.clone();
+        let commits = Self::uncommitted(holdings).filter_map(|(at, partition)| {
+            let frontier = partition.ledger.frontier()?;
+            partition.commit = CommitState::InFlight(frontier);
+            let commit = OffsetCommitPartition {
+                partition_index: at.partition,
+                committed_offset: frontier,
+                committed_leader_epoch: partition.ledger.epoch_before(frontier),
+                committed_metadata: Some(tag::write(cluster_id.as_deref(), partition.topic_id)),
+            };
+            Some((at, (partition.topic_id, commit)))
+        });
+        let topic = |(name, commits): (&str, Vec<_>)| {
+            let (ids, partitions): (Vec<_>, _) = commits.into_iter().unzip();
+            OffsetCommitTopic { name: name.into(), topic_id: ids[0], partitions }
+        };
+        by_topic(commits).map(topic).collect()
+    }
+
+    pub fn handle(
+        &mut self,
+        reply: Result<OffsetCommitResponse>,
+        holdings: &mut Holdings,
+        now: Instant,
+    ) {
+        self.is_in_flight = false;
+        let codes = reply.as_ref().map(Verdicts::new);
+        let mut failure: Option<Error> = None;
+        for (at, partition) in &mut holdings.partitions {
+            let CommitState::InFlight(offset) = partition.commit else { continue };
+            let error = match &codes {
+                Ok(codes) => refusal(codes.of(at, partition), at, &holdings.settings),
+                Err(error) => Some((*error).clone()),
+            };
+            let Some(error) = error else {
+                partition.commit = CommitState::Stored(offset);
+                continue;
+            };
+            partition.commit = CommitState::Unknown;
+            if let (false, Some(Revocation::Committing(deadline))) =
+                (error.is_retriable(), &mut partition.revocation)
+            {
+                *deadline = now;
+            }
+            failure = failure.into_iter().chain([error]).min_by_key(Error::is_retriable);
+        }
+
+        self.last_error = failure.clone();
+        let Some(error) = failure else {
+            self.retry.reset();
+            holdings.inbox.stats.commits += u64::from(reply.is_ok());
+            return self.answer(Ok(()), |waiter| waiter.is_covered);
+        };
+        if !error.is_retriable() {
+            self.answer(Err(error.clone()), |waiter| waiter.is_covered);
+        }
+        holdings.inbox.failed(&mut self.retry, error, now);
+    }
+
+    fn answer(&mut self, verdict: Result<()>, mut chosen: impl FnMut(&Waiter) -> bool) {
+        let waiters: Vec<_> = self.waiters.extract_if(.., |waiter| chosen(waiter)).collect();
+        if waiters.is_empty() {
+            return;
+        }
+        let verdict = verdict.and_then(|()| self.forfeit.take().map_or(Ok(()), Err));
+        for waiter in waiters {
+            _ = waiter.verdict.send(verdict.clone());
+        }
+    }
+}
+
+/// The codes of an answer, which names topics either by name or by id.
+struct Verdicts<'a>(BTreeMap<(&'a str, TopicId, i32), ErrorCode>);
+
+impl<'a> Verdicts<'a> {
+    fn new(response: &'a OffsetCommitResponse) -> Self {
+        let codes = response.topics.iter().flat_map(|topic| {
+            let partitions = topic.partitions.iter();
+            partitions.map(|it| ((&*topic.name, topic.topic_id, it.partition_index), it.error_code))
+        });
+        Self(codes.collect())
+    }
+
+    fn of(&self, at: &TopicPartition, partition: &Partition) -> ErrorCode {
+        let keys = [
+            (at.topic(), Default::default(), at.partition),
+            ("", partition.topic_id, at.partition),
+        ];
+        keys.iter()
+            .find_map(|key| self.0.get(key).copied())
+            .unwrap_or(ErrorCode::UNKNOWN_SERVER_ERROR)
+    }
+}
+
+/// A commit that meets a rebalance is tried again. Whether the partitions are lost is for
+/// heartbeats and joins to find out.
+fn refusal(code: ErrorCode, at: &TopicPartition, settings: &Settings) -> Option<Error> {
+    use ErrorCode as E;
+    let is_about_membership = matches!(
+        code,
+        E::ILLEGAL_GENERATION
+            | E::UNKNOWN_MEMBER_ID
+            | E::FENCED_MEMBER_EPOCH
+            | E::GROUP_ID_NOT_FOUND
+    );
+    Some(match (&settings.group, settings.joined_group()) {
+        _ if code == E::NONE => return None,
+        (_, Some(_)) if is_about_membership => {
+            Error::NotCommitted { cause: format!("the group has moved on ({code})") }
+        }
+        (Some(group), None) if is_about_membership => Error::GroupInUse { group: group.clone() },
+        _ => Error::refused(format_args!("commit {at}"), code),
+    })
+}

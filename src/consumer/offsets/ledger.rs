@@ -1,0 +1,254 @@
+//! What was delivered of a partition, and what of that is acked.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::{Arc, Weak};
+
+use super::segment::{Era, Segment};
+
+const UNKNOWN: i64 = -1;
+pub const NO_EPOCH: i32 = -1;
+/// Older leader epochs are forgotten; an undo that far back then commits without one.
+const MAX_EPOCHS: usize = 64;
+
+/// Only what is not acked is tracked, so the size follows the number of open acks.
+/// Dropping the ledger voids them all.
+#[derive(Debug)]
+pub struct Ledger {
+    position: i64,
+    /// From start to end, the offsets that await an ack. Neighbours are merged.
+    open: BTreeMap<i64, i64>,
+    /// The lowest offset whose ack was dropped.
+    held_at: Option<i64>,
+    era: Arc<Era>,
+    earlier_eras: Vec<Weak<Era>>,
+    /// From which offset on the records have which leader epoch.
+    epochs: Vec<(i64, i32)>,
+}
+
+impl Ledger {
+    /// `epoch` is that of the record before `position`.
+    pub fn new(position: i64, epoch: i32) -> Self {
+        Self {
+            position,
+            open: BTreeMap::new(),
+            held_at: None,
+            era: Arc::default(),
+            earlier_eras: Vec::new(),
+            epochs: vec![(i64::MIN, epoch)],
+        }
+    }
+
+    pub fn without_epoch(position: i64) -> Self {
+        Self::new(position, NO_EPOCH)
+    }
+
+    /// The next offset to deliver.
+    pub fn position(&self) -> i64 {
+        self.position
+    }
+
+    /// The end of the acked prefix. `None` until the start is known.
+    pub fn frontier(&self) -> Option<i64> {
+        let unacked = self.open.keys().next().into_iter().chain(&self.held_at);
+        Some(unacked.copied().fold(self.position, i64::min)).filter(|offset| *offset != UNKNOWN)
+    }
+
+    pub fn has_open_acks(&self) -> bool {
+        !self.open.is_empty()
+    }
+
+    pub fn era(&self) -> &Arc<Era> {
+        &self.era
+    }
+
+    /// Notes rows that now await an ack.
+    pub fn deliver(&mut self, offsets: Range<i64>) {
+        match self.open.last_entry() {
+            Some(mut last) if *last.get() == offsets.start => *last.get_mut() = offsets.end,
+            _ => _ = self.open.insert(offsets.start, offsets.end),
+        }
+        self.pass(offsets.end);
+    }
+
+    /// Moves on over offsets that have no row.
+    pub fn pass(&mut self, position: i64) {
+        self.position = self.position.max(position);
+    }
+
+    pub fn ack(&mut self, segment: &Segment) {
+        self.close(segment.live_offsets());
+    }
+
+    /// Stops waiting for the segment, but lets the frontier come no further. Gives whether that
+    /// holds it back more than before.
+    pub fn hold(&mut self, segment: &Segment) -> bool {
+        let start = segment.offsets.start;
+        self.close(segment.live_offsets());
+        let is_lowest = self.held_at.is_none_or(|held_at| start < held_at);
+        if is_lowest {
+            self.held_at = Some(start);
+        }
+        is_lowest
+    }
+
+    /// Has everything from `offset` on delivered again, and voids its acks.
+    pub fn rewind(&mut self, offset: i64) {
+        self.void_from(offset);
+        self.earlier_eras.push(Arc::downgrade(&std::mem::take(&mut self.era)));
+        self.close(offset..i64::MAX);
+        self.held_at.take_if(|held_at| *held_at >= offset);
+        self.position = self.position.min(offset);
+    }
+
+    /// Goes on from `offset` of a log that is not the one seen so far. Acks below it stay valid.
+    pub fn jump(&mut self, offset: i64, epoch: i32) {
+        self.rewind(offset);
+        self.position = offset;
+        self.epochs = vec![(i64::MIN, NO_EPOCH), (offset - 1, epoch)];
+    }
+
+    /// Notes the leader epoch of a fetched batch, which follows on from `offset`.
+    ///
+    /// A compaction gap before the batch counts as part of its epoch. Counted to the epoch before,
+    /// an offset in the gap could lie past that epoch's end and look like a truncation.
+    pub fn note_epoch(&mut self, offset: i64, epoch: i32) {
+        if self.epochs.last().is_none_or(|(_, last)| *last != epoch) {
+            self.epochs.push((offset, epoch));
+            self.epochs.drain(..self.epochs.len().saturating_sub(MAX_EPOCHS));
+        }
+    }
+
+    pub fn forget_unread_epochs(&mut self) {
+        self.epochs.retain(|(from, _)| *from < self.position);
+    }
+
+    /// The leader epoch of the record before `offset`, as fetches and commits state it (KIP-320).
+    pub fn epoch_before(&self, offset: i64) -> i32 {
+        self.epochs.iter().rfind(|(from, _)| *from < offset).map_or(NO_EPOCH, |(_, epoch)| *epoch)
+    }
+
+    fn close(&mut self, offsets: Range<i64>) {
+        while let Some((&start, &end)) = self.open.range(..offsets.end).next_back()
+            && end > offsets.start
+            && !offsets.is_empty()
+        {
+            self.open.remove(&start);
+            if start < offsets.start {
+                self.open.insert(start, offsets.start);
+            }
+            if end > offsets.end {
+                self.open.insert(offsets.end, end);
+            }
+        }
+    }
+
+    fn void_from(&mut self, offset: i64) {
+        self.era.void_from(offset);
+        self.earlier_eras
+            .retain(|era| era.upgrade().inspect(|era| era.void_from(offset)).is_some());
+    }
+}
+
+impl Default for Ledger {
+    fn default() -> Self {
+        Self::without_epoch(UNKNOWN)
+    }
+}
+
+impl Drop for Ledger {
+    fn drop(&mut self) {
+        self.void_from(i64::MIN);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::partition::TopicPartition;
+
+    fn deliver(ledger: &mut Ledger, offsets: Range<i64>) -> Segment {
+        ledger.deliver(offsets.clone());
+        let (partition, era) = (TopicPartition::new("t", 0), ledger.era.clone());
+        Segment { partition, topic_id: Default::default(), offsets, rows: 0..0, era }
+    }
+
+    #[test]
+    fn the_frontier_is_the_end_of_the_acked_prefix_in_any_order_of_acks() {
+        for seed in 0..200 {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let mut ledger = Ledger::without_epoch(0);
+            let mut open = Vec::new();
+            for _ in 0..60 {
+                let start = ledger.position() + rng.i64(0..2);
+                match rng.u8(..4) {
+                    0 => open.push(deliver(&mut ledger, start..start + rng.i64(1..5))),
+                    1 => ledger.pass(start),
+                    _ if open.is_empty() => {}
+                    _ => ledger.ack(&open.swap_remove(rng.usize(..open.len()))),
+                }
+                let first_unacked = open.iter().map(|segment| segment.offsets.start).min();
+                assert_eq!(
+                    ledger.frontier(),
+                    first_unacked.or(Some(ledger.position())),
+                    "seed {seed}"
+                );
+                assert!(ledger.open.len() <= open.len(), "seed {seed}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_rewind_voids_later_acks_of_every_era_and_keeps_earlier_ones() {
+        let mut ledger = Ledger::without_epoch(0);
+        let [first, second, third] = [0..10, 10..20, 20..30].map(|it| deliver(&mut ledger, it));
+        ledger.rewind(20);
+        let again = deliver(&mut ledger, 20..30);
+        assert_eq!(
+            [&first, &second, &third, &again].map(Segment::is_void),
+            [false, false, true, false]
+        );
+
+        ledger.ack(&second);
+        ledger.rewind(10);
+        assert_eq!([&first, &second, &again].map(Segment::is_void), [false, true, true]);
+        deliver(&mut ledger, 10..30);
+        [&first, &second, &third, &again].into_iter().for_each(|segment| ledger.ack(segment));
+        assert_eq!(ledger.frontier(), Some(10));
+        drop(ledger);
+        assert!(first.is_void());
+    }
+
+    #[test]
+    fn an_ack_from_before_a_truncation_does_not_cover_the_new_records() {
+        let mut ledger = Ledger::without_epoch(0);
+        let old = deliver(&mut ledger, 0..10);
+        ledger.jump(6, 3);
+        deliver(&mut ledger, 6..12);
+        ledger.ack(&old);
+        assert_eq!((ledger.frontier(), ledger.epoch_before(6)), (Some(6), 3));
+    }
+
+    #[test]
+    fn a_dropped_ack_holds_the_frontier_until_its_rows_come_again() {
+        let mut ledger = Ledger::without_epoch(0);
+        let [first, dropped, last] = [0..5, 5..9, 9..12].map(|it| deliver(&mut ledger, it));
+        assert!(ledger.hold(&dropped));
+        [&first, &last].into_iter().for_each(|segment| ledger.ack(segment));
+        assert_eq!((ledger.frontier(), ledger.has_open_acks()), (Some(5), false));
+        ledger.rewind(0);
+        let all = deliver(&mut ledger, 0..12);
+        ledger.ack(&all);
+        assert_eq!(ledger.frontier(), Some(12));
+    }
+
+    #[test]
+    fn an_offset_goes_with_the_epoch_of_the_record_before_it() {
+        let mut ledger = Ledger::new(5, 1);
+        ledger.note_epoch(5, 1);
+        ledger.note_epoch(10, 4);
+        assert_eq!([5, 10, 11].map(|offset| ledger.epoch_before(offset)), [1, 1, 4]);
+        ledger.forget_unread_epochs();
+        assert_eq!(ledger.epoch_before(11), 1);
+    }
+}

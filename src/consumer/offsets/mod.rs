@@ -1,0 +1,14 @@
+//! Where reading starts, what is acked, and what is committed.
+
+mod committer;
+mod ledger;
+mod locator;
+mod segment;
+mod start;
+mod tag;
+
+pub use committer::{CommitState, Committer};
+pub use ledger::Ledger;
+pub use locator::Locator;
+pub use segment::{Segment, Verdict};
+pub use start::{Loss, Quest};

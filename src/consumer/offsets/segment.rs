@@ -1,0 +1,76 @@
+//! The rows of one partition in one batch.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+
+use crate::partition::{TopicId, TopicPartition};
+
+/// The rows of one partition in a batch, and the offsets that they span.
+#[derive(Debug, Clone)]
+pub struct Segment {
+    pub(crate) partition: TopicPartition,
+    pub(crate) topic_id: TopicId,
+    pub(crate) offsets: Range<i64>,
+    pub(crate) rows: Range<usize>,
+    pub(in crate::consumer) era: Arc<Era>,
+}
+
+impl Segment {
+    /// The partition that the rows come from.
+    pub fn partition(&self) -> &TopicPartition {
+        &self.partition
+    }
+
+    /// The topic's id, if the cluster has such ids.
+    pub fn topic_id(&self) -> Option<TopicId> {
+        self.topic_id.known()
+    }
+
+    /// From the first row's offset to after the last row's. Not every offset has a row.
+    pub fn offsets(&self) -> Range<i64> {
+        self.offsets.clone()
+    }
+
+    /// Where the rows lie in the batch as it was delivered.
+    pub fn rows(&self) -> Range<usize> {
+        self.rows.clone()
+    }
+
+    /// Whether an undo, a seek or the end of the ownership has made acks of it do nothing.
+    pub fn is_void(&self) -> bool {
+        self.live_offsets().is_empty()
+    }
+
+    /// A truncated log can void just the end of a segment.
+    pub(super) fn live_offsets(&self) -> Range<i64> {
+        self.offsets.start..self.offsets.end.min(self.era.void_from.load(Ordering::Relaxed))
+    }
+}
+
+/// What became of a segment's rows.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Verdict {
+    Acked,
+    Undone,
+    Dropped,
+}
+
+/// A stretch of deliveries in which the position never went back.
+#[derive(Debug)]
+pub struct Era {
+    /// Only changed under the consumer's lock.
+    void_from: AtomicI64,
+}
+
+impl Era {
+    pub(super) fn void_from(&self, offset: i64) {
+        self.void_from.fetch_min(offset, Ordering::Relaxed);
+    }
+}
+
+impl Default for Era {
+    fn default() -> Self {
+        Self { void_from: AtomicI64::new(i64::MAX) }
+    }
+}

@@ -1,0 +1,113 @@
+//! Taking partitions up and letting them go, under one set of rules for every group protocol.
+//!
+//! A revoked partition stops at once, waits for its open acks, commits, and is then gone.
+//! A lost one is gone at once and commits nothing.
+
+use std::collections::BTreeSet;
+
+use super::holdings::Holdings;
+use super::offsets::Committer;
+use super::partition::{Partition, Revocation};
+use super::turn::Turn;
+use crate::partition::TopicPartition;
+
+impl Holdings {
+    /// Brings the owned partitions a step nearer to `target`.
+    pub fn reconcile(
+        &mut self,
+        target: &BTreeSet<TopicPartition>,
+        committer: &mut Committer,
+        turn: &mut Turn,
+    ) {
+        let topics = &self.topics.metadata.topics;
+        let outlived: Vec<_> = (self.partitions.iter())
+            .filter(|(at, it)| {
+                topics.get(&at.topic).is_some_and(|now| it.topic_id.is_replaced_by(now.id))
+            })
+            .map(|(at, _)| at.clone())
+            .collect();
+        outlived.iter().for_each(|at| self.lose(at, committer));
+
+        for at in self.revoke_all_but(target, turn) {
+            if self.release(&at) {
+                tracing::warn!(
+                    "{at} was revoked before its offset could be committed; rows may come again"
+                );
+                committer.forfeit(&at, "was revoked before a commit succeeded");
+            }
+        }
+        for at in target {
+            if !self.partitions.contains_key(at) {
+                self.adopt(at);
+            }
+        }
+    }
+
+    pub fn lose_all(&mut self, committer: &mut Committer) {
+        let owned: Vec<_> = self.partitions.keys().cloned().collect();
+        owned.iter().for_each(|at| self.lose(at, committer));
+    }
+
+    fn lose(&mut self, at: &TopicPartition, committer: &mut Committer) {
+        self.inbox.lost(at);
+        if self.release(at) {
+            committer.forfeit(at, "was lost");
+        }
+    }
+
+    fn adopt(&mut self, at: &TopicPartition) {
+        if self.topics.metadata.placement(at).is_none() {
+            // Whoever assigned it has newer metadata.
+            return self.topics.refresh_soon();
+        }
+        let topic_id = self.topics.metadata.topics[&at.topic].id;
+        self.partitions.insert(at.clone(), Partition::new(topic_id, self.plan.end_of(at)));
+        self.inbox.assigned(at.clone());
+    }
+
+    /// Gives the partitions whose revocation is complete.
+    fn revoke_all_but(
+        &mut self,
+        target: &BTreeSet<TopicPartition>,
+        turn: &mut Turn,
+    ) -> Vec<TopicPartition> {
+        let mut complete = Vec::new();
+        for (at, partition) in &mut self.partitions {
+            if partition.revocation.is_none() && !target.contains(at) {
+                partition.revocation =
+                    Some(Revocation::Flushing(turn.now + self.settings.revoke_timeout));
+                partition.redirect(None);
+                self.inbox.revoking(at);
+            }
+            if let Some(Revocation::Flushing(deadline)) = partition.revocation
+                && (!partition.ledger.has_open_acks() || turn.reached(deadline))
+            {
+                if partition.ledger.has_open_acks() {
+                    tracing::warn!(
+                        "rows of {at} were not acked within `revoke_timeout_ms`, and will come again"
+                    );
+                }
+                partition.revocation =
+                    Some(Revocation::Committing(turn.now + self.settings.request_timeout));
+            }
+            if let Some(Revocation::Committing(deadline)) = partition.revocation {
+                let can_commit =
+                    self.settings.group.is_some() && self.topics.metadata.placement(at).is_some();
+                if !can_commit || !partition.has_uncommitted() || turn.reached(deadline) {
+                    complete.push(at.clone());
+                }
+            }
+        }
+        complete
+    }
+
+    /// Ends the ownership, which voids its acks. Gives whether acked offsets stay uncommitted.
+    fn release(&mut self, at: &TopicPartition) -> bool {
+        let Some(partition) = self.partitions.remove(at) else { return false };
+        self.inbox.forget_errors_of(at);
+        if let Some(frontier) = partition.ledger.frontier() {
+            self.former.insert(at.clone(), (partition.topic_id, frontier));
+        }
+        self.settings.group.is_some() && partition.has_uncommitted()
+    }
+}

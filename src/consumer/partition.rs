@@ -1,0 +1,136 @@
+//! One ownership of one partition.
+
+use std::sync::Arc;
+
+use tokio::time::Instant;
+
+use super::fetch::Cursor;
+use super::offsets::{CommitState, Ledger, Quest};
+use super::turn::Retry;
+use crate::partition::{TopicId, TopicPartition};
+
+pub struct Partition {
+    pub topic_id: TopicId,
+    /// What must be looked up before reading can go on.
+    pub quest: Option<Quest>,
+    pub ledger: Ledger,
+    pub cursor: Cursor,
+    pub commit: CommitState,
+    /// Reading waits until the start is committed, so that a crash cannot skip past it.
+    pub awaits_anchor: bool,
+    /// The first offset that a bounded read leaves out.
+    pub end: i64,
+    /// The end of what can be read, as the last fetch reported it.
+    pub log_end: Option<i64>,
+    pub is_paused: bool,
+    pub revocation: Option<Revocation>,
+    pub ticket: Ticket,
+    pub retry: Retry,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Revocation {
+    /// Open acks have until then.
+    Flushing(Instant),
+    /// The last commit has until then.
+    Committing(Instant),
+}
+
+/// Goes out with a look-up or a lent chunk. If the partition holds another by the time it is
+/// back, what it brings is stale.
+#[derive(Debug, Clone, Default)]
+pub struct Ticket(Arc<()>);
+
+impl PartialEq for Ticket {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Partition {
+    pub fn new(topic_id: TopicId, end: i64) -> Self {
+        Self {
+            topic_id,
+            quest: Some(Quest::Commit),
+            ledger: Ledger::default(),
+            cursor: Cursor::default(),
+            commit: CommitState::Unknown,
+            awaits_anchor: false,
+            end,
+            log_end: None,
+            is_paused: false,
+            revocation: None,
+            ticket: Ticket::default(),
+            retry: Retry::default(),
+        }
+    }
+
+    /// Drops what is buffered or under way, so that fetching goes on from the reader's position.
+    pub fn drop_buffer(&mut self) {
+        self.ticket = Ticket::default();
+        self.cursor.restart(self.ledger.position());
+        self.ledger.forget_unread_epochs();
+    }
+
+    /// Has reading go on from where `quest` leads, or without one from the ledger's position.
+    pub fn redirect(&mut self, quest: Option<Quest>) {
+        self.quest = quest;
+        self.retry.reset();
+        self.drop_buffer();
+    }
+
+    pub fn is_fetchable(&self) -> bool {
+        let is_held = self.quest.is_some() || self.awaits_anchor || self.is_paused;
+        let needs_more = self.cursor.next() < self.end || self.is_unproven();
+        !is_held && self.revocation.is_none() && !self.cursor.is_stalled() && needs_more
+    }
+
+    /// Whether a bounded read has no more rows to give here.
+    pub fn is_finished(&self) -> bool {
+        let is_placed = self.quest.is_none() && !self.awaits_anchor;
+        is_placed && self.ledger.position() >= self.end && !self.is_unproven()
+    }
+
+    /// A start beyond the end is either another member's progress or a sign that records are
+    /// gone. Only a fetch can tell.
+    fn is_unproven(&self) -> bool {
+        self.ledger.position() > self.end && self.log_end.is_none()
+    }
+
+    pub fn status(&self, at: &TopicPartition) -> PartitionStatus {
+        let frontier = self.ledger.frontier();
+        PartitionStatus {
+            partition: at.clone(),
+            position: frontier.map(|_| self.ledger.position()),
+            frontier,
+            log_end: self.log_end,
+            until: (self.end != i64::MAX).then_some(self.end),
+            is_paused: self.is_paused,
+        }
+    }
+}
+
+/// How far an input has come in one partition. An offset is `None` until it is known.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PartitionStatus {
+    /// The partition.
+    pub partition: TopicPartition,
+    /// The next offset to be delivered.
+    pub position: Option<i64>,
+    /// The end of the acked prefix, which is what a commit stores.
+    pub frontier: Option<i64>,
+    /// The end of what can be read, as of the last fetch.
+    pub log_end: Option<i64>,
+    /// Where a bounded read stops.
+    pub until: Option<i64>,
+    /// Whether the partition is paused.
+    pub is_paused: bool,
+}
+
+impl PartitionStatus {
+    /// How many offsets lie between the frontier and the end of the log.
+    pub fn lag(&self) -> Option<u64> {
+        Some(self.log_end?.saturating_sub(self.frontier?).try_into().unwrap_or(0))
+    }
+}

@@ -1,0 +1,186 @@
+//! Turning buffered chunks into rows.
+//!
+//! Decoding is most of the work, so it runs on the reader's thread and outside the lock: the
+//! reader borrows a chunk, decodes, and gives it back. If the partition was moved or revoked in
+//! between, the rows are taken back.
+
+use std::sync::Arc;
+
+use tokio::time::Instant;
+
+use super::fetch::{Chunk, Decoder, Progress};
+use super::partition::Ticket;
+use super::plan::Ends;
+use super::{Consumer, Segment, Settings};
+use crate::error::Error;
+use crate::partition::TopicPartition;
+use crate::wire::records::{RecordError, RecordSink};
+
+/// A way to get at the consumer for a moment.
+pub trait Access {
+    fn with<T>(&self, act: impl FnOnce(&mut Consumer) -> T) -> T;
+}
+
+pub struct Reader {
+    decoder: Decoder,
+    /// Counts the batches.
+    serial: u64,
+}
+
+/// A chunk on loan to the reader.
+struct Loan {
+    at: TopicPartition,
+    ticket: Ticket,
+    chunk: Chunk,
+    progress: Progress,
+    first_row: usize,
+    serial: u64,
+}
+
+impl Reader {
+    pub fn new(settings: &Settings) -> Self {
+        Self { decoder: Decoder::new(&settings.fetch), serial: 0 }
+    }
+
+    /// Fills an empty `sink` with what is buffered, and says where its rows come from.
+    pub fn fill(
+        &mut self,
+        consumer: &impl Access,
+        sink: &mut impl RecordSink,
+        now: Instant,
+    ) -> Vec<Segment> {
+        self.serial += 1;
+        self.decoder.start_batch();
+        let mut segments = Vec::new();
+        while !sink.is_full() {
+            let first_row = sink.offsets().len();
+            let loan = consumer.with(|it| it.lend(self.serial, segments.last(), first_row, now));
+            let Some(mut loan) = loan else { break };
+            let outcome = loan.chunk.read(&mut loan.progress, &mut self.decoder, sink);
+            let is_cut_short = outcome.is_ok() && !loan.chunk.is_finished(&loan.progress);
+            if !consumer.with(|it| it.take_back(loan, outcome, sink.offsets(), &mut segments, now))
+            {
+                sink.truncate(first_row);
+            } else if is_cut_short {
+                break;
+            }
+        }
+        segments
+    }
+}
+
+impl Consumer {
+    pub fn may_have_rows(&self) -> bool {
+        !self.holdings.ready.is_empty()
+    }
+
+    pub fn count_tombstones(&mut self, count: u64) {
+        self.holdings.inbox.stats.tombstones_skipped += count;
+    }
+
+    fn lend(
+        &mut self,
+        serial: u64,
+        last: Option<&Segment>,
+        first_row: usize,
+        now: Instant,
+    ) -> Option<Loan> {
+        let holdings = &mut self.holdings;
+        if matches!(holdings.plan.ends, Ends::Due(deadline, _) if now >= deadline) {
+            return None;
+        }
+        loop {
+            let at = holdings.ready.front()?;
+            let Some(partition) = holdings.partitions.get_mut(at) else {
+                holdings.ready.pop_front();
+                continue;
+            };
+            // A batch has one segment for each partition.
+            let continues = last.is_some_and(|last| Arc::ptr_eq(&last.era, partition.ledger.era()));
+            if (partition.cursor.last_batch == serial && !continues)
+                || !holdings.inbox.has_announced(at)
+            {
+                return None;
+            }
+            let at = holdings.ready.pop_front()?;
+            if let Some(chunk) = partition.cursor.lend() {
+                let progress =
+                    Progress { position: partition.ledger.position(), end: partition.end };
+                let ticket = partition.ticket.clone();
+                return Some(Loan { at, ticket, chunk, progress, first_row, serial });
+            }
+        }
+    }
+
+    /// Gives whether the rows that the loan made are valid.
+    fn take_back(
+        &mut self,
+        Loan { at, ticket, chunk, progress, first_row, serial }: Loan,
+        outcome: Result<(), RecordError>,
+        offsets: &[i64],
+        segments: &mut Vec<Segment>,
+        now: Instant,
+    ) -> bool {
+        let holdings = &mut self.holdings;
+        let Some(partition) = holdings.partitions.get_mut(&at).filter(|it| it.ticket == ticket)
+        else {
+            self.is_stirred = true;
+            return false;
+        };
+        if let Some((first, last)) = offsets[first_row..].first().zip(offsets.last()) {
+            let era = partition.ledger.era().clone();
+            let mut segment = Segment {
+                partition: at.clone(),
+                topic_id: partition.topic_id,
+                offsets: *first..last + 1,
+                rows: first_row..offsets.len(),
+                era,
+            };
+            match segments.pop_if(|earlier| Arc::ptr_eq(&earlier.era, &segment.era)) {
+                Some(earlier) => {
+                    partition.ledger.deliver(earlier.offsets.end..segment.offsets.end);
+                    (segment.offsets.start, segment.rows.start) =
+                        (earlier.offsets.start, earlier.rows.start);
+                }
+                None => partition.ledger.deliver(segment.offsets()),
+            }
+            segments.push(segment);
+            partition.cursor.last_batch = serial;
+            holdings.inbox.stats.rows += (offsets.len() - first_row) as u64;
+        }
+        partition.ledger.pass(progress.position);
+
+        if let Err(cause) = outcome {
+            let error = unreadable(at, progress.position, cause, chunk.next_batch_offset());
+            partition.drop_buffer();
+            holdings.inbox.failed(&mut partition.retry, error, now);
+            self.is_stirred = true;
+        } else if chunk.is_finished(&progress) {
+            self.is_stirred |= partition.finish_chunk(chunk, holdings.settings.fetch.check_crcs);
+            if partition.cursor.enqueue() {
+                holdings.ready.push_back(at);
+            }
+        } else {
+            partition.cursor.put_back(chunk);
+            partition.cursor.enqueue();
+            holdings.ready.push_front(at);
+        }
+        true
+    }
+}
+
+pub fn unreadable(
+    partition: TopicPartition,
+    offset: i64,
+    cause: RecordError,
+    next: Option<i64>,
+) -> Error {
+    match (cause, next) {
+        (RecordError::TooLarge { limit }, _) => Error::BatchTooLarge { partition, offset, limit },
+        (cause, Some(next)) => {
+            let cause = format!("{cause}; the next batch starts at offset {next}");
+            Error::Unreadable { partition, offset, cause }
+        }
+        (cause, None) => Error::Unreadable { partition, offset, cause: cause.to_string() },
+    }
+}

@@ -1,0 +1,150 @@
+//! Connecting: finding out quickly whether the read can work at all, and making its plan.
+
+use std::time::{Duration, SystemTime};
+
+use tokio::time::{Instant, sleep};
+
+use super::plan::{Ends, Offsets, Plan, epoch_millis};
+use super::{Settings, Start, Until};
+use crate::cluster::{Cluster, Isolation, Landmark, Metadata, at_startup};
+use crate::error::{Error, Result};
+use crate::partition::TopicPartition;
+
+/// How long a topic may take to reach every broker after it was created.
+const NEW_TOPIC_GRACE: Duration = Duration::from_secs(2);
+
+pub async fn make_plan(cluster: &Cluster, settings: &Settings) -> Result<Plan> {
+    let metadata = find_topics(cluster, settings).await?;
+    check_partitions(&metadata, settings)?;
+    at_startup(|| async {
+        cluster.metadata(Some(&[])).await?;
+        cluster.reach_any(cluster.brokers()).await
+    })
+    .await?;
+    if let Some(group) = &settings.group {
+        let state = at_startup(|| cluster.describe_group(group)).await?;
+        if settings.joined_group().is_none() && !state.members.is_empty() {
+            return Err(Error::GroupInUse { group: group.clone() });
+        }
+    }
+
+    let log = Log { cluster, settings };
+    let mut plan = Plan { metadata, ..Plan::default() };
+    match settings.start {
+        None => {}
+        Some(Start::Latest) => plan.floors = log.find(Landmark::Latest).await?,
+        Some(Start::Earliest) => plan.starts = log.find(Landmark::Earliest).await?,
+        Some(Start::Offset(offset)) => plan.starts = log.nearest_to(offset).await?,
+        Some(Start::Time(time)) => {
+            plan.starts = log.find(Landmark::Time(epoch_millis(time))).await?
+        }
+    }
+    plan.ends = match settings.until {
+        None => Ends::Never,
+        Some(Until::End) => Ends::Known(log.find(Landmark::Latest).await?),
+        Some(Until::Offset(offset)) => Ends::Known(log.ends_at(offset).await?),
+        Some(Until::Time(time)) => match time.duration_since(SystemTime::now()) {
+            Ok(wait) => {
+                let wait = wait.min(Duration::from_secs(u32::MAX.into()));
+                Ends::Due(Instant::now() + wait, epoch_millis(time))
+            }
+            Err(_) => Ends::Known(log.find(Landmark::Time(epoch_millis(time))).await?),
+        },
+    };
+    Ok(plan)
+}
+
+/// One attempt at a landmark in every partition that the settings select.
+pub async fn find_everywhere(
+    cluster: &Cluster,
+    settings: &Settings,
+    landmark: Landmark,
+    isolation: Isolation,
+) -> Result<Offsets> {
+    let metadata = selected_topics(cluster, settings).await?;
+    let partitions: Vec<_> =
+        metadata.partitions().filter(|at| settings.selects(at.partition)).collect();
+    let list = |landmark| cluster.list_offsets(&metadata, &partitions, landmark, isolation);
+    let mut offsets = Offsets::new();
+    if let Landmark::Time(_) = landmark {
+        // The ends come first, so that a record written in between lies after them.
+        offsets = list(Landmark::Latest).await?;
+    }
+    offsets.extend(list(landmark).await?);
+    Ok(offsets)
+}
+
+async fn selected_topics(cluster: &Cluster, settings: &Settings) -> Result<Metadata> {
+    let mut metadata = cluster.metadata(settings.topics.names()).await?;
+    if settings.topics.names().is_some() {
+        metadata.check()?;
+    }
+    metadata.topics.retain(|name, topic| settings.topics.includes(name, topic));
+    Ok(metadata)
+}
+
+async fn find_topics(cluster: &Cluster, settings: &Settings) -> Result<Metadata> {
+    let give_up_at = Instant::now() + NEW_TOPIC_GRACE;
+    loop {
+        match at_startup(|| selected_topics(cluster, settings)).await {
+            Err(Error::UnknownTopic { .. }) if Instant::now() < give_up_at => {
+                sleep(NEW_TOPIC_GRACE / 10).await;
+            }
+            Ok(metadata) if metadata.topics.is_empty() => {
+                tracing::warn!("no topic matches `topic_pattern` yet; it must match a whole name");
+                return Ok(metadata);
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
+fn check_partitions(metadata: &Metadata, settings: &Settings) -> Result<()> {
+    let Some(&highest) = settings.partitions.as_ref().and_then(|it| it.last()) else {
+        return Ok(());
+    };
+    for (name, topic) in &metadata.topics {
+        let count = topic.partitions.len();
+        if highest as usize >= count {
+            let partition = TopicPartition::new(name.clone(), highest);
+            return Err(Error::UnknownPartition { partition, count });
+        }
+    }
+    Ok(())
+}
+
+/// Look-ups in every selected partition, with the patience of start-up.
+struct Log<'a> {
+    cluster: &'a Cluster,
+    settings: &'a Settings,
+}
+
+impl Log<'_> {
+    async fn find(&self, landmark: Landmark) -> Result<Offsets> {
+        self.find_as(landmark, self.settings.fetch.isolation).await
+    }
+
+    async fn find_as(&self, landmark: Landmark, isolation: Isolation) -> Result<Offsets> {
+        at_startup(|| find_everywhere(self.cluster, self.settings, landmark, isolation)).await
+    }
+
+    async fn nearest_to(&self, offset: i64) -> Result<Offsets> {
+        let earliest = self.find(Landmark::Earliest).await?;
+        let mut starts = self.find_as(Landmark::Latest, Isolation::ReadUncommitted).await?;
+        for (at, start) in &mut starts {
+            *start = offset.min(*start).max(earliest.get(at).copied().unwrap_or(0));
+            if *start != offset {
+                tracing::warn!("{at} has no offset {offset}; reading from {start}");
+            }
+        }
+        Ok(starts)
+    }
+
+    async fn ends_at(&self, offset: i64) -> Result<Offsets> {
+        let latest = self.find(Landmark::Latest).await?;
+        if let Some((at, end)) = latest.iter().find(|(_, end)| **end < offset) {
+            tracing::warn!("{at} ends at offset {end}; the read lasts until it reaches {offset}");
+        }
+        Ok(latest.into_keys().map(|at| (at, offset.max(0))).collect())
+    }
+}

@@ -1,0 +1,175 @@
+//! Keeping the metadata of the topics fresh, and never going back to an older state of it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::Settings;
+use super::inbox::Inbox;
+use super::turn::{Call, Retry, Turn};
+use crate::cluster::{BrokerId, Metadata, Topic};
+use crate::error::{Error, Result};
+use crate::partition::{TopicId, TopicPartition};
+use crate::wire::ErrorCode;
+
+/// After this long without a refresh, the next one is not held back.
+const CALM: Duration = Duration::from_secs(3);
+
+pub struct TopicWatch {
+    settings: Arc<Settings>,
+    pub metadata: Metadata,
+    /// The topics that this input reads, in order.
+    pub subscribed: Vec<String>,
+    /// Grows with each answer.
+    pub version: u64,
+    /// The other members' topics, which a group's leader must watch.
+    pub of_others: BTreeSet<String>,
+    /// Topics that were re-created. A broker that lags may still report them.
+    retired: BTreeSet<TopicId>,
+    is_wanted: bool,
+    is_asked: bool,
+    refreshed_at: Instant,
+    pace: Retry,
+    absence: Retry,
+}
+
+impl TopicWatch {
+    pub fn new(settings: Arc<Settings>, metadata: Metadata, now: Instant) -> Self {
+        let mut watch = Self {
+            settings,
+            metadata,
+            subscribed: Vec::new(),
+            version: 0,
+            of_others: BTreeSet::new(),
+            retired: BTreeSet::new(),
+            is_wanted: false,
+            is_asked: false,
+            refreshed_at: now,
+            pace: Retry::default(),
+            absence: Retry::default(),
+        };
+        watch.subscribe();
+        watch
+    }
+
+    pub fn refresh_soon(&mut self) {
+        self.is_wanted = true;
+    }
+
+    /// The leader and its epoch. If there is none, the metadata will be asked for again.
+    pub fn leader_of(&mut self, at: &TopicPartition) -> Result<(BrokerId, i32)> {
+        let placement = self.metadata.placement(at);
+        placement.and_then(|it| Some((it.leader?, it.leader_epoch))).ok_or_else(|| {
+            self.is_wanted = true;
+            Error::refused(format_args!("read {at}"), ErrorCode::LEADER_NOT_AVAILABLE)
+        })
+    }
+
+    /// Whether every topic that the settings name is there.
+    pub fn is_complete(&self) -> bool {
+        self.missing().is_none()
+    }
+
+    pub fn poll(&mut self, turn: &mut Turn) {
+        let is_due =
+            self.is_wanted || turn.reached(self.refreshed_at + self.settings.metadata_max_age);
+        if is_due && !self.is_asked && self.pace.is_due(turn) {
+            (self.is_asked, self.is_wanted) = (true, false);
+            let topics = self.settings.topics.names().map(|names| {
+                let all: BTreeSet<_> = names.iter().chain(&self.of_others).cloned().collect();
+                Vec::from_iter(all)
+            });
+            turn.send(Call::Metadata(topics));
+        }
+    }
+
+    pub fn handle(&mut self, reply: Result<Metadata>, inbox: &mut Inbox, now: Instant) {
+        self.is_asked = false;
+        match reply {
+            Ok(metadata) => {
+                if now >= self.refreshed_at + CALM {
+                    self.pace.reset();
+                }
+                self.pace.back_off(now);
+                self.refreshed_at = now;
+                self.update(metadata);
+                self.report_missing(inbox, now);
+            }
+            Err(error) => {
+                self.is_wanted = true;
+                inbox.failed(&mut self.pace, error, now);
+            }
+        }
+    }
+
+    fn update(&mut self, mut fresh: Metadata) {
+        fresh.topics.retain(|name, topic| {
+            self.settings.topics.includes(name, topic) || self.of_others.contains(&**name)
+        });
+        for (name, old) in std::mem::take(&mut self.metadata.topics) {
+            match fresh.topics.get_mut(&name) {
+                None => tracing::debug!("topic {name:?} is no longer listed"),
+                Some(new) if self.retired.contains(&new.id) => *new = old,
+                Some(new) if old.id.is_replaced_by(new.id) => _ = self.retired.insert(old.id),
+                Some(new) => keep_newer(new, old),
+            }
+        }
+        self.metadata = fresh;
+        self.subscribe();
+    }
+
+    fn subscribe(&mut self) {
+        self.version += 1;
+        self.subscribed = match self.settings.topics.names() {
+            Some(names) => names.to_vec(),
+            None => (self.metadata.topics.iter())
+                .filter(|(name, topic)| self.settings.topics.includes(name, topic))
+                .map(|(name, _)| name.to_string())
+                .collect(),
+        };
+    }
+
+    fn missing(&self) -> Option<Error> {
+        let topic = self
+            .subscribed
+            .iter()
+            .find(|name| !self.metadata.topics.contains_key(name.as_str()))?;
+        Some(match self.metadata.refused.get(topic.as_str()) {
+            Some(code) => Metadata::refusal(topic, *code),
+            None => Error::UnknownTopic { topic: topic.clone() },
+        })
+    }
+
+    /// A broker that has just started may not know a topic yet, so one answer proves nothing.
+    fn report_missing(&mut self, inbox: &mut Inbox, now: Instant) {
+        let Some(error) = self.missing() else { return self.absence.reset() };
+        self.is_wanted = true;
+        self.absence.back_off(now);
+        if self.absence.is_persistent(now) {
+            let may_return =
+                matches!(error, Error::UnknownTopic { .. }) && self.settings.until.is_none();
+            if may_return || error.is_retriable() {
+                inbox.warn(&error, now)
+            } else {
+                inbox.report(error)
+            }
+        }
+    }
+}
+
+/// Partitions are never removed, and leader epochs never fall.
+fn keep_newer(new: &mut Topic, old: Topic) {
+    // Without ids, a lower epoch may as well belong to a re-created topic.
+    if old.id.known().is_none() || new.id.known().is_none() {
+        return;
+    }
+    for (number, old) in old.partitions.into_iter().enumerate() {
+        match new.partitions.get_mut(number) {
+            Some(new) if new.leader_epoch >= old.leader_epoch => {}
+            Some(new) => *new = old,
+            None => new.partitions.push(old),
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! What can go wrong, sorted by what the caller can do about it.
+
+use std::fmt;
+
+use crate::config::ConfigError;
+use crate::partition::TopicPartition;
+use crate::wire::ErrorCode;
+
+/// A result with this crate's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Any failure of a kafletch call. The message says what failed, where, and what to try.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the fields are named for what they hold")]
+pub enum Error {
+    /// A setting is wrong.
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+
+    /// A broker cannot be reached, or stopped answering.
+    #[error("cannot reach {}: {cause}", address.escape_debug())]
+    #[non_exhaustive]
+    Connection { address: String, cause: String },
+
+    /// A broker's answer breaks the protocol.
+    #[error("bad answer from {}: {cause}", address.escape_debug())]
+    #[non_exhaustive]
+    Protocol { address: String, cause: String },
+
+    /// The cluster lacks something that the settings ask for.
+    #[error("the cluster does not support {feature}")]
+    #[non_exhaustive]
+    Unsupported { feature: String },
+
+    /// The brokers now belong to another cluster than at the start.
+    #[error("the brokers now belong to cluster {found:?}, not {expected:?}; check `brokers`")]
+    #[non_exhaustive]
+    ClusterChanged { expected: String, found: String },
+
+    /// A broker refused a request.
+    #[error("cannot {action}: {code}{}", code.advice())]
+    #[non_exhaustive]
+    Refused { action: String, code: ErrorCode },
+
+    /// The topic does not exist.
+    #[error("topic {topic:?} does not exist; `kafletch topics` lists those that do")]
+    #[non_exhaustive]
+    UnknownTopic { topic: String },
+
+    /// The topic has no partition of that number.
+    #[error("partition {partition} does not exist: the topic has {count}, numbered from 0")]
+    #[non_exhaustive]
+    UnknownPartition { partition: TopicPartition, count: usize },
+
+    /// The group does not exist.
+    #[error("group {group:?} does not exist; `kafletch groups` lists those that do")]
+    #[non_exhaustive]
+    UnknownGroup { group: String },
+
+    /// `partitions` commits without joining the group, which its members rule out.
+    #[error(
+        "group {group:?} has live members, so `partitions` cannot commit under its name; \
+         stop them, or use another group"
+    )]
+    #[non_exhaustive]
+    GroupInUse { group: String },
+
+    /// A record batch cannot be decoded. Seek past it to go on.
+    #[error("cannot read {partition} at offset {offset}: {cause}")]
+    #[non_exhaustive]
+    Unreadable { partition: TopicPartition, offset: i64, cause: String },
+
+    /// A record batch is larger than `decompress_max_bytes`.
+    #[error(
+        "the record batch of {partition} at offset {offset} decompresses to more than {limit} \
+         bytes; raise `decompress_max_bytes`"
+    )]
+    #[non_exhaustive]
+    BatchTooLarge { partition: TopicPartition, offset: i64, limit: usize },
+
+    /// Records are gone, and the settings forbid going on without them.
+    #[error(
+        "{cause}: {partition} was to be read from offset {expected}, but can only go on from \
+         {available}; seek, or set `auto_offset_reset`"
+    )]
+    #[non_exhaustive]
+    DataLoss { partition: TopicPartition, cause: LossCause, expected: i64, available: i64 },
+
+    /// There is no committed offset, and `auto_offset_reset` is `error`.
+    #[error("{partition} has no committed offset; choose a start, or set `auto_offset_reset`")]
+    #[non_exhaustive]
+    NoOffset { partition: TopicPartition },
+
+    /// The input does not own that partition now.
+    #[error("{partition} is not assigned to this input")]
+    #[non_exhaustive]
+    NotAssigned { partition: TopicPartition },
+
+    /// Acked offsets were not committed, so their rows will be delivered again.
+    #[error("offsets were not committed: {cause}")]
+    #[non_exhaustive]
+    NotCommitted { cause: String },
+
+    /// The rows cannot be put in Arrow arrays.
+    #[error("cannot build a batch: {cause}")]
+    #[non_exhaustive]
+    Arrow { cause: String },
+
+    /// The input was closed, or the runtime that it ran on is gone.
+    #[error("the input is closed")]
+    Closed,
+}
+
+impl Error {
+    /// Whether the same call may succeed later, with nothing changed on the caller's side.
+    pub fn is_retriable(&self) -> bool {
+        match self {
+            Self::Connection { .. } | Self::Protocol { .. } | Self::NotCommitted { .. } => true,
+            Self::Refused { code, .. } => code.is_retriable(),
+            _ => false,
+        }
+    }
+
+    /// The partition at fault, if the error concerns just one.
+    pub fn partition(&self) -> Option<&TopicPartition> {
+        match self {
+            Self::UnknownPartition { partition, .. }
+            | Self::Unreadable { partition, .. }
+            | Self::BatchTooLarge { partition, .. }
+            | Self::DataLoss { partition, .. }
+            | Self::NoOffset { partition }
+            | Self::NotAssigned { partition } => Some(partition),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn connection(address: impl fmt::Display, cause: impl fmt::Display) -> Self {
+        Self::Connection { address: address.to_string(), cause: cause.to_string() }
+    }
+
+    pub(crate) fn protocol(address: impl fmt::Display, cause: impl fmt::Display) -> Self {
+        Self::Protocol { address: address.to_string(), cause: cause.to_string() }
+    }
+
+    pub(crate) fn refused(action: impl fmt::Display, code: ErrorCode) -> Self {
+        Self::Refused { action: action.to_string(), code }
+    }
+
+    /// `Ok` if the broker reported no error.
+    pub(crate) fn check(code: ErrorCode, action: fmt::Arguments<'_>) -> Result<()> {
+        match code {
+            ErrorCode::NONE => Ok(()),
+            _ => Err(Self::refused(action, code)),
+        }
+    }
+
+    pub(crate) fn code(&self) -> Option<ErrorCode> {
+        match self {
+            Self::Refused { code, .. } => Some(*code),
+            _ => None,
+        }
+    }
+}
+
+impl From<arrow_schema::ArrowError> for Error {
+    fn from(error: arrow_schema::ArrowError) -> Self {
+        Self::Arrow { cause: error.to_string() }
+    }
+}
+
+/// Why records are gone.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum LossCause {
+    /// Retention deleted the records before they were read, or the offset is past the log's end.
+    OutOfRange,
+    /// A new leader lacks records that were already read.
+    Truncated,
+    /// The topic was deleted and created again.
+    TopicRecreated,
+}
+
+impl fmt::Display for LossCause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::OutOfRange => "the offset is not in the log",
+            Self::Truncated => "the log was truncated",
+            Self::TopicRecreated => "the topic was re-created",
+        })
+    }
+}

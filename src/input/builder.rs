@@ -1,0 +1,260 @@
+//! Gathering an input's settings from code, files and `KEY=VALUE` pairs.
+
+use std::fmt;
+use std::path::Path;
+
+use super::InputConfig;
+use crate::batch::Layout;
+use crate::cluster::{ClusterConfig, Isolation};
+use crate::config::{ConfigError, Node, Origin, Problem, Section, Value, read_text, yaml_block};
+use crate::consumer::{Assignor, GroupProtocol, OffsetReset, Start, Until};
+
+/// Gathers settings. A later value replaces an earlier one, and [`build`](Self::build) checks all.
+///
+/// The methods have the names of the settings, which `docs/settings.md` describes.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct InputConfigBuilder {
+    tree: Node,
+    start: Option<Start>,
+    until: Option<Until>,
+    problems: Vec<Problem>,
+}
+
+macro_rules! setters {
+    ($($(#[$doc:meta])* $name:ident($type:ty) $(by $convert:expr)?;)*) => {$(
+        $(#[$doc])*
+        pub fn $name(self, value: $type) -> Self {
+            self.put(stringify!($name), setters!(@node value $($convert)?))
+        }
+    )*};
+    (@node $value:ident) => { Node::text($value) };
+    (@node $value:ident $convert:expr) => { $convert($value) };
+}
+
+impl InputConfigBuilder {
+    setters! {
+        /// `HOST:PORT` of one or more brokers. Required.
+        brokers(impl IntoIterator<Item: AsRef<str>>) by texts;
+        /// The topics to read.
+        topics(impl IntoIterator<Item: AsRef<str>>) by texts;
+        /// In place of `topics`, a regular expression that a topic's whole name must match.
+        topic_pattern(impl AsRef<str>) by text;
+        /// The group to join and commit for. Without one, every partition is read.
+        consumer_group(impl AsRef<str>) by text;
+        /// The name that brokers know this client by. Default: `kafletch`.
+        client_id(impl AsRef<str>) by text;
+        /// Whether to begin at the end, whatever was committed before. Default: false.
+        start_from_latest(bool);
+        /// Where to begin without a valid committed offset. Default: earliest.
+        auto_offset_reset(OffsetReset) by |it: OffsetReset| text(it.name());
+        /// How much a broker waits for before it answers a fetch. Default: 1.
+        fetch_min_bytes(u32);
+        /// How long it waits for that. Default: 500.
+        fetch_wait_max_ms(u32);
+        /// The most that one fetch asks for. Default: 50 MiB.
+        fetch_max_bytes(u32);
+        /// The most that one fetch asks for of one partition. Default: 1 MiB.
+        fetch_max_partition_bytes(u32);
+        /// The most rows in a batch. Default: 1024.
+        batch_max_rows(usize);
+        /// A batch ends with the record that brings its payload to this size. Default: 8 MiB.
+        batch_max_bytes(usize);
+        /// The budget for all that is fetched or decompressed and not yet read. Default: 128 MiB.
+        buffer_max_bytes(u64);
+        /// The most that one record batch may decompress to. Default: 256 MiB.
+        decompress_max_bytes(u32);
+        /// Which columns a batch has. Default: meta.
+        layout(Layout) by |it: Layout| text(it.name());
+        /// Whether to copy values to Binary and Utf8 columns, in place of views. Default: false.
+        contiguous(bool);
+        /// Whether the `meta` layout always has its key and timestamp columns. Default: false.
+        fixed_schema(bool);
+        /// Which records of transactions are read. Default: read_committed.
+        isolation_level(Isolation) by |it: Isolation| text(it.name());
+        /// Whether to check each record batch's CRC. Default: true.
+        check_crcs(bool);
+        /// Reads just these partition numbers, and commits for the group without joining it.
+        partitions(impl IntoIterator<Item = i32>) by Node::list;
+        /// How the group assigns partitions. Default: classic.
+        group_protocol(GroupProtocol) by |it: GroupProtocol| text(it.name());
+        /// The assignors of a classic group, by preference. Default: range, cooperative-sticky.
+        assignors(impl IntoIterator<Item = Assignor>) by assignor_names;
+        /// Makes this a static member, which can restart without a rebalance.
+        group_instance_id(impl AsRef<str>) by text;
+        /// The rack that this client is in, so that it can fetch from a follower there.
+        client_rack(impl AsRef<str>) by text;
+        /// How long the group waits for a heartbeat. Default: 45000.
+        session_timeout_ms(u32);
+        /// How long the reader may stay away before it leaves the group. Default: 300000.
+        max_poll_interval_ms(u32);
+        /// How often the frontiers are committed. Default: 5000.
+        auto_commit_interval_ms(u32);
+        /// How long a revocation or `close` waits for open acks. Default: 30000.
+        revoke_timeout_ms(u32);
+        /// How long a request waits for its answer. Default: 30000.
+        request_timeout_ms(u32);
+        /// How often to look for new partitions and topics. Default: 30000.
+        metadata_max_age_ms(u32);
+    }
+
+    /// Reads each partition from here, whatever is committed. It applies to a partition once.
+    pub fn start(self, start: Start) -> Self {
+        Self { start: Some(start), ..self }
+    }
+
+    /// Makes the read a bounded one.
+    pub fn until(self, until: Until) -> Self {
+        Self { until: Some(until), ..self }
+    }
+
+    /// Sets any setting by its dotted key, from text. A list is comma-separated.
+    pub fn set(self, key: &str, value: impl AsRef<str>) -> Self {
+        self.put(key, text(value))
+    }
+
+    /// Takes the settings in the top-level `input:` block of a YAML file.
+    pub fn yaml_file(mut self, path: impl AsRef<Path>) -> Self {
+        let name = path.as_ref().display().to_string();
+        match read_text(path.as_ref()) {
+            Ok(text) => return self.yaml_named(&text, &name),
+            Err(error) => self.problems.push(Problem::new(&Origin::File(name.into()), error)),
+        }
+        self
+    }
+
+    /// Takes the settings in the top-level `input:` block of YAML text.
+    ///
+    /// `${env:NAME}` and `${file:PATH}` in it are replaced, so the text must be trusted.
+    pub fn yaml(self, text: &str) -> Self {
+        self.yaml_named(text, "<yaml>")
+    }
+
+    /// Checks the settings, and gives every problem found. Nothing connects yet.
+    pub fn build(self) -> Result<InputConfig, ConfigError> {
+        if !self.problems.is_empty() {
+            return Err(ConfigError { problems: self.problems });
+        }
+        let mut config = Section::read(&self.tree, InputConfig::read)?;
+        config.consumer.start = self.start.or(config.consumer.start);
+        config.consumer.until = self.until;
+        Ok(config)
+    }
+
+    /// Like [`build`](Self::build), for an [`Inspector`](crate::Inspector): topics are optional.
+    pub fn build_cluster(self) -> Result<ClusterConfig, ConfigError> {
+        Ok(self.topic_pattern(".*").build()?.cluster)
+    }
+
+    fn yaml_named(mut self, text: &str, name: &str) -> Self {
+        match yaml_block(text, name, "input") {
+            Ok(block) => {
+                block.entries().iter().for_each(|(key, _)| self.make_way_for(key));
+                self.tree.merge(block);
+            }
+            Err(problem) => self.problems.push(problem),
+        }
+        self
+    }
+
+    fn put(mut self, key: &str, node: Node) -> Self {
+        self.make_way_for(key);
+        self.tree.set(key, node);
+        self
+    }
+
+    /// The two ways to choose topics replace each other, as values of one setting would.
+    fn make_way_for(&mut self, key: &str) {
+        match key {
+            "topics" => self.tree.remove("topic_pattern"),
+            "topic_pattern" => self.tree.remove("topics"),
+            _ => {}
+        }
+    }
+}
+
+fn text(value: impl AsRef<str>) -> Node {
+    Node::text(value.as_ref())
+}
+
+fn texts(values: impl IntoIterator<Item: AsRef<str>>) -> Node {
+    Value::List(values.into_iter().map(text).collect()).into()
+}
+
+fn assignor_names(assignors: impl IntoIterator<Item = Assignor>) -> Node {
+    texts(assignors.into_iter().map(Assignor::name))
+}
+
+/// Shows which keys are set, and no values, as some may be secrets.
+impl fmt::Debug for InputConfigBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let keys: Vec<_> = self.tree.entries().iter().map(|(key, _)| key).collect();
+        f.debug_struct("InputConfigBuilder").field("keys", &keys).finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn problems(builder: InputConfigBuilder) -> Vec<String> {
+        builder.build().unwrap_err().to_string().lines().map(String::from).collect()
+    }
+
+    #[test]
+    fn an_arkflow_block_works_unchanged_and_later_settings_win() {
+        let yaml = "
+input:
+  type: kafka
+  brokers: [localhost:9092, 'b:1, c:2']
+  topics:
+    - events
+  consumer_group: arkflow
+  client_id: my-client
+  start_from_latest: true
+  fetch_min_bytes: 10240
+  fetch_wait_max_ms: 100
+  batch_max_rows: 0
+output:
+  url: ${env:KAFLETCH_UNSET}
+";
+        let config = InputConfig::builder().yaml(yaml).consumer_group("mine").build().unwrap();
+        assert_eq!(config.cluster.brokers.len(), 3);
+        assert_eq!(
+            (config.consumer_group(), config.consumer.start),
+            (Some("mine"), Some(Start::Latest))
+        );
+        assert_eq!((config.consumer.fetch.min_bytes, config.batch.max_rows), (10240, 1));
+    }
+
+    #[test]
+    fn every_problem_is_reported_with_its_line_and_the_nearest_key() {
+        let yaml = "input:\n  brokers: a:b\n  topic: t\n  layout: wide\n  session_timeout_ms: 5\n  partitions: [-1]";
+        assert_eq!(
+            problems(InputConfig::builder().yaml(yaml).set("client.id", "x")),
+            [
+                "`client.id` is not a setting; the nearest is `client_id`",
+                "<yaml>:1: `topics` is required, or else `topic_pattern`",
+                "<yaml>:2: `brokers` needs HOST:PORT or [IPV6]:PORT, not \"a:b\"",
+                "<yaml>:3: `topic` is not a setting; the nearest is `topics`",
+                "<yaml>:4: `layout` must be one of meta, records, not \"wide\"",
+                "<yaml>:5: `session_timeout_ms` must be from 1000 to 2147483647, not 5",
+                "<yaml>:6: `partitions` must be numbers from 0, not \"-1\"",
+            ]
+        );
+    }
+
+    #[test]
+    fn settings_that_contradict_each_other_are_refused() {
+        let base = || InputConfig::builder().brokers(["b"]).topics(["t"]);
+        assert!(problems(base().group_instance_id("i"))[0].contains("needs `consumer_group`"));
+        let newer = base().group_protocol(GroupProtocol::Consumer);
+        assert!(problems(newer.assignors([Assignor::Range]))[0].contains("has no effect"));
+        assert!(problems(base().topic_pattern("a)(b"))[0].contains("not a regular expression"));
+        assert!(
+            problems(base().yaml("input: {topics: t, topic_pattern: t}"))[0].contains("beside")
+        );
+        assert!(problems(base().yaml("inputs: {}"))[0].contains("no top-level `input:`"));
+        assert!(problems(base().topics(["a b"]))[0].contains("a topic's name is"));
+    }
+}

@@ -1,0 +1,50 @@
+//! The checked settings of an input.
+
+use std::path::Path;
+
+use super::InputConfigBuilder;
+use crate::batch::{BatchSettings, Layout};
+use crate::cluster::ClusterConfig;
+use crate::config::{ConfigError, Section};
+use crate::consumer::Settings;
+
+/// The settings of a [`KafkaInput`](crate::KafkaInput), all checked.
+#[derive(Debug, Clone)]
+pub struct InputConfig {
+    pub(crate) cluster: ClusterConfig,
+    pub(crate) consumer: Settings,
+    pub(crate) batch: BatchSettings,
+}
+
+impl InputConfig {
+    /// Starts with no settings. `brokers` and `topics` are required.
+    pub fn builder() -> InputConfigBuilder {
+        InputConfigBuilder::default()
+    }
+
+    /// Reads the top-level `input:` block of a YAML file.
+    pub fn from_yaml_file(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
+        Self::builder().yaml_file(path).build()
+    }
+
+    /// The group that offsets are committed for, if any.
+    pub fn consumer_group(&self) -> Option<&str> {
+        self.consumer.group.as_deref()
+    }
+
+    /// The columns that batches will have.
+    pub fn layout(&self) -> Layout {
+        self.batch.layout
+    }
+
+    pub(super) fn read(section: &mut Section<'_>) -> Self {
+        if let Some(kind) = section.get::<String>("type").filter(|kind| kind != "kafka") {
+            section.reject("type", format_args!("must be kafka, not {kind:?}"));
+        }
+        // ArkFlow lets an input have a name, which only its joins use.
+        section.get::<String>("name");
+        let cluster = ClusterConfig::read(section);
+        let consumer = Settings::read(section, cluster.request_timeout);
+        Self { cluster, consumer, batch: BatchSettings::read(section) }
+    }
+}

@@ -1,0 +1,251 @@
+//! Reading Kafka into Arrow.
+
+use std::fmt;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, SystemTime};
+
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+use futures_util::{Stream, stream};
+use tokio::task::yield_now;
+use tokio::time::Instant;
+
+use super::{Ack, Event, InputConfig};
+use crate::batch::{Batcher, Run};
+use crate::consumer::{Access, Handle, Notice, PartitionStatus, Reader, Start};
+use crate::error::{Error, Result};
+use crate::metrics::Stats;
+use crate::partition::TopicPartition;
+use crate::sync::lock;
+
+/// A reader that always finds rows lets other tasks run this often. On a runtime with one thread,
+/// that is when the next fetch and the heartbeats go out.
+const YIELD_INTERVAL: Duration = Duration::from_millis(1);
+
+/// Reads topics as Arrow record batches, alone or as a member of a group.
+///
+/// Fetching, heartbeats and commits go on in a task of the tokio runtime. Every method takes
+/// `&self`, so an `Arc` lets one task pause, seek or close while another reads.
+///
+/// Dropping the input closes it in the background. Call [`close`](Self::close) to wait for the
+/// last commit and to learn its verdict.
+pub struct KafkaInput {
+    consumer: Arc<Handle>,
+    schema: SchemaRef,
+    desk: Mutex<Desk>,
+}
+
+/// What decoding works with. Never locked across an `await`.
+struct Desk {
+    reader: Reader,
+    batcher: Batcher,
+    next_yield: Instant,
+}
+
+impl KafkaInput {
+    /// Checks that the cluster and the topics are there, and starts to join and fetch.
+    ///
+    /// An unreachable cluster, an unknown topic or a refused login is an error within 15 seconds.
+    /// Once this has succeeded, outages are retried for as long as they last.
+    pub async fn connect(config: InputConfig) -> Result<Self> {
+        let reader = Reader::new(&config.consumer);
+        let batcher = Batcher::new(config.batch);
+        let consumer = Handle::connect(config.cluster, Arc::new(config.consumer)).await?;
+        let schema = batcher.schema();
+        Ok(Self {
+            consumer,
+            schema,
+            desk: Mutex::new(Desk { reader, batcher, next_yield: Instant::now() }),
+        })
+    }
+
+    /// The schema of the batches. In the `meta` layout, unless `fixed_schema` is set, a batch
+    /// leaves out the key and the timestamp column if no row has one.
+    pub fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    /// Waits for a record, and gives it with whatever else is buffered. `None` means that a bounded
+    /// read has ended. This is [`next_event`](Self::next_event) without the other events.
+    ///
+    /// Cancel-safe: if the future is dropped, no row is lost.
+    pub async fn read(&self) -> Result<Option<(RecordBatch, Ack)>> {
+        loop {
+            match self.next_event().await? {
+                Some(Event::Batch(batch, ack)) => return Ok(Some((batch, ack))),
+                Some(_) => {}
+                None => return Ok(None),
+            }
+        }
+    }
+
+    /// Waits for a batch or a change of ownership. `None` means that a bounded read has ended.
+    ///
+    /// An error of one [partition](Error::partition) leaves the others flowing, and comes again
+    /// about once a second until its cause is gone or a [`seek`](Self::seek) moves on.
+    ///
+    /// Cancel-safe: if the future is dropped, no event is lost.
+    pub async fn next_event(&self) -> Result<Option<Event>> {
+        if lock(&self.desk).should_yield() {
+            yield_now().await;
+        }
+        loop {
+            let next_turn = self.consumer.next_turn();
+            if let Some(event) = self.take_event()? {
+                return Ok(Some(event));
+            }
+            if self.consumer.with(|consumer| consumer.is_at_end()) {
+                return Ok(None);
+            }
+            let _waiting = Waiting::begin(&self.consumer);
+            next_turn.await;
+        }
+    }
+
+    /// The batches of [`read`](Self::read) as a stream. It ends when a bounded read does, or when
+    /// the input is closed.
+    pub fn stream(&self) -> impl Stream<Item = Result<(RecordBatch, Ack)>> + Send + Unpin {
+        Box::pin(stream::unfold(self, async |input| match input.read().await {
+            Err(Error::Closed) => None,
+            outcome => Some((outcome.transpose()?, input)),
+        }))
+    }
+
+    /// Commits every partition's frontier now, and gives the broker's verdict.
+    ///
+    /// A commit that meets a rebalance or an outage is tried again for `request_timeout_ms`.
+    /// Without a group there is nothing to commit, and this succeeds.
+    pub async fn commit(&self) -> Result<()> {
+        let verdict = self.consumer.with(|consumer| consumer.commit(Instant::now()))?;
+        verdict.await.unwrap_or(Err(Error::Closed))
+    }
+
+    /// Stops fetching, waits up to `revoke_timeout_ms` for open acks, commits, and leaves the
+    /// group. An error means that some acked rows were not committed, and will come again.
+    pub async fn close(&self) -> Result<()> {
+        loop {
+            let next_turn = self.consumer.next_turn();
+            if let Some(outcome) = self.consumer.with(|consumer| consumer.close()) {
+                return outcome;
+            }
+            next_turn.await;
+        }
+    }
+
+    /// Stops the rows of these partitions and drops what is buffered of them. A pause lasts until
+    /// [`resume`](Self::resume) or the end of the ownership.
+    pub fn pause(&self, partitions: &[TopicPartition]) -> Result<()> {
+        self.consumer.with(|consumer| consumer.set_paused(partitions, true))
+    }
+
+    /// Lets the rows of paused partitions go on from where they stopped.
+    pub fn resume(&self, partitions: &[TopicPartition]) -> Result<()> {
+        self.consumer.with(|consumer| consumer.set_paused(partitions, false))
+    }
+
+    /// Moves an owned partition's position and frontier, and voids all its acks.
+    pub fn seek(&self, partition: &TopicPartition, to: Start) -> Result<()> {
+        self.consumer.with(|consumer| consumer.seek(partition, to))
+    }
+
+    /// The position and the lag of each partition that is owned now, in order. Makes no request.
+    pub fn partitions(&self) -> Vec<PartitionStatus> {
+        self.consumer.with(|consumer| consumer.statuses())
+    }
+
+    /// The counters and gauges.
+    pub fn stats(&self) -> Stats {
+        self.consumer.with(|consumer| consumer.stats())
+    }
+
+    fn take_event(&self) -> Result<Option<Event>> {
+        let now = Instant::now();
+        if let Some(event) = self.take_notice(now)? {
+            return Ok(Some(event));
+        }
+        match self.take_batch(now)? {
+            Some(event) => Ok(Some(event)),
+            // Decoding may have stopped at an error before its first row.
+            None => self.take_notice(now),
+        }
+    }
+
+    fn take_notice(&self, now: Instant) -> Result<Option<Event>> {
+        let Some(notice) = self.consumer.with(|consumer| consumer.take_notice(now)) else {
+            return Ok(None);
+        };
+        Ok(Some(match notice {
+            Notice::Assigned(partitions) => Event::Assigned(partitions),
+            Notice::Revoking(partitions) => Event::Revoking(partitions),
+            Notice::Lost(partitions) => Event::Lost(partitions),
+            Notice::Error(error) => return Err(error),
+        }))
+    }
+
+    fn take_batch(&self, now: Instant) -> Result<Option<Event>> {
+        let Desk { reader, batcher, .. } = &mut *lock(&self.desk);
+        if !self.consumer.with(|consumer| consumer.may_have_rows()) {
+            return Ok(None);
+        }
+        let mut rows = batcher.rows();
+        let segments = reader.fill(&*self.consumer, &mut rows, now);
+        if rows.tombstones > 0 {
+            self.consumer.with(|consumer| consumer.count_tombstones(rows.tombstones));
+        }
+        if segments.is_empty() {
+            return Ok(None);
+        }
+        let runs: Vec<_> = segments
+            .iter()
+            .map(|it| Run { partition: &it.partition, rows: it.rows.len() })
+            .collect();
+        match batcher.seal(rows, &runs, SystemTime::now()) {
+            Ok((batch, offsets)) => {
+                Ok(Some(Event::Batch(batch, Ack::new(self.consumer.clone(), segments, offsets))))
+            }
+            Err(error) => {
+                Ack::new(self.consumer.clone(), segments, Vec::new().into()).undo();
+                Err(error.into())
+            }
+        }
+    }
+}
+
+impl Drop for KafkaInput {
+    fn drop(&mut self) {
+        self.consumer.with(|consumer| consumer.close());
+    }
+}
+
+impl fmt::Debug for KafkaInput {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("KafkaInput").field("partitions", &self.partitions()).finish_non_exhaustive()
+    }
+}
+
+impl Desk {
+    fn should_yield(&mut self) -> bool {
+        let now = Instant::now();
+        let is_due = now >= self.next_yield;
+        if is_due {
+            self.next_yield = now + YIELD_INTERVAL;
+        }
+        is_due
+    }
+}
+
+/// Tells the consumer that the reader is not stuck, for as long as it waits.
+struct Waiting<'a>(&'a Handle);
+
+impl<'a> Waiting<'a> {
+    fn begin(consumer: &'a Handle) -> Self {
+        consumer.with(|consumer| consumer.reader_waits());
+        Self(consumer)
+    }
+}
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        self.0.with(|consumer| consumer.reader_stops_waiting(Instant::now()));
+    }
+}

@@ -1,0 +1,61 @@
+//! Kafka to Arrow in pure Rust, with no librdkafka and no C.
+//!
+//! A [`KafkaInput`] gives Arrow record batches whose keys and values point into the fetch
+//! responses. Each comes with an [`Ack`], and only acked rows are ever committed.
+//!
+//! ```no_run
+//! use kafletch::{InputConfig, KafkaInput, Until};
+//!
+//! # async fn example() -> kafletch::Result<()> {
+//! let config = InputConfig::builder()
+//!     .brokers(["localhost:9092"])
+//!     .topics(["events"])
+//!     .consumer_group("g1")
+//!     .until(Until::End)
+//!     .build()?;
+//! let input = KafkaInput::connect(config).await?;
+//! while let Some((batch, ack)) = input.read().await? {
+//!     println!("{} rows", batch.num_rows());
+//!     ack.ack();
+//! }
+//! input.close().await
+//! # }
+//! ```
+//!
+//! The crate runs on tokio, with its I/O and time drivers enabled, and logs through `tracing`.
+
+// Each module uses only those above it, and the three at the end.
+mod config;
+
+mod metrics;
+
+mod wire;
+
+mod cluster;
+
+mod consumer;
+
+mod batch;
+
+mod input;
+
+mod error;
+mod partition;
+mod sync;
+
+pub use {arrow_array, arrow_buffer, arrow_schema};
+
+pub use crate::batch::{Layout, compact};
+pub use crate::cluster::{ClusterConfig, Isolation, MemberInfo};
+pub use crate::config::{ConfigError, Problem};
+pub use crate::consumer::{
+    Assignor, GroupProtocol, OffsetReset, PartitionStatus, Segment, Start, Until,
+};
+pub use crate::error::{Error, LossCause, Result};
+pub use crate::input::{
+    Ack, Event, GroupInfo, GroupOffset, InputConfig, InputConfigBuilder, Inspector, KafkaInput,
+    PartitionInfo, TopicInfo,
+};
+pub use crate::metrics::Stats;
+pub use crate::partition::{TopicId, TopicPartition};
+pub use crate::wire::ErrorCode;

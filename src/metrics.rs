@@ -1,0 +1,25 @@
+//! Counters and gauges.
+
+/// What an input has done since it connected.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Rows delivered, counting those delivered again.
+    pub rows: u64,
+    /// Tombstones that made no row, which happens in the `meta` layout.
+    pub tombstones_skipped: u64,
+    /// Answers to fetch requests.
+    pub fetches: u64,
+    /// Bytes of record batches fetched, before decompression.
+    pub fetched_bytes: u64,
+    /// Bytes of the fetch responses that are not yet read to their end. A gauge.
+    pub buffered_bytes: u64,
+    /// Commits that the broker accepted.
+    pub commits: u64,
+    /// Partitions taken away with no chance to commit.
+    pub partitions_lost: u64,
+    /// Times that records were gone and reading went on without them, each with a warning.
+    pub data_losses: u64,
+    /// Requests that failed and were tried again.
+    pub retries: u64,
+}

@@ -1,0 +1,15 @@
+//! Requests and responses, with the field names of Kafka's own definitions.
+
+mod cluster;
+mod fetch;
+mod group;
+mod group_admin;
+mod offsets;
+mod subscription;
+
+pub use cluster::*;
+pub use fetch::*;
+pub use group::*;
+pub use group_admin::*;
+pub use offsets::*;
+pub use subscription::*;

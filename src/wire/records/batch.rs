@@ -1,0 +1,105 @@
+//! The header of a record batch.
+
+use super::{Codec, RecordError};
+
+/// The base offset and the length field, which the length does not count.
+const LENGTH_END: usize = 12;
+const MAGIC_AT: usize = 16;
+/// The CRC covers everything from here on.
+const ATTRIBUTES_AT: usize = 21;
+
+const CODEC_MASK: i16 = 0b111;
+const LOG_APPEND_TIME: i16 = 1 << 3;
+const TRANSACTIONAL: i16 = 1 << 4;
+const CONTROL: i16 = 1 << 5;
+
+/// What a batch says about itself.
+#[derive(Debug, Clone, Copy)]
+pub struct BatchHeader {
+    /// The size of the whole batch, with this header.
+    pub size: usize,
+    pub base_offset: i64,
+    /// Where reading goes on. Compaction can remove a batch's last records, or all of them, so
+    /// only the header knows.
+    pub next_offset: i64,
+    pub leader_epoch: i32,
+    pub base_timestamp: i64,
+    /// The broker's time, which overrules that of every record.
+    pub log_append_time: Option<i64>,
+    pub producer_id: i64,
+    pub record_count: u32,
+    attributes: i16,
+    crc: u32,
+}
+
+impl BatchHeader {
+    pub const SIZE: usize = 61;
+
+    /// Reads the header of the batch that `bytes` starts with.
+    ///
+    /// Gives `None` unless the whole batch is there: brokers cut the last one at the size limit.
+    pub fn parse(bytes: &[u8]) -> Result<Option<Self>, RecordError> {
+        let Some(start) = bytes.first_chunk::<{ MAGIC_AT + 1 }>() else { return Ok(None) };
+        match start[MAGIC_AT] as i8 {
+            2 => {}
+            magic @ (0 | 1) => return Err(RecordError::Format(magic)),
+            _ => return Err(RecordError::Malformed("unknown magic byte")),
+        }
+        let size = usize::try_from(i32::from_be_bytes(field(start, 8)))
+            .map(|length| length + LENGTH_END)
+            .ok()
+            .filter(|size| *size >= Self::SIZE)
+            .ok_or(RecordError::Malformed("it is shorter than its header"))?;
+        let Some(header) = bytes.get(..size).and_then(<[u8]>::first_chunk::<{ Self::SIZE }>) else {
+            return Ok(None);
+        };
+
+        let base_offset = i64::from_be_bytes(field(header, 0));
+        let last_offset_delta = i32::from_be_bytes(field(header, 23));
+        let next_offset = base_offset
+            .checked_add(i64::from(last_offset_delta) + 1)
+            .filter(|next| (0..=*next).contains(&base_offset))
+            .ok_or(RecordError::Malformed("its offsets are impossible"))?;
+        let attributes = i16::from_be_bytes(field(header, ATTRIBUTES_AT));
+        let max_timestamp = i64::from_be_bytes(field(header, 35));
+        Ok(Some(Self {
+            size,
+            base_offset,
+            next_offset,
+            leader_epoch: i32::from_be_bytes(field(header, 12)),
+            base_timestamp: i64::from_be_bytes(field(header, 27)),
+            log_append_time: (attributes & LOG_APPEND_TIME != 0).then_some(max_timestamp),
+            producer_id: i64::from_be_bytes(field(header, 43)),
+            record_count: u32::try_from(i32::from_be_bytes(field(header, 57)))
+                .map_err(|_| RecordError::Malformed("its record count is negative"))?,
+            attributes,
+            crc: u32::from_be_bytes(field(header, 17)),
+        }))
+    }
+
+    /// `bytes` must be what this header was parsed from.
+    pub fn check_crc(&self, bytes: &[u8]) -> Result<(), RecordError> {
+        match crc32c::crc32c(&bytes[ATTRIBUTES_AT..self.size]) {
+            computed if computed == self.crc => Ok(()),
+            computed => Err(RecordError::Crc { stated: self.crc, computed }),
+        }
+    }
+
+    pub fn codec(&self) -> Result<Option<Codec>, RecordError> {
+        Codec::from_id(self.attributes & CODEC_MASK)
+    }
+
+    pub fn is_transactional(&self) -> bool {
+        self.attributes & TRANSACTIONAL != 0
+    }
+
+    /// Whether the batch holds a transaction marker in place of records.
+    pub fn is_control(&self) -> bool {
+        self.attributes & CONTROL != 0
+    }
+}
+
+#[inline(always)]
+fn field<const N: usize, const LEN: usize>(header: &[u8; LEN], at: usize) -> [u8; N] {
+    std::array::from_fn(|index| header[at + index])
+}

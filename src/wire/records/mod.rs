@@ -1,0 +1,50 @@
+//! Record batches in message format 2, read where they lie.
+
+mod batch;
+mod compression;
+#[cfg(any(test, feature = "internals"))]
+pub mod fixture;
+mod record;
+
+pub use batch::BatchHeader;
+pub use compression::{Codec, Decompressor};
+pub use record::{Record, Records, Span};
+
+/// Why a record batch cannot be read.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum RecordError {
+    #[error(
+        "message format {0} is not supported; format 2 came with Kafka 0.11, and older records \
+         must be copied to a new topic with another client"
+    )]
+    Format(i8),
+    #[error("the record batch is corrupt: its CRC is {computed:08x}, not the stated {stated:08x}")]
+    Crc { stated: u32, computed: u32 },
+    #[error("the record batch is corrupt: {0}")]
+    Malformed(&'static str),
+    #[error("compression codec {0} is unknown")]
+    UnknownCodec(i16),
+    #[error("the record batch is not valid {codec}: {cause}")]
+    Compression { codec: Codec, cause: String },
+    #[error("the record batch decompresses to more than {limit} bytes")]
+    TooLarge { limit: usize },
+    #[error("a record has more than {} headers", record::MAX_HEADERS)]
+    TooManyHeaders,
+}
+
+/// Takes records and makes rows of them.
+pub trait RecordSink {
+    /// Announces the buffer that the next records lie in.
+    fn adopt(&mut self, buffer: &bytes::Bytes);
+
+    /// Makes a row of the record, or leaves it out. An error adds nothing.
+    fn push(&mut self, record: Record<'_>) -> Result<(), RecordError>;
+
+    fn is_full(&self) -> bool;
+
+    /// The offset of each row so far.
+    fn offsets(&self) -> &[i64];
+
+    /// Takes back all but the first `rows` rows.
+    fn truncate(&mut self, rows: usize);
+}
