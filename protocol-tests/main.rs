@@ -1,1 +1,17 @@
-//! x
+//! kafletch against real Apache Kafka, with other people's clients on the far side.
+//!
+//! `protocol-tests/run` starts the broker and runs these. Without a broker they fail.
+
+mod support;
+
+mod command_line;
+mod compression;
+mod fetching;
+mod formats;
+mod groups;
+mod memory;
+mod positions;
+mod reading;
+mod records;
+mod topics;
+mod transactions;

@@ -39,6 +39,10 @@ mod batch;
 
 mod input;
 
+#[cfg(feature = "internals")]
+#[doc(hidden)]
+pub mod internals;
+
 mod error;
 mod partition;
 mod sync;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow_array::{Array, BinaryViewArray, StringViewArray};
-use arrow_buffer::{Buffer, NullBuffer, NullBufferBuilder};
+use arrow_buffer::{BooleanBufferBuilder, Buffer, NullBuffer};
 use arrow_schema::ArrowError;
 
 use crate::wire::records::Span;
@@ -11,14 +11,26 @@ use crate::wire::records::Span;
 /// A view holds values of up to this length in itself.
 const MAX_INLINE: usize = 12;
 
+/// Looked up, since shifting 128 bits by a variable amount is slow.
+const INLINE_MASKS: [u128; MAX_INLINE + 1] = {
+    let mut masks = [0; MAX_INLINE + 1];
+    let mut len = 0;
+    while len <= MAX_INLINE {
+        masks[len] = (1 << (8 * len)) - 1;
+        len += 1;
+    }
+    masks
+};
+
 pub struct Views {
     pub views: Vec<u128>,
-    nulls: NullBufferBuilder,
+    /// Listed, so that a row with a value costs nothing here.
+    null_rows: Vec<u32>,
 }
 
 impl Views {
     pub fn with_capacity(rows: usize) -> Self {
-        Self { views: Vec::with_capacity(rows), nulls: NullBufferBuilder::new(rows) }
+        Self { views: Vec::with_capacity(rows), null_rows: Vec::new() }
     }
 
     pub fn len(&self) -> usize {
@@ -28,17 +40,25 @@ impl Views {
     /// `index` is the place of `buffer` among the array's buffers.
     #[inline(always)]
     pub fn push(&mut self, buffer: &[u8], index: u32, span: Option<Span>) {
+        if span.is_none() {
+            self.null_rows.push(self.views.len() as u32);
+        }
         self.views.push(span.map_or(0, |span| view(buffer, index, span)));
-        self.nulls.append(span.is_some());
     }
 
     pub fn truncate(&mut self, rows: usize) {
         self.views.truncate(rows);
-        self.nulls.truncate(rows);
+        self.null_rows.truncate(self.null_rows.partition_point(|row| (*row as usize) < rows));
     }
 
-    pub fn finish(mut self, buffers: &Arc<[Buffer]>) -> Result<BinaryViewArray, ArrowError> {
-        binary(self.views, buffers.clone(), self.nulls.finish())
+    pub fn finish(self, buffers: &Arc<[Buffer]>) -> Result<BinaryViewArray, ArrowError> {
+        let nulls = (!self.null_rows.is_empty()).then(|| {
+            let mut validity = BooleanBufferBuilder::new(self.len());
+            validity.append_n(self.len(), true);
+            self.null_rows.iter().for_each(|row| validity.set_bit(*row as usize, false));
+            NullBuffer::new(validity.finish())
+        });
+        binary(self.views, buffers.clone(), nulls)
     }
 }
 
@@ -68,7 +88,7 @@ pub fn view(buffer: &[u8], index: u32, Span { start, len }: Span) -> u128 {
         None => padded(&buffer[start..]),
     };
     let rest = match len {
-        ..=MAX_INLINE => head & ((1 << (8 * len)) - 1),
+        ..=MAX_INLINE => head & INLINE_MASKS[len],
         _ => u128::from(head as u32) | u128::from(index) << 32 | (start as u128) << 64,
     };
     len as u128 | rest << 32

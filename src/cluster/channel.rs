@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::time::{Instant, timeout};
 
 use super::Address;
-use super::frames::{Frames, Socket, Switch};
+use super::frames::Socket;
 use super::messenger::Messenger;
 use crate::error::{Error, Result};
 use crate::sync::lock;
@@ -21,7 +21,6 @@ const LONGEST_THROTTLE: Duration = Duration::from_secs(300);
 pub struct Channel {
     pub address: Address,
     messenger: Messenger,
-    switch: Arc<Switch>,
     versions: HashMap<i16, RangeInclusive<i16>>,
     throttled_until: Mutex<Option<Instant>>,
 }
@@ -34,11 +33,9 @@ impl Channel {
         client_id: Arc<str>,
         patience: Duration,
     ) -> Result<Self> {
-        let switch = Arc::<Switch>::default();
-        let messenger = Messenger::new(Frames::new(socket, switch.clone()), client_id);
+        let messenger = Messenger::new(socket, client_id);
         let versions = HashMap::new();
-        let mut channel =
-            Self { address, messenger, switch, versions, throttled_until: Mutex::default() };
+        let mut channel = Self { address, messenger, versions, throttled_until: Mutex::default() };
 
         let request = ApiVersionsRequest {
             client_software_name: env!("CARGO_PKG_NAME").into(),
@@ -65,12 +62,12 @@ impl Channel {
     }
 
     pub fn is_closed(&self) -> bool {
-        self.switch.is_cut()
+        self.messenger.hatch.is_cut()
     }
 
     /// Closes the socket, and gives the error that its requests end with.
     pub fn close(&self, cause: impl ToString) -> Error {
-        Error::connection(&self.address, self.switch.cut(cause))
+        Error::connection(&self.address, self.messenger.hatch.cut(cause))
     }
 
     /// Until when the broker wants no request (KIP-219).
@@ -118,12 +115,5 @@ impl Channel {
             *lock(&self.throttled_until) = Some(Instant::now() + pause);
         }
         Ok(response)
-    }
-}
-
-/// The messenger would otherwise go on with a write that the broker never takes.
-impl Drop for Channel {
-    fn drop(&mut self) {
-        self.switch.cut("the connection is no longer needed");
     }
 }

@@ -1,42 +1,71 @@
-//! A stream that checks the length of each frame before anyone trusts it, and can be cut.
+//! The stream between the socket and rskafka's `Messenger`.
+//!
+//! It makes up for three things. The messenger trusts frame lengths, so they are checked here. It
+//! cannot be interrupted, so the stream can be cut. And it zeroes a new buffer for each answer, so
+//! answers are read into pooled buffers here, and the messenger is shown only their correlation id.
 
+use std::collections::HashMap;
 use std::io;
 use std::pin::Pin;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::task::{Context, Poll, ready};
 
+use bytes::{Buf, Bytes};
 use futures_util::task::AtomicWaker;
 use tokio::io::{AsyncRead, AsyncWrite, BufWriter, ReadBuf};
 
+use super::buffers::{Buffer, Pool};
+use crate::sync::lock;
+
 /// The largest `fetch_max_bytes` or record batch, plus room for the message around the records.
-pub const MAX_FRAME_BYTES: usize = (1 << 30) + (64 << 20);
+const MAX_FRAME_BYTES: usize = (1 << 30) + (64 << 20);
 /// The first answer only lists API versions, so any other protocol is told by its length.
 const MAX_FIRST_FRAME_BYTES: usize = 1 << 20;
-const CORRELATION_ID_BYTES: usize = 4;
+
+pub type CorrelationId = [u8; 4];
 
 pub trait Socket: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> Socket for T {}
 
-/// Ends a [`Frames`] stream from outside, and remembers why it ended.
+/// The way to a [`Frames`] stream from outside, once the messenger owns it.
 #[derive(Default)]
-pub struct Switch {
-    cause: OnceLock<String>,
+pub struct Hatch {
+    /// The answers that are awaited, and those that have come.
+    bodies: Mutex<HashMap<CorrelationId, Option<Bytes>>>,
+    cause_of_end: OnceLock<String>,
     reader: AtomicWaker,
     writer: AtomicWaker,
 }
 
-impl Switch {
-    /// Gives the first cause, which may be an earlier one.
+impl Hatch {
+    pub fn expect(&self, id: CorrelationId) {
+        lock(&self.bodies).insert(id, None);
+    }
+
+    pub fn take(&self, id: CorrelationId) -> Option<Bytes> {
+        lock(&self.bodies).remove(&id)?
+    }
+
+    /// Ends the stream. Gives the first cause, which may be an earlier one.
     pub fn cut(&self, cause: impl ToString) -> &str {
-        let cause = self.cause.get_or_init(|| cause.to_string());
+        let cause = self.cause_of_end.get_or_init(|| cause.to_string());
         self.reader.wake();
         self.writer.wake();
         cause
     }
 
     pub fn is_cut(&self) -> bool {
-        self.cause.get().is_some()
+        self.cause_of_end.get().is_some()
+    }
+
+    fn deliver(&self, mut frame: Bytes) -> io::Result<CorrelationId> {
+        let id = frame.get_u32().to_be_bytes();
+        match lock(&self.bodies).get_mut(&id) {
+            Some(slot @ None) => *slot = Some(frame),
+            _ => return Err(io::Error::other("the broker answered a request that was not made")),
+        }
+        Ok(id)
     }
 
     fn guard<T>(
@@ -56,13 +85,20 @@ impl Switch {
 pub struct Frames {
     /// Buffered, so that a frame's length and body leave in one packet.
     socket: BufWriter<Box<dyn Socket>>,
-    lengths: Lengths,
-    switch: Arc<Switch>,
+    incoming: Incoming,
+    /// What the messenger has yet to read of a frame that holds just a correlation id.
+    stub: Bytes,
+    hatch: Arc<Hatch>,
 }
 
 impl Frames {
-    pub fn new(socket: Box<dyn Socket>, switch: Arc<Switch>) -> Self {
-        Self { socket: BufWriter::new(socket), lengths: Lengths::default(), switch }
+    pub fn new(socket: Box<dyn Socket>, hatch: Arc<Hatch>) -> Self {
+        Self {
+            socket: BufWriter::new(socket),
+            incoming: Incoming::default(),
+            stub: Bytes::new(),
+            hatch,
+        }
     }
 }
 
@@ -72,11 +108,14 @@ impl AsyncRead for Frames {
         cx: &mut Context<'_>,
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        let Self { socket, lengths, switch } = self.get_mut();
-        switch.guard(&switch.reader, cx, |cx| {
-            let before = buf.filled().len();
-            ready!(Pin::new(socket).poll_read(cx, buf))?;
-            Poll::Ready(lengths.follow(&buf.filled()[before..]).map_err(io::Error::other))
+        let Self { socket, incoming, stub, hatch } = self.get_mut();
+        hatch.guard(&hatch.reader, cx, |cx| {
+            if stub.is_empty() {
+                let id = hatch.deliver(ready!(incoming.poll_frame(socket, cx))?)?;
+                *stub = [(id.len() as u32).to_be_bytes(), id].concat().into();
+            }
+            buf.put_slice(&stub.split_to(stub.len().min(buf.remaining())));
+            Poll::Ready(Ok(()))
         })
     }
 }
@@ -87,13 +126,13 @@ impl AsyncWrite for Frames {
         cx: &mut Context<'_>,
         buf: &[u8],
     ) -> Poll<io::Result<usize>> {
-        let Self { socket, switch, .. } = self.get_mut();
-        switch.guard(&switch.writer, cx, |cx| Pin::new(socket).poll_write(cx, buf))
+        let Self { socket, hatch, .. } = self.get_mut();
+        hatch.guard(&hatch.writer, cx, |cx| Pin::new(socket).poll_write(cx, buf))
     }
 
     fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let Self { socket, switch, .. } = self.get_mut();
-        switch.guard(&switch.writer, cx, |cx| Pin::new(socket).poll_flush(cx))
+        let Self { socket, hatch, .. } = self.get_mut();
+        hatch.guard(&hatch.writer, cx, |cx| Pin::new(socket).poll_flush(cx))
     }
 
     fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
@@ -101,37 +140,45 @@ impl AsyncWrite for Frames {
     }
 }
 
-/// Follows the incoming bytes from one frame's length to the next.
+/// The frame that is being read: first its length, and then its body.
 #[derive(Default)]
-struct Lengths {
-    prefix: Vec<u8>,
-    body_left: usize,
+struct Incoming {
+    length: [u8; 4],
+    body: Option<Buffer>,
+    filled: usize,
     has_seen_frame: bool,
+    pool: Pool,
 }
 
-impl Lengths {
-    /// No bytes mean the end of the stream.
-    fn follow(&mut self, mut bytes: &[u8]) -> Result<(), String> {
-        if bytes.is_empty() {
-            return Err("the broker closed the connection".into());
-        }
-        while let Some((byte, rest)) = bytes.get(self.body_left..).and_then(<[u8]>::split_first) {
-            (bytes, self.body_left) = (rest, 0);
-            self.prefix.push(*byte);
-            if let Ok(prefix) = self.prefix[..].try_into() {
-                self.body_left = self.check(prefix)?;
-                self.has_seen_frame = true;
-                self.prefix.clear();
+impl Incoming {
+    fn poll_frame(
+        &mut self,
+        socket: &mut (impl AsyncRead + Unpin),
+        cx: &mut Context<'_>,
+    ) -> Poll<io::Result<Bytes>> {
+        loop {
+            let part = self.body.as_mut().map_or(&mut self.length[..], Buffer::as_mut);
+            while self.filled < part.len() {
+                let mut rest = ReadBuf::new(&mut part[self.filled..]);
+                ready!(Pin::new(&mut *socket).poll_read(cx, &mut rest))?;
+                if rest.filled().is_empty() {
+                    return Poll::Ready(Err(io::Error::other("the broker closed the connection")));
+                }
+                self.filled += rest.filled().len();
             }
+            self.filled = 0;
+            if let Some(body) = self.body.take() {
+                self.has_seen_frame = true;
+                return Poll::Ready(Ok(body.freeze()));
+            }
+            self.body = Some(self.pool.take(self.checked_length().map_err(io::Error::other)?));
         }
-        self.body_left -= bytes.len();
-        Ok(())
     }
 
-    fn check(&self, prefix: [u8; 4]) -> Result<usize, String> {
+    fn checked_length(&self) -> Result<usize, String> {
         let limit = if self.has_seen_frame { MAX_FRAME_BYTES } else { MAX_FIRST_FRAME_BYTES };
-        match (u32::from_be_bytes(prefix) as usize, &prefix) {
-            (length @ CORRELATION_ID_BYTES.., _) if length <= limit => Ok(length),
+        match (u32::from_be_bytes(self.length) as usize, &self.length) {
+            (length, _) if (size_of::<CorrelationId>()..=limit).contains(&length) => Ok(length),
             (length, _) if self.has_seen_frame => {
                 Err(format!("the broker announced an answer of {length} bytes, which cannot be"))
             }
@@ -146,25 +193,43 @@ impl Lengths {
 
 #[cfg(test)]
 mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt, duplex};
+
     use super::*;
 
-    #[test]
-    fn lengths_are_found_however_the_bytes_are_split() {
-        let stream = b"\0\0\0\x05hello\0\0\0\x04\xff\xff\xff\xff\x7f\0\0\0";
-        for size in 1..stream.len() {
-            let mut lengths = Lengths::default();
-            let (good, last) = stream.split_at(stream.len() - 1);
-            good.chunks(size).for_each(|bytes| lengths.follow(bytes).unwrap());
-            assert!(lengths.follow(last).unwrap_err().contains("2130706432 bytes"));
-        }
+    /// Feeds the bytes one by one, with ids 0 and 1 awaited. Gives what the messenger would see,
+    /// and why the stream ended.
+    async fn feed(bytes: &'static [u8]) -> (Vec<u8>, Arc<Hatch>, String) {
+        let (mut broker, client) = duplex(1);
+        tokio::spawn(async move { broker.write_all(bytes).await });
+        let (mut seen, hatch) = (Vec::new(), Arc::<Hatch>::default());
+        [0u32, 1].into_iter().for_each(|id| hatch.expect(id.to_be_bytes()));
+        let error =
+            Frames::new(Box::new(client), hatch.clone()).read_to_end(&mut seen).await.unwrap_err();
+        (seen, hatch, error.to_string())
     }
 
-    #[test]
-    fn other_protocols_are_named() {
-        let error = |bytes: &[u8]| Lengths::default().follow(bytes).unwrap_err();
-        assert!(error(b"HTTP/1.1 400").contains("speaks HTTP"));
-        assert!(error(b"\x15\x03\x03\0\x02").contains("speaks TLS"));
-        assert!(error(b"SSH-2.0").contains("does not speak Kafka"));
-        assert!(error(b"\0\0\0\0").contains("does not speak Kafka"));
+    #[tokio::test]
+    async fn bodies_go_through_the_hatch_and_ids_to_the_messenger() {
+        let (seen, hatch, error) =
+            feed(b"\0\0\0\x06\0\0\0\0hi\0\0\0\x04\0\0\0\x01\x7f\0\0\0").await;
+        assert_eq!(seen, b"\0\0\0\x04\0\0\0\0\0\0\0\x04\0\0\0\x01");
+        assert_eq!(hatch.take([0; 4]).unwrap(), "hi");
+        assert!(error.contains("2130706432 bytes"));
+    }
+
+    #[tokio::test]
+    async fn what_is_not_an_awaited_answer_ends_the_stream_with_its_name() {
+        for (bytes, expected) in [
+            (&b"HTTP/1.1 400"[..], "speaks HTTP"),
+            (b"\x15\x03\x03\0\x02", "speaks TLS"),
+            (b"SSH-2.0", "does not speak Kafka"),
+            (b"\0\0\0\0", "does not speak Kafka"),
+            (b"\0\0\0\x09\0\0", "closed the connection"),
+            (b"\0\0\0\x04\0\0\0\x07", "was not made"),
+            (b"\0\0\0\x04\0\0\0\0\0\0\0\x04\0\0\0\0", "was not made"),
+        ] {
+            assert!(feed(bytes).await.2.contains(expected), "{expected}");
+        }
     }
 }

@@ -1,11 +1,10 @@
 //! Carries our own messages on rskafka's `Messenger`, which frames, correlates and pipelines.
 
 use std::collections::HashMap;
-use std::io::Cursor;
+use std::io::{self, Cursor};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use rskafka::messenger::RequestError;
 use rskafka::protocol::api_key::ApiKey;
 use rskafka::protocol::api_version::{ApiVersion, ApiVersionRange};
 use rskafka::protocol::messages::{
@@ -13,41 +12,54 @@ use rskafka::protocol::messages::{
 };
 use rskafka::protocol::primitives::Int16;
 
-use super::frames::{Frames, MAX_FRAME_BYTES};
+use super::frames::{CorrelationId, Frames, Hatch, Socket};
 
-pub struct Messenger(rskafka::messenger::Messenger<Frames>);
+pub struct Messenger {
+    inner: rskafka::messenger::Messenger<Frames>,
+    pub hatch: Arc<Hatch>,
+}
 
 impl Messenger {
-    pub fn new(stream: Frames, client_id: Arc<str>) -> Self {
-        let mut messenger = rskafka::messenger::Messenger::new(stream, MAX_FRAME_BYTES, client_id);
-        let ranges = HashMap::from([(Envelope::API_KEY, Envelope::API_VERSION_RANGE)]);
-        messenger.override_version_ranges(ranges);
-        Self(messenger)
+    pub fn new(socket: Box<dyn Socket>, client_id: Arc<str>) -> Self {
+        let hatch = Arc::<Hatch>::default();
+        let stream = Frames::new(socket, hatch.clone());
+        let mut inner =
+            rskafka::messenger::Messenger::new(stream, size_of::<CorrelationId>(), client_id);
+        inner.override_version_ranges(HashMap::from([(
+            Envelope::API_KEY,
+            Envelope::API_VERSION_RANGE,
+        )]));
+        Self { inner, hatch }
     }
 
     /// Sends a request's body, and gives what follows the correlation id in the answer.
-    pub async fn exchange(
-        &self,
-        key: i16,
-        version: i16,
-        body: Vec<u8>,
-    ) -> Result<Bytes, RequestError> {
-        Ok(self.0.request(Envelope { key, version, body }).await?.0)
+    pub async fn exchange(&self, key: i16, version: i16, body: Vec<u8>) -> io::Result<Bytes> {
+        let envelope = Envelope { key, version, body, hatch: &self.hatch };
+        let Receipt(id) = self.inner.request(envelope).await.map_err(io::Error::other)?;
+        self.hatch.take(id).ok_or_else(|| io::Error::other("the answer went missing"))
+    }
+}
+
+/// rskafka would otherwise go on with a write that the broker never takes.
+impl Drop for Messenger {
+    fn drop(&mut self) {
+        self.hatch.cut("the connection is no longer needed");
     }
 }
 
 /// Any request. rskafka fixes key and version at compile time and we choose them per request, so
 /// the envelope goes by placeholders and writes the real ones over them.
-struct Envelope {
+struct Envelope<'a> {
     key: i16,
     version: i16,
     body: Vec<u8>,
+    hatch: &'a Hatch,
 }
 
 const PLACEHOLDER: ApiVersion = ApiVersion(Int16(0));
 
-impl RequestBody for Envelope {
-    type ResponseBody = Answer;
+impl RequestBody for Envelope<'_> {
+    type ResponseBody = Receipt;
 
     const API_KEY: ApiKey = ApiKey::ApiVersions;
     const API_VERSION_RANGE: ApiVersionRange = ApiVersionRange::new(PLACEHOLDER, PLACEHOLDER);
@@ -55,7 +67,8 @@ impl RequestBody for Envelope {
     const FIRST_TAGGED_FIELD_IN_REQUEST_VERSION: ApiVersion = ApiVersion(Int16(i16::MAX));
 }
 
-impl WriteVersionedType<Vec<u8>> for Envelope {
+impl WriteVersionedType<Vec<u8>> for Envelope<'_> {
+    /// `frame` holds the header: key, version, correlation id and client id.
     fn write_versioned(
         &self,
         frame: &mut Vec<u8>,
@@ -63,21 +76,24 @@ impl WriteVersionedType<Vec<u8>> for Envelope {
     ) -> Result<(), WriteVersionedError> {
         frame[..2].copy_from_slice(&self.key.to_be_bytes());
         frame[2..4].copy_from_slice(&self.version.to_be_bytes());
+        self.hatch.expect(id_at(frame, 4));
         frame.extend_from_slice(&self.body);
         Ok(())
     }
 }
 
-struct Answer(Bytes);
+/// Says which answer waits in the hatch.
+struct Receipt(CorrelationId);
 
-impl ReadVersionedType<Cursor<Vec<u8>>> for Answer {
-    /// Takes the buffer that the socket was read into, without a copy.
+impl ReadVersionedType<Cursor<Vec<u8>>> for Receipt {
     fn read_versioned(
         frame: &mut Cursor<Vec<u8>>,
         _: ApiVersion,
     ) -> Result<Self, ReadVersionedError> {
-        let frame = std::mem::take(frame);
-        let start = frame.position() as usize;
-        Ok(Self(Bytes::from(frame.into_inner()).slice(start..)))
+        Ok(Self(id_at(frame.get_ref(), 0)))
     }
+}
+
+fn id_at(frame: &[u8], at: usize) -> CorrelationId {
+    std::array::from_fn(|index| frame[at + index])
 }

@@ -1,6 +1,7 @@
 //! Connections, metadata, routing and retries.
 
 mod address;
+mod buffers;
 mod channel;
 mod config;
 mod connection;

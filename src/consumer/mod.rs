@@ -32,6 +32,8 @@ mod topics;
 mod turn;
 
 pub use driver::Handle;
+#[cfg(feature = "internals")]
+pub use fetch::{Chunk, Decoder, Progress};
 pub use group::Assignor;
 pub use inbox::Notice;
 pub use machine::Consumer;

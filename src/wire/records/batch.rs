@@ -79,7 +79,7 @@ impl BatchHeader {
 
     /// `bytes` must be what this header was parsed from.
     pub fn check_crc(&self, bytes: &[u8]) -> Result<(), RecordError> {
-        match crc32c::crc32c(&bytes[ATTRIBUTES_AT..self.size]) {
+        match crc_fast::crc32_iscsi(&bytes[ATTRIBUTES_AT..self.size]) {
             computed if computed == self.crc => Ok(()),
             computed => Err(RecordError::Crc { stated: self.crc, computed }),
         }

@@ -85,7 +85,7 @@ impl TestBatch {
             &(checked.len() as i32 + 9).to_be_bytes(),
             &self.leader_epoch.to_be_bytes(),
             &[2],
-            &crc32c::crc32c(&checked).to_be_bytes(),
+            &crc_fast::crc32_iscsi(&checked).to_be_bytes(),
             &checked,
         ]
         .concat()

@@ -1,0 +1,130 @@
+//! The order of the runs, and the checks that each must pass before its figures count.
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, ValueEnum, value_parser};
+
+use crate::{
+    cluster::Cluster,
+    contender::{Contender, Task},
+    digest::Depth,
+    meter::Measurement,
+    report::{Report, Run},
+    trial::Trial,
+    workload::Workload,
+};
+
+#[derive(Args)]
+pub struct Comparison {
+    /// Use this cluster, and leave the filled topics there for the next time
+    #[arg(long, value_name = "HOST:PORT")]
+    brokers: String,
+
+    /// Timed runs of each contender
+    #[arg(long, value_name = "N", default_value_t = 5, value_parser = value_parser!(u16).range(1..))]
+    runs: u16,
+
+    /// Records in each topic, at least 10000 [default: what fills 4 to 8 GB]
+    #[arg(long, value_name = "N", value_parser = value_parser!(i64).range(10_000..))]
+    records: Option<i64>,
+
+    /// What the topics hold
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',', default_value = "100B,1KB")]
+    workload: Vec<Workload>,
+
+    /// Run just these contenders
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
+    only: Vec<Contender>,
+}
+
+impl Comparison {
+    /// Progress goes to stderr.
+    pub fn run(&self) -> Result<Report> {
+        let cluster = Cluster::new(&self.brokers)?;
+        let mut report = Report::default();
+
+        for mut workload in self.workload.iter().copied() {
+            workload.records = self.records.unwrap_or(workload.records);
+            eprintln!("{}: filling {}", workload.name, workload.topic());
+            cluster.fill(&workload)?;
+
+            // Also warms the broker's JIT and page cache.
+            eprintln!("{}: untimed run, comparing every byte", workload.name);
+            self.take_turns(&cluster, &workload, Depth::Full, 1)?;
+
+            eprintln!("{}: timed runs", workload.name);
+            let runs = self.take_turns(&cluster, &workload, Depth::Edges, self.runs)?;
+            report.add(workload, runs);
+        }
+        Ok(report)
+    }
+
+    /// Runs every contender once a round, and fails at the first checksum that differs.
+    fn take_turns(
+        &self,
+        cluster: &Cluster,
+        workload: &Workload,
+        depth: Depth,
+        rounds: u16,
+    ) -> Result<Vec<Run>> {
+        let mut order = self.contenders();
+        let mut runs = Vec::new();
+
+        for _ in 0..rounds {
+            for &contender in &order {
+                let measurement = self
+                    .measure(cluster, workload, contender, depth)
+                    .with_context(|| format!("{contender} failed on {}", workload.name))?;
+                let run = Run { contender, measurement };
+                eprintln!("  {run}");
+                if let Some(first) = runs.first() {
+                    check_agreement(first, &run)?;
+                }
+                runs.push(run);
+            }
+            // So that no contender always goes first.
+            order.rotate_left(1);
+        }
+        Ok(runs)
+    }
+
+    fn contenders(&self) -> Vec<Contender> {
+        let mut contenders = Contender::value_variants().to_vec();
+        contenders.retain(|contender| self.only.is_empty() || self.only.contains(contender));
+        contenders
+    }
+
+    fn measure(
+        &self,
+        cluster: &Cluster,
+        workload: &Workload,
+        contender: Contender,
+        depth: Depth,
+    ) -> Result<Measurement> {
+        let task = Task {
+            brokers: self.brokers.clone(),
+            topic: workload.topic(),
+            group: format!("peers-{contender}-{:016x}", fastrand::u64(..)),
+            records: workload.records,
+        };
+        let trial = Trial { contender, depth, task };
+        let measurement = trial.run_in_child()?;
+
+        let (rows, records) = (measurement.digest.rows, workload.records);
+        ensure!(rows == records, "it made {rows} rows of {records} records");
+        cluster.check_commits(&trial.task.group, workload)?;
+        cluster.delete_group(&trial.task.group)?;
+        Ok(measurement)
+    }
+}
+
+fn check_agreement(one: &Run, other: &Run) -> Result<()> {
+    ensure!(
+        one.measurement.digest == other.measurement.digest,
+        "the checksums differ: {} has {:016x} and {} has {:016x}",
+        one.contender,
+        one.measurement.digest.checksum,
+        other.contender,
+        other.measurement.digest.checksum,
+    );
+    Ok(())
+}

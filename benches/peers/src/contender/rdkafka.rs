@@ -1,0 +1,60 @@
+//! rdkafka: a polled `BaseConsumer`, its borrowed bytes copied straight into the builders.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use rdkafka::{
+    ClientConfig, Message,
+    consumer::{BaseConsumer, CommitMode, Consumer},
+    message::{BorrowedMessage, Headers},
+};
+
+use super::Task;
+use crate::{
+    columns::{Columns, Row},
+    meter::Meter,
+};
+
+const TUNING: [(&str, &str); 3] = [
+    // By default a full queue stops fetching for a whole second.
+    ("fetch.queue.backoff.ms", "10"),
+    ("fetch.wait.max.ms", "500"),
+    // Offsets are stored once a batch instead of once a message.
+    ("enable.auto.offset.store", "false"),
+];
+
+pub fn consume(task: &Task, meter: &mut Meter) -> Result<()> {
+    let mut config = ClientConfig::new();
+    for (name, value) in TUNING.into_iter().chain(task.peer_settings()) {
+        config.set(name, value);
+    }
+    let consumer: BaseConsumer = config.create()?;
+    consumer.subscribe(&[&task.topic])?;
+
+    let mut columns = Columns::new(&task.topic);
+    let mut unread = task.records;
+    while unread > 0 {
+        let Some(message) = consumer.poll(Duration::from_secs(1)) else {
+            continue;
+        };
+        push(&mut columns, &message?);
+        unread -= 1;
+        if columns.is_full() || unread == 0 {
+            meter.accept(&columns.seal()?);
+            consumer.store_offsets(&consumer.position()?)?;
+        }
+    }
+    Ok(consumer.commit(&consumer.position()?, CommitMode::Sync)?)
+}
+
+fn push(columns: &mut Columns, message: &BorrowedMessage<'_>) {
+    let row = Row {
+        partition: message.partition(),
+        offset: message.offset(),
+        timestamp: message.timestamp().to_millis(),
+        key: message.key(),
+        value: message.payload(),
+    };
+    let headers = message.headers().into_iter().flat_map(Headers::iter);
+    columns.push(row, headers.map(|header| (header.key, header.value)));
+}

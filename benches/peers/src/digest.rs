@@ -1,0 +1,116 @@
+//! Folds batches into a row count and a checksum, the same way for every contender.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use arrow_array::{
+    Array, ArrayAccessor, RecordBatch,
+    cast::AsArray,
+    types::{Int32Type, Int64Type, TimestampMillisecondType},
+};
+use arrow_schema::DataType;
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
+
+/// How much of each row the checksum covers.
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Depth {
+    /// Partition, offset, and the length and first and last 8 bytes of key and value.
+    /// Cheap enough for a timed run.
+    Edges,
+    /// Every byte of every column.
+    Full,
+}
+
+/// The checksum is a sum of row hashes, so neither order nor batch boundaries change it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Digest {
+    pub rows: i64,
+    pub checksum: u64,
+}
+
+impl Digest {
+    /// Panics if the batch lacks a column of the `records` layout, with or without views.
+    pub fn add(&mut self, batch: &RecordBatch, depth: Depth) {
+        let (keys, values) = (&batch["key"], &batch["value"]);
+        let sum = match (depth, values.data_type()) {
+            (Depth::Full, _) => sum_rows(batch, |row| hash_in_full(batch, row)),
+            (Depth::Edges, DataType::BinaryView) => {
+                sum_edges(batch, keys.as_binary_view(), values.as_binary_view())
+            }
+            (Depth::Edges, _) => sum_edges(batch, keys.as_binary::<i32>(), values.as_binary()),
+        };
+        self.rows += batch.num_rows() as i64;
+        self.checksum = self.checksum.wrapping_add(sum);
+    }
+}
+
+fn sum_rows(batch: &RecordBatch, hash: impl Fn(usize) -> u64) -> u64 {
+    (0..batch.num_rows()).map(hash).fold(0, u64::wrapping_add)
+}
+
+fn sum_edges<'a, A: ArrayAccessor<Item = &'a [u8]>>(
+    batch: &RecordBatch,
+    keys: A,
+    values: A,
+) -> u64 {
+    let partitions = batch["partition"].as_primitive::<Int32Type>().values();
+    let offsets = batch["offset"].as_primitive::<Int64Type>().values();
+    sum_rows(batch, |row| {
+        let position = mix(partitions[row] as u64, offsets[row] as u64);
+        mix(mix(position, edges(&keys, row)), edges(&values, row))
+    })
+}
+
+fn edges<'a>(column: &impl ArrayAccessor<Item = &'a [u8]>, row: usize) -> u64 {
+    if column.is_null(row) {
+        return u64::MAX;
+    }
+    let bytes = column.value(row);
+    let word = |chunk: Option<&[u8; 8]>| chunk.copied().map_or(0, u64::from_le_bytes);
+    mix(word(bytes.first_chunk()), word(bytes.last_chunk())) ^ bytes.len() as u64
+}
+
+/// The odd multiplier loses no bits, and the rotation brings the well-mixed high ones down.
+fn mix(state: u64, word: u64) -> u64 {
+    state.wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29) ^ word
+}
+
+fn hash_in_full(batch: &RecordBatch, row: usize) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    for column in batch.columns() {
+        hash_cell(column, row, &mut hasher);
+    }
+    hasher.finish()
+}
+
+/// A view hashes like the contiguous type with the same contents.
+fn hash_cell(column: &dyn Array, row: usize, hasher: &mut DefaultHasher) {
+    column.is_null(row).hash(hasher);
+    if column.is_null(row) {
+        return;
+    }
+    match column.data_type() {
+        DataType::Int32 => column.as_primitive::<Int32Type>().value(row).hash(hasher),
+        DataType::Int64 => column.as_primitive::<Int64Type>().value(row).hash(hasher),
+        DataType::Timestamp(..) => {
+            let timestamps = column.as_primitive::<TimestampMillisecondType>();
+            timestamps.value(row).hash(hasher);
+        }
+        DataType::Utf8 => column.as_string::<i32>().value(row).hash(hasher),
+        DataType::Utf8View => column.as_string_view().value(row).hash(hasher),
+        DataType::Binary => column.as_binary::<i32>().value(row).hash(hasher),
+        DataType::BinaryView => column.as_binary_view().value(row).hash(hasher),
+        DataType::List(_) => {
+            let list = column.as_list::<i32>();
+            for item in list.offsets()[row]..list.offsets()[row + 1] {
+                hash_cell(list.values(), item as usize, hasher);
+            }
+        }
+        DataType::Struct(_) => {
+            for field in column.as_struct().columns() {
+                hash_cell(field, row, hasher);
+            }
+        }
+        other => panic!("the records layout has no column of type {other}"),
+    }
+}

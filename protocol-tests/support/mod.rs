@@ -1,0 +1,64 @@
+//! What the tests share.
+
+mod allocations;
+mod command;
+mod kafka;
+mod peer;
+mod producer;
+mod proxy;
+mod rows;
+mod topic;
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+pub use allocations::*;
+pub use command::*;
+pub use kafka::*;
+pub use kafletch::*;
+pub use peer::*;
+pub use producer::*;
+pub use proxy::*;
+pub use rows::*;
+pub use serde_json::{Value, json};
+pub use topic::*;
+
+/// Only a failing test waits this long.
+pub const PATIENCE: Duration = Duration::from_secs(90);
+
+/// Declares async tests. The input's task gets a thread of its own, so a test may block.
+macro_rules! tests {
+    ($($(#[$meta:meta])* async fn $name:ident() $body:block)*) => {$(
+        $(#[$meta])*
+        #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+        async fn $name() $body
+    )*};
+}
+pub(crate) use tests;
+
+/// A name that no other test and no earlier run has used.
+pub fn unique(kind: &str) -> String {
+    static COUNT: AtomicUsize = AtomicUsize::new(0);
+    format!("{kind}-{}-{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed))
+}
+
+pub fn script(name: &str) -> String {
+    format!("{}/protocol-tests/{name}", env!("CARGO_MANIFEST_DIR"))
+}
+
+pub fn millis(count: u64) -> Duration {
+    Duration::from_millis(count)
+}
+
+#[track_caller]
+pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
+    let deadline = Instant::now() + PATIENCE;
+    while !condition() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(millis(20));
+    }
+}
+
+pub async fn soon<T>(work: impl Future<Output = T>) -> T {
+    tokio::time::timeout(PATIENCE, work).await.expect("gave up waiting")
+}
