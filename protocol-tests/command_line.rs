@@ -58,6 +58,35 @@ tests! {
         assert_eq!(written, range(0..9000));
     }
 
+    async fn a_row_that_is_stuck_in_a_write_is_not_committed_and_a_second_signal_ends_the_wait() {
+        let topic = Topic::filled(1, 20_000);
+        let mut command = topic.consume_in_group("--set batch_max_rows=100 --set auto_commit_interval_ms=10");
+        let mut command = command.stdout(Stdio::piped()).start();
+        eventually("the pipe is nearly full", || topic.commit() >= Some(1000));
+        thread::sleep(millis(500));
+        eventually("it gives up", || {
+            command.signal("TERM");
+            command.0.try_wait().unwrap().is_some()
+        });
+        let piped = numbers_in(&std::io::read_to_string(command.0.stdout.take().unwrap()).unwrap());
+        assert_eq!((command.exit_code(), topic.commit()), (Some(1), Some(piped.len() as i64 / 100 * 100)));
+    }
+
+    async fn a_rebalance_ends_a_parquet_file_and_later_rows_go_to_the_next() {
+        let (topic, dir) = (Topic::filled(1, 100), TempDir::new().unwrap());
+        let mut command = topic.consume_in_group("-n 150 -o out.parquet").current_dir(&dir).start();
+        eventually("the file is committed", || {
+            thread::sleep(millis(300));
+            let mut other = PeerMember::join(&JAVA, &Topic { group: topic.group.clone(), ..Topic::new(1) }, json!({}));
+            eventually("the group has rebalanced", || !other.assignment().is_empty());
+            topic.commit() == Some(100)
+        });
+        topic.fill(100..150);
+        assert_eq!((command.exit_code(), topic.commit()), (Some(0), Some(150)));
+        let rows = |name| items(&read_with_python(&dir.path().join(name))["rows"]).count();
+        assert_eq!(["out.1.parquet", "out.parquet"].map(rows), [100, 50]);
+    }
+
     async fn sigint_finishes_a_parquet_file_and_only_then_commits() {
         let (topic, dir) = (Topic::filled(1, 100), TempDir::new().unwrap());
         let path = dir.path().join("out.parquet");
@@ -93,13 +122,17 @@ tests! {
         assert!(error.contains("cannot write to \"/dev/full\": No space left"), "{error}");
         assert_eq!(topic.commit().unwrap_or(0), 0);
 
-        // A limit on file size lets the first writes pass, and cuts the next one short.
-        let command = topic.consume_in_group("--until end -o out.arrows");
+        // A limit on file size lets the first writes pass, and cuts a later one short.
+        let topic = Topic::filled(1, 500);
+        let command = topic.consume_in_group("--set auto_commit_interval_ms=10 -o out.arrows");
         let mut limited = Command::new("bash");
-        limited.args(["-c", "trap '' XFSZ; ulimit -f 500; exec \"$@\"", "-"]).arg(command.get_program()).args(command.get_args());
-        limited.current_dir(&dir).exits_with(1);
+        limited.args(["-c", "trap '' XFSZ; ulimit -f 500; exec \"$@\"", "-"]);
+        let mut limited = limited.arg(command.get_program()).args(command.get_args()).current_dir(&dir).start();
+        eventually("the first rows are committed", || topic.commit() == Some(500));
+        topic.fill(500..20_000);
+        assert_eq!(limited.exit_code(), Some(1));
         let rows = items(&read_with_python(&dir.path().join("out.arrows"))["rows"]).count() as i64;
-        assert!(rows > 0 && topic.commit() <= Some(rows));
+        assert!((500..=rows).contains(&topic.commit().unwrap()) && rows < 20_000);
     }
 
     async fn a_file_of_committed_rows_is_not_overwritten() {

@@ -63,7 +63,7 @@ tests! {
             kept.fill(n..n + 1);
             assert_eq!(numbers(&take(&input, 1).await), [n]);
         }
-        _ = soon(input.close()).await;
+        assert!(matches!(soon(input.close()).await, Err(Error::NotCommitted { .. })));
         assert_eq!(kept.commit(), Some(4));
     }
 

@@ -128,6 +128,30 @@ tests! {
         assert_eq!(numbers(&take(&input, 1).await), [10]);
     }
 
+    async fn a_chosen_start_lapses_for_a_partition_that_another_member_has_read() {
+        let topic = Topic::filled(2, 20);
+        let config = || topic.member().start(Start::Earliest);
+        let (one, other) = (connect(config()).await, connect(config()).await);
+        eventually("the two share", || owned(&one).len() == 1 && owned(&other).len() == 1);
+        tokio::join!(take(&one, 10), take(&other, 10));
+        one.close().await.unwrap();
+        eventually("both partitions have come over", || owned(&other).len() == 2);
+        assert_quiet(&other).await;
+    }
+
+    async fn a_commit_or_a_close_waits_for_the_look_up_of_a_seek() {
+        let topic = stamped(9);
+        let input = connect(topic.member()).await;
+        take(&input, 9).await;
+        input.commit().await.unwrap();
+        input.seek(&topic.partition(0), Start::Time(at_millis(5000))).unwrap();
+        input.commit().await.unwrap();
+        assert_eq!(topic.commit(), Some(4));
+        input.seek(&topic.partition(0), Start::Earliest).unwrap();
+        input.close().await.unwrap();
+        assert_eq!(topic.commit(), Some(0));
+    }
+
     async fn without_a_commit_the_reset_setting_decides() {
         let topic = Topic::filled(1, 5);
         let strict = connect(topic.member().auto_offset_reset(OffsetReset::Error)).await;

@@ -84,7 +84,7 @@ tests! {
         [&first, &second].into_iter().for_each(Ack::ack);
         assert_eq!(committed(&input, &topic).await, 20);
         second.undo();
-        assert_eq!(committed(&input, &topic).await, 10);
+        eventually("the commit is taken back unasked", || topic.commit() == Some(10));
 
         let (rows, again) = next(&input).await;
         let (_, rest) = next(&input).await;

@@ -1,5 +1,7 @@
 //! Topics that grow, lose their oldest records, or are made anew.
 
+use kafka_protocol::messages::MetadataResponse;
+
 use crate::support::*;
 
 fn overrun() -> Topic {
@@ -94,6 +96,24 @@ tests! {
         let input = connect(topic.member().brokers([&proxy.address])).await;
         assert_eq!(numbers(&take(&input, 2000).await), range(5000..7000));
         assert_eq!(input.stats().data_losses, 1);
+    }
+
+    async fn one_answer_that_leaves_a_topic_out_changes_nothing() {
+        let topic = Topic::filled(1, 5);
+        let proxy = Proxy::to(&topic.brokers);
+        let input = connect(topic.input().brokers([&proxy.address]).metadata_max_age_ms(100)).await;
+        let (_, ack) = next(&input).await;
+        let mut is_first = true;
+        proxy.rule(move |frame| {
+            if frame.is(ApiKey::Metadata, false) && std::mem::take(&mut is_first) {
+                frame.edit(|it: &mut MetadataResponse| it.topics[0].error_code = 3);
+            }
+            Action::Pass
+        });
+        proxy.forget();
+        eventually("it has asked again", || proxy.frames(ApiKey::Metadata, true).len() >= 3);
+        let event = tokio::time::timeout(millis(100), input.next_event()).await;
+        assert!(event.is_err() && !ack.segments()[0].is_void(), "{event:?}");
     }
 
     async fn new_partitions_are_read_from_their_start_even_under_latest() {

@@ -63,3 +63,9 @@ pub use crate::input::{
 pub use crate::metrics::Stats;
 pub use crate::partition::{TopicId, TopicPartition};
 pub use crate::wire::ErrorCode;
+
+/// Has the examples of the manual compiled.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/reading.md")]
+struct Manual;

@@ -93,7 +93,10 @@ impl Topic {
 
     pub fn commits(&self) -> BTreeMap<i32, i64> {
         let commits = self.admin("committed", json!({}));
-        items(&commits).map(|it| (number(&it["partition"]), number(&it["offset"]))).collect()
+        items(&commits)
+            .filter(|it| it["topic"] == self.name)
+            .map(|it| (number(&it["partition"]), number(&it["offset"])))
+            .collect()
     }
 
     /// The commit of partition 0.

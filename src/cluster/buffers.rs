@@ -11,10 +11,11 @@ use crate::sync::lock;
 
 /// Allocators deal well with anything smaller.
 const SMALLEST_POOLED: usize = 64 << 10;
-/// As many as a broker's fetcher holds at once, so a pool adds nothing to the peak.
-const MOST_SPARE: usize = 2;
+const MOST_SPARE: usize = 4;
 
-#[derive(Default)]
+/// Shared by all connections to a cluster. Each miss frees a spare buffer, so there are never more
+/// buffers than were once in use together, and an idle client soon keeps none.
+#[derive(Clone, Default)]
 pub struct Pool(Arc<Mutex<Vec<Vec<u8>>>>);
 
 pub struct Buffer {
@@ -31,7 +32,6 @@ impl Pool {
         let bytes = match fitting {
             Some(index) => spare.swap_remove(index),
             None => {
-                // Misses drain the pool, so that an idle connection keeps no memory.
                 spare.pop();
                 vec![0; if len < SMALLEST_POOLED { len } else { len + len / 8 }]
             }

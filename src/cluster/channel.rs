@@ -2,13 +2,12 @@
 
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout};
 
 use super::Address;
-use super::frames::Socket;
 use super::messenger::Messenger;
 use crate::error::{Error, Result};
 use crate::sync::lock;
@@ -28,12 +27,10 @@ pub struct Channel {
 impl Channel {
     /// Asks the broker which versions it speaks.
     pub async fn negotiate(
-        socket: Box<dyn Socket>,
+        messenger: Messenger,
         address: Address,
-        client_id: Arc<str>,
         patience: Duration,
     ) -> Result<Self> {
-        let messenger = Messenger::new(socket, client_id);
         let versions = HashMap::new();
         let mut channel = Self { address, messenger, versions, throttled_until: Mutex::default() };
 

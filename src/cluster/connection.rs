@@ -12,7 +12,9 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::unconstrained;
 use tokio::time::{sleep_until, timeout};
 
+use super::buffers::Pool;
 use super::channel::Channel;
+use super::messenger::Messenger;
 use super::race::race;
 use super::{Address, ClusterConfig};
 use crate::error::{Error, Result};
@@ -28,14 +30,14 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub async fn open(address: &Address, config: &ClusterConfig) -> Result<Self> {
+    pub async fn open(address: &Address, config: &ClusterConfig, pool: Pool) -> Result<Self> {
         let patience = config.connect_timeout();
         let socket = timeout(patience, connect(address))
             .await
             .map_err(|_| Error::connection(address, format_args!("no answer in {patience:.0?}")))?
             .map_err(|error| Error::connection(address, error))?;
-        let client_id = config.client_id.clone();
-        let channel = Channel::negotiate(Box::new(socket), address.clone(), client_id, patience);
+        let messenger = Messenger::new(Box::new(socket), config.client_id.clone(), pool);
+        let channel = Channel::negotiate(messenger, address.clone(), patience);
         let channel = Arc::new(channel.await?);
         tracing::debug!("connected to {address}");
 

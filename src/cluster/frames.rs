@@ -92,10 +92,10 @@ pub struct Frames {
 }
 
 impl Frames {
-    pub fn new(socket: Box<dyn Socket>, hatch: Arc<Hatch>) -> Self {
+    pub fn new(socket: Box<dyn Socket>, hatch: Arc<Hatch>, pool: Pool) -> Self {
         Self {
             socket: BufWriter::new(socket),
-            incoming: Incoming::default(),
+            incoming: Incoming { pool, ..Incoming::default() },
             stub: Bytes::new(),
             hatch,
         }
@@ -204,8 +204,10 @@ mod tests {
         tokio::spawn(async move { broker.write_all(bytes).await });
         let (mut seen, hatch) = (Vec::new(), Arc::<Hatch>::default());
         [0u32, 1].into_iter().for_each(|id| hatch.expect(id.to_be_bytes()));
-        let error =
-            Frames::new(Box::new(client), hatch.clone()).read_to_end(&mut seen).await.unwrap_err();
+        let error = Frames::new(Box::new(client), hatch.clone(), Pool::default())
+            .read_to_end(&mut seen)
+            .await
+            .unwrap_err();
         (seen, hatch, error.to_string())
     }
 

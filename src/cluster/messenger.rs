@@ -12,6 +12,7 @@ use rskafka::protocol::messages::{
 };
 use rskafka::protocol::primitives::Int16;
 
+use super::buffers::Pool;
 use super::frames::{CorrelationId, Frames, Hatch, Socket};
 
 pub struct Messenger {
@@ -20,9 +21,9 @@ pub struct Messenger {
 }
 
 impl Messenger {
-    pub fn new(socket: Box<dyn Socket>, client_id: Arc<str>) -> Self {
+    pub fn new(socket: Box<dyn Socket>, client_id: Arc<str>, pool: Pool) -> Self {
         let hatch = Arc::<Hatch>::default();
-        let stream = Frames::new(socket, hatch.clone());
+        let stream = Frames::new(socket, hatch.clone(), pool);
         let mut inner =
             rskafka::messenger::Messenger::new(stream, size_of::<CorrelationId>(), client_id);
         inner.override_version_ranges(HashMap::from([(

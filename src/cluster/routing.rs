@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use super::buffers::Pool;
 use super::connection::Connection;
 use super::race::race;
 use super::{Address, BrokerId, ClusterConfig, Metadata};
@@ -30,6 +31,7 @@ pub enum Lane {
 pub struct Cluster {
     pub config: ClusterConfig,
     known: Mutex<Known>,
+    pool: Pool,
 }
 
 #[derive(Default)]
@@ -47,7 +49,7 @@ type Slot = Arc<tokio::sync::Mutex<Option<Arc<Connection>>>>;
 impl Cluster {
     /// Connects to nothing yet.
     pub fn new(config: ClusterConfig) -> Self {
-        Self { config, known: Mutex::default() }
+        Self { config, known: Mutex::default(), pool: Pool::default() }
     }
 
     pub fn brokers(&self) -> Vec<BrokerId> {
@@ -199,14 +201,17 @@ impl Cluster {
         if let Some(connection) = &*slot {
             return Ok(connection.clone());
         }
-        let connection = Connection::open(address, &self.config).await.map_err(|mut error| {
-            if let Error::Connection { cause, .. } = &mut error
-                && !self.config.brokers.contains(address)
-            {
-                cause.push_str("; the cluster gave this address (see its advertised.listeners)");
-            }
-            error
-        })?;
+        let connection = Connection::open(address, &self.config, self.pool.clone()).await.map_err(
+            |mut error| {
+                if let Error::Connection { cause, .. } = &mut error
+                    && !self.config.brokers.contains(address)
+                {
+                    cause
+                        .push_str("; the cluster gave this address (see its advertised.listeners)");
+                }
+                error
+            },
+        )?;
         Ok(slot.insert(Arc::new(connection)).clone())
     }
 }

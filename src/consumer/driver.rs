@@ -141,6 +141,9 @@ impl Driver {
             GroupCall::Leave(request) => {
                 GroupReply::Leave(self.cluster.ask_about(self.group(), request).await)
             }
+            GroupCall::Describe => {
+                GroupReply::Describe(self.cluster.describe_group(self.group()).await)
+            }
             GroupCall::Metadata(topics) => {
                 GroupReply::Metadata(self.cluster.metadata(Some(&topics)).await)
             }

@@ -182,15 +182,15 @@ impl Consumer {
         let partition = self.holdings.partitions.get_mut(&segment.partition);
         let Some(partition) = partition.filter(|_| !segment.is_void()) else { return };
         match verdict {
-            Verdict::Dropped if self.holdings.settings.group.is_some() => {
+            Verdict::Dropped => {
                 if partition.ledger.hold(segment) {
                     let (at, offset) = (&segment.partition, segment.offsets.start);
                     tracing::warn!(
-                        "an ack was dropped unsettled, so {at} cannot commit past offset {offset}"
+                        "an ack was dropped unsettled, so the frontier of {at} stays at offset {offset}"
                     );
                 }
             }
-            Verdict::Acked | Verdict::Dropped => partition.ledger.ack(segment),
+            Verdict::Acked => partition.ledger.ack(segment),
             Verdict::Undone => {
                 partition.ledger.rewind(segment.offsets.start);
                 partition.redirect(None);

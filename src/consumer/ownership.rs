@@ -36,6 +36,9 @@ impl Holdings {
                 committer.forfeit(&at, "was revoked before a commit succeeded");
             }
         }
+        if self.partitions.is_empty() && self.former.is_empty() {
+            self.plan.commits.retain(|at, _| !target.contains(at));
+        }
         for at in target {
             if !self.partitions.contains_key(at) {
                 self.adopt(at);
@@ -76,7 +79,7 @@ impl Holdings {
             if partition.revocation.is_none() && !target.contains(at) {
                 partition.revocation =
                     Some(Revocation::Flushing(turn.now + self.settings.revoke_timeout));
-                partition.redirect(None);
+                partition.redirect(partition.quest.filter(|_| partition.is_seeking()));
                 self.inbox.revoking(at);
             }
             if let Some(Revocation::Flushing(deadline)) = partition.revocation
@@ -93,7 +96,8 @@ impl Holdings {
             if let Some(Revocation::Committing(deadline)) = partition.revocation {
                 let can_commit =
                     self.settings.group.is_some() && self.topics.metadata.placement(at).is_some();
-                if !can_commit || !partition.has_uncommitted() || turn.reached(deadline) {
+                let is_committed = !partition.has_uncommitted() && !partition.is_seeking();
+                if !can_commit || is_committed || turn.reached(deadline) {
                     complete.push(at.clone());
                 }
             }
@@ -108,6 +112,6 @@ impl Holdings {
         if let Some(frontier) = partition.ledger.frontier() {
             self.former.insert(at.clone(), (partition.topic_id, frontier));
         }
-        self.settings.group.is_some() && partition.has_uncommitted()
+        self.settings.group.is_some() && (partition.has_uncommitted() || partition.is_seeking())
     }
 }

@@ -50,6 +50,9 @@ pub struct Plan {
     pub metadata: Metadata,
     /// Starts that overrule the commit. Each is removed once it is committed itself.
     pub starts: Offsets,
+    /// The commits on connecting, until their partitions are in the first assignment. One that
+    /// comes later with another commit has been read by someone else, and its start has lapsed.
+    pub commits: BTreeMap<TopicPartition, Option<i64>>,
     /// Starts that overrule a lower commit.
     pub floors: Offsets,
     pub ends: Ends,

@@ -39,6 +39,11 @@ pub async fn make_plan(cluster: &Cluster, settings: &Settings) -> Result<Plan> {
             plan.starts = log.find(Landmark::Time(epoch_millis(time))).await?
         }
     }
+    if let Some(group) = settings.joined_group().filter(|_| !plan.starts.is_empty()) {
+        let commits = at_startup(|| cluster.committed(group)).await?;
+        plan.commits =
+            plan.starts.keys().map(|at| (at.clone(), commits.get(at).copied())).collect();
+    }
     plan.ends = match settings.until {
         None => Ends::Never,
         Some(Until::End) => Ends::Known(log.find(Landmark::Latest).await?),

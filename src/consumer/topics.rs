@@ -1,6 +1,6 @@
 //! Keeping the metadata of the topics fresh, and never going back to an older state of it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,6 +17,11 @@ use crate::wire::ErrorCode;
 /// After this long without a refresh, the next one is not held back.
 const CALM: Duration = Duration::from_secs(3);
 
+/// A broker that has just started may not know a topic yet, so one answer proves nothing.
+const ABSENCE: Duration = Duration::from_secs(3);
+/// Not for ever, in case it was the lagging broker that spoke last and the live topic that retired.
+const RETIREMENT: Duration = Duration::from_secs(30);
+
 pub struct TopicWatch {
     settings: Arc<Settings>,
     pub metadata: Metadata,
@@ -26,13 +31,14 @@ pub struct TopicWatch {
     pub version: u64,
     /// The other members' topics, which a group's leader must watch.
     pub of_others: BTreeSet<String>,
-    /// Topics that were re-created. A broker that lags may still report them.
-    retired: BTreeSet<TopicId>,
+    /// Topics that were re-created, and when. A broker that lags may still report them.
+    retired: BTreeMap<TopicId, Instant>,
+    /// Since when the answers have left out topics that we knew.
+    absent: BTreeMap<Arc<str>, Instant>,
     is_wanted: bool,
     is_asked: bool,
     refreshed_at: Instant,
     pace: Retry,
-    absence: Retry,
 }
 
 impl TopicWatch {
@@ -43,12 +49,12 @@ impl TopicWatch {
             subscribed: Vec::new(),
             version: 0,
             of_others: BTreeSet::new(),
-            retired: BTreeSet::new(),
+            retired: BTreeMap::new(),
+            absent: BTreeMap::new(),
             is_wanted: false,
             is_asked: false,
             refreshed_at: now,
             pace: Retry::default(),
-            absence: Retry::default(),
         };
         watch.subscribe();
         watch
@@ -94,7 +100,7 @@ impl TopicWatch {
                 }
                 self.pace.back_off(now);
                 self.refreshed_at = now;
-                self.update(metadata);
+                self.update(metadata, now);
                 self.report_missing(inbox, now);
             }
             Err(error) => {
@@ -104,15 +110,24 @@ impl TopicWatch {
         }
     }
 
-    fn update(&mut self, mut fresh: Metadata) {
+    fn update(&mut self, mut fresh: Metadata, now: Instant) {
+        self.retired.retain(|_, since| now < *since + RETIREMENT);
+        let mut absent = std::mem::take(&mut self.absent);
         fresh.topics.retain(|name, topic| {
             self.settings.topics.includes(name, topic) || self.of_others.contains(&**name)
         });
         for (name, old) in std::mem::take(&mut self.metadata.topics) {
             match fresh.topics.get_mut(&name) {
-                None => tracing::debug!("topic {name:?} is no longer listed"),
-                Some(new) if self.retired.contains(&new.id) => *new = old,
-                Some(new) if old.id.is_replaced_by(new.id) => _ = self.retired.insert(old.id),
+                None => {
+                    let since = absent.remove(&name).unwrap_or(now);
+                    if now < since + ABSENCE && self.settings.topics.includes(&name, &old) {
+                        self.absent.insert(name.clone(), since);
+                        self.is_wanted = true;
+                        fresh.topics.insert(name, old);
+                    }
+                }
+                Some(new) if self.retired.contains_key(&new.id) => *new = old,
+                Some(new) if old.id.is_replaced_by(new.id) => _ = self.retired.insert(old.id, now),
                 Some(new) => keep_newer(new, old),
             }
         }
@@ -142,19 +157,15 @@ impl TopicWatch {
         })
     }
 
-    /// A broker that has just started may not know a topic yet, so one answer proves nothing.
     fn report_missing(&mut self, inbox: &mut Inbox, now: Instant) {
-        let Some(error) = self.missing() else { return self.absence.reset() };
+        let Some(error) = self.missing() else { return };
         self.is_wanted = true;
-        self.absence.back_off(now);
-        if self.absence.is_persistent(now) {
-            let may_return =
-                matches!(error, Error::UnknownTopic { .. }) && self.settings.until.is_none();
-            if may_return || error.is_retriable() {
-                inbox.warn(&error, now)
-            } else {
-                inbox.report(error)
-            }
+        let may_return =
+            matches!(error, Error::UnknownTopic { .. }) && self.settings.until.is_none();
+        if may_return || error.is_retriable() {
+            inbox.warn(&error, now)
+        } else {
+            inbox.report(error)
         }
     }
 }

@@ -70,6 +70,8 @@ pub enum GroupCall {
     /// The leader's look at every member's topics.
     Metadata(Vec<String>),
     Sync(SyncGroupRequest),
+    /// A returning static member's look at the group.
+    Describe,
     Heartbeat(HeartbeatRequest),
     Leave(LeaveGroupRequest),
     ConsumerHeartbeat(ConsumerGroupHeartbeatRequest),
@@ -80,6 +82,7 @@ pub enum GroupReply {
     Join(Result<JoinGroupResponse>),
     Metadata(Result<Metadata>),
     Sync(Result<SyncGroupResponse>),
+    Describe(Result<GroupState>),
     Heartbeat(Result<HeartbeatResponse>),
     Leave(Result<LeaveGroupResponse>),
     ConsumerHeartbeat(Result<ConsumerGroupHeartbeatResponse>),

@@ -11,7 +11,7 @@ use crate::consumer::{Access, Handle, Segment, Verdict};
 /// Settles the rows of one batch, or a part of them.
 ///
 /// Acks may come in any order and from any thread, and wait for no I/O. An offset is committed
-/// only when every row before it is acked. In a group, an ack that is dropped unsettled therefore
+/// only when every row before it is acked. An ack that is dropped unsettled therefore
 /// stops its partitions' commits, and logs a warning.
 #[must_use = "an ack that is dropped unsettled holds back the commit"]
 pub struct Ack {

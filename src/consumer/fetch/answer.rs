@@ -53,9 +53,7 @@ impl Answer<'_> {
     pub fn apply(mut self, entry: &mut Entry, holdings: &mut Holdings, now: Instant) {
         let isolation = holdings.settings.fetch.isolation;
         let bad_news = self.bad_news();
-        if bad_news.is_none() {
-            entry.log_end = self.log_end(isolation).or(entry.log_end);
-        }
+        entry.log_end = self.log_end(isolation).filter(|_| bad_news.is_none());
         // Anything else answers a question from before a seek, a pause or a rebalance.
         let is_current = |it: &&mut Partition| {
             it.is_fetchable() && it.want(entry.want.leader_epoch) == entry.want

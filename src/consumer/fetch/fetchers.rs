@@ -95,14 +95,12 @@ impl Fetchers {
             };
             partition.cursor.replica.take_if(|(_, until)| turn.now >= *until);
             let broker = partition.cursor.replica.map_or(leader, |(replica, _)| replica);
+            let want = partition.want(leader_epoch);
             if partition.log_end.is_none() {
-                let known = self
-                    .fetchers
-                    .get(&broker)
-                    .and_then(|it| it.session.log_end(at, partition.topic_id));
-                partition.log_end = known.filter(|end| *end >= partition.cursor.next());
+                let answered = self.fetchers.get(&broker).filter(|it| it.reserved.is_none());
+                partition.log_end = answered.and_then(|it| it.session.log_end(at, want));
             }
-            wants.entry(broker).or_default().push((at, partition.want(leader_epoch)));
+            wants.entry(broker).or_default().push((at, want));
         }
         wants
     }

@@ -141,8 +141,9 @@ impl Session {
         self.entries.keys()
     }
 
-    pub fn log_end(&self, at: &TopicPartition, topic_id: TopicId) -> Option<i64> {
-        self.entries.get(at).filter(|entry| entry.want.topic_id == topic_id)?.log_end
+    /// The end of the log, if the last request asked for just this and the broker had no objection.
+    pub fn log_end(&self, at: &TopicPartition, want: Want) -> Option<i64> {
+        self.entries.get(at).filter(|entry| entry.want == want && self.epoch != FULL)?.log_end
     }
 
     /// The entry that an answer refers to. One that got records goes to the back of the line.

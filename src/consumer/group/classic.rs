@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use super::assignor::{Assignor, Counts, assign, read_members};
 use super::{Identity, Membership, failed, millis};
-use crate::cluster::Metadata;
+use crate::cluster::{GroupState, Metadata};
 use crate::consumer::Settings;
 use crate::consumer::holdings::Holdings;
 use crate::consumer::turn::{GroupCall, GroupReply, Retry, Turn};
@@ -51,6 +51,9 @@ enum Phase {
     /// The leader waits for the metadata of the members' topics.
     Assigning(JoinGroupResponse),
     Syncing(SyncGroupRequest),
+    /// A static member that comes back gets its old assignment with no rebalance, though its
+    /// topics may have changed or grown. So it checks that the assignment still fits.
+    Checking,
     Stable,
 }
 
@@ -193,7 +196,12 @@ impl Classic {
             Error::protocol(format_args!("the leader of group {:?}", self.group), error)
         })?;
         let hands_over = !self.target.is_subset(&assignment);
-        self.phase = if hands_over { Phase::Rejoining } else { Phase::Stable };
+        let may_be_old = self.synced_generation.is_none() && self.instance_id().is_some();
+        self.phase = match (hands_over, may_be_old) {
+            (true, _) => Phase::Rejoining,
+            (false, true) => Phase::Checking,
+            (false, false) => Phase::Stable,
+        };
         (self.target, self.synced_generation, self.heard_at) =
             (assignment, Some(self.generation), now);
         self.retry.reset();
@@ -204,6 +212,20 @@ impl Classic {
             self.target
         );
         Ok(())
+    }
+
+    /// A second join states a new generation, and that change makes the group rebalance.
+    fn check_fit(&mut self, group: &GroupState, metadata: &Metadata) {
+        let is_read = |at: &TopicPartition| self.subscribed.iter().any(|topic| topic == at.topic());
+        let is_assigned =
+            |at: TopicPartition| group.members.iter().any(|it| it.partitions.contains(&at));
+        let is_covered =
+            !group.is_stable() || metadata.partitions().filter(is_read).all(is_assigned);
+        if is_covered && self.target.iter().all(is_read) {
+            self.phase = Phase::Stable
+        } else {
+            self.rejoin()
+        }
     }
 
     fn heard(&mut self, heartbeat: &HeartbeatResponse, sent_at: Instant) -> Result<()> {
@@ -296,6 +318,7 @@ impl Membership for Classic {
                 GroupCall::Metadata(holdings.topics.of_others.iter().cloned().collect())
             }
             Phase::Syncing(request) => GroupCall::Sync(request.clone()),
+            Phase::Checking => GroupCall::Describe,
             _ if turn.reached(self.heard_at + self.heartbeat_interval()) => {
                 GroupCall::Heartbeat(HeartbeatRequest {
                     group_id: self.group.clone(),
@@ -341,6 +364,9 @@ impl Membership for Classic {
             }
             (GroupReply::Sync(reply), Phase::Syncing(_)) => {
                 reply.and_then(|it| self.synced(it, now))
+            }
+            (GroupReply::Describe(reply), Phase::Checking) => {
+                reply.map(|group| self.check_fit(&group, &holdings.topics.metadata))
             }
             (GroupReply::Heartbeat(reply), Phase::Stable | Phase::Rejoining)
                 if self.generation >= 0 =>

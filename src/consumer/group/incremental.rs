@@ -23,6 +23,9 @@ const LEAVING: i32 = -1;
 /// A static member's partitions wait for its return.
 const LEAVING_FOR_NOW: i32 = -2;
 
+/// Twice the longest session that brokers allow by default.
+const UNRELEASED_PATIENCE: Duration = Duration::from_secs(120);
+
 type ById = BTreeMap<TopicId, BTreeSet<i32>>;
 
 pub struct Incremental {
@@ -40,6 +43,7 @@ pub struct Incremental {
     /// The epoch that the heartbeat in flight states, and when it was sent.
     in_flight: Option<(i32, Instant)>,
     heard_at: Instant,
+    unreleased_since: Option<Instant>,
     next_heartbeat: Instant,
     retry: Retry,
 }
@@ -66,6 +70,7 @@ impl Incremental {
             told: None,
             in_flight: None,
             heard_at: now,
+            unreleased_since: None,
             next_heartbeat: now,
             retry: Retry::default(),
         }
@@ -74,7 +79,8 @@ impl Incremental {
     fn lose(&mut self, now: Instant) {
         self.assignment.clear();
         self.target.clear();
-        (self.epoch, self.has_lost, self.next_heartbeat) = (JOINING, true, now);
+        (self.epoch, self.next_heartbeat) = (JOINING, now);
+        (self.has_lost, self.is_resolved) = (true, false);
     }
 
     /// An assigned partition counts as owned before it is taken up. Otherwise the coordinator
@@ -105,7 +111,7 @@ impl Incremental {
         // The broker sets the pace, but a slower one than our own session allows would end it.
         let interval = Duration::from_millis(response.heartbeat_interval_ms.max(50) as u64);
         self.next_heartbeat = sent_at + interval.min(self.settings.membership.session_timeout / 3);
-        (self.epoch, self.heard_at) = (response.member_epoch, sent_at);
+        (self.epoch, self.heard_at, self.unreleased_since) = (response.member_epoch, sent_at, None);
         self.retry.reset();
         if let Some(assignment) = response.assignment {
             let topics =
@@ -214,10 +220,11 @@ impl Membership for Incremental {
                 self.lose(now);
                 self.retry.back_off(now);
             }
-            // After a crash, the instance id is taken until the dead member's session runs out.
+            // After a crash or an outage, the instance id is taken until its old session runs out.
             Some(ErrorCode::UNRELEASED_INSTANCE_ID)
-                if now < self.heard_at + 2 * self.settings.membership.session_timeout =>
+                if now < self.unreleased_since.unwrap_or(now) + UNRELEASED_PATIENCE =>
             {
+                self.unreleased_since.get_or_insert(now);
                 holdings.inbox.warn(&error, now);
                 self.retry.back_off(now);
             }

@@ -55,8 +55,12 @@ impl Partition {
         self.ledger.frontier().is_some_and(|frontier| self.commit != CommitState::Stored(frontier))
     }
 
-    fn is_held_up_by_commit(&self) -> bool {
-        self.awaits_anchor || matches!(self.revocation, Some(Revocation::Committing(_)))
+    /// A frontier below the stored commit is urgent too: a crash now would lose the rows between.
+    fn needs_commit_now(&self) -> bool {
+        let has_fallen = matches!((self.commit, self.ledger.frontier()), (CommitState::Stored(stored), Some(frontier)) if frontier < stored);
+        has_fallen
+            || self.awaits_anchor
+            || matches!(self.revocation, Some(Revocation::Committing(_)))
     }
 }
 
@@ -112,20 +116,31 @@ impl Committer {
             self.next_renewal = turn.now + RENEWAL_INTERVAL;
             holdings.partitions.values_mut().for_each(|it| it.commit = CommitState::Unknown);
         }
+        // A caller waits until the frontier of a seek is known.
+        let can_serve =
+            !self.waiters.is_empty() && !holdings.partitions.values().any(Partition::is_seeking);
         let is_wanted = turn.reached(self.next_periodic)
             || self.last_error.is_some()
-            || !self.waiters.is_empty()
-            || holdings.partitions.values().any(Partition::is_held_up_by_commit);
+            || can_serve
+            || holdings.partitions.values().any(Partition::needs_commit_now);
         if !is_wanted || !self.retry.is_due(turn) {
             return;
         }
         self.next_periodic = turn.now + holdings.settings.commit_interval;
         turn.reached(self.next_periodic);
 
+        let is_deleted = |at: &TopicPartition| holdings.topics.metadata.placement(at).is_none();
+        if let Some((at, _)) = holdings
+            .partitions
+            .iter()
+            .find(|(at, it)| can_serve && it.has_uncommitted() && is_deleted(at))
+        {
+            self.forfeit(at, "no longer exists");
+        }
         let Some(identity) = identity.filter(|_| Self::uncommitted(holdings).next().is_some())
         else {
             self.last_error = None;
-            return self.answer(Ok(()), |_| true);
+            return self.answer(Ok(()), |_| can_serve);
         };
         turn.send(Call::Commit(OffsetCommitRequest {
             group_id: group,
@@ -135,7 +150,7 @@ impl Committer {
             topics: Self::take_frontiers(holdings),
         }));
         self.is_in_flight = true;
-        self.waiters.iter_mut().for_each(|waiter| waiter.is_covered = true);
+        self.waiters.iter_mut().for_each(|waiter| waiter.is_covered = can_serve);
     }
 
     /// Leaves out deleted topics, whose commits would fail for ever.

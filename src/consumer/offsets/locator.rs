@@ -8,8 +8,10 @@ use super::start::{Purpose, Quest};
 use crate::cluster::{
     BrokerId, Landmark, committed_request, list_offsets_request, read_committed, read_listed,
 };
+use crate::consumer::Until;
 use crate::consumer::holdings::Holdings;
-use crate::consumer::partition::Ticket;
+use crate::consumer::partition::{Partition, Ticket};
+use crate::consumer::plan::Ends;
 use crate::consumer::turn::{Call, Turn};
 use crate::error::{Error, Result};
 use crate::partition::TopicPartition;
@@ -34,6 +36,12 @@ impl Locator {
     pub fn poll(&mut self, turn: &mut Turn, holdings: &mut Holdings) {
         if self.asked_coordinator.is_empty() {
             self.ask_coordinator(turn, holdings);
+        }
+        // An offset is waited for, but other ends were in the log once.
+        if matches!(holdings.plan.ends, Ends::Known(_))
+            && !matches!(holdings.settings.until, Some(Until::Offset(_)))
+        {
+            holdings.partitions.values_mut().for_each(Partition::check_end_if_short);
         }
         self.ask_leaders(turn, holdings);
     }

@@ -8,7 +8,7 @@ use crate::cluster::{Committed, Landmark};
 use crate::consumer::holdings::Holdings;
 use crate::consumer::inbox::Inbox;
 use crate::consumer::partition::Partition;
-use crate::consumer::plan::{Offsets, epoch_millis};
+use crate::consumer::plan::{Ends, Offsets, epoch_millis};
 use crate::consumer::{OffsetReset, Settings, Start};
 use crate::error::{Error, LossCause};
 use crate::partition::TopicPartition;
@@ -30,6 +30,8 @@ pub enum Purpose {
     BeforeTime(i64),
     TimeOr(i64),
     Recover(Loss),
+    /// Whether the log still reaches the end of a bounded read.
+    CheckEnd,
 }
 
 /// The reader was to go on from `expected`, and cannot.
@@ -63,6 +65,24 @@ impl Partition {
         self.redirect(quest.map(|(landmark, purpose)| Quest::Offset(landmark, purpose)));
     }
 
+    /// Whether a seek has voided the frontier, and the new one is still being looked up.
+    pub fn is_seeking(&self) -> bool {
+        self.ledger.frontier().is_none()
+            && self.quest.is_some()
+            && self.commit != CommitState::Unknown
+    }
+
+    /// A bounded read that has caught up with the log before its end may have lost that end to a
+    /// truncation. A new leader's watermark can also just lag, so only a look-up can tell.
+    pub(super) fn check_end_if_short(&mut self) {
+        let position = self.ledger.position();
+        let is_short =
+            self.log_end.is_some_and(|log_end| log_end <= position) && position < self.end;
+        if is_short && self.is_fetchable() && self.cursor.is_drained() {
+            self.redirect(Some(Quest::Offset(Landmark::Latest, Purpose::CheckEnd)));
+        }
+    }
+
     /// Goes on from `available` with a warning, or stops with an error, as the settings say.
     pub fn recover(
         &mut self,
@@ -82,10 +102,6 @@ impl Partition {
             "{cause}: {at} was to be read from offset {expected}; going on from {available}"
         );
         inbox.stats.data_losses += 1;
-        if cause == LossCause::Truncated && expected <= self.end && self.end != i64::MAX {
-            // What the bounded read was still to get is gone with the rest.
-            self.end = available;
-        }
         self.ledger.jump(available, epoch);
         self.awaits_anchor = settings.group.is_some() && settings.reset == OffsetReset::Latest;
         self.redirect(None);
@@ -107,6 +123,14 @@ impl Holdings {
     ) {
         let Some(partition) = self.partitions.get_mut(at) else { return };
         let has_group = self.settings.group.is_some();
+        if self
+            .plan
+            .commits
+            .remove(at)
+            .is_some_and(|then| then != committed.as_ref().map(|now| now.offset))
+        {
+            self.plan.starts.remove(at);
+        }
         let is_original = self.plan.knows(at, partition.topic_id);
         let planned = |offsets: &Offsets| offsets.get(at).copied().filter(|_| is_original);
 
@@ -185,6 +209,20 @@ impl Holdings {
                     (&self.settings, &mut self.inbox),
                     now,
                 );
+            }
+            (Purpose::CheckEnd, Some(latest)) => {
+                if let (Ends::Known(ends), true) = (&mut self.plan.ends, latest < partition.end) {
+                    let cause = LossCause::Truncated;
+                    tracing::warn!(
+                        "{cause}: {at} was to be read up to offset {}, but ends at {latest}",
+                        partition.end
+                    );
+                    self.inbox.stats.data_losses += 1;
+                    ends.insert(at.clone(), latest);
+                    partition.end = latest;
+                }
+                partition.log_end = Some(latest);
+                partition.redirect(None);
             }
             (Purpose::Anchor, Some(offset)) => {
                 partition.start_at(Ledger::without_epoch(offset), self.settings.group.is_some());
