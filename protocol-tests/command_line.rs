@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::{fs, thread};
 
 use tempfile::TempDir;
@@ -34,17 +34,6 @@ fn interrupted_runs(signal: &str, code: Option<i32>) -> Vec<i64> {
     assert!(topic.commits().values().sum::<i64>() > 0);
     written.extend(numbers_in(&topic.consume_in_group("--until end").succeeds()));
     sorted(written)
-}
-
-/// The command's own limit is 15 seconds. `timeout` ends it with another code if it takes longer.
-fn startup_error(arguments: &str) -> String {
-    let command = kafletch(arguments);
-    Command::new("timeout")
-        .arg("15")
-        .arg(command.get_program())
-        .args(command.get_args())
-        .exits_with(1)
-        .1
 }
 
 tests! {
@@ -125,9 +114,8 @@ tests! {
         // A limit on file size lets the first writes pass, and cuts a later one short.
         let topic = Topic::filled(1, 500);
         let command = topic.consume_in_group("--set auto_commit_interval_ms=10 -o out.arrows");
-        let mut limited = Command::new("bash");
-        limited.args(["-c", "trap '' XFSZ; ulimit -f 500; exec \"$@\"", "-"]);
-        let mut limited = limited.arg(command.get_program()).args(command.get_args()).current_dir(&dir).start();
+        let limit = ["bash", "-c", "trap '' XFSZ; ulimit -f 500; exec \"$@\" 2>&-", "-"];
+        let mut limited = wrapped(&limit, &command).current_dir(&dir).start();
         eventually("the first rows are committed", || topic.commit() == Some(500));
         topic.fill(500..20_000);
         assert_eq!(limited.exit_code(), Some(1));
@@ -186,14 +174,7 @@ tests! {
             (format!("consume -t no-such-topic -b {}", brokers()), "topic \"no-such-topic\" does not exist"),
             (format!("groups -g no-such-group -b {}", brokers()), "group \"no-such-group\" does not exist"),
         ];
-        thread::scope(|scope| {
-            for (arguments, expected) in &cases {
-                scope.spawn(move || {
-                    let error = startup_error(arguments);
-                    assert!(error.contains(expected), "{error}");
-                });
-            }
-        });
+        assert_startup_errors(&cases);
     }
 
     async fn topics_and_groups_list_offsets_members_and_lag() {

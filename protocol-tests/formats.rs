@@ -1,7 +1,6 @@
 //! What `kafletch consume` writes, read by other people's libraries.
 
 use std::fs;
-use std::process::Command;
 
 use tempfile::TempDir;
 
@@ -98,9 +97,7 @@ tests! {
         assert_eq!(topic.consume("--until end").succeeds(), "\x1b[2Jred\u{9b}\n");
         let on_terminal = |format: &str| {
             let command = topic.consume(&format!("--until end --format {format}"));
-            let mut python = Command::new(script("peers/python"));
-            python.args(["-c", "import pty, sys; pty.spawn(sys.argv[1:])"]).arg(command.get_program()).args(command.get_args());
-            python.succeeds()
+            wrapped(&[&script("peers/python"), "-c", "import pty, sys; pty.spawn(sys.argv[1:])"], &command).succeeds()
         };
         assert_eq!(on_terminal("text"), "\\u{1b}[2Jred\\u{9b}\r\n");
         assert!(on_terminal("jsonl").contains(r#""value":"\u001b[2Jred\u009b""#));

@@ -28,6 +28,16 @@ pub enum Error {
     #[non_exhaustive]
     Protocol { address: String, cause: String },
 
+    /// One side does not accept the other's certificate, or they share no way to encrypt.
+    #[error("no TLS with {}: {cause}", address.escape_debug())]
+    #[non_exhaustive]
+    Tls { address: String, cause: String },
+
+    /// A broker, a token endpoint or a KDC refuses the login, or cannot prove who it is.
+    #[error("cannot log in to {}: {cause}", address.escape_debug())]
+    #[non_exhaustive]
+    Login { address: String, cause: String },
+
     /// The cluster lacks something that the settings ask for.
     #[error("the cluster does not support {feature}")]
     #[non_exhaustive]
@@ -137,6 +147,10 @@ impl Error {
 
     pub(crate) fn connection(address: impl fmt::Display, cause: impl fmt::Display) -> Self {
         Self::Connection { address: address.to_string(), cause: cause.to_string() }
+    }
+
+    pub(crate) fn login(address: impl fmt::Display, cause: impl fmt::Display) -> Self {
+        Self::Login { address: address.to_string(), cause: cause.to_string() }
     }
 
     pub(crate) fn protocol(address: impl fmt::Display, cause: impl fmt::Display) -> Self {

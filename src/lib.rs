@@ -24,12 +24,14 @@
 //!
 //! The crate runs on tokio, with its I/O and time drivers enabled, and logs through `tracing`.
 
-// Each module uses only those above it, and the three at the end.
+// Each module uses only those above it, and the small ones at the end.
 mod config;
 
 mod metrics;
 
 mod wire;
+
+mod security;
 
 mod cluster;
 
@@ -44,10 +46,11 @@ mod input;
 pub mod internals;
 
 mod error;
+mod net;
 mod partition;
 mod sync;
 
-pub use {arrow_array, arrow_buffer, arrow_schema};
+pub use {arrow_array, arrow_buffer, arrow_schema, rustls};
 
 pub use crate::batch::{Layout, compact};
 pub use crate::cluster::{ClusterConfig, Isolation, MemberInfo};
@@ -62,6 +65,8 @@ pub use crate::input::{
 };
 pub use crate::metrics::Stats;
 pub use crate::partition::{TopicId, TopicPartition};
+pub use crate::security::Security;
+pub use crate::security::sasl::{Mechanism, Token, TokenProvider};
 pub use crate::wire::ErrorCode;
 
 /// Has the examples of the manual compiled.

@@ -76,6 +76,8 @@ public final class JavaPeer {
                 case "committed" -> groups.committed(request);
                 case "set_committed" -> done(groups::setCommitted, request);
                 case "describe_group" -> groups.describe(request);
+                case "set_scram" -> done(new Users(cluster.admin)::setScram, request);
+                case "deny" -> done(new Users(cluster.admin)::deny, request);
                 case "set_quota" -> done(cluster::setQuota, request);
                 default -> throw new IllegalArgumentException("op " + op + " is unknown");
             };

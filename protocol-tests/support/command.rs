@@ -5,11 +5,37 @@ use std::process::{Child, Command, Output};
 
 use super::*;
 
-/// `arguments` are separated by spaces.
+/// `arguments` are separated by spaces. `KAFLETCH_BINARY` names another build to test.
 pub fn kafletch(arguments: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_kafletch"));
+    let binary = std::env::var("KAFLETCH_BINARY").unwrap_or(env!("CARGO_BIN_EXE_kafletch").into());
+    let mut command = Command::new(binary);
     command.args(arguments.split_whitespace());
     command
+}
+
+/// Has `wrapper` run the command.
+pub fn wrapped(wrapper: &[&str], command: &Command) -> Command {
+    let mut wrapped = Command::new(wrapper[0]);
+    wrapped.args(&wrapper[1..]).arg(command.get_program()).args(command.get_args());
+    wrapped
+}
+
+/// Each command must fail within the promised 15 seconds, with an error that holds the text, and
+/// show no secret even in its most verbose log.
+pub fn assert_startup_errors(cases: &[(String, &str)]) {
+    std::thread::scope(|scope| {
+        for (arguments, expected) in cases {
+            scope.spawn(move || {
+                let (_, log) = wrapped(&["timeout", "15"], &kafletch(&format!("-vv {arguments}")))
+                    .exits_with(1);
+                assert!(
+                    log.lines().last().unwrap().contains(expected),
+                    "{expected:?} is not in {log}"
+                );
+                assert_no_secret(&log);
+            });
+        }
+    });
 }
 
 impl Topic {

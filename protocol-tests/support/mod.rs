@@ -7,6 +7,7 @@ mod peer;
 mod producer;
 mod proxy;
 mod rows;
+mod secure;
 mod topic;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -20,6 +21,7 @@ pub use peer::*;
 pub use producer::*;
 pub use proxy::*;
 pub use rows::*;
+pub use secure::*;
 pub use serde_json::{Value, json};
 pub use topic::*;
 

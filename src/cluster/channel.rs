@@ -3,11 +3,13 @@
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout};
 
 use super::Address;
+use super::frames::End;
 use super::messenger::Messenger;
 use crate::error::{Error, Result};
 use crate::sync::lock;
@@ -22,6 +24,8 @@ pub struct Channel {
     messenger: Messenger,
     versions: HashMap<i16, RangeInclusive<i16>>,
     throttled_until: Mutex<Option<Instant>>,
+    /// Counts the greeting as one, however many requests it took.
+    answers: AtomicU64,
 }
 
 impl Channel {
@@ -32,7 +36,13 @@ impl Channel {
         patience: Duration,
     ) -> Result<Self> {
         let versions = HashMap::new();
-        let mut channel = Self { address, messenger, versions, throttled_until: Mutex::default() };
+        let mut channel = Self {
+            address,
+            messenger,
+            versions,
+            throttled_until: Mutex::default(),
+            answers: 0.into(),
+        };
 
         let request = ApiVersionsRequest {
             client_software_name: env!("CARGO_PKG_NAME").into(),
@@ -50,6 +60,7 @@ impl Channel {
         let apis = answer.api_keys.iter();
         channel.versions =
             apis.map(|api| (api.api_key, api.min_version..=api.max_version)).collect();
+        channel.answers = 1.into();
         Ok(channel)
     }
 
@@ -64,7 +75,26 @@ impl Channel {
 
     /// Closes the socket, and gives the error that its requests end with.
     pub fn close(&self, cause: impl ToString) -> Error {
-        Error::connection(&self.address, self.messenger.hatch.cut(cause))
+        // Brokers hang up without a word on a client that skips a step, so when they do is a clue.
+        let hint = match self.answers.load(Ordering::Relaxed) {
+            0 => {
+                " before its first answer; check `security.protocol`, and whether it needs a client certificate"
+            }
+            1 => {
+                " after the greeting, as it does on a port that needs a SASL login; check `security.sasl`"
+            }
+            _ => "",
+        };
+        match self.messenger.hatch.cut(End::Broken(cause.to_string())) {
+            End::Broken(cause) => Error::connection(&self.address, cause),
+            End::Refused(cause) => {
+                Error::Tls { address: self.address.to_string(), cause: cause.clone() }
+            }
+            End::HungUp => Error::connection(
+                &self.address,
+                format_args!("the broker closed the connection{hint}"),
+            ),
+        }
     }
 
     /// Until when the broker wants no request (KIP-219).
@@ -106,6 +136,7 @@ impl Channel {
             self.close(&error);
             Error::protocol(&self.address, format_args!("{} v{version}: {error}", R::NAME))
         })?;
+        self.answers.fetch_add(1, Ordering::Relaxed);
         if let Ok(millis @ 1..) = u64::try_from(response.throttle_time_ms()) {
             tracing::debug!("{} throttles this client for {millis} ms", self.address);
             let pause = Duration::from_millis(millis).min(LONGEST_THROTTLE);

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::Address;
 use crate::config::{FromNode, Section};
+use crate::security::{Hooks, SecuritySettings};
 
 /// How to reach a cluster. Made by [`InputConfigBuilder::build_cluster`].
 ///
@@ -14,14 +15,18 @@ pub struct ClusterConfig {
     pub(crate) brokers: Vec<Address>,
     pub(crate) client_id: Arc<str>,
     pub(crate) request_timeout: Duration,
+    pub(crate) security: SecuritySettings,
 }
 
 impl ClusterConfig {
-    pub(crate) fn read(section: &mut Section<'_>) -> Self {
+    pub(crate) fn read(section: &mut Section<'_>, hooks: &Hooks) -> Self {
         Self {
             brokers: section.require("brokers").unwrap_or_default(),
             client_id: section.get("client_id").map_or("kafletch".into(), |Name(id)| id.into()),
             request_timeout: section.millis("request_timeout_ms", 30_000, 100),
+            security: section
+                .block("security", |it| SecuritySettings::read(it, hooks))
+                .unwrap_or_default(),
         }
     }
 

@@ -1,23 +1,24 @@
 //! A connection to one broker, with the task that puts its requests on the wire in order.
 
-use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
-use tokio::net::{TcpStream, lookup_host};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::unconstrained;
-use tokio::time::{sleep_until, timeout};
+use tokio::time::{Instant, sleep_until, timeout};
 
 use super::buffers::Pool;
 use super::channel::Channel;
+use super::frames::Socket;
+use super::login::log_in;
 use super::messenger::Messenger;
-use super::race::race;
 use super::{Address, ClusterConfig};
 use crate::error::{Error, Result};
+use crate::net::connect;
+use crate::security::sasl::Sasl;
 use crate::wire::Request;
 
 /// One request, from its first byte to the delivery of its answer.
@@ -32,21 +33,25 @@ pub struct Connection {
 impl Connection {
     pub async fn open(address: &Address, config: &ClusterConfig, pool: Pool) -> Result<Self> {
         let patience = config.connect_timeout();
-        let socket = timeout(patience, connect(address))
-            .await
-            .map_err(|_| Error::connection(address, format_args!("no answer in {patience:.0?}")))?
-            .map_err(|error| Error::connection(address, error))?;
-        let messenger = Messenger::new(Box::new(socket), config.client_id.clone(), pool);
-        let channel = Channel::negotiate(messenger, address.clone(), patience);
-        let channel = Arc::new(channel.await?);
+        let too_slow = |_| Error::connection(address, format_args!("no answer in {patience:.0?}"));
+        let socket = timeout(patience, open_socket(address, config)).await.map_err(too_slow)??;
+        let messenger = Messenger::new(socket, config.client_id.clone(), pool);
+        let channel = Arc::new(Channel::negotiate(messenger, address.clone(), patience).await?);
         tracing::debug!("connected to {address}");
 
+        let mut issuer = Issuer {
+            channel: channel.clone(),
+            sasl: config.security.sasl.clone(),
+            patience,
+            renew_at: None,
+        };
+        issuer.log_in().await?;
         let (jobs, queue) = mpsc::unbounded_channel();
-        tokio::spawn(issue_in_order(queue, channel.clone()));
+        tokio::spawn(issuer.issue_in_order(queue));
         Ok(Self { channel, jobs })
     }
 
-    /// `patience` counts from when the request is sent, which throttling can delay.
+    /// `patience` counts from when the request is sent, which throttling or a login can delay.
     pub async fn call<R: Request>(&self, request: R, patience: Duration) -> Result<R::Response> {
         let (reply, answer) = oneshot::channel();
         let channel = self.channel.clone();
@@ -65,32 +70,56 @@ impl Connection {
     }
 }
 
-/// Tries every address of the host.
-async fn connect(address: &Address) -> io::Result<TcpStream> {
-    let candidates: Vec<_> = lookup_host((address.host.as_str(), address.port)).await?.collect();
-    let socket = race(candidates.into_iter().map(TcpStream::connect)).await.map_err(|errors| {
-        errors.into_iter().next().unwrap_or_else(|| io::Error::other("the host has no address"))
-    })?;
-    socket.set_nodelay(true)?;
-    Ok(socket)
+async fn open_socket(address: &Address, config: &ClusterConfig) -> Result<Box<dyn Socket>> {
+    let socket = connect(&address.host, address.port)
+        .await
+        .map_err(|error| Error::connection(address, error))?;
+    Ok(match &config.security.tls {
+        Some(tls) => Box::new(tls.connect(socket, &address.host, address).await?),
+        None => Box::new(socket),
+    })
 }
 
-async fn issue_in_order(mut queue: mpsc::UnboundedReceiver<Job>, channel: Arc<Channel>) {
-    let mut in_flight = FuturesUnordered::new();
-    loop {
-        let mut job = tokio::select! {
-            job = queue.recv() => match job {
-                Some(job) => job,
-                None => return,
-            },
-            Some(()) = in_flight.next() => continue,
-        };
-        if let Some(until) = channel.take_throttle() {
-            tokio::join!(sleep_until(until), (&mut in_flight).count());
+struct Issuer {
+    channel: Arc<Channel>,
+    sasl: Option<Arc<Sasl>>,
+    patience: Duration,
+    renew_at: Option<Instant>,
+}
+
+impl Issuer {
+    async fn issue_in_order(mut self, mut queue: mpsc::UnboundedReceiver<Job>) {
+        let mut in_flight = FuturesUnordered::new();
+        loop {
+            let mut job = tokio::select! {
+                job = queue.recv() => match job {
+                    Some(job) => job,
+                    None => return,
+                },
+                Some(()) = in_flight.next() => continue,
+            };
+            if let Some(until) = self.channel.take_throttle() {
+                tokio::join!(sleep_until(until), (&mut in_flight).count());
+            }
+            // A broker only minds an expired login when the next request comes, so an idle
+            // connection, or one with a slow join, need not renew it before then.
+            if self.renew_at.is_some_and(|deadline| Instant::now() >= deadline) {
+                (&mut in_flight).count().await;
+                // The job then fails as in an outage, and a new connection gets the real verdict.
+                _ = self.log_in().await.map_err(|error| self.channel.close(error));
+            }
+            // The first poll takes the job's place in the queue for the socket.
+            if (&mut job).now_or_never().is_none() {
+                in_flight.push(job);
+            }
         }
-        // The first poll takes the job's place in the queue for the socket.
-        if (&mut job).now_or_never().is_none() {
-            in_flight.push(job);
+    }
+
+    async fn log_in(&mut self) -> Result<()> {
+        self.renew_at = None;
+        if let Some(sasl) = &self.sasl {
+            self.renew_at = log_in(&self.channel, sasl, self.patience).await?;
         }
+        Ok(())
     }
 }

@@ -15,6 +15,7 @@ use futures_util::task::AtomicWaker;
 use tokio::io::{AsyncRead, AsyncWrite, BufWriter, ReadBuf};
 
 use super::buffers::{Buffer, Pool};
+use crate::security::tls::refusal_in;
 use crate::sync::lock;
 
 /// The largest `fetch_max_bytes` or record batch, plus room for the message around the records.
@@ -33,9 +34,28 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> Socket for T {}
 pub struct Hatch {
     /// The answers that are awaited, and those that have come.
     bodies: Mutex<HashMap<CorrelationId, Option<Bytes>>>,
-    cause_of_end: OnceLock<String>,
+    end: OnceLock<End>,
     reader: AtomicWaker,
     writer: AtomicWaker,
+}
+
+/// Why a stream has ended.
+pub enum End {
+    Broken(String),
+    /// Under TLS 1.3 a client certificate is refused only after the handshake.
+    Refused(String),
+    HungUp,
+}
+
+impl From<&io::Error> for End {
+    fn from(error: &io::Error) -> Self {
+        use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
+        match (refusal_in(error), error.kind()) {
+            (Some(cause), _) => Self::Refused(cause),
+            (None, UnexpectedEof | ConnectionReset | BrokenPipe) => Self::HungUp,
+            (None, _) => Self::Broken(error.to_string()),
+        }
+    }
 }
 
 impl Hatch {
@@ -48,15 +68,15 @@ impl Hatch {
     }
 
     /// Ends the stream. Gives the first cause, which may be an earlier one.
-    pub fn cut(&self, cause: impl ToString) -> &str {
-        let cause = self.cause_of_end.get_or_init(|| cause.to_string());
+    pub fn cut(&self, cause: End) -> &End {
+        let cause = self.end.get_or_init(|| cause);
         self.reader.wake();
         self.writer.wake();
         cause
     }
 
     pub fn is_cut(&self) -> bool {
-        self.cause_of_end.get().is_some()
+        self.end.get().is_some()
     }
 
     fn deliver(&self, mut frame: Bytes) -> io::Result<CorrelationId> {
@@ -78,7 +98,7 @@ impl Hatch {
         if self.is_cut() {
             return Poll::Ready(Err(io::ErrorKind::ConnectionAborted.into()));
         }
-        Poll::Ready(ready!(poll(cx)).inspect_err(|error| _ = self.cut(error)))
+        Poll::Ready(ready!(poll(cx)).inspect_err(|error| _ = self.cut(error.into())))
     }
 }
 
@@ -162,7 +182,7 @@ impl Incoming {
                 let mut rest = ReadBuf::new(&mut part[self.filled..]);
                 ready!(Pin::new(&mut *socket).poll_read(cx, &mut rest))?;
                 if rest.filled().is_empty() {
-                    return Poll::Ready(Err(io::Error::other("the broker closed the connection")));
+                    return Poll::Ready(Err(io::ErrorKind::UnexpectedEof.into()));
                 }
                 self.filled += rest.filled().len();
             }
@@ -227,7 +247,7 @@ mod tests {
             (b"\x15\x03\x03\0\x02", "speaks TLS"),
             (b"SSH-2.0", "does not speak Kafka"),
             (b"\0\0\0\0", "does not speak Kafka"),
-            (b"\0\0\0\x09\0\0", "closed the connection"),
+            (b"\0\0\0\x09\0\0", "unexpected end"),
             (b"\0\0\0\x04\0\0\0\x07", "was not made"),
             (b"\0\0\0\x04\0\0\0\0\0\0\0\x04\0\0\0\0", "was not made"),
         ] {

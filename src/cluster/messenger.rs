@@ -13,7 +13,7 @@ use rskafka::protocol::messages::{
 use rskafka::protocol::primitives::Int16;
 
 use super::buffers::Pool;
-use super::frames::{CorrelationId, Frames, Hatch, Socket};
+use super::frames::{CorrelationId, End, Frames, Hatch, Socket};
 
 pub struct Messenger {
     inner: rskafka::messenger::Messenger<Frames>,
@@ -44,7 +44,7 @@ impl Messenger {
 /// rskafka would otherwise go on with a write that the broker never takes.
 impl Drop for Messenger {
     fn drop(&mut self) {
-        self.hatch.cut("the connection is no longer needed");
+        self.hatch.cut(End::Broken("the connection is no longer needed".into()));
     }
 }
 

@@ -7,10 +7,10 @@ mod config;
 mod connection;
 mod frames;
 mod groups;
+mod login;
 mod messenger;
 mod metadata;
 mod offsets;
-mod race;
 mod retry;
 mod routing;
 

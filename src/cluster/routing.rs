@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use tokio::time::Instant;
+
 use super::buffers::Pool;
 use super::connection::Connection;
-use super::race::race;
 use super::{Address, BrokerId, ClusterConfig, Metadata};
 use crate::error::{Error, Result};
+use crate::net::race;
 use crate::sync::lock;
 use crate::wire::messages::{
     FindCoordinatorRequest, MetadataRequest, MetadataRequestTopic, MetadataResponse,
@@ -17,6 +19,9 @@ use crate::wire::{ErrorCode, Request, Response};
 
 /// How many known brokers are tried before the bootstrap list (KIP-899).
 const BROKERS_BEFORE_BOOTSTRAP: usize = 3;
+
+/// Repeating a refused login can lock the account.
+const REFUSAL_PAUSE: Duration = Duration::from_secs(5);
 
 /// A broker answers a connection's requests one by one, so those that it may hold back get
 /// connections of their own.
@@ -41,6 +46,8 @@ struct Known {
     coordinators: HashMap<String, Address>,
     connections: HashMap<(Address, Lane), Slot>,
     last_to_answer: Option<Address>,
+    /// Brokers that have refused us, and until when they are left alone.
+    refusals: HashMap<Address, (Error, Instant)>,
 }
 
 /// Locked while it connects, so that callers share one attempt's connection.
@@ -201,17 +208,27 @@ impl Cluster {
         if let Some(connection) = &*slot {
             return Ok(connection.clone());
         }
-        let connection = Connection::open(address, &self.config, self.pool.clone()).await.map_err(
-            |mut error| {
-                if let Error::Connection { cause, .. } = &mut error
-                    && !self.config.brokers.contains(address)
-                {
-                    cause
-                        .push_str("; the cluster gave this address (see its advertised.listeners)");
-                }
-                error
-            },
-        )?;
-        Ok(slot.insert(Arc::new(connection)).clone())
+        Ok(slot.insert(Arc::new(self.open(address).await?)).clone())
+    }
+
+    async fn open(&self, address: &Address) -> Result<Connection> {
+        lock(&self.known).refusals.retain(|_, (_, until)| Instant::now() < *until);
+        if let Some((error, _)) = lock(&self.known).refusals.get(address) {
+            return Err(error.clone());
+        }
+        let mut outcome = Connection::open(address, &self.config, self.pool.clone()).await;
+        if let Err(Error::Connection { address: at, cause } | Error::Tls { address: at, cause }) =
+            &mut outcome
+            && *at == address.to_string()
+            && !self.config.brokers.contains(address)
+        {
+            cause.push_str("; the cluster gave this address (see its advertised.listeners)");
+        }
+        if let Some(error) = outcome.as_ref().err().filter(|error| !error.is_retriable()) {
+            lock(&self.known)
+                .refusals
+                .insert(address.clone(), (error.clone(), Instant::now() + REFUSAL_PAUSE));
+        }
+        outcome
     }
 }

@@ -3,12 +3,17 @@
 mod error;
 mod file;
 mod node;
+mod properties;
 mod reference;
+mod secret;
 mod section;
 mod yaml;
 
 pub use error::{ConfigError, Problem};
-pub(crate) use file::read_text;
+pub(crate) use file::{decode_text, read_bytes, read_text};
 pub(crate) use node::{Node, Origin, Value};
+pub(crate) use properties::{Property, parse_properties};
+pub(crate) use reference::expand_references;
+pub(crate) use secret::Secret;
 pub(crate) use section::{FromNode, Section, named_values};
 pub(crate) use yaml::yaml_block;

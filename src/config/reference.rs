@@ -5,8 +5,14 @@ use std::path::Path;
 
 use super::{Node, Problem, Value, read_text};
 
-/// Replaces the references in every string of the tree, which may then hold `room` bytes.
-pub(super) fn expand_all(node: &mut Node, room: &mut usize) -> Result<(), Problem> {
+const MAX_EXPANDED_BYTES: usize = 64 << 20;
+
+/// Replaces the references in every string of the tree.
+pub(crate) fn expand_references(tree: &mut Node) -> Result<(), Problem> {
+    expand_all(tree, &mut { MAX_EXPANDED_BYTES })
+}
+
+fn expand_all(node: &mut Node, room: &mut usize) -> Result<(), Problem> {
     match &mut node.value {
         Value::Null => {}
         Value::Text(text) => {

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use super::{ConfigError, Node, Problem, Value};
+use super::{ConfigError, Node, Origin, Problem, Value};
 
 /// One block of settings. A getter that meets a bad value notes the problem and gives `None` or
 /// the default, so that one pass finds every problem.
@@ -34,9 +34,22 @@ impl<'a> Section<'a> {
             self.reject(key, "must be a block of settings");
             return None;
         }
+        Some(self.block_or_empty(key, read))
+    }
+
+    /// Runs `read` on the block under `key`, or on an empty one.
+    pub fn block_or_empty<T>(&mut self, key: &'static str, read: impl FnOnce(&mut Self) -> T) -> T {
+        static EMPTY: Node = Node { value: Value::Null, origin: Origin::Code };
+        self.known.push(key);
+        let node = self.node.get(key).unwrap_or(&EMPTY);
         let (value, problems) = Self::visit(node, format!("{}{key}.", self.prefix), read);
         self.problems.extend(problems);
-        Some(value)
+        value
+    }
+
+    /// Marks keys as known that may not be asked for.
+    pub fn allow(&mut self, keys: &[&'static str]) {
+        self.known.extend(keys);
     }
 
     pub fn has(&self, key: &str) -> bool {
@@ -77,6 +90,15 @@ impl<'a> Section<'a> {
     pub fn reject(&mut self, key: &str, message: impl Display) {
         let origin = &self.node.get(key).unwrap_or(self.node).origin;
         self.problems.push(Problem::of_key(origin, &format!("{}{key}", self.prefix), message));
+    }
+
+    /// Notes a problem of this block as a whole.
+    pub fn reject_block(&mut self, message: impl Display) {
+        self.problems.push(Problem::of_key(
+            &self.node.origin,
+            self.prefix.trim_end_matches('.'),
+            message,
+        ));
     }
 
     fn visit<T>(

@@ -18,7 +18,7 @@ pub(crate) fn yaml_block(text: &str, file: &str, key: &str) -> Result<Node, Prob
     let block = document.get(key).filter(|block| matches!(block.value, Value::Map(_)));
     let missing = format!("there is no top-level `{key}:` block");
     let mut block = block.ok_or_else(|| Problem::new(&Origin::File(file.into()), missing))?.clone();
-    reference::expand_all(&mut block, &mut { MAX_TREE_BYTES })?;
+    reference::expand_references(&mut block)?;
     Ok(block)
 }
 

@@ -4,10 +4,14 @@ use std::fmt;
 use std::path::Path;
 
 use super::InputConfig;
+use super::properties::translate;
 use crate::batch::Layout;
 use crate::cluster::{ClusterConfig, Isolation};
-use crate::config::{ConfigError, Node, Origin, Problem, Section, Value, read_text, yaml_block};
+use crate::config::{
+    ConfigError, Node, Origin, Problem, Section, Value, parse_properties, read_text, yaml_block,
+};
 use crate::consumer::{Assignor, GroupProtocol, OffsetReset, Start, Until};
+use crate::security::{Hooks, Security};
 
 /// Gathers settings. A later value replaces an earlier one, and [`build`](Self::build) checks all.
 ///
@@ -18,6 +22,7 @@ pub struct InputConfigBuilder {
     tree: Node,
     start: Option<Start>,
     until: Option<Until>,
+    hooks: Hooks,
     problems: Vec<Problem>,
 }
 
@@ -108,19 +113,31 @@ impl InputConfigBuilder {
         Self { until: Some(until), ..self }
     }
 
+    /// How to encrypt and log in, laid over what earlier files have said. Default: plaintext.
+    pub fn security(mut self, security: Security) -> Self {
+        let mut branch = Node::default();
+        branch.set("security", security.tree);
+        self.tree.merge(branch);
+        Self { hooks: security.hooks, ..self }
+    }
+
     /// Sets any setting by its dotted key, from text. A list is comma-separated.
     pub fn set(self, key: &str, value: impl AsRef<str>) -> Self {
         self.put(key, text(value))
     }
 
     /// Takes the settings in the top-level `input:` block of a YAML file.
-    pub fn yaml_file(mut self, path: impl AsRef<Path>) -> Self {
-        let name = path.as_ref().display().to_string();
-        match read_text(path.as_ref()) {
-            Ok(text) => return self.yaml_named(&text, &name),
-            Err(error) => self.problems.push(Problem::new(&Origin::File(name.into()), error)),
-        }
-        self
+    pub fn yaml_file(self, path: impl AsRef<Path>) -> Self {
+        self.file(path.as_ref(), Self::yaml_named)
+    }
+
+    /// Takes the settings in a property file of the Java client or of librdkafka.
+    ///
+    /// A security key that cannot be honoured is an error. Other unknown keys log a warning.
+    pub fn properties_file(self, path: impl AsRef<Path>) -> Self {
+        self.file(path.as_ref(), |builder, text, name| {
+            builder.layer(translate(parse_properties(text, name)))
+        })
     }
 
     /// Takes the settings in the top-level `input:` block of YAML text.
@@ -135,7 +152,8 @@ impl InputConfigBuilder {
         if !self.problems.is_empty() {
             return Err(ConfigError { problems: self.problems });
         }
-        let mut config = Section::read(&self.tree, InputConfig::read)?;
+        let mut config =
+            Section::read(&self.tree, |section| InputConfig::read(section, &self.hooks))?;
         config.consumer.start = self.start.or(config.consumer.start);
         config.consumer.until = self.until;
         Ok(config)
@@ -146,13 +164,25 @@ impl InputConfigBuilder {
         Ok(self.topic_pattern(".*").build()?.cluster)
     }
 
-    fn yaml_named(mut self, text: &str, name: &str) -> Self {
-        match yaml_block(text, name, "input") {
+    fn file(self, path: &Path, take: fn(Self, &str, &str) -> Self) -> Self {
+        let name = path.display().to_string();
+        match read_text(path) {
+            Ok(text) => take(self, &text, &name),
+            Err(error) => self.layer(Err(vec![Problem::new(&Origin::File(name.into()), error)])),
+        }
+    }
+
+    fn yaml_named(self, text: &str, name: &str) -> Self {
+        self.layer(yaml_block(text, name, "input").map_err(|problem| vec![problem]))
+    }
+
+    fn layer(mut self, block: Result<Node, Vec<Problem>>) -> Self {
+        match block {
             Ok(block) => {
                 block.entries().iter().for_each(|(key, _)| self.make_way_for(key));
                 self.tree.merge(block);
             }
-            Err(problem) => self.problems.push(problem),
+            Err(problems) => self.problems.extend(problems),
         }
         self
     }

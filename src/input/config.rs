@@ -7,6 +7,7 @@ use crate::batch::{BatchSettings, Layout};
 use crate::cluster::ClusterConfig;
 use crate::config::{ConfigError, Section};
 use crate::consumer::Settings;
+use crate::security::Hooks;
 
 /// The settings of a [`KafkaInput`](crate::KafkaInput), all checked.
 #[derive(Debug, Clone)]
@@ -37,13 +38,13 @@ impl InputConfig {
         self.batch.layout
     }
 
-    pub(super) fn read(section: &mut Section<'_>) -> Self {
+    pub(super) fn read(section: &mut Section<'_>, hooks: &Hooks) -> Self {
         if let Some(kind) = section.get::<String>("type").filter(|kind| kind != "kafka") {
             section.reject("type", format_args!("must be kafka, not {kind:?}"));
         }
         // ArkFlow lets an input have a name, which only its joins use.
         section.get::<String>("name");
-        let cluster = ClusterConfig::read(section);
+        let cluster = ClusterConfig::read(section, hooks);
         let consumer = Settings::read(section, cluster.request_timeout);
         Self { cluster, consumer, batch: BatchSettings::read(section) }
     }

@@ -6,6 +6,7 @@ mod config;
 mod event;
 mod inspector;
 mod kafka_input;
+mod properties;
 
 pub use ack::Ack;
 pub use builder::InputConfigBuilder;

@@ -137,6 +137,8 @@ fn messages_agree_at_every_version_that_both_know() {
         HeartbeatRequest,
         LeaveGroupRequest,
         ConsumerGroupHeartbeatRequest,
+        SaslHandshakeRequest,
+        SaslAuthenticateRequest,
         ListGroupsRequest,
         DescribeGroupsRequest,
         ConsumerGroupDescribeRequest

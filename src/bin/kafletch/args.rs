@@ -108,6 +108,10 @@ pub struct Settings {
     #[arg(short, long, value_name = "FILE.yaml")]
     config: Option<PathBuf>,
 
+    /// Take settings from a property file of the Java client or librdkafka; -c wins over it
+    #[arg(short = 'F', long, value_name = "client.properties")]
+    properties: Option<PathBuf>,
+
     /// Set any setting, by its dotted key; may be repeated
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
@@ -125,6 +129,9 @@ impl Cli {
 
 impl Settings {
     pub fn apply(&self, mut builder: InputConfigBuilder) -> Result<InputConfigBuilder, Failure> {
+        if let Some(path) = &self.properties {
+            builder = builder.properties_file(path);
+        }
         if let Some(path) = &self.config {
             builder = builder.yaml_file(path);
         }

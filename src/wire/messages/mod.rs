@@ -5,8 +5,10 @@ mod fetch;
 mod group;
 mod group_admin;
 mod offsets;
+mod sasl;
 mod subscription;
 
+pub use self::sasl::*;
 pub use cluster::*;
 pub use fetch::*;
 pub use group::*;

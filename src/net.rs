@@ -1,12 +1,24 @@
-//! Trying several candidates without waiting out each one that does not answer.
+//! Connecting, without waiting out each candidate that does not answer.
 
+use std::io;
 use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use tokio::net::{TcpStream, lookup_host};
 use tokio::time::timeout;
 
 const HEAD_START: Duration = Duration::from_millis(500);
+
+/// Tries every address of the host.
+pub async fn connect(host: &str, port: u16) -> io::Result<TcpStream> {
+    let candidates: Vec<_> = lookup_host((host, port)).await?.collect();
+    let socket = race(candidates.into_iter().map(TcpStream::connect)).await.map_err(|errors| {
+        errors.into_iter().next().unwrap_or_else(|| io::Error::other("the host has no address"))
+    })?;
+    socket.set_nodelay(true)?;
+    Ok(socket)
+}
 
 /// Gives the first success, or every error. Each attempt starts when the one before it has failed
 /// or has had its head start.

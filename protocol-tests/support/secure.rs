@@ -1,0 +1,171 @@
+//! What `kafka start --secure` has set up, and a token endpoint.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpListener;
+use std::sync::{Arc, LazyLock, Mutex};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+
+use super::*;
+
+/// Ten records in zstd, for tests that only need to see a read succeed.
+pub static SAMPLE: LazyLock<Topic> = LazyLock::new(|| {
+    let topic = Topic::new(2);
+    Producer::java(&topic, json!({"compression.type": "zstd"})).fill(0..10, json!({"size": 500}));
+    topic.admin(
+        "set_scram",
+        json!({"user": "alice", "password": "alice-secret", "iterations": 4096}),
+    );
+    topic
+});
+
+pub fn listener(name: &str) -> String {
+    shared(&format!("KAFKA_{name}"))
+}
+
+/// The path of a certificate, key, keytab or `krb5.conf`.
+pub fn secret(name: &str) -> String {
+    format!("{}/secrets/{name}", shared("KAFKA_DIR"))
+}
+
+pub fn secret_text(name: &str) -> String {
+    std::fs::read_to_string(secret(name)).unwrap()
+}
+
+pub fn trusting() -> Security {
+    Security::new().tls_ca(secret("root.pem"))
+}
+
+/// The arguments that read the sample on a listener. `settings` are those of `security`.
+pub fn consume_sample(listener_name: &str, settings: &[String]) -> String {
+    let settings: String = settings.iter().map(|it| format!(" --set security.{it}")).collect();
+    format!(
+        "consume -b {} -t {} -g {} --until end{settings}",
+        listener(listener_name),
+        SAMPLE.name,
+        unique("group")
+    )
+}
+
+pub async fn try_sample(brokers: &str, security: Security) -> Result<(), Error> {
+    let input = KafkaInput::connect(
+        SAMPLE.input().brokers([brokers]).security(security).until(Until::End).build()?,
+    )
+    .await?;
+    assert_eq!(numbers(&drain(&input).await), range(0..10));
+    Ok(())
+}
+
+/// Every password in these tests ends in `-secret`, and every token starts alike.
+#[track_caller]
+pub fn assert_no_secret(text: &str) {
+    for trace in ["-secret", "eyJhbGciOi", "PRIVATE KEY"] {
+        assert!(!text.contains(trace), "{trace} is in {text}");
+    }
+}
+
+/// The unsigned JWT that a broker takes when it has no keys to check against.
+pub fn token(subject: &str, seconds: i64) -> String {
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs() as i64;
+    let parts =
+        [json!({"alg": "none"}), json!({"sub": subject, "iat": now - 100, "exp": now + seconds})];
+    parts.map(|part| URL_SAFE_NO_PAD.encode(part.to_string()) + ".").concat()
+}
+
+/// Gives tokens to the client `app` with the secret `a+b-secret`, over HTTP or HTTPS.
+pub struct TokenEndpoint {
+    pub url: String,
+    /// The body of each request.
+    pub requests: Arc<Mutex<Vec<String>>>,
+}
+
+impl TokenEndpoint {
+    pub fn start(seconds: i64, is_https: bool) -> Self {
+        use rustls::pki_types::pem::PemObject;
+        use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+        let chain = vec![CertificateDer::from_pem_file(secret("broker.pem")).unwrap()];
+        let tls =
+            rustls::ServerConfig::builder_with_provider(rustls_graviola::default_provider().into());
+        let tls = tls.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+        let tls = Arc::new(
+            tls.with_single_cert(
+                chain,
+                PrivateKeyDer::from_pem_file(secret("broker.key")).unwrap(),
+            )
+            .unwrap(),
+        );
+
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!(
+            "http{}://{}/token",
+            if is_https { "s" } else { "" },
+            listener.local_addr().unwrap()
+        );
+        let requests = Arc::<Mutex<Vec<_>>>::default();
+        let log = requests.clone();
+        std::thread::spawn(move || {
+            for client in listener.incoming().flatten() {
+                _ = match is_https {
+                    true => serve(
+                        rustls::StreamOwned::new(
+                            rustls::ServerConnection::new(tls.clone()).unwrap(),
+                            client,
+                        ),
+                        seconds,
+                        &log,
+                    ),
+                    false => serve(client, seconds, &log),
+                };
+            }
+        });
+        Self { url, requests }
+    }
+
+    pub fn settings(&self) -> Vec<String> {
+        let oauth = [
+            &format!("token_endpoint={}", self.url),
+            "client_id=app",
+            "client_secret=a+b-secret",
+            "scope=read:all",
+        ];
+        let mut settings = Vec::from(oauth.map(|it| format!("sasl.oauth.{it}")));
+        settings.push("sasl.mechanism=oauthbearer".into());
+        settings.extend(
+            self.url
+                .starts_with("https")
+                .then(|| format!("sasl.oauth.tls.ca={}", secret("root.pem"))),
+        );
+        settings
+    }
+}
+
+fn serve(client: impl Read + Write, seconds: i64, log: &Mutex<Vec<String>>) -> std::io::Result<()> {
+    let mut client = BufReader::new(client);
+    let head =
+        (&mut client).lines().take_while(|it| it.as_ref().is_ok_and(|line| !line.is_empty()));
+    let head: Vec<_> = head.collect::<Result<_, _>>()?;
+    let header =
+        |name: &str| head.iter().find_map(|line| line.strip_prefix(name)).unwrap_or_default();
+    let body = std::io::read_to_string(
+        (&mut client).take(header("content-length: ").parse().unwrap_or(0)),
+    )?;
+    log.lock().unwrap().push(body);
+    // `app:a%2Bb-secret`, as RFC 6749 has both parts form-encoded.
+    let (status, answer) = match header("authorization: ") {
+        "Basic YXBwOmElMkJiLXNlY3JldA==" => {
+            ("200 OK", json!({"access_token": token("app", seconds), "expires_in": seconds}))
+        }
+        _ => (
+            "401 Unauthorized",
+            json!({"error": "invalid_client", "error_description": "not wrong-secret"}),
+        ),
+    };
+    let answer = answer.to_string();
+    write!(
+        client.get_mut(),
+        "HTTP/1.1 {status}\r\ntransfer-encoding: chunked\r\n\r\n{:x}\r\n{answer}\r\n0\r\n\r\n",
+        answer.len()
+    )
+}

@@ -1,0 +1,70 @@
+//! Logging in on a channel, and again before the login expires (KIP-368).
+
+use std::time::Duration;
+
+use tokio::time::{Instant, timeout};
+
+use super::channel::Channel;
+use crate::error::{Error, Result};
+use crate::security::sasl::Sasl;
+use crate::wire::ErrorCode;
+use crate::wire::messages::{SaslAuthenticateRequest, SaslHandshakeRequest};
+
+/// Gives when to log in again, if the broker limits the session. No other request may be under way.
+pub async fn log_in(channel: &Channel, sasl: &Sasl, patience: Duration) -> Result<Option<Instant>> {
+    let outcome = converse(channel, sasl, patience).await;
+    if let Err(Error::Login { .. }) = outcome {
+        sasl.forget().await;
+    }
+    outcome
+}
+
+async fn converse(channel: &Channel, sasl: &Sasl, patience: Duration) -> Result<Option<Instant>> {
+    let (address, mechanism) = (&channel.address, sasl.name());
+    let refused = |cause: String| Error::login(address, cause);
+    let too_slow = |_| {
+        Error::connection(
+            address,
+            format_args!("no token or ticket for {mechanism} came in {patience:.0?}"),
+        )
+    };
+    let mut conversation =
+        timeout(patience, sasl.begin(&address.host)).await.map_err(too_slow)??;
+
+    let handshake =
+        channel.call(&SaslHandshakeRequest { mechanism: mechanism.clone() }, patience).await?;
+    match handshake.error_code {
+        ErrorCode::NONE => {}
+        ErrorCode::ILLEGAL_SASL_STATE => {
+            return Err(refused(
+                "the port does not use SASL; check `security.protocol` and the port".into(),
+            ));
+        }
+        _ => {
+            let offered = handshake.mechanisms.join(", ");
+            return Err(refused(format!(
+                "it does not offer the mechanism {mechanism}, only {}",
+                offered.escape_debug()
+            )));
+        }
+    }
+
+    let (mut heard, mut renew_at) = (None, None);
+    while let Some(message) = conversation.next(heard.as_deref()).map_err(refused)? {
+        let sent_at = Instant::now();
+        let answer =
+            channel.call(&SaslAuthenticateRequest { auth_bytes: message.into() }, patience).await?;
+        if answer.error_code != ErrorCode::NONE {
+            let reason = answer.error_message.unwrap_or_else(|| answer.error_code.to_string());
+            return Err(refused(format!("it refuses the {mechanism} credentials: {reason:?}")));
+        }
+        // Early, and at random, so that connections made together do not all log in together.
+        let lifetime = u32::try_from(answer.session_lifetime_ms).ok().filter(|millis| *millis > 0);
+        renew_at = lifetime.map(|it| {
+            sent_at + Duration::from_millis(it.into()).mul_f64(0.75 + fastrand::f64() / 10.0)
+        });
+        heard = Some(answer.auth_bytes);
+    }
+    tracing::debug!("logged in to {address} with {mechanism}");
+    Ok(renew_at)
+}

@@ -1,0 +1,80 @@
+//! The `key=value` files of the Java client and of librdkafka.
+
+use std::sync::Arc;
+
+use super::Origin;
+
+/// One setting. It may hold a secret, so it has no `Debug`.
+pub(crate) struct Property {
+    pub origin: Origin,
+    pub key: String,
+    /// With its backslashes as written, which is how librdkafka's tools read it.
+    pub raw: String,
+}
+
+impl Property {
+    /// With its backslash escapes undone, as Java reads it.
+    pub fn unescaped(&self) -> String {
+        let (mut units, mut chars) = (Vec::new(), self.raw.chars());
+        while let Some(c) = chars.next() {
+            let c = match (c == '\\').then(|| chars.next()) {
+                None => c,
+                Some(Some('n')) => '\n',
+                Some(Some('r')) => '\r',
+                Some(Some('t')) => '\t',
+                Some(Some('f')) => '\x0c',
+                Some(Some('u')) => {
+                    let digits = String::from_iter(chars.by_ref().take(4));
+                    units.push(u16::from_str_radix(&digits, 16).unwrap_or(0xfffd));
+                    continue;
+                }
+                Some(other) => other.unwrap_or('\\'),
+            };
+            units.extend_from_slice(c.encode_utf16(&mut [0; 2]));
+        }
+        String::from_utf16_lossy(&units)
+    }
+}
+
+pub(crate) fn parse_properties(text: &str, file: &str) -> Vec<Property> {
+    let file: Arc<str> = file.into();
+    let text = text.replace("\r\n", "\n");
+    let mut lines = (1..).zip(text.split(['\n', '\r']).map(str::trim));
+    let mut properties = Vec::new();
+    while let Some((number, line)) =
+        lines.find(|(_, line)| !line.is_empty() && !line.starts_with(['#', '!']))
+    {
+        let (mut whole, mut last) = (line.to_owned(), line);
+        // A line goes on after an odd number of backslashes.
+        while (last.len() - last.trim_end_matches('\\').len()) % 2 == 1 {
+            whole.pop();
+            last = lines.next().map_or("", |(_, line)| line);
+            whole.push_str(last);
+        }
+        let (key, rest) = whole.split_at(whole.find(['=', ':', ' ', '\t']).unwrap_or(whole.len()));
+        let value = rest.trim_start().strip_prefix(['=', ':']).unwrap_or(rest).trim();
+        properties.push(Property {
+            origin: Origin::Line(file.clone(), number),
+            key: key.into(),
+            raw: value.into(),
+        });
+    }
+    properties
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn separators_continuations_and_escapes_are_read_as_in_java() {
+        let text = "# c\\\r\n! c\r\na=1\r\n  b : x=y \r\nc  \\u00e9\\ud83d\\ude00\\n\\:\\\\\nd=one \\\n    two\\\n\ne\n";
+        let read =
+            |it: &Property| (it.origin.line().unwrap(), format!("{}={}", it.key, it.unescaped()));
+        let expected = [(3, "a=1"), (4, "b=x=y"), (5, "c=é😀\n:\\"), (6, "d=one two"), (9, "e=")];
+        assert_eq!(
+            Vec::from_iter(parse_properties(text, "f").iter().map(read)),
+            expected.map(|(line, it)| (line, it.into()))
+        );
+    }
+}

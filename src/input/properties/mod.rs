@@ -1,0 +1,9 @@
+//! Translating other clients' property files into our settings.
+
+mod jaas;
+mod translate;
+
+#[cfg(test)]
+mod tests;
+
+pub use translate::translate;

@@ -1,0 +1,116 @@
+use super::translate;
+use crate::config::{Node, Value, parse_properties};
+
+fn flatten(node: &Node, path: &str, lines: &mut Vec<String>) {
+    match &node.value {
+        Value::Text(text) => lines.push(format!(
+            "{}={text}",
+            path.trim_start_matches(".security").trim_start_matches('.')
+        )),
+        _ => node
+            .entries()
+            .iter()
+            .for_each(|(key, node)| flatten(node, &format!("{path}.{key}"), lines)),
+    }
+}
+
+fn settings(text: &str) -> Result<Vec<String>, String> {
+    let tree =
+        translate(parse_properties(text, "f")).map_err(|problems| problems[0].to_string())?;
+    let mut lines = Vec::new();
+    flatten(&tree, "", &mut lines);
+    Ok(lines)
+}
+
+#[test]
+fn a_java_file_with_a_password() {
+    let text = r#"
+bootstrap.servers=a\:9092,b:9092
+security.protocol=SASL_SSL
+sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required \
+    username='it;s' password="a\\"b=c";
+sasl.mechanism=PLAIN
+client.dns.lookup=use_all_dns_ips
+ssl.key.password=own
+ssl.keystore.password=store
+ssl.truststore.location=
+ssl.enabled.protocols=TLSv1.2,TLSv1.1
+partition.assignment.strategy=org.apache.kafka.clients.consumer.CooperativeStickyAssignor
+acks=all
+"#;
+    assert_eq!(
+        settings(text).unwrap(),
+        [
+            "brokers=a:9092,b:9092",
+            "protocol=SASL_SSL",
+            "sasl.username=it;s",
+            "sasl.password=a\"b=c",
+            "sasl.mechanism=PLAIN",
+            "tls.key_password=own",
+            "tls.versions=1.2",
+            "assignors=cooperative-sticky",
+        ]
+    );
+}
+
+#[test]
+fn java_files_for_oauth_and_kerberos() {
+    let oauth = r#"
+sasl.login.callback.handler.class=org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginCallbackHandler
+sasl.oauthbearer.token.endpoint.url=https://idp/token
+sasl.jaas.config=OAuthBearerLoginModule required clientId="i" clientSecret="s" extension_a="1" extension_b="2";
+"#;
+    assert_eq!(
+        settings(oauth).unwrap(),
+        [
+            "sasl.oauth.token_endpoint=https://idp/token",
+            "sasl.oauth.client_id=i",
+            "sasl.oauth.client_secret=s",
+            "sasl.oauth.extensions=,a=1,b=2",
+        ]
+    );
+    let kerberos = r#"sasl.jaas.config=com.sun.security.auth.module.Krb5LoginModule required useKeyTab=true storeKey=true keyTab="/k" principal="p@R";"#;
+    assert_eq!(
+        settings(kerberos).unwrap(),
+        ["sasl.kerberos.keytab=/k", "sasl.kerberos.principal=p@R", "sasl.mechanism=gssapi"]
+    );
+}
+
+#[test]
+fn librdkafkas_values_keep_their_backslashes() {
+    let text = "sasl.mechanisms=PLAIN\nsasl.password=a\\nb\nssl.ca.location=probe\nauto.offset.reset=largest";
+    assert_eq!(
+        settings(text).unwrap(),
+        ["sasl.mechanism=PLAIN", "sasl.password=a\\nb", "auto_offset_reset=latest"]
+    );
+}
+
+#[test]
+fn a_security_key_that_cannot_be_honoured_is_an_error_that_shows_no_secret() {
+    for (text, expected) in [
+        ("a.b=1\nssl.cipher.suites=hunter2", "f:2: `ssl.cipher.suites` concerns security"),
+        ("ssl.crl.location=hunter2", "concerns security"),
+        ("ssl.enabled.protocols=TLSv1.1", "concerns security"),
+        (
+            "sasl.client.callback.handler.class=software.amazon.msk.auth.iam.IAMClientCallbackHandler",
+            "concerns security",
+        ),
+        (
+            "sasl.jaas.config=software.amazon.msk.auth.iam.IAMLoginModule required;",
+            "names a login module other",
+        ),
+        (
+            "sasl.jaas.config=Krb5LoginModule required useTicketCache=true;",
+            "ticket caches are not read",
+        ),
+        (
+            "sasl.jaas.config=ScramLoginModule required password=\"hunter2\" tokenauth=true;",
+            "delegation token",
+        ),
+        ("sasl.jaas.config=PlainLoginModule required password=\"hunter2;", "not closed"),
+        ("sasl.jaas.config=PlainLoginModule required password=a hunter2;", "not name=\"value\""),
+    ] {
+        let error = settings(text).unwrap_err();
+        assert!(error.contains(expected) && !error.contains("hunter2"), "{error}");
+    }
+}

@@ -1,0 +1,98 @@
+//! The `security` block, written in Rust.
+
+use std::fmt;
+use std::sync::Arc;
+
+use rustls::crypto::CryptoProvider;
+
+use super::sasl::{AnyTokenProvider, Mechanism, TokenProvider};
+use crate::config::{Node, Value};
+
+/// How to encrypt and log in. The protocol follows from which of TLS and SASL are set.
+///
+/// ```no_run
+/// use kafletch::{InputConfig, Mechanism, Security};
+///
+/// let security = Security::new().tls_ca("ca.pem").sasl(Mechanism::ScramSha512, "user", "password");
+/// let builder = InputConfig::builder().security(security);
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Security {
+    pub(crate) tree: Node,
+    pub(crate) hooks: Hooks,
+}
+
+/// What only code can give.
+#[derive(Clone, Default)]
+pub struct Hooks {
+    pub(crate) crypto: Option<Arc<CryptoProvider>>,
+    pub(crate) tokens: Option<Arc<dyn AnyTokenProvider>>,
+}
+
+impl Security {
+    /// Plaintext, so far.
+    pub fn new() -> Self {
+        Self { tree: Value::Map(Vec::new()).into(), hooks: Hooks::default() }
+    }
+
+    /// Uses TLS, trusting the system's roots, or else bundled ones.
+    pub fn tls(mut self) -> Self {
+        if self.tree.get("tls").is_none() {
+            self.tree.set("tls", Value::Map(Vec::new()).into());
+        }
+        self
+    }
+
+    /// Uses TLS, trusting these certificates: a file's path, or PEM text.
+    pub fn tls_ca(self, ca: impl AsRef<str>) -> Self {
+        self.set("tls.ca", ca)
+    }
+
+    /// Uses TLS, and presents this certificate chain. Each is a file's path, or PEM text.
+    pub fn tls_identity(self, cert: impl AsRef<str>, key: impl AsRef<str>) -> Self {
+        self.set("tls.cert", cert).set("tls.key", key)
+    }
+
+    /// Logs in with PLAIN or SCRAM.
+    pub fn sasl(
+        self,
+        mechanism: Mechanism,
+        username: impl AsRef<str>,
+        password: impl AsRef<str>,
+    ) -> Self {
+        self.set("sasl.mechanism", mechanism.name())
+            .set("sasl.username", username)
+            .set("sasl.password", password)
+    }
+
+    /// Logs in with OAUTHBEARER, and tokens from this provider.
+    pub fn token_provider(mut self, provider: impl TokenProvider) -> Self {
+        self.hooks.tokens = Some(Arc::new(provider));
+        self.set("sasl.mechanism", Mechanism::OAuthBearer.name())
+    }
+
+    /// Has TLS use this cryptography in place of the built-in one. Does not turn TLS on.
+    pub fn crypto_provider(mut self, provider: Arc<CryptoProvider>) -> Self {
+        self.hooks.crypto = Some(provider);
+        self
+    }
+
+    /// Sets any setting of the block by its dotted key, such as `tls.key_password`.
+    pub fn set(mut self, key: &str, value: impl AsRef<str>) -> Self {
+        self.tree.set(key, Node::text(value.as_ref()));
+        self
+    }
+}
+
+impl Default for Security {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Security {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Security").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,135 @@
+//! The `sasl` block, and the start of a login by it.
+
+use ::sasl::client::Mechanism as _;
+use ::sasl::client::mechanisms::Plain;
+
+use super::kerberos::Kerberos;
+use super::oauth::OAuth;
+use super::scram::{Scram, Sha256, Sha512};
+use crate::config::{Secret, Section, named_values};
+use crate::error::{Error, Result};
+use crate::security::Hooks;
+
+/// A SASL mechanism.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Mechanism {
+    /// Sends the password itself, so it belongs inside TLS.
+    Plain,
+    /// Proves the password without sending it, with SHA-256.
+    ScramSha256,
+    /// The same with SHA-512.
+    ScramSha512,
+    /// Sends an OAuth 2 token.
+    OAuthBearer,
+    /// Kerberos.
+    Gssapi,
+}
+
+named_values!(Mechanism {
+    Plain = "plain",
+    ScramSha256 = "scram-sha-256",
+    ScramSha512 = "scram-sha-512",
+    OAuthBearer = "oauthbearer",
+    Gssapi = "gssapi",
+});
+
+/// The client's side of one login, without I/O.
+pub trait Conversation: Send {
+    /// Takes the broker's last message, if there was one, and gives the next of ours. `None` means
+    /// that the login is complete.
+    fn next(&mut self, heard: Option<&[u8]>) -> Result<Option<Vec<u8>>, String>;
+}
+
+#[derive(Debug)]
+pub struct Sasl {
+    mechanism: Mechanism,
+    credentials: Credentials,
+}
+
+#[derive(Debug)]
+enum Credentials {
+    Password { username: String, password: Secret },
+    OAuth(OAuth),
+    Kerberos(Kerberos),
+}
+
+impl Sasl {
+    pub(crate) fn read(section: &mut Section<'_>, hooks: &Hooks) -> Option<Self> {
+        const KEYS: [&str; 4] = ["username", "password", "oauth", "kerberos"];
+        section.allow(&KEYS);
+        let mechanism: Mechanism = section.require("mechanism")?;
+        let (used, credentials) = match mechanism {
+            Mechanism::Plain | Mechanism::ScramSha256 | Mechanism::ScramSha512 => {
+                (&KEYS[..2], read_password(section))
+            }
+            Mechanism::OAuthBearer => (
+                &KEYS[2..3],
+                section
+                    .block_or_empty("oauth", |it| OAuth::read(it, hooks))
+                    .map(Credentials::OAuth),
+            ),
+            Mechanism::Gssapi => (
+                &KEYS[3..],
+                section.block_or_empty("kerberos", Kerberos::read).map(Credentials::Kerberos),
+            ),
+        };
+        for key in KEYS.into_iter().filter(|key| !used.contains(key)) {
+            if section.has(key) {
+                section.reject(key, format_args!("is not used by mechanism {}", mechanism.name()));
+            }
+        }
+        Some(Self { mechanism, credentials: credentials? })
+    }
+
+    /// The mechanism's name on the wire.
+    pub fn name(&self) -> String {
+        self.mechanism.name().to_uppercase()
+    }
+
+    /// Fetches a token or a ticket if the mechanism needs one for this broker.
+    pub async fn begin(&self, host: &str) -> Result<Box<dyn Conversation>> {
+        let no_nonce = |_| Error::login(host, "the system gives no random numbers");
+        Ok(match (&self.credentials, self.mechanism) {
+            (Credentials::OAuth(oauth), _) => Box::new(oauth.begin().await?),
+            (Credentials::Kerberos(kerberos), _) => Box::new(kerberos.begin(host).await?),
+            (Credentials::Password { username, password }, Mechanism::ScramSha256) => {
+                Box::new(Scram::<Sha256>::new(username, password.reveal()).map_err(no_nonce)?)
+            }
+            (Credentials::Password { username, password }, Mechanism::ScramSha512) => {
+                Box::new(Scram::<Sha512>::new(username, password.reveal()).map_err(no_nonce)?)
+            }
+            (Credentials::Password { username, password }, _) => {
+                Box::new(Plain::new(username, password.reveal()))
+            }
+        })
+    }
+
+    /// After a refusal, the next login gets a new token or ticket.
+    pub async fn forget(&self) {
+        match &self.credentials {
+            Credentials::Password { .. } => {}
+            Credentials::OAuth(oauth) => oauth.forget().await,
+            Credentials::Kerberos(kerberos) => kerberos.forget().await,
+        }
+    }
+}
+
+fn read_password(section: &mut Section<'_>) -> Option<Credentials> {
+    let mut read = |key| {
+        let text = section.require::<Secret>(key)?;
+        // PLAIN separates its fields with them.
+        if text.reveal().contains('\0') {
+            section.reject(key, "must not hold a NUL character");
+        }
+        Some(text)
+    };
+    let (username, password) = (read("username"), read("password"));
+    Some(Credentials::Password { username: username?.reveal().into(), password: password? })
+}
+
+impl Conversation for Plain {
+    fn next(&mut self, heard: Option<&[u8]>) -> Result<Option<Vec<u8>>, String> {
+        Ok(heard.is_none().then(|| self.initial()))
+    }
+}

@@ -1,0 +1,11 @@
+//! Logging in with SASL.
+
+pub mod kerberos;
+mod login;
+mod oauth;
+mod oidc;
+pub mod scram;
+mod token;
+
+pub use login::{Conversation, Mechanism, Sasl};
+pub use token::{AnyTokenProvider, Token, TokenProvider};
