@@ -20,23 +20,6 @@ async fn assert_fair(topic: &Topic) {
 }
 
 tests! {
-    async fn idle_partitions_are_not_named_in_fetch_requests() {
-        // A broker of its own, so that the other tests do not wait for 1,000 logs to be made.
-        let cluster = OwnCluster::start(&[]);
-        let topic = Topic::on(&cluster.brokers, 1000, json!({}));
-        let proxy = Proxy::to(&topic.brokers);
-        let input = connect(topic.input().brokers([&proxy.address])).await;
-        eventually("all are fetched", || input.partitions().iter().filter(|it| it.log_end.is_some()).count() == 1000);
-        proxy.forget();
-        eventually("a few fetches have passed", || proxy.fetches().len() >= 5);
-        assert!(proxy.fetches().iter().all(|it| it.session_id != 0 && named(it).is_empty()));
-
-        Producer::java(&topic, json!({})).send(&[Row { partition: 777, ..Row::valued("v") }]);
-        assert_eq!(take(&input, 1).await[0].partition, 777);
-        eventually("the new offset is sent", || proxy.fetches().iter().any(|it| !named(it).is_empty()));
-        assert_eq!(Vec::from_iter(proxy.fetches().iter().flat_map(named)), [777]);
-    }
-
     async fn the_session_forgets_partitions_that_another_member_takes() {
         let topic = Topic::new(4);
         let proxy = Proxy::to(&topic.brokers);
@@ -145,17 +128,10 @@ tests! {
         for step in 0..15 {
             let proxy = Proxy::to(&topic.brokers);
             proxy.rule(move |frame| {
-                if frame.is(ApiKey::ApiVersions, false) && frame.bytes[4..6] == [0, 0] {
-                    frame.edit(|it: &mut ApiVersionsResponse| {
-                        for (key, oldest) in oldest {
-                            let api = it.api_keys.iter_mut().find(|api| api.api_key == key).unwrap();
-                            api.max_version = api.max_version.min(oldest + step);
-                        }
-                    });
-                }
+oldest.into_iter().for_each(|(key, oldest)| frame.limit_version(key.try_into().unwrap(), oldest + step));
                 Action::Pass
             });
-            let topic = Topic { group: unique("group"), brokers: brokers(), name: topic.name.clone(), partitions: 2 };
+            let topic = Topic { group: unique("group"), ..topic.clone() };
             assert_eq!(numbers(&read_all(topic.member().brokers([&proxy.address])).await), range(0..10), "step {step}");
             assert_eq!(topic.commits(), topic.ends());
             assert!(proxy.frames(ApiKey::Fetch, true)[0].version <= 4 + step);

@@ -153,8 +153,7 @@ tests! {
                 }
                 Action::Pass
             });
-            let by_name = proxy.address.replace("127.0.0.1", "localhost");
-            let error = try_sample(&by_name, security(&kerberos("bob", "password=bob-secret"))).await.unwrap_err();
+            let error = try_sample(&proxy.address, security(&kerberos("bob", "password=bob-secret"))).await.unwrap_err();
             assert!(error.to_string().contains("may be an impostor"), "{error}");
         }
     }
@@ -206,30 +205,44 @@ tests! {
         soon(async { while input.read().await.is_err() {} }).await;
     }
 
+    async fn a_refused_account_is_not_tried_again_for_each_broker() {
+        let endpoint = TokenEndpoint::start(600, false);
+        let wrong = security(&with(endpoint.settings(), "sasl.oauth.client_secret=wrong-secret"));
+        let config = SAMPLE.input().brokers([listener("SASL"), listener("REAUTH")]).security(wrong).build().unwrap();
+        for outcome in join_all([(); 4].map(|()| KafkaInput::connect(config.clone()))).await {
+            assert!(matches!(outcome, Err(Error::Login { .. })));
+        }
+        assert_eq!(endpoint.requests.lock().unwrap().len(), 1);
+    }
+
     async fn logins_tokens_and_tickets_are_renewed_unnoticed_also_around_a_slow_join() {
         let endpoint = TokenEndpoint::start(8, false);
         let logins = [password("plain", "alice", "alice-secret"), password("scram-sha-512", "alice", "alice-secret"), endpoint.settings(), kerberos("brief", "password=brief-secret")];
         let (topic, _) = (Topic::filled(5, 5), &*SAMPLE);
+        let proxy = Proxy::to(&listener("REAUTH"));
         // This member keeps the others' joins waiting for longer than their logins last.
         let slow = connect(topic.member()).await;
         let (_, ack) = next(&slow).await;
-        let join = |settings| connect(topic.member().brokers([listener("REAUTH")]).security(security(settings)).auto_commit_interval_ms(200));
+        let join = |settings| connect(topic.member().brokers([&proxy.address]).security(security(settings)).auto_commit_interval_ms(200));
         let members = join_all(logins.iter().map(|settings| join(&settings[..]))).await;
         tokio::time::sleep(millis(4000)).await;
         ack.ack();
         take(&slow, 5 - ack.segments().len()).await;
         eventually("all five share", || members.iter().chain([&slow]).all(|member| owned(member).len() == 1));
 
-        let connections = || fs::read_to_string(format!("{}/kdc/requests.log", shared("KAFKA_DIR"))).unwrap().matches("brief@TEST.LOCAL for kafka/").count();
-        let (tickets, retries) = (connections(), Vec::from_iter(members.iter().map(|it| it.stats().retries)));
+        let kdc_log = format!("{}/kdc/requests.log", shared("KAFKA_DIR"));
+        let tickets = || fs::read_to_string(&kdc_log).unwrap().matches("brief@TEST.LOCAL for kafka/").count();
+        let tickets_before = tickets();
         std::thread::scope(|scope| {
             scope.spawn(|| Producer::java(&topic, json!({})).fill(5..505, json!({"rate": 50})));
             let reads = join_all(members.iter().map(|member| take(member, 100)));
             tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(reads));
         });
-        assert_eq!(Vec::from_iter(members.iter().map(|it| it.stats().retries)), retries);
+        // Metadata, the group and fetching each have a connection, and none had to be made again.
+        assert_eq!(proxy.frames(ApiKey::ApiVersions, false).iter().filter(|it| it.bytes[4..8] != [0, 35, 0, 0]).count(), 3 * members.len());
+        assert!(proxy.frames(ApiKey::SaslHandshake, true).len() > 6 * members.len());
         assert!(members.iter().all(|member| member.stats().partitions_lost == 0));
-        assert!(endpoint.requests.lock().unwrap().len() >= 2 && connections() >= tickets + 2);
+        assert!(endpoint.requests.lock().unwrap().len() >= 2 && tickets() >= tickets_before + 2);
     }
 
     async fn a_token_provider_is_asked_again_after_a_failure_and_then_its_token_is_kept() {
@@ -246,7 +259,7 @@ tests! {
         let inline = |name| secret_text(name).replace('\n', " \\\n  ");
         for text in [
             format!("{java}sasl.mechanism=SCRAM-SHA-512\nsasl.jaas.config={module}.scram.ScramLoginModule required \\\n username='alice' password=\"alice-secret\";"),
-            format!("{java}sasl.mechanism=OAUTHBEARER\nsasl.oauthbearer.token.endpoint.url={}\nsasl.jaas.config={module}.oauthbearer.OAuthBearerLoginModule required clientId=app clientSecret=\"a+b-secret\";", endpoint.url),
+            format!("{java}sasl.mechanism=OAUTHBEARER\nsasl.oauthbearer.header.urlencode=true\nsasl.oauthbearer.token.endpoint.url={}\nsasl.jaas.config={module}.oauthbearer.OAuthBearerLoginModule required clientId=app clientSecret=\"a+b-secret\";", endpoint.url),
             format!("{java}sasl.kerberos.service.name=kafka\nsasl.jaas.config=com.sun.security.auth.module.Krb5LoginModule required useKeyTab=true keyTab=\"{}\" principal=\"app/aes256-cts\";", secret("aes256-cts.keytab")),
             format!("{sasl_tls}ssl.ca.location={root}\nsasl.mechanisms=PLAIN\nsasl.username=alice\nsasl.password=${{env:PASSWORD}}"),
             format!("bootstrap.servers={}\nsecurity.protocol=SSL\nssl.truststore.certificates={}\nssl.keystore.key={}\nssl.keystore.certificate.chain={}", listener("MTLS"), inline("root.pem"), inline("client-ec.key"), inline("client-ec.chain")),

@@ -4,6 +4,7 @@
 
 mod support;
 
+mod chaos;
 mod command_line;
 mod compression;
 mod fetching;
@@ -13,7 +14,11 @@ mod logins;
 mod memory;
 mod positions;
 mod reading;
+mod rebalancing;
 mod records;
+mod replicas;
+mod scale;
+mod test_broker;
 mod tls;
 mod topics;
 mod transactions;

@@ -81,7 +81,9 @@ tests! {
             let topic = Topic::new(1);
             let row = |n: usize| Row { headers: vec![("n".into(), blob(n.to_string()))], ..Row::keyed(&format!("key {n}"), &format!("value {n}")) };
             Producer::java(&topic, json!({"compression.type": codec})).send(&Vec::from_iter((0..100).map(row)));
-            let rows = read_until(topic.input().start(Start::Offset(37)), Until::Offset(61)).await;
+            let proxy = Proxy::to(&topic.brokers);
+let rows = read_until(topic.input().brokers([&proxy.address]).start(Start::Offset(37)), Until::Offset(61)).await;
+assert_eq!(proxy.batches()[0].offsets, 0..100);
             assert_eq!(rows, topic.oracle()[37..61], "{codec}");
         }
     }

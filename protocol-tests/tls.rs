@@ -166,13 +166,25 @@ tests! {
             (by_ip(consume_sample("WRONGNAME", &only_ca)), "not valid for name \"localhost\""),
             (consume_sample("EXPIRED", &only_ca), "certificate expired"),
             (consume_sample("OLDCERT", &only_ca), "X.509 version 1 certificate"),
-            (consume_sample("SSL", &[]), "`security.protocol`"),
+            (consume_sample("SSL", &[]), "the port speaks TLS"),
             (consume_sample("PLAINTEXT", &only_ca), "may not speak TLS"),
-            (consume_sample("MTLS", &only_ca), "client certificate"),
-            (consume_sample("MTLS", &identity("client-ec.pem", "client-ec.key")), "client certificate"),
+            (consume_sample("MTLS", &only_ca), "wants a valid client certificate"),
+            (consume_sample("MTLS", &identity("client-ec.pem", "client-ec.key")), "wants a valid client certificate"),
             (consume_sample("TLS12", &identity("stranger.pem", "stranger.key")), "client certificate"),
             (consume_sample("TLS12", &[ca.clone(), "tls.versions=1.3".into()]), "none of `tls.versions`"),
         ]);
+    }
+
+    async fn one_brokers_bad_certificate_does_not_keep_the_others_from_being_asked() {
+        for _ in 0..8 {
+            assert_eq!(try_sample(&format!("{},{}", listener("EXPIRED"), listener("SSL")), trusting()).await, Ok(()));
+        }
+    }
+
+    async fn the_roots_may_be_a_folder() {
+        let workshop = Workshop::new();
+        let folder = workshop.make("mkdir $OUT; cp stranger.pem root.pem broker.keytab $OUT");
+        assert_reads("SSL", Security::new().tls_ca(folder), "").await;
     }
 
     async fn a_certificate_may_name_just_an_ip_address() {
@@ -183,7 +195,8 @@ tests! {
         let identity = [format!("tls.cert={}", secret("client-ec.chain")), format!("tls.key={}", secret("client-ec.key"))];
         for name in ["MTLS", "TLS12", "EXPIRED", "OLDCERT"] {
             let settings = [&identity[..], &["tls.insecure_skip_verify=true".into()]].concat();
-            let (rows, warning) = kafletch(&consume_sample(name, &settings)).exits_with(0);
+            let (rows, warning) = kafletch(&format!("-vv {}", consume_sample(name, &settings))).exits_with(0);
+assert_no_secret(&warning);
             assert!(rows.lines().count() == 10 && warning.contains("anyone on the way"), "{name}: {warning}");
         }
         let any_name = |security: Security| security.set("tls.insecure_skip_host_name", "true");

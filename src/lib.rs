@@ -29,6 +29,7 @@ mod config;
 
 mod metrics;
 
+#[allow(missing_docs, reason = "only `internals` shows any of it")]
 mod wire;
 
 mod security;
@@ -40,6 +41,9 @@ mod consumer;
 mod batch;
 
 mod input;
+
+#[cfg(feature = "testing")]
+pub mod testing;
 
 #[cfg(feature = "internals")]
 #[doc(hidden)]

@@ -3,6 +3,7 @@
 mod allocations;
 mod command;
 mod kafka;
+mod load;
 mod peer;
 mod producer;
 mod proxy;
@@ -17,6 +18,7 @@ pub use allocations::*;
 pub use command::*;
 pub use kafka::*;
 pub use kafletch::*;
+pub use load::*;
 pub use peer::*;
 pub use producer::*;
 pub use proxy::*;

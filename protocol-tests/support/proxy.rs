@@ -5,7 +5,8 @@
 
 use std::collections::HashMap;
 use std::io::{self, Read, Write};
-use std::net::{Shutdown, TcpListener, TcpStream};
+use std::net::{IpAddr, Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -13,8 +14,8 @@ use std::time::{Duration, Instant};
 use bytes::{Buf, Bytes};
 pub use kafka_protocol::messages::ApiKey;
 use kafka_protocol::messages::{
-    FetchRequest, FetchResponse, FindCoordinatorResponse, MetadataResponse, RequestHeader,
-    ResponseHeader,
+    ApiVersionsResponse, FetchRequest, FetchResponse, FindCoordinatorResponse, MetadataResponse,
+    RequestHeader, ResponseHeader,
 };
 use kafka_protocol::protocol::{Decodable, Encodable, StrBytes};
 
@@ -46,17 +47,41 @@ pub struct Proxy {
 
 #[derive(Default)]
 struct Shared {
+    /// The loopback address to listen on, if not that of the broker's host.
+    ip: Option<IpAddr>,
     fronts: Mutex<HashMap<String, u16>>,
+    /// The proxy whose addresses this one gives out, if not its own.
+    advertised: Mutex<Option<Arc<Shared>>>,
     rule: Mutex<Option<Rule>>,
     log: Mutex<Vec<Frame>>,
+    keeps_no_log: AtomicBool,
 }
 
 impl Proxy {
     pub fn to(brokers: &str) -> Self {
-        let shared = Arc::<Shared>::default();
-        let fronts: Vec<_> =
-            brokers.split(',').map(|it| format!("127.0.0.1:{}", shared.front_for(it))).collect();
-        Self { address: fronts.join(","), shared }
+        Self::new(Shared::default(), brokers)
+    }
+
+    pub fn listening_on(ip: &str, brokers: &str) -> Self {
+        Self::new(Shared { ip: Some(ip.parse().unwrap()), ..Shared::default() }, brokers)
+    }
+
+    fn new(shared: Shared, brokers: &str) -> Self {
+        let shared = Arc::new(shared);
+        let front = |broker: &str| match shared.ip {
+            Some(ip) => SocketAddr::new(ip, shared.front_for(broker)).to_string(),
+            None => format!("{}:{}", broker.split_once(':').unwrap().0, shared.front_for(broker)),
+        };
+        Self { address: Vec::from_iter(brokers.split(',').map(front)).join(","), shared }
+    }
+
+    pub fn advertise(&self, other: &Proxy) {
+        *self.shared.advertised.lock().unwrap() = Some(other.shared.clone());
+    }
+
+    /// For long runs.
+    pub fn keep_no_log(&self) {
+        self.shared.keeps_no_log.store(true, Ordering::Relaxed);
     }
 
     /// Replaces the rule that every frame is shown to.
@@ -104,6 +129,7 @@ impl Proxy {
                     records: field(57),
                     codec: batch[22] & 7,
                     body: batch.slice(61..),
+                    whole: batch,
                 });
             }
         }
@@ -115,12 +141,45 @@ impl Proxy {
     }
 }
 
+/// With `KAFLETCH_CAPTURE` set to a folder, leaves small samples of the traffic there, laid out as
+/// the fuzz targets' seeds.
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        let Ok(folder) = std::env::var("KAFLETCH_CAPTURE") else { return };
+        let save = |target: &str, name: String, head: &[u8], body: &[u8]| {
+            std::fs::create_dir_all(format!("{folder}/{target}")).unwrap();
+            if body.len() < 2000 {
+                std::fs::write(format!("{folder}/{target}/{name}"), [head, body].concat()).unwrap();
+            }
+        };
+        for Frame { api, version, bytes, .. } in
+            self.shared.log.lock().unwrap().iter().filter(|it| !it.is_request)
+        {
+            save(
+                "responses",
+                format!("{api:?}-v{version}"),
+                &[*api as u8, *version as u8],
+                &bytes[4..],
+            );
+        }
+        for BatchShape { whole, body, codec, records, .. } in self.batches() {
+            let name =
+                format!("codec-{codec}-of-{}-{}", records.min(3), body.first().unwrap_or(&0) >> 7);
+            save("record_batches", name.clone(), &[0xe0 | records as u8 & 3], &whole);
+            if codec != 0 {
+                save("decompressors", name, &[codec], &body);
+            }
+        }
+    }
+}
+
 #[derive(Debug)]
 pub struct BatchShape {
     pub offsets: std::ops::Range<i64>,
     pub records: i32,
     pub codec: u8,
     pub body: Bytes,
+    whole: Bytes,
 }
 
 impl Frame {
@@ -137,6 +196,16 @@ impl Frame {
         edit(&mut message);
         self.bytes.truncate(self.header_size());
         message.encode(&mut self.bytes, self.version).unwrap();
+    }
+
+    /// If this lists the broker's versions, has it offer none of `api` above this one.
+    pub fn limit_version(&mut self, api: ApiKey, version: i16) {
+        if self.is(ApiKey::ApiVersions, false) && self.bytes[4..6] == [0, 0] {
+            self.edit(|it: &mut ApiVersionsResponse| {
+                let offers = it.api_keys.iter_mut().filter(|offer| offer.api_key == api as i16);
+                offers.for_each(|offer| offer.max_version = offer.max_version.min(version));
+            });
+        }
     }
 
     fn header_size(&self) -> usize {
@@ -158,7 +227,8 @@ impl Frame {
 impl Shared {
     fn front_for(self: &Arc<Self>, broker: &str) -> u16 {
         *self.fronts.lock().unwrap().entry(broker.into()).or_insert_with(|| {
-            let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+            let listener =
+                TcpListener::bind((self.ip.unwrap_or(Ipv4Addr::LOCALHOST.into()), 0)).unwrap();
             let (port, shared, broker) =
                 (listener.local_addr().unwrap().port(), Arc::downgrade(self), broker.to_owned());
             thread::spawn(move || {
@@ -169,10 +239,11 @@ impl Shared {
     }
 
     fn redirect(self: &Arc<Self>, frame: &mut Frame) {
+        let front = self.advertised.lock().unwrap().clone().unwrap_or(self.clone());
         let redirect = |host: &mut StrBytes, port: &mut i32| {
             if *port > 0 {
-                *port = self.front_for(&format!("{host}:{port}")).into();
-                *host = "127.0.0.1".into();
+                *port = front.front_for(&format!("{host}:{port}")).into();
+                front.ip.into_iter().for_each(|ip| *host = ip.to_string().into());
             }
         };
         match frame.api {
@@ -231,7 +302,11 @@ fn pump(
             let action =
                 shared.rule.lock().unwrap().as_mut().map_or(Action::Pass, |rule| rule(&mut frame));
             let whole = [&(frame.bytes.len() as u32).to_be_bytes()[..], &frame.bytes].concat();
-            shared.log.lock().unwrap().push(frame);
+            shared
+                .log
+                .lock()
+                .unwrap()
+                .extend((!shared.keeps_no_log.load(Ordering::Relaxed)).then_some(frame));
             match action {
                 Action::Pass => {}
                 Action::Delay(delay) => thread::sleep(delay),

@@ -58,10 +58,11 @@ pub async fn try_sample(brokers: &str, security: Security) -> Result<(), Error> 
     Ok(())
 }
 
-/// Every password in these tests ends in `-secret`, and every token starts alike.
+/// Every password in these tests ends in `-secret`, and tokens and Basic credentials start alike.
 #[track_caller]
 pub fn assert_no_secret(text: &str) {
-    for trace in ["-secret", "eyJhbGciOi", "PRIVATE KEY"] {
+    let key = secret_text("client-ec.key");
+    for trace in ["-secret", "eyJhbGciOi", "YXBwOmE", &key.lines().nth(2).unwrap()[..16]] {
         assert!(!text.contains(trace), "{trace} is in {text}");
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::*;
 
+#[derive(Clone)]
 pub struct Topic {
     pub brokers: String,
     pub name: String,

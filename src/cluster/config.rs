@@ -20,14 +20,26 @@ pub struct ClusterConfig {
 
 impl ClusterConfig {
     pub(crate) fn read(section: &mut Section<'_>, hooks: &Hooks) -> Self {
-        Self {
+        let config = Self {
             brokers: section.require("brokers").unwrap_or_default(),
             client_id: section.get("client_id").map_or("kafletch".into(), |Name(id)| id.into()),
             request_timeout: section.millis("request_timeout_ms", 30_000, 100),
             security: section
                 .block("security", |it| SecuritySettings::read(it, hooks))
                 .unwrap_or_default(),
+        };
+        // Otherwise a password could go out in the clear, against what the address says.
+        let says_tls = |it: &String| it.to_lowercase().contains("ssl://");
+        if config.security.tls.is_none()
+            && !section.has_problems()
+            && section.get::<Vec<String>>("brokers").iter().flatten().any(says_tls)
+        {
+            section.reject(
+                "brokers",
+                "names a TLS listener; set `security.protocol` to ssl or sasl_ssl",
+            );
         }
+        config
     }
 
     /// For each step of connecting, and for requests that another broker could answer as well.

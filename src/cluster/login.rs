@@ -14,7 +14,7 @@ use crate::wire::messages::{SaslAuthenticateRequest, SaslHandshakeRequest};
 pub async fn log_in(channel: &Channel, sasl: &Sasl, patience: Duration) -> Result<Option<Instant>> {
     let outcome = converse(channel, sasl, patience).await;
     if let Err(Error::Login { .. }) = outcome {
-        sasl.forget().await;
+        sasl.forget();
     }
     outcome
 }

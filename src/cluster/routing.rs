@@ -134,7 +134,7 @@ impl Cluster {
         let attempt = |address: Address| async move {
             let connection = match self.connection(&address, Lane::General).await {
                 // A refused login would be refused everywhere, so it ends the race.
-                Err(error) if !error.is_retriable() => return Ok(Err(error)),
+                Err(error @ Error::Login { .. }) => return Ok(Err(error)),
                 outcome => outcome?,
             };
             let response = connection.call(request.clone(), self.config.connect_timeout()).await?;
@@ -216,7 +216,8 @@ impl Cluster {
         if let Some((error, _)) = lock(&self.known).refusals.get(address) {
             return Err(error.clone());
         }
-        let mut outcome = Connection::open(address, &self.config, self.pool.clone()).await;
+        // Boxed, or every request's future would have room for a TLS handshake and a login.
+let mut outcome = Box::pin(Connection::open(address, &self.config, self.pool.clone())).await;
         if let Err(Error::Connection { address: at, cause } | Error::Tls { address: at, cause }) =
             &mut outcome
             && *at == address.to_string()

@@ -38,6 +38,12 @@ impl Node {
         Value::List(items.into_iter().map(Self::text).collect()).into()
     }
 
+    /// Whether there is nothing after the key.
+    pub fn is_blank(&self) -> bool {
+        matches!(&self.value, Value::Null)
+            || matches!(&self.value, Value::Text(text) if text.is_empty())
+    }
+
     pub fn entries(&self) -> &[(String, Node)] {
         match &self.value {
             Value::Map(entries) => entries,
@@ -49,12 +55,12 @@ impl Node {
         self.entries().iter().find(|(name, _)| name == key).map(|(_, node)| node)
     }
 
-    /// Puts `node` under a dotted key, in place of what was there.
+    /// Lays `node` over what is under a dotted key.
     pub fn set(&mut self, path: &str, node: Node) {
         let origin = node.origin.clone();
         // Deeper than any setting, and a bound on the recursion that drops the tree.
         let keys = path.splitn(8, '.');
-        *keys.fold(self, |block, key| block.entry(key, &origin)) = node;
+        keys.fold(self, |block, key| block.entry(key, &origin)).merge(node);
     }
 
     pub fn remove(&mut self, key: &str) {
@@ -65,7 +71,10 @@ impl Node {
 
     /// Lays `other` over this node. Blocks merge, and anything else is replaced.
     pub fn merge(&mut self, other: Node) {
+        let is_blank = other.is_blank();
         match (&self.value, other.value) {
+            // An empty `tls:` asks for TLS, not for dropping the CA that was set before.
+            (Value::Map(_), _) if is_blank => {}
             (Value::Map(_), Value::Map(entries)) => {
                 self.origin = other.origin;
                 for (key, node) in entries {

@@ -27,14 +27,7 @@ impl<'a> Section<'a> {
     /// Runs `read` on the block under `key`. A key with nothing under it is an empty block.
     pub fn block<T>(&mut self, key: &'static str, read: impl FnOnce(&mut Self) -> T) -> Option<T> {
         self.known.push(key);
-        let node = self.node.get(key)?;
-        if matches!(&node.value, Value::List(_))
-            || matches!(&node.value, Value::Text(text) if !text.is_empty())
-        {
-            self.reject(key, "must be a block of settings");
-            return None;
-        }
-        Some(self.block_or_empty(key, read))
+        self.node.get(key).is_some().then(|| self.block_or_empty(key, read))
     }
 
     /// Runs `read` on the block under `key`, or on an empty one.
@@ -42,6 +35,9 @@ impl<'a> Section<'a> {
         static EMPTY: Node = Node { value: Value::Null, origin: Origin::Code };
         self.known.push(key);
         let node = self.node.get(key).unwrap_or(&EMPTY);
+        if !node.is_blank() && !matches!(node.value, Value::Map(_)) {
+            self.reject(key, "must be a block of settings");
+        }
         let (value, problems) = Self::visit(node, format!("{}{key}.", self.prefix), read);
         self.problems.extend(problems);
         value
@@ -54,6 +50,10 @@ impl<'a> Section<'a> {
 
     pub fn has(&self, key: &str) -> bool {
         self.node.get(key).is_some_and(|node| !matches!(node.value, Value::Null))
+    }
+
+    pub fn has_problems(&self) -> bool {
+        !self.problems.is_empty()
     }
 
     pub fn get<T: FromNode>(&mut self, key: &'static str) -> Option<T> {
@@ -109,7 +109,20 @@ impl<'a> Section<'a> {
         let mut section = Self { node, prefix, known: Vec::new(), problems: Vec::new() };
         let value = read(&mut section);
         for (key, node) in node.entries() {
-            if !section.known.contains(&key.as_str()) {
+            if section.known.contains(&key.as_str()) {
+                continue;
+            }
+            let is_word =
+                key.bytes().all(|byte| byte.is_ascii_alphabetic() || b"_.-".contains(&byte));
+            if section.prefix.starts_with("security.") && (node.is_blank() || !is_word) {
+                // A comma or a missing space can turn a part of a password into a key.
+                let message = "has something that is not a setting; quote values, and put a space after each colon";
+                section.problems.push(Problem::of_key(
+                    &node.origin,
+                    section.prefix.trim_end_matches('.'),
+                    message,
+                ));
+            } else {
                 let message = match nearest(&spelled_out(key, node), &section.known) {
                     Some(nearest) => format!("is not a setting; the nearest is `{nearest}`"),
                     None => "is not a setting".into(),

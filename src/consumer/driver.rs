@@ -29,7 +29,8 @@ impl Handle {
     /// Connects, and starts the task. That runs until the consumer is closed.
     pub async fn connect(cluster: ClusterConfig, settings: Arc<Settings>) -> Result<Arc<Self>> {
         let cluster = Cluster::new(cluster);
-        let plan = make_plan(&cluster, &settings).await?;
+        // Boxed, so that the depth of this future does not add to the caller's.
+let plan = Box::pin(make_plan(&cluster, &settings)).await?;
         let consumer = Mutex::new(Consumer::new(settings.clone(), plan, Instant::now()));
         let handle = Arc::new(Self { consumer, stirred: Notify::new(), turned: Notify::new() });
         tokio::spawn(Driver { handle: handle.clone(), cluster, settings }.run());
@@ -46,7 +47,7 @@ impl Access for Handle {
     fn with<T>(&self, act: impl FnOnce(&mut Consumer) -> T) -> T {
         let mut consumer = lock(&self.consumer);
         let value = act(&mut consumer);
-        if std::mem::take(&mut consumer.is_stirred) {
+        if consumer.take_stir() {
             drop(consumer);
             self.stirred.notify_one();
         }

@@ -88,6 +88,11 @@ impl Consumer {
         holdings.partitions.values().for_each(|partition| _ = partition.retry.is_due(turn));
     }
 
+    /// Whether a turn is needed for what was done since this was last asked.
+    pub fn take_stir(&mut self) -> bool {
+        std::mem::take(&mut self.is_stirred)
+    }
+
     fn settle_ownership(&mut self, turn: &mut Turn) {
         let takes_part = !self.is_reader_gone(turn) && !self.holdings.inbox.has_failed();
         let (holdings, committer) = (&mut self.holdings, &mut self.committer);

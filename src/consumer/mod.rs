@@ -31,9 +31,17 @@ mod startup;
 mod topics;
 mod turn;
 
-pub use driver::Handle;
 #[cfg(feature = "internals")]
-pub use fetch::{Chunk, Decoder, Progress};
+pub use self::{
+    fetch::{Chunk, Decoder, Progress},
+    group::assignor::{Counts, assign},
+};
+#[cfg(any(all(test, feature = "testing"), feature = "internals"))]
+pub use self::{
+    plan::Plan,
+    turn::{Call, GroupCall, GroupReply, Reply, Turn},
+};
+pub use driver::Handle;
 pub use group::Assignor;
 pub use inbox::Notice;
 pub use machine::Consumer;

@@ -115,9 +115,7 @@ impl InputConfigBuilder {
 
     /// How to encrypt and log in, laid over what earlier files have said. Default: plaintext.
     pub fn security(mut self, security: Security) -> Self {
-        let mut branch = Node::default();
-        branch.set("security", security.tree);
-        self.tree.merge(branch);
+        self.tree.set("security", security.tree);
         Self { hooks: security.hooks, ..self }
     }
 

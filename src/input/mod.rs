@@ -14,3 +14,5 @@ pub use config::InputConfig;
 pub use event::Event;
 pub use inspector::{GroupInfo, GroupOffset, Inspector, PartitionInfo, TopicInfo};
 pub use kafka_input::KafkaInput;
+#[cfg(feature = "internals")]
+pub(crate) use properties::translate;

@@ -37,11 +37,8 @@ impl Security {
     }
 
     /// Uses TLS, trusting the system's roots, or else bundled ones.
-    pub fn tls(mut self) -> Self {
-        if self.tree.get("tls").is_none() {
-            self.tree.set("tls", Value::Map(Vec::new()).into());
-        }
-        self
+    pub fn tls(self) -> Self {
+        self.set("tls", "")
     }
 
     /// Uses TLS, trusting these certificates: a file's path, or PEM text.

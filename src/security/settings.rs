@@ -55,6 +55,14 @@ impl SecuritySettings {
                 _ => {}
             }
         }
+        if let (None, None, Some(Some(sasl))) = (protocol, &tls, &sasl)
+            && sasl.sends_its_secret()
+        {
+            tracing::warn!(
+                "{} without TLS sends the secret in the clear; add `tls`, or state `protocol: sasl_plaintext`",
+                sasl.name()
+            );
+        }
         Self { tls: tls.flatten().map(Arc::new), sasl: sasl.flatten().map(Arc::new) }
     }
 }
@@ -107,6 +115,18 @@ mod tests {
                 "token` is not a bearer token",
             ),
             ("sasl: hunter2", "`security.sasl` must be a block"),
+            (
+                "sasl: {mechanism: plain, username: u, password:hunter2}",
+                "has something that is not a setting",
+            ),
+            (
+                "sasl: {mechanism: plain, username: u, password: a,hunter2}",
+                "has something that is not a setting",
+            ),
+            (
+                "sasl: {mechanism: oauthbearer, oauth: {token_endpoint: 'https://a', tls: ca.pem}}",
+                "tls` must be a block",
+            ),
             ("tls: {cert: c.pem}", "`security.tls.cert` needs `key`"),
             ("tls: {ca: /no/such.pem}", "`security.tls.ca` cannot be read from \"/no/such.pem\""),
             ("tls: {key: MIIhunter2}", "`security.tls.key` cannot be read"),
@@ -114,6 +134,17 @@ mod tests {
             let error = read(security).unwrap_err();
             assert!(error.contains(expected) && !error.contains("hunter2"), "{security}: {error}");
         }
+    }
+
+    #[test]
+    fn nothing_turns_tls_off_by_the_way() {
+        let base = || InputConfig::builder().brokers(["SASL_SSL://b:1"]).topics(["t"]);
+        assert!(base().build().unwrap_err().to_string().contains("names a TLS listener"));
+        let layered = base()
+            .set("security.tls.ca", "/no/such.pem")
+            .yaml("input: {security: }")
+            .set("security.tls", "");
+        assert!(layered.build().unwrap_err().to_string().contains("/no/such.pem"));
     }
 
     #[test]

@@ -143,6 +143,8 @@ fn messages_agree_at_every_version_that_both_know() {
         DescribeGroupsRequest,
         ConsumerGroupDescribeRequest
     );
+    #[cfg(feature = "testing")]
+    compare_apis!(ProduceRequest);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Which partitions this member should own, under each protocol.
 
-mod assignor;
+pub mod assignor;
 mod classic;
 mod incremental;
 mod standalone;

@@ -242,8 +242,9 @@ struct Verdicts<'a>(BTreeMap<(&'a str, TopicId, i32), ErrorCode>);
 impl<'a> Verdicts<'a> {
     fn new(response: &'a OffsetCommitResponse) -> Self {
         let codes = response.topics.iter().flat_map(|topic| {
+            let name = if topic.topic_id.known().is_some() { "" } else { &topic.name };
             let partitions = topic.partitions.iter();
-            partitions.map(|it| ((&*topic.name, topic.topic_id, it.partition_index), it.error_code))
+            partitions.map(move |it| ((name, topic.topic_id, it.partition_index), it.error_code))
         });
         Self(codes.collect())
     }

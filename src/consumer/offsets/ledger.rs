@@ -105,7 +105,9 @@ impl Ledger {
     pub fn jump(&mut self, offset: i64, epoch: i32) {
         self.rewind(offset);
         self.position = offset;
-        self.epochs = vec![(i64::MIN, NO_EPOCH), (offset - 1, epoch)];
+        // Those of the rows before it still matter, should the frontier lie among them.
+        self.epochs.retain(|(from, _)| *from < offset - 1);
+        self.note_epoch(offset - 1, epoch);
     }
 
     /// Notes the leader epoch of a fetched batch, which follows on from `offset`.

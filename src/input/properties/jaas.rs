@@ -56,13 +56,14 @@ fn translate_option(
         ("scope" | "oauth.scope", _) => "oauth.scope",
         ("oauth.access.token", _) => "oauth.token",
         ("oauth.token.endpoint.uri", _) => return Ok(Some(token_endpoint(value))),
-        ("ssl.truststore.location", _) => "oauth.tls.ca",
-        ("ssl.truststore.password", _) => "oauth.tls.ca_password",
+        ("ssl.truststore.location" | "oauth.ssl.truststore.location", _) => "oauth.tls.ca",
+        ("ssl.truststore.password" | "oauth.ssl.truststore.password", _) => "oauth.tls.ca_password",
         ("principal", _) => "kerberos.principal",
         ("keyTab", _) => "kerberos.keytab",
         ("serviceName", _) => "kerberos.service_name",
-        ("useTicketCache" | "tokenauth", "false")
-        | ("useKeyTab" | "isInitiator" | "client", "true") => return Ok(None),
+        ("tokenauth", "false") | ("useKeyTab" | "isInitiator" | "client", "true") => {
+            return Ok(None);
+        }
         (
             "storeKey"
             | "doNotPrompt"
@@ -70,14 +71,14 @@ fn translate_option(
             | "refreshKrb5Config"
             | "renewTGT"
             | "renewTicket"
-            | "ssl.truststore.type",
+            | "ssl.truststore.type"
+            | "oauth.ssl.truststore.type",
             _,
         ) => {
             return Ok(None);
         }
-        ("useTicketCache" | "ticketCache" | "useKeyTab", _) => {
-            return Err("needs a keytab, as ticket caches are not read".into());
-        }
+        // Without a keytab, the check of the `kerberos` block says that caches are not read.
+        ("useTicketCache" | "ticketCache", _) => return Ok(None),
         ("tokenauth", _) => {
             return Err("asks for a delegation token, which is not supported".into());
         }

@@ -6,4 +6,4 @@ mod translate;
 #[cfg(test)]
 mod tests;
 
-pub use translate::translate;
+pub(crate) use translate::translate;

@@ -15,10 +15,12 @@ fn flatten(node: &Node, path: &str, lines: &mut Vec<String>) {
 }
 
 fn settings(text: &str) -> Result<Vec<String>, String> {
+    let text = format!("{text}\nsecurity.protocol=SASL_SSL");
     let tree =
-        translate(parse_properties(text, "f")).map_err(|problems| problems[0].to_string())?;
+        translate(parse_properties(&text, "f")).map_err(|problems| problems[0].to_string())?;
     let mut lines = Vec::new();
     flatten(&tree, "", &mut lines);
+    lines.retain(|line| line != "protocol=SASL_SSL");
     Ok(lines)
 }
 
@@ -26,7 +28,9 @@ fn settings(text: &str) -> Result<Vec<String>, String> {
 fn a_java_file_with_a_password() {
     let text = r#"
 bootstrap.servers=a\:9092,b:9092
-security.protocol=SASL_SSL
+sasl.kerberos.service.name=kafka
+ssl.endpoint.identification.algorithm=
+ssl.endpoint.identification.algorithm=https
 sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required \
     username='it;s' password="a\\"b=c";
 sasl.mechanism=PLAIN
@@ -42,7 +46,6 @@ acks=all
         settings(text).unwrap(),
         [
             "brokers=a:9092,b:9092",
-            "protocol=SASL_SSL",
             "sasl.username=it;s",
             "sasl.password=a\"b=c",
             "sasl.mechanism=PLAIN",
@@ -67,12 +70,23 @@ sasl.jaas.config=OAuthBearerLoginModule required clientId="i" clientSecret="s" e
             "sasl.oauth.client_id=i",
             "sasl.oauth.client_secret=s",
             "sasl.oauth.extensions=,a=1,b=2",
+            "sasl.oauth.encode_credentials=false",
         ]
     );
-    let kerberos = r#"sasl.jaas.config=com.sun.security.auth.module.Krb5LoginModule required useKeyTab=true storeKey=true keyTab="/k" principal="p@R";"#;
+    let kerberos = r#"sasl.jaas.config=com.sun.security.auth.module.Krb5LoginModule required useTicketCache=true useKeyTab=true storeKey=true keyTab="/k" principal="p@R";"#;
     assert_eq!(
         settings(kerberos).unwrap(),
         ["sasl.kerberos.keytab=/k", "sasl.kerberos.principal=p@R", "sasl.mechanism=gssapi"]
+    );
+}
+
+#[test]
+fn a_login_needs_its_protocol_stated() {
+    let text = "security_protocol=SASL_SSL\nsasl.mechanism=PLAIN";
+    let problems = translate(parse_properties(text, "f")).err().unwrap();
+    assert_eq!(
+        problems[0].to_string(),
+        "f:2: `security.protocol` is required beside the `sasl` keys"
     );
 }
 
@@ -98,10 +112,6 @@ fn a_security_key_that_cannot_be_honoured_is_an_error_that_shows_no_secret() {
         (
             "sasl.jaas.config=software.amazon.msk.auth.iam.IAMLoginModule required;",
             "names a login module other",
-        ),
-        (
-            "sasl.jaas.config=Krb5LoginModule required useTicketCache=true;",
-            "ticket caches are not read",
         ),
         (
             "sasl.jaas.config=ScramLoginModule required password=\"hunter2\" tokenauth=true;",

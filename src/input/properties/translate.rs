@@ -1,5 +1,7 @@
 //! Which of our settings each property stands for.
 
+use std::collections::HashSet;
+
 use super::jaas;
 use crate::config::{Node, Problem, Property, Value, expand_references};
 
@@ -39,6 +41,7 @@ const JAVA: &[(&str, &str)] = &[
     ("sasl.kerberos.service.name", "security.sasl.kerberos.service_name"),
     ("sasl.oauthbearer.client.credentials.client.id", "security.sasl.oauth.client_id"),
     ("sasl.oauthbearer.client.credentials.client.secret", "security.sasl.oauth.client_secret"),
+    ("sasl.oauthbearer.header.urlencode", "security.sasl.oauth.encode_credentials"),
     ("sasl.oauthbearer.scope", "security.sasl.oauth.scope"),
 ];
 
@@ -76,24 +79,28 @@ const TIMING_PREFIXES: [&str; 6] = [
 ];
 
 /// Gives a tree of our settings, or each property that concerns security and cannot be honoured.
-pub fn translate(mut properties: Vec<Property>) -> Result<Node, Vec<Problem>> {
-    // A key's own password wins over that of its store.
+pub(crate) fn translate(mut properties: Vec<Property>) -> Result<Node, Vec<Problem>> {
+    // The last line of a key wins, and a key's own password over that of its store.
+    let mut seen = HashSet::new();
+    properties.reverse();
+    properties.retain(|property| seen.insert(property.key.clone()));
+    properties.reverse();
     properties.sort_by_key(|property| property.key == "ssl.key.password");
+    drop_leftovers(&mut properties);
+
     let (mut tree, mut problems) = (Node::from(Value::Map(Vec::new())), Vec::new());
     for property in &properties {
         let Property { origin, key, .. } = property;
         match settings_for(property) {
             Ok(Some(settings)) => {
                 for (key, value) in settings {
-                    let mut branch = Node::default();
-                    branch.set(
+                    tree.set(
                         &key,
                         Node {
                             value: value.map_or(Value::Map(Vec::new()), Value::Text),
                             origin: origin.clone(),
                         },
                     );
-                    tree.merge(branch);
                 }
             }
             // What is not shaped like a key may be a stray line of a secret.
@@ -106,13 +113,47 @@ pub fn translate(mut properties: Vec<Property>) -> Result<Node, Vec<Problem>> {
             Err(message) => problems.push(Problem::of_key(origin, key, message)),
         }
     }
-    // Both clients default to Kerberos.
-    let sasl = tree.get("security").and_then(|security| security.get("sasl"));
-    if sasl.is_some_and(|sasl| sasl.get("kerberos").is_some() && sasl.get("mechanism").is_none()) {
-        tree.set("security.sasl.mechanism", Node::text("gssapi"));
-    }
+    problems.extend(apply_their_defaults(&mut tree).err());
     problems.extend(expand_references(&mut tree).err());
     if problems.is_empty() { Ok(tree) } else { Err(problems) }
+}
+
+/// Templates carry options of TLS and Kerberos also where neither is used.
+fn drop_leftovers(properties: &mut Vec<Property>) {
+    let value_of = |prefix| {
+        properties.iter().find(|it| it.key.starts_with(prefix)).map(|it| it.raw.to_lowercase())
+    };
+    let has_no_tls = value_of("security.protocol").is_some_and(|it| it.ends_with("plaintext"));
+    let has_no_kerberos = value_of("sasl.mechanism").is_some_and(|it| it != "gssapi");
+    properties.retain(|property| match property.key.as_str() {
+        "ssl.endpoint.identification.algorithm"
+        | "ssl.enabled.protocols"
+        | "enable.ssl.certificate.verification" => !has_no_tls,
+        "sasl.kerberos.service.name" => !has_no_kerberos,
+        _ => true,
+    });
+}
+
+/// Where the other clients' defaults differ from ours.
+fn apply_their_defaults(tree: &mut Node) -> Result<(), Problem> {
+    let find = |tree: &Node, path: &str| {
+        path.split('.').try_fold(tree, Node::get).map(|node| node.origin.clone())
+    };
+    for (key, default, beside) in [
+        ("security.sasl.mechanism", "gssapi", "security.sasl.kerberos"),
+        ("security.sasl.oauth.encode_credentials", "false", "security.sasl.oauth.token_endpoint"),
+    ] {
+        if find(tree, beside).is_some() && find(tree, key).is_none() {
+            tree.set(key, Node::text(default));
+        }
+    }
+    // They would not log in at all, so a misspelt protocol must not send a password in the clear.
+    match (find(tree, "security.sasl"), find(tree, "security.protocol")) {
+        (Some(origin), None) => {
+            Err(Problem::of_key(&origin, "security.protocol", "is required beside the `sasl` keys"))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn is_key(text: &str) -> bool {
@@ -153,7 +194,6 @@ fn settings_for(property: &Property) -> Result<Option<Settings>, String> {
         ("sasl.oauthbearer.token.endpoint.url", _) => Ok(Some(vec![token_endpoint(&value)])),
         ("sasl.oauthbearer.method", "oidc")
         | ("sasl.oauthbearer.grant.type", "client_credentials") => nothing,
-        ("sasl.oauthbearer.header.urlencode", "true") => nothing,
         ("sasl.login.callback.handler.class" | "sasl.oauthbearer.jwt.retriever.class", class)
             if is_standard(class) =>
         {

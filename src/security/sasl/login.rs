@@ -1,9 +1,15 @@
 //! The `sasl` block, and the start of a login by it.
 
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
 use ::sasl::client::Mechanism as _;
 use ::sasl::client::mechanisms::Plain;
 
-use super::kerberos::Kerberos;
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+use super::kerberos::{Kerberos, is_unknown_service};
 use super::oauth::OAuth;
 use super::scram::{Scram, Sha256, Sha512};
 use crate::config::{Secret, Section, named_values};
@@ -45,7 +51,19 @@ pub trait Conversation: Send {
 pub struct Sasl {
     mechanism: Mechanism,
     credentials: Credentials,
+    /// Locked while a token or a ticket is fetched, so that one refusal answers all who wait.
+    refusal: Mutex<Option<Refusal>>,
 }
+
+/// A KDC's or a token endpoint's no. Asking again soon could lock the account.
+#[derive(Debug)]
+struct Refusal {
+    error: Error,
+    at: Instant,
+    pause: Duration,
+}
+
+const REFUSAL_PAUSES: RangeInclusive<Duration> = Duration::from_secs(5)..=Duration::from_secs(600);
 
 #[derive(Debug)]
 enum Credentials {
@@ -79,7 +97,7 @@ impl Sasl {
                 section.reject(key, format_args!("is not used by mechanism {}", mechanism.name()));
             }
         }
-        Some(Self { mechanism, credentials: credentials? })
+        Some(Self { mechanism, credentials: credentials?, refusal: Mutex::default() })
     }
 
     /// The mechanism's name on the wire.
@@ -87,8 +105,30 @@ impl Sasl {
         self.mechanism.name().to_uppercase()
     }
 
+    pub fn sends_its_secret(&self) -> bool {
+        matches!(self.mechanism, Mechanism::Plain | Mechanism::OAuthBearer)
+    }
+
     /// Fetches a token or a ticket if the mechanism needs one for this broker.
     pub async fn begin(&self, host: &str) -> Result<Box<dyn Conversation>> {
+        let mut refusal = self.refusal.lock().await;
+        if let Some(recent) = refusal.as_ref().filter(|it| it.at.elapsed() < it.pause) {
+            return Err(recent.error.clone());
+        }
+        let outcome = self.prepare(host).await;
+        let pause = refusal
+            .as_ref()
+            .map_or(*REFUSAL_PAUSES.start(), |it| (it.pause * 2).min(*REFUSAL_PAUSES.end()));
+        *refusal = match &outcome {
+            Err(error @ Error::Login { .. }) if !is_unknown_service(error) => {
+                Some(Refusal { error: error.clone(), at: Instant::now(), pause })
+            }
+            _ => None,
+        };
+        outcome
+    }
+
+    async fn prepare(&self, host: &str) -> Result<Box<dyn Conversation>> {
         let no_nonce = |_| Error::login(host, "the system gives no random numbers");
         Ok(match (&self.credentials, self.mechanism) {
             (Credentials::OAuth(oauth), _) => Box::new(oauth.begin().await?),
@@ -106,11 +146,11 @@ impl Sasl {
     }
 
     /// After a refusal, the next login gets a new token or ticket.
-    pub async fn forget(&self) {
+    pub fn forget(&self) {
         match &self.credentials {
             Credentials::Password { .. } => {}
-            Credentials::OAuth(oauth) => oauth.forget().await,
-            Credentials::Kerberos(kerberos) => kerberos.forget().await,
+            Credentials::OAuth(oauth) => oauth.forget(),
+            Credentials::Kerberos(kerberos) => kerberos.forget(),
         }
     }
 }

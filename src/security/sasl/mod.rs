@@ -1,6 +1,7 @@
 //! Logging in with SASL.
 
 pub mod kerberos;
+mod lease;
 mod login;
 mod oauth;
 mod oidc;

@@ -3,16 +3,15 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use tokio::sync::Mutex;
-use tokio::time::Instant;
-
+use super::lease::Lease;
 use super::oidc::Oidc;
 use super::{AnyTokenProvider, Conversation, Token};
 use crate::config::{FromNode, Secret, Section, read_text};
 use crate::error::{Error, Result};
 use crate::security::Hooks;
+use crate::sync::lock;
 
 const SEPARATOR: char = '\x01';
 const NOT_A_TOKEN: &str =
@@ -21,8 +20,7 @@ const NOT_A_TOKEN: &str =
 pub struct OAuth {
     source: Source,
     extensions: BTreeMap<String, String>,
-    /// Locked while a token is fetched, so that connections which open together share one.
-    cached: Mutex<Option<(Token, Instant)>>,
+    cached: Mutex<Option<Lease<Token>>>,
 }
 
 enum Source {
@@ -80,28 +78,22 @@ impl OAuth {
         Ok(Bearer { message: message.into(), objection: None })
     }
 
-    pub(super) async fn forget(&self) {
-        *self.cached.lock().await = None;
+    pub(super) fn forget(&self) {
+        *lock(&self.cached) = None;
     }
 
     async fn token(&self) -> Result<Token> {
-        let mut cached = self.cached.lock().await;
-        let age = |fetched_at: &Instant| fetched_at.elapsed();
-        if let Some((token, _)) =
-            cached.as_ref().filter(|(it, at)| Some(age(at)) < it.lifetime.map(|it| it / 4 * 3))
-        {
-            return Ok(token.clone());
+        let cached = lock(&self.cached).clone();
+        if let Some(token) = cached.as_ref().and_then(Lease::fresh) {
+            return Ok(token);
         }
-        let asked_at = Instant::now();
-        match self.fetch().await {
-            Ok(token) => Ok(cached.insert((token, asked_at)).0.clone()),
-            // The last quarter of a token's life is there to outlast an outage of its source.
-            Err(error) => cached
-                .clone()
-                .filter(|(it, at)| Some(age(at)) < it.lifetime)
-                .map(|(it, _)| it)
-                .ok_or(error),
-        }
+        let renewal = async {
+            let token = self.fetch().await?;
+            *lock(&self.cached) =
+                token.lifetime.map(|lifetime| Lease::new(token.clone(), lifetime));
+            Ok(token)
+        };
+        Lease::renew(cached, renewal).await
     }
 
     async fn fetch(&self) -> Result<Token> {

@@ -33,6 +33,8 @@ pub struct Oidc {
     client_id: Secret,
     client_secret: Secret,
     scope: Option<String>,
+    /// The RFC says to, but some endpoints do not decode them.
+    encodes_credentials: bool,
 }
 
 struct Endpoint {
@@ -44,7 +46,8 @@ struct Endpoint {
 
 impl Oidc {
     pub fn read(section: &mut Section<'_>, hooks: &Hooks) -> Option<Self> {
-        const COMPANIONS: [&str; 4] = ["client_id", "client_secret", "scope", "tls"];
+        const COMPANIONS: [&str; 5] =
+            ["client_id", "client_secret", "scope", "tls", "encode_credentials"];
         section.allow(&COMPANIONS);
         let Some(endpoint) = section.get::<Endpoint>("token_endpoint") else {
             for key in COMPANIONS {
@@ -56,7 +59,8 @@ impl Oidc {
         };
         let (client_id, client_secret) =
             (section.require("client_id"), section.require("client_secret"));
-        let scope = section.get("scope");
+        let (scope, encodes_credentials) =
+            (section.get("scope"), section.get("encode_credentials").unwrap_or(true));
         let tls = match endpoint.is_https {
             true => Some(Arc::new(section.block_or_empty("tls", |tls| Tls::read(tls, hooks))?)),
             false => None,
@@ -72,7 +76,14 @@ impl Oidc {
                 "`token_endpoint` is not https, so the client secret travels in the clear"
             );
         }
-        Some(Self { endpoint, tls, client_id: client_id?, client_secret: client_secret?, scope })
+        Some(Self {
+            endpoint,
+            tls,
+            client_id: client_id?,
+            client_secret: client_secret?,
+            scope,
+            encodes_credentials,
+        })
     }
 
     pub async fn fetch(&self) -> Result<Token> {
@@ -111,8 +122,10 @@ impl Oidc {
     fn request(&self) -> Result<Request<Full<Bytes>>, hyper::http::Error> {
         let encode =
             |text: &str| String::from_iter(form_urlencoded::byte_serialize(text.as_bytes()));
-        let credentials =
-            format!("{}:{}", encode(self.client_id.reveal()), encode(self.client_secret.reveal()));
+        let part = |it: &Secret| {
+            if self.encodes_credentials { encode(it.reveal()) } else { it.reveal().into() }
+        };
+        let credentials = format!("{}:{}", part(&self.client_id), part(&self.client_secret));
         let scope = self.scope.as_ref().map(|scope| format!("&scope={}", encode(scope)));
         let uri = &self.endpoint.uri;
         Request::post(uri.path_and_query().map_or("/", |it| it.as_str()))

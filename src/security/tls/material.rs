@@ -2,6 +2,7 @@
 //!
 //! Errors continue a sentence that starts with the setting's name.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::PathBuf;
 
@@ -9,7 +10,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use super::encrypted::decrypt_pkcs8;
 use super::{pem, stores};
-use crate::config::{FromNode, Secret, decode_text, read_bytes};
+use crate::config::{FromNode, Secret, decode_text, read_bytes, read_text};
 use crate::security::der::{Der, public_key_of};
 
 const JCEKS_MAGIC: &[u8] = b"\xce\xce\xce\xce";
@@ -28,6 +29,12 @@ impl Source {
     pub fn read(&self) -> Result<Vec<u8>, String> {
         match self {
             Self::Inline(text) => Ok(text.reveal().into()),
+            // A folder of roots, as librdkafka allows. It may also hold other files.
+            Self::File(path) if path.is_dir() => {
+                let files: BTreeSet<_> = path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+                let texts = files.iter().filter(|file| file.is_file()).filter_map(|file| read_text(file).ok());
+                Ok(texts.filter(|text| text.contains(pem::BEGIN)).collect::<String>().into())
+            }
             Self::File(path) => {
                 read_bytes(path).map_err(|error| format!("cannot be read from {self:?}: {error}"))
             }

@@ -5,6 +5,8 @@ mod fetch;
 mod group;
 mod group_admin;
 mod offsets;
+#[cfg(feature = "testing")]
+mod produce;
 mod sasl;
 mod subscription;
 
@@ -14,4 +16,6 @@ pub use fetch::*;
 pub use group::*;
 pub use group_admin::*;
 pub use offsets::*;
+#[cfg(feature = "testing")]
+pub use produce::*;
 pub use subscription::*;

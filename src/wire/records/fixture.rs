@@ -1,4 +1,4 @@
-//! Hand-made record batches, also such as no broker would write, for tests and benches.
+//! Record batches made from values, for the test broker, tests and benches.
 
 use std::io::Write;
 
@@ -19,32 +19,14 @@ pub struct TestBatch {
     pub next_offset: i64,
     pub leader_epoch: i32,
     pub codec: Option<Codec>,
-    /// The producer, if the batch is part of a transaction.
-    pub transaction: Option<i64>,
-    pub control: bool,
     pub records: Vec<TestRecord>,
 }
 
 impl TestBatch {
-    /// A batch whose values are their offsets as text.
-    pub fn numbered(offsets: std::ops::Range<i64>) -> Self {
-        let record = |offset: i64| {
-            let value = Some(offset.to_string().into_bytes());
-            TestRecord { offset, value, ..Default::default() }
-        };
-        Self::of(offsets.map(record).collect())
-    }
-
     pub fn of(records: Vec<TestRecord>) -> Self {
         let base_offset = records.first().map_or(0, |record| record.offset);
         let next_offset = records.last().map_or(0, |record| record.offset + 1);
         Self { base_offset, next_offset, records, ..Default::default() }
-    }
-
-    pub fn marker(offset: i64, producer: i64, commit: bool) -> Self {
-        let key = Some(vec![0, 0, 0, commit.into()]);
-        let batch = Self::of(vec![TestRecord { offset, key, ..Default::default() }]);
-        Self { transaction: Some(producer), control: true, ..batch }
     }
 
     pub fn encode(&self) -> Vec<u8> {
@@ -65,17 +47,15 @@ impl TestBatch {
         }
         let body = self.codec.map_or(body.clone(), |codec| compress(codec, &body));
 
-        let attributes = self.codec.map_or(0, |codec| codec as i16)
-            | i16::from(self.transaction.is_some()) << 4
-            | i16::from(self.control) << 5;
+        let attributes = self.codec.map_or(0, |codec| codec as i16);
         let max_timestamp = self.records.iter().map(|record| record.timestamp).max();
         let checked = [
             &attributes.to_be_bytes()[..],
             &((self.next_offset - self.base_offset - 1) as i32).to_be_bytes(),
             &base_timestamp.to_be_bytes(),
             &max_timestamp.unwrap_or(-1).to_be_bytes(),
-            &self.transaction.unwrap_or(-1).to_be_bytes(),
-            &[0xff; 6],
+            // No producer id, epoch or sequence.
+            &[0xff; 14],
             &(self.records.len() as i32).to_be_bytes(),
             &body,
         ]

@@ -2,7 +2,7 @@
 
 mod batch;
 mod compression;
-#[cfg(any(test, feature = "internals"))]
+#[cfg(any(test, feature = "testing"))]
 pub mod fixture;
 mod record;
 

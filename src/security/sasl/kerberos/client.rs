@@ -3,9 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
-
-use tokio::sync::Mutex;
-use tokio::time::Instant;
+use std::sync::Mutex;
 
 use super::conf::Conf;
 use super::gss::Gss;
@@ -15,6 +13,8 @@ use super::keytab::keys_of;
 use super::messages::{KeyHint, Reply, Request, Ticket, usage};
 use crate::config::{Secret, Section, read_bytes};
 use crate::error::{Error, Result};
+use crate::security::sasl::lease::Lease;
+use crate::sync::lock;
 
 const WRONG_KEY: i64 = 24;
 const NO_SHARED_ETYPE: i64 = 14;
@@ -24,11 +24,9 @@ pub struct Kerberos {
     principal: Principal,
     proof: Proof,
     conf: Conf,
-    /// By the server that they are for, with the time to get a new one.
-    tickets: Mutex<Tickets>,
+    /// By the server that they are for.
+    tickets: Mutex<BTreeMap<Principal, Lease<Ticket>>>,
 }
-
-type Tickets = BTreeMap<Principal, (Ticket, Instant)>;
 
 enum Proof {
     /// Read again for each first ticket, since keys are rotated.
@@ -89,21 +87,30 @@ impl Kerberos {
         path.dedup();
         path.push(Principal::service(&self.service_name, &host, realm));
 
-        let mut tickets = self.tickets.lock().await;
-        tickets.retain(|_, (_, renew_at)| Instant::now() < *renew_at);
-        let known = path.iter().rposition(|server| tickets.contains_key(server));
-        let mut ticket = match known {
-            Some(index) => tickets[&path[index]].0.clone(),
-            None => keep(&mut tickets, &path[0], self.first_ticket(&path[0]).await?),
-        };
-        for server in &path[known.unwrap_or(0) + 1..] {
-            ticket = keep(&mut tickets, server, self.further_ticket(server, &ticket).await?);
-        }
-        Ok(Gss::new(ticket))
+        let old = lock(&self.tickets).get(&path[path.len() - 1]).cloned();
+        Lease::renew(old, self.follow(&path)).await.map(Gss::new)
     }
 
-    pub async fn forget(&self) {
-        self.tickets.lock().await.clear();
+    pub fn forget(&self) {
+        lock(&self.tickets).clear();
+    }
+
+    /// Gets the last ticket of `path`, from the last one on it that is still fresh.
+    async fn follow(&self, path: &[Principal]) -> Result<Ticket> {
+        let fresh = |(index, server)| Some((index, lock(&self.tickets).get(server)?.fresh()?));
+        let (known, mut ticket) = match path.iter().enumerate().rev().find_map(fresh) {
+            Some(found) => found,
+            None => (0, self.keep(&path[0], self.first_ticket(&path[0]).await?)),
+        };
+        for server in &path[known + 1..] {
+            ticket = self.keep(server, self.further_ticket(server, &ticket).await?);
+        }
+        Ok(ticket)
+    }
+
+    fn keep(&self, server: &Principal, ticket: Ticket) -> Ticket {
+        lock(&self.tickets).insert(server.clone(), Lease::new(ticket.clone(), ticket.lifetime));
+        ticket
     }
 
     async fn first_ticket(&self, server: &Principal) -> Result<Ticket> {
@@ -173,12 +180,6 @@ impl Kerberos {
             hint.and_then(|hint| hint.iterations),
         ))
     }
-}
-
-/// A ticket is replaced after three quarters of its life.
-fn keep(tickets: &mut Tickets, server: &Principal, ticket: Ticket) -> Ticket {
-    tickets.insert(server.clone(), (ticket.clone(), Instant::now() + ticket.lifetime / 4 * 3));
-    ticket
 }
 
 fn parse<'a>(bytes: &'a [u8], server: &Principal) -> Result<Reply<'a>> {

@@ -38,7 +38,7 @@ impl Gss {
     }
 
     /// Gives the broker's subkey, if its reply is good and has one.
-    fn check_reply(&self, token: &[u8], time: &str, micros: i32) -> Option<Option<Key>> {
+    pub fn check_reply(&self, token: &[u8], time: &str, micros: i32) -> Option<Option<Key>> {
         let framing = Der::parse(token)?;
         let reply = framing.content[framing.inner()?.whole.len()..].strip_prefix(AP_REP_TOKEN)?;
         let cipher = Der::parse(reply)?.inner()?.field(2)?.field(2)?.content;
@@ -50,7 +50,7 @@ impl Gss {
     }
 
     /// Checks the broker's signed offer of security layers, and declines them: that is for TLS.
-    fn answer_offer(&self, token: &[u8], subkey: Option<&Key>) -> Option<Vec<u8>> {
+    pub fn answer_offer(&self, token: &[u8], subkey: Option<&Key>) -> Option<Vec<u8>> {
         let (&[5, 4, flags, 0xff, _, _, high, low, ref sequence @ ..], body) =
             token.split_first_chunk::<16>()?
         else {

@@ -12,6 +12,8 @@ use crate::net::{connect, race};
 /// Tickets from Active Directory with many groups reach some tens of kilobytes.
 const MAX_REPLY_BYTES: u32 = 1 << 20;
 
+const UNKNOWN_SERVICE: &str = "it does not know the service";
+
 pub const PREAUTH_REQUIRED: i64 = 25;
 
 pub async fn exchange(conf: &Conf, realm: &str, request: &[u8]) -> Result<Vec<u8>> {
@@ -35,6 +37,11 @@ async fn exchange_with(host: &str, port: u16, request: &[u8]) -> io::Result<Vec<
     Ok(reply)
 }
 
+/// Such a refusal concerns one broker, and not the account.
+pub fn is_unknown_service(error: &Error) -> bool {
+    matches!(error, Error::Login { cause, .. } if cause.starts_with(UNKNOWN_SERVICE))
+}
+
 pub fn name(realm: &str) -> String {
     format!("the KDC of {realm}")
 }
@@ -44,9 +51,7 @@ pub fn refusal(code: i64, client: &Principal, server: &Principal) -> Error {
     let cause = match code {
         1 | 18 => format!("the account {client} is expired, locked or disabled"),
         6 => format!("it does not know the principal {client}"),
-        7 => format!(
-            "it does not know the service {server}; check `service_name` and the broker's host name"
-        ),
+        7 => format!("{UNKNOWN_SERVICE} {server}; check `service_name` and the broker's host name"),
         14 => format!("it has no AES key for {client} or {server}"),
         23 => format!("the password of {client} has expired"),
         24 | 31 => format!("the password or keytab of {client} is wrong"),

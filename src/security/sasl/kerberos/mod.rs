@@ -7,8 +7,9 @@ mod client;
 pub mod conf;
 pub mod gss;
 mod kdc;
-mod key;
+pub mod key;
 pub mod keytab;
 pub mod messages;
 
 pub use client::Kerberos;
+pub use kdc::is_unknown_service;

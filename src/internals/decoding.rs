@@ -1,6 +1,4 @@
-//! Ways into the private modules, for the benches and the fuzz targets. Not part of the API.
-
-#![allow(missing_docs, reason = "not part of the API")]
+//! Record batches to Arrow, with no consumer around it.
 
 use std::time::UNIX_EPOCH;
 
@@ -10,7 +8,6 @@ use bytes::Bytes;
 use crate::batch::{Batcher, Run};
 use crate::consumer::{Chunk, Decoder, Progress};
 use crate::wire::records::RecordSink;
-pub use crate::wire::records::{Codec, fixture};
 use crate::{InputConfig, TopicPartition};
 
 /// Decodes one partition's record batches as an input with these settings would.

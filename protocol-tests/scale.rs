@@ -1,0 +1,62 @@
+//! A topic of 2,000 partitions: what it costs when idle, and when the reader stalls.
+
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
+use crate::support::*;
+
+const PARTITIONS: usize = 2000;
+
+async fn idle_partitions_are_not_named_in_fetch_requests(topic: &Topic) {
+    let proxy = Proxy::to(&topic.brokers);
+    let input = connect(topic.input().brokers([&proxy.address])).await;
+    eventually("all are fetched", || {
+        input.partitions().iter().filter(|it| it.log_end.is_some()).count() == PARTITIONS
+    });
+    proxy.forget();
+    eventually("a few fetches have passed", || proxy.fetches().len() >= 5);
+    let named = || {
+        Vec::from_iter(
+            proxy
+                .fetches()
+                .into_iter()
+                .flat_map(|it| it.topics)
+                .flat_map(|it| it.partitions)
+                .map(|it| it.partition),
+        )
+    };
+    assert!(named().is_empty() && proxy.fetches().iter().all(|it| it.session_id != 0));
+
+    Producer::java(topic, json!({})).send(&[Row { partition: 777, ..Row::valued("0 ") }]);
+    assert_eq!(take(&input, 1).await[0].partition, 777);
+    eventually("the new offset is sent", || !named().is_empty());
+    assert_eq!(named(), [777]);
+}
+
+/// The topic holds five times the budget, which Kafka's default limits would fetch at once.
+fn a_stalled_reader_stays_within_its_budget(topic: &Topic) {
+    const BUDGET_MIB: u64 = 32;
+    const RECORDS: i64 = 8 * PARTITIONS as i64;
+    Producer::java(topic, json!({"batch.size": 16_384, "linger.ms": 5}))
+        .fill(0..RECORDS, json!({"size": 10_000, "repeat_byte": true}));
+    let mut command = topic
+        .consume_in_group(&format!("--set buffer_max_bytes={}", BUDGET_MIB << 20))
+        .stdout(Stdio::piped())
+        .start();
+    let mut lines = BufReader::new(command.0.stdout.take().unwrap()).lines();
+    lines.next().unwrap().unwrap();
+    std::thread::sleep(millis(3000));
+    assert_eq!(lines.by_ref().take(RECORDS as usize).count(), RECORDS as usize);
+    println!("peak RSS with a budget of {BUDGET_MIB} MiB: {} MiB", command.peak_rss_mib());
+    assert!(command.peak_rss_mib() <= BUDGET_MIB + 64);
+}
+
+tests! {
+    // One test on a broker of its own, since 2,000 logs take long to make.
+    async fn many_partitions_cost_no_traffic_when_idle_and_no_memory_when_stalled() {
+        let cluster = OwnCluster::start(&["--set", "log.index.size.max.bytes=4096"]);
+        let topic = Topic::on(&cluster.brokers, PARTITIONS as i32, json!({}));
+        idle_partitions_are_not_named_in_fetch_requests(&topic).await;
+        a_stalled_reader_stays_within_its_budget(&topic);
+    }
+}

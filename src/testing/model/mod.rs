@@ -1,0 +1,138 @@
+//! What a Kafka cluster does, without I/O. The test broker and the simulation both run on it.
+
+mod classic;
+mod coordinator;
+mod fetch;
+mod incremental;
+mod log;
+mod topics;
+
+use std::collections::BTreeMap;
+
+pub use log::Log;
+use tokio::time::Instant;
+
+use self::coordinator::Group;
+use self::fetch::{HeldFetch, Sessions};
+use self::topics::Topic;
+use super::api::{Answer, Ask, versions};
+use crate::wire::ErrorCode;
+use crate::wire::messages::ApiVersionsResponse;
+
+pub struct Model {
+    /// Indexed by node id.
+    pub ports: Vec<u16>,
+    pub coordinator: i32,
+    topics: BTreeMap<String, Topic>,
+    topics_made: u128,
+    groups: BTreeMap<String, Group>,
+    sessions: Sessions,
+}
+
+/// What is known of a request besides its body.
+pub struct Context {
+    pub node: i32,
+    pub version: i16,
+    pub client_id: String,
+    /// A scripted error, which the request gets in place of any effect.
+    pub refusal: ErrorCode,
+    pub now: Instant,
+}
+
+impl Context {
+    fn check(&self) -> Result<(), ErrorCode> {
+        if self.refusal == ErrorCode::NONE { Ok(()) } else { Err(self.refusal) }
+    }
+}
+
+/// A request that has taken effect, and may have to wait for its answer.
+pub enum Held {
+    Ready(Box<Answer>),
+    Fetch(HeldFetch),
+    Join { group: String, member: String },
+    Sync { group: String, member: String, generation: i32 },
+}
+
+impl From<Answer> for Held {
+    fn from(answer: Answer) -> Self {
+        Self::Ready(answer.into())
+    }
+}
+
+impl Model {
+    pub fn new(ports: Vec<u16>) -> Self {
+        let (topics, groups) = Default::default();
+        Self {
+            ports,
+            coordinator: 0,
+            topics,
+            topics_made: 0,
+            groups,
+            sessions: Sessions::default(),
+        }
+    }
+
+    pub fn begin(&mut self, ask: Ask, context: &Context) -> Held {
+        self.tick(context.now);
+        Held::from(match ask {
+            Ask::Fetch(request) => return self.fetch(request, context),
+            Ask::JoinGroup(request) => return self.join(request, context),
+            Ask::SyncGroup(request) => return self.sync(request, context),
+            Ask::ApiVersions(_) => Answer::ApiVersions(ApiVersionsResponse {
+                error_code: context.refusal,
+                api_keys: versions(),
+                throttle_time_ms: 0,
+            }),
+            Ask::Metadata(request) => Answer::Metadata(self.metadata(request, context)),
+            Ask::Produce(request) => Answer::Produce(self.produce(request, context)),
+            Ask::ListOffsets(request) => Answer::ListOffsets(self.list_offsets(request, context)),
+            Ask::FindCoordinator(_) => Answer::FindCoordinator(self.find_coordinator(context)),
+            Ask::OffsetCommit(request) => Answer::OffsetCommit(self.commit(request, context)),
+            Ask::OffsetFetch(request) => Answer::OffsetFetch(self.commits(request, context)),
+            Ask::Heartbeat(request) => Answer::Heartbeat(self.heartbeat(&request, context)),
+            Ask::LeaveGroup(request) => Answer::LeaveGroup(self.leave(request, context)),
+            Ask::ConsumerGroupHeartbeat(request) => {
+                Answer::ConsumerGroupHeartbeat(self.consumer_heartbeat(request, context))
+            }
+            Ask::ListGroups(_) => Answer::ListGroups(self.list_groups(context)),
+            Ask::DescribeGroups(request) => {
+                Answer::DescribeGroups(self.describe_classic(request, context))
+            }
+            Ask::ConsumerGroupDescribe(request) => {
+                Answer::ConsumerGroupDescribe(self.describe_incremental(request, context))
+            }
+        })
+    }
+
+    /// Gives `Held::Ready` if the answer is due.
+    pub fn finish(&mut self, held: Held, now: Instant) -> Held {
+        self.tick(now);
+        let classic = |group: &String| self.groups.get(group).map(|group| &group.classic);
+        let answer = match &held {
+            Held::Ready(_) => None,
+            Held::Join { group, member } => {
+                classic(group).and_then(|it| it.join_answer(member)).map(Answer::JoinGroup)
+            }
+            Held::Sync { group, member, generation } => classic(group)
+                .and_then(|it| it.sync_answer(member, *generation))
+                .map(Answer::SyncGroup),
+            Held::Fetch(fetch) => self.fetch_answer(fetch, now).map(Answer::Fetch),
+        };
+        answer.map_or(held, Held::from)
+    }
+
+    fn tick(&mut self, now: Instant) {
+        for group in self.groups.values_mut() {
+            group.classic.tick(now);
+            group.incremental.tick(now);
+        }
+    }
+}
+
+fn after(now: Instant, millis: i32) -> Instant {
+    now + std::time::Duration::from_millis(millis.max(0) as u64)
+}
+
+fn code_of<T>(outcome: &Result<T, ErrorCode>) -> ErrorCode {
+    outcome.as_ref().err().copied().unwrap_or_default()
+}

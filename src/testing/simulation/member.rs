@@ -1,0 +1,178 @@
+//! One process: a consumer, and a reader that holds its acks.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use tokio::time::Instant;
+
+use super::checker::{Checker, MemberId, RecordId, id_of};
+use crate::consumer::{Access, Consumer, Notice, Plan, Reader, Segment, Settings, Verdict};
+use crate::wire::messages::OffsetCommitRequest;
+use crate::wire::records::{Record, RecordError, RecordSink};
+
+pub struct Member {
+    pub id: MemberId,
+    pub consumer: RefCell<Consumer>,
+    reader: Reader,
+    pub deliveries: Vec<Delivery>,
+    /// Rows that were undone and not acked since, with a probe of their ownership.
+    owed: BTreeMap<i32, (Segment, BTreeSet<i64>)>,
+    /// The partitions that the reader has been told it owns.
+    announced: BTreeSet<i32>,
+    pub wake_at: Option<Instant>,
+    pub frozen_until: Instant,
+    pub is_closing: bool,
+    /// A dropped ack holds the frontier, so this member must go before the group can finish.
+    pub has_dropped: bool,
+}
+
+pub struct Delivery {
+    segment: Segment,
+    ids: Vec<RecordId>,
+    pub is_open: bool,
+}
+
+impl Access for RefCell<Consumer> {
+    fn with<T>(&self, act: impl FnOnce(&mut Consumer) -> T) -> T {
+        act(&mut self.borrow_mut())
+    }
+}
+
+impl Member {
+    pub fn new(id: MemberId, settings: Settings, plan: Plan, now: Instant) -> Self {
+        let reader = Reader::new(&settings);
+        let consumer = RefCell::new(Consumer::new(Arc::new(settings), plan, now));
+        let (deliveries, owed, announced) = Default::default();
+        Self {
+            id,
+            consumer,
+            reader,
+            deliveries,
+            owed,
+            announced,
+            wake_at: Some(now),
+            frozen_until: now,
+            is_closing: false,
+            has_dropped: false,
+        }
+    }
+
+    /// Takes the notices and one batch, and gives whether there were rows.
+    pub fn read(&mut self, max_rows: usize, now: Instant) -> bool {
+        if self.is_closing {
+            return false;
+        }
+        while let Some(notice) = self.consumer.with(|consumer| consumer.take_notice(now)) {
+            match notice {
+                Notice::Assigned(all) => assert!(
+                    all.iter().all(|at| self.announced.insert(at.partition)),
+                    "assigned twice"
+                ),
+                // A partition can still be lost while it is being revoked.
+                Notice::Lost(all) => {
+                    all.iter().for_each(|at| _ = self.announced.remove(&at.partition))
+                }
+                Notice::Revoking(all) => {
+                    assert!(
+                        all.iter().all(|at| self.announced.remove(&at.partition)),
+                        "taken away, but never assigned"
+                    );
+                }
+                Notice::Error(error) => panic!("no fault here is worth an error, but: {error}"),
+            }
+        }
+        let mut sink = Sink { max_rows, offsets: Vec::new(), ids: Vec::new() };
+        for segment in self.reader.fill(&self.consumer, &mut sink, now) {
+            assert!(
+                self.announced.contains(&segment.partition.partition),
+                "rows of a partition that is not assigned"
+            );
+            assert!(
+                sink.offsets[segment.rows()].iter().copied().eq(segment.offsets()),
+                "rows out of order"
+            );
+            self.deliveries.push(Delivery {
+                ids: sink.ids[segment.rows()].into(),
+                segment,
+                is_open: true,
+            });
+        }
+        !sink.ids.is_empty()
+    }
+
+    pub fn settle(&mut self, index: usize, verdict: Verdict, checker: &mut Checker, now: Instant) {
+        let Delivery { segment, ids, is_open } = &mut self.deliveries[index];
+        let partition = segment.partition.partition;
+        self.owed.retain(|_, (probe, _)| !probe.is_void());
+        match verdict {
+            Verdict::Dropped if !*is_open => return,
+            Verdict::Dropped => self.has_dropped = true,
+            // The sink has the rows even if their ack is void.
+            Verdict::Acked => checker.acked(ids.iter().copied()),
+            Verdict::Undone => {}
+        }
+        if !segment.is_void() {
+            // The lowest offsets are void only once the ownership has ended, or a seek.
+            let mut probe = segment.clone();
+            probe.offsets = i64::MIN..i64::MIN + 1;
+            let (_, owed) = self.owed.entry(partition).or_insert((probe, BTreeSet::new()));
+            match verdict {
+                Verdict::Acked => owed.retain(|offset| !segment.offsets.contains(offset)),
+                Verdict::Dropped => {}
+                Verdict::Undone => {
+                    owed.insert(segment.offsets.start);
+                    checker.went_back(self.id, partition, segment.offsets.start, now);
+                }
+            }
+        }
+        *is_open = false;
+        self.consumer.with(|consumer| consumer.settle(segment, verdict));
+    }
+
+    /// Retention may take an undone row before it comes again, so only those in the log count.
+    pub fn check_against_undos(
+        &self,
+        request: &OffsetCommitRequest,
+        mut log_start: impl FnMut(i32) -> i64,
+    ) {
+        for commit in request.topics.iter().flat_map(|topic| &topic.partitions) {
+            let (partition, offset) = (commit.partition_index, commit.committed_offset);
+            let owed = self.owed.get(&partition).filter(|(probe, _)| !probe.is_void());
+            let first = owed.and_then(|(_, owed)| owed.range(log_start(partition)..).next());
+            assert!(
+                first.is_none_or(|first| offset <= *first),
+                "commit {offset} of partition {partition} passes the undone row {first:?}"
+            );
+        }
+    }
+}
+
+struct Sink {
+    max_rows: usize,
+    offsets: Vec<i64>,
+    ids: Vec<RecordId>,
+}
+
+impl RecordSink for Sink {
+    fn adopt(&mut self, _: &bytes::Bytes) {}
+
+    fn push(&mut self, record: Record<'_>) -> Result<(), RecordError> {
+        self.offsets.push(record.offset);
+        self.ids.extend(record.value.map(|value| id_of(value.of(record.buffer))));
+        Ok(())
+    }
+
+    fn is_full(&self) -> bool {
+        self.offsets.len() >= self.max_rows
+    }
+
+    fn offsets(&self) -> &[i64] {
+        &self.offsets
+    }
+
+    fn truncate(&mut self, rows: usize) {
+        self.offsets.truncate(rows);
+        self.ids.truncate(rows);
+    }
+}
