@@ -246,57 +246,94 @@ impl Chaos<'_> {
     }
 }
 
-tests! {
-    /// Each fault once, or for `KAFLETCH_CHAOS_SECONDS` if that is longer.
-    async fn nothing_is_lost_whatever_fails() {
-        let seconds: u64 = std::env::var("KAFLETCH_CHAOS_SECONDS").map_or(0, |it| it.parse().unwrap());
-        let cluster = OwnCluster::start(&["--nodes", "3"]);
-        let (proxy, cuts) = (Proxy::to(&cluster.brokers), Arc::<AtomicUsize>::default());
-        proxy.keep_no_log();
-        proxy.rule({
-            let cuts = cuts.clone();
-            let take_one = move || cuts.try_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(1)).is_ok();
-            move |frame| if fastrand::u8(..8) == 0 && take_one() { Action::Cut(4 + frame.bytes.len() / 2) } else { Action::Pass }
-        });
-        let mut settings = vec![("assignors", "range"), ("assignors", "cooperative-sticky")];
-        settings.extend(broker_is_from(4, 0).then_some(("group_protocol", "consumer")));
-        let topics: Vec<_> = settings.iter().map(|_| Topic::on(&cluster.brokers, 4, json!({"replicas": 3}))).collect();
-        let start = |(topic, (key, value))| Consumers::start(topic, &proxy.address, 2, json!({"key": key, "value": value}));
-        let groups = topics.iter().zip(settings.clone()).map(start).collect();
-        let loads: Vec<_> = topics.iter().map(|topic| Load::start(topic, 300)).collect();
-        eventually("every group commits", || topics.iter().all(|topic| topic.commits().values().any(|offset| *offset > 0)));
-
-        let mut chaos = Chaos { cluster: &cluster, topics: &topics, groups, cuts, rng: fastrand::Rng::with_seed(seconds) };
-        let (end, mut faults) = (Instant::now() + millis(seconds * 1000), 0);
-        while faults < Chaos::FAULTS.len() || Instant::now() < end {
-            let fault = if faults < Chaos::FAULTS.len() { faults } else { chaos.rng.usize(..Chaos::FAULTS.len()) };
-            Chaos::FAULTS[fault](&mut chaos);
-            faults += 1;
-            sleep(millis(chaos.rng.u64(..2000)));
+/// Each fault once, or for `KAFLETCH_CHAOS_SECONDS` if that is longer.
+#[tokio::test(flavor = "multi_thread")]
+async fn nothing_is_lost_whatever_fails() {
+    let seconds: u64 = std::env::var("KAFLETCH_CHAOS_SECONDS").map_or(0, |it| it.parse().unwrap());
+    let cluster = OwnCluster::start(&["--nodes", "3"]);
+    let (proxy, cuts) = (Proxy::to(&cluster.brokers), Arc::<AtomicUsize>::default());
+    proxy.keep_no_log();
+    proxy.rule({
+        let cuts = cuts.clone();
+        let take_one = move || {
+            cuts.try_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(1))
+                .is_ok()
+        };
+        move |frame| {
+            if fastrand::u8(..8) == 0 && take_one() {
+                Action::Cut(4 + frame.bytes.len() / 2)
+            } else {
+                Action::Pass
+            }
         }
-        let written: Vec<_> = loads.into_iter().map(Load::stop).collect();
-        for (index, group) in chaos.groups.into_iter().enumerate() {
-            let report = group.finish(&topics[index], &written[index]);
-            println!("{faults} faults, {}: {report:?}", settings[index].1);
-            assert!(report.acknowledged > 1000 && report.lost == 0 && report.out_of_order == 0, "{report:?}");
-        }
-    }
+    });
+    let mut settings = vec![("assignors", "range"), ("assignors", "cooperative-sticky")];
+    settings.extend(broker_is_from(4, 0).then_some(("group_protocol", "consumer")));
+    let topics: Vec<_> =
+        settings.iter().map(|_| Topic::on(&cluster.brokers, 4, json!({"replicas": 3}))).collect();
+    let start = |(topic, (key, value))| {
+        Consumers::start(topic, &proxy.address, 2, json!({"key": key, "value": value}))
+    };
+    let groups = topics.iter().zip(settings.clone()).map(start).collect();
+    let loads: Vec<_> = topics.iter().map(|topic| Load::start(topic, 300)).collect();
+    eventually("every group commits", || {
+        topics.iter().all(|topic| topic.commits().values().any(|offset| *offset > 0))
+    });
 
-    async fn the_checker_catches_an_early_commit() {
-        obey_orders().await;
-        let topic = Topic::new(2);
-        let load = Load::start(&topic, 300);
-        let mut consumers = Consumers::start(&topic, &topic.brokers, 1, json!({"key": "assignors", "value": "range", "acks_early": true}));
-        let written = |dir: &TempDir| fs::read_dir(dir).unwrap().map(|it| fs::read_to_string(it.unwrap().path()).unwrap().matches("\n").count()).sum::<usize>();
-        // Stopped at a moment when it has committed rows that it has not written, and then killed.
-        eventually("it has committed early", || {
-            consumers.running[0].signal("CONT");
-            sleep(millis(300));
-            consumers.running[0].signal("STOP");
-            topic.commits().values().sum::<i64>() as usize > written(&consumers.dir)
-        });
-        consumers.kill(0);
-        let report = consumers.finish(&topic, &load.stop());
-        assert!(report.lost > 0, "{report:?}");
+    let mut chaos = Chaos {
+        cluster: &cluster,
+        topics: &topics,
+        groups,
+        cuts,
+        rng: fastrand::Rng::with_seed(seconds),
+    };
+    let (end, mut faults) = (Instant::now() + millis(seconds * 1000), 0);
+    while faults < Chaos::FAULTS.len() || Instant::now() < end {
+        let fault = if faults < Chaos::FAULTS.len() {
+            faults
+        } else {
+            chaos.rng.usize(..Chaos::FAULTS.len())
+        };
+        Chaos::FAULTS[fault](&mut chaos);
+        faults += 1;
+        sleep(millis(chaos.rng.u64(..2000)));
     }
+    let written: Vec<_> = loads.into_iter().map(Load::stop).collect();
+    for (index, group) in chaos.groups.into_iter().enumerate() {
+        let report = group.finish(&topics[index], &written[index]);
+        println!("{faults} faults, {}: {report:?}", settings[index].1);
+        assert!(
+            report.acknowledged > 1000 && report.lost == 0 && report.out_of_order == 0,
+            "{report:?}"
+        );
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_checker_catches_an_early_commit() {
+    obey_orders().await;
+    let topic = Topic::new(2);
+    let load = Load::start(&topic, 300);
+    let mut consumers = Consumers::start(
+        &topic,
+        &topic.brokers,
+        1,
+        json!({"key": "assignors", "value": "range", "acks_early": true}),
+    );
+    let written = |dir: &TempDir| {
+        fs::read_dir(dir)
+            .unwrap()
+            .map(|it| fs::read_to_string(it.unwrap().path()).unwrap().matches("\n").count())
+            .sum::<usize>()
+    };
+    // Stopped at a moment when it has committed rows that it has not written, and then killed.
+    eventually("it has committed early", || {
+        consumers.running[0].signal("CONT");
+        sleep(millis(300));
+        consumers.running[0].signal("STOP");
+        topic.commits().values().sum::<i64>() as usize > written(&consumers.dir)
+    });
+    consumers.kill(0);
+    let report = consumers.finish(&topic, &load.stop());
+    assert!(report.lost > 0, "{report:?}");
 }

@@ -60,7 +60,7 @@ fn assert_logs_in(listener: &str, settings: &[String]) {
 }
 
 /// A proxy to the SASL listener that rewrites the broker's side of each login.
-fn forging(forge: fn(&str) -> String) -> Proxy {
+fn forging(forge: Rewrite) -> Proxy {
     let proxy = Proxy::to(&listener("SASL"));
     proxy.rule(move |frame| {
         if frame.is(ApiKey::SaslAuthenticate, false) {
@@ -86,189 +86,319 @@ impl TokenProvider for Counting {
     }
 }
 
-tests! {
-    async fn every_mechanism_logs_in_with_and_without_tls() {
-        let (endpoint, file) = (TokenEndpoint::start(600, true), NamedTempFile::new().unwrap());
-        fs::write(&file, token("app", 600) + "\r\n").unwrap();
-        for settings in [
-            password("plain", "alice", "alice-secret"),
-            password("scram-sha-256", "alice", "alice-secret"),
-            password("SCRAM-SHA-512", "alice", "alice-secret"),
-            with(bearer(format!("token={}", token("app", 600))), "sasl.oauth.extensions=cluster=a,pool=b"),
-            bearer(format!("token_file={}", file.path().display())),
-            endpoint.settings(),
-            kerberos("alice", "password=alice-secret"),
-            kerberos("app/aes256-cts@TEST.LOCAL", &keytab("aes256-cts")),
-        ] {
-            assert_logs_in("SASL", &settings);
-            assert_logs_in("SASLTLS", &with(settings, &format!("tls.ca={}", secret("root.pem"))));
-        }
-        // One token serves all the connections of a run.
-        assert_eq!(*endpoint.requests.lock().unwrap(), ["grant_type=client_credentials&scope=read%3Aall"; 2]);
+#[tokio::test(flavor = "multi_thread")]
+async fn every_mechanism_logs_in_with_and_without_tls() {
+    let (endpoint, file) = (TokenEndpoint::start(600, true), NamedTempFile::new().unwrap());
+    fs::write(&file, token("app", 600) + "\r\n").unwrap();
+    for settings in [
+        password("plain", "alice", "alice-secret"),
+        password("scram-sha-256", "alice", "alice-secret"),
+        password("SCRAM-SHA-512", "alice", "alice-secret"),
+        with(
+            bearer(format!("token={}", token("app", 600))),
+            "sasl.oauth.extensions=cluster=a,pool=b",
+        ),
+        bearer(format!("token_file={}", file.path().display())),
+        endpoint.settings(),
+        kerberos("alice", "password=alice-secret"),
+        kerberos("app/aes256-cts@TEST.LOCAL", &keytab("aes256-cts")),
+    ] {
+        assert_logs_in("SASL", &settings);
+        assert_logs_in("SASLTLS", &with(settings, &format!("tls.ca={}", secret("root.pem"))));
     }
+    // One token serves all the connections of a run.
+    assert_eq!(
+        *endpoint.requests.lock().unwrap(),
+        ["grant_type=client_credentials&scope=read%3Aall"; 2]
+    );
+}
 
-    async fn kerberos_works_with_every_aes_type_odd_salts_no_preauthentication_and_another_realm() {
-        for etype in ["aes128-cts", "aes128-sha2", "aes256-sha2"] {
-            assert_logs_in("SASL", &kerberos(&format!("app/{etype}"), &keytab(etype)));
-        }
-        for (principal, password) in [("bob", "bob-secret"), ("carol", "carol-secret"), ("dave@OTHER.LOCAL", "dave-secret")] {
-            assert_logs_in("SASL", &kerberos(principal, &format!("password={password}")));
-        }
+#[tokio::test(flavor = "multi_thread")]
+async fn kerberos_works_with_every_aes_type_odd_salts_no_preauthentication_and_another_realm() {
+    for etype in ["aes128-cts", "aes128-sha2", "aes256-sha2"] {
+        assert_logs_in("SASL", &kerberos(&format!("app/{etype}"), &keytab(etype)));
     }
-
-    async fn scram_escapes_the_name_and_leaves_the_password_alone() {
-        let (user, password) = (unique("a,b=c=2C"), "x,y=\u{a0}z-secret");
-        SAMPLE.admin("set_scram", json!({"user": user, "password": password, "iterations": 8192}));
-        for mechanism in [Mechanism::ScramSha256, Mechanism::ScramSha512] {
-            assert_eq!(try_sample(&listener("SASL"), Security::new().sasl(mechanism, &user, password)).await, Ok(()));
-        }
+    for (principal, password) in
+        [("bob", "bob-secret"), ("carol", "carol-secret"), ("dave@OTHER.LOCAL", "dave-secret")]
+    {
+        assert_logs_in("SASL", &kerberos(principal, &format!("password={password}")));
     }
+}
 
-    async fn a_server_that_forges_its_side_of_scram_is_refused() {
-        let forgeries: [(fn(&str) -> String, &str); 6] = [
-            (|it| it.replacen("r=", "r=x", 1), "nonce does not extend ours"),
-            (|it| it.replace("i=4096", "i=1"), "iteration count"),
-            (|it| it.replace("i=4096", "i=2000000000"), "iteration count"),
-            (|it| if it.starts_with("v=") { format!("v={}=", "A".repeat(43)) } else { it.into() }, "signature is wrong"),
-            (|it| if it.starts_with("v=") { String::new() } else { it.into() }, "signature is wrong"),
-            (|_| String::new(), "nonce does not extend ours"),
-        ];
-        for (forge, expected) in forgeries {
-            let proxy = forging(forge);
-            let error = try_sample(&proxy.address, security(&password("scram-sha-256", "alice", "alice-secret"))).await.unwrap_err();
-            assert!(matches!(error, Error::Login { .. }) && error.to_string().contains(expected), "{error}");
-            assert!(proxy.frames(ApiKey::Metadata, true).is_empty());
-        }
+#[tokio::test(flavor = "multi_thread")]
+async fn scram_escapes_the_name_and_leaves_the_password_alone() {
+    let (user, password) = (unique("a,b=c=2C"), "x,y=\u{a0}z-secret");
+    SAMPLE.admin("set_scram", json!({"user": user, "password": password, "iterations": 8192}));
+    for mechanism in [Mechanism::ScramSha256, Mechanism::ScramSha512] {
+        assert_eq!(
+            try_sample(&listener("SASL"), Security::new().sasl(mechanism, &user, password)).await,
+            Ok(())
+        );
     }
+}
 
-    async fn a_server_that_cannot_read_the_kerberos_ticket_is_refused() {
-        for forged in [0, 1] {
-            let (proxy, mut answers) = (Proxy::to(&listener("SASL")), 0..);
-            proxy.rule(move |frame| {
-                if frame.is(ApiKey::SaslAuthenticate, false) && answers.next() == Some(forged) {
-                    frame.edit(|it: &mut SaslAuthenticateResponse| {
-                        let (last, rest) = it.auth_bytes.split_last().unwrap();
-                        it.auth_bytes = [rest, &[last ^ 1]].concat().into();
-                    });
-                }
-                Action::Pass
-            });
-            let error = try_sample(&proxy.address, security(&kerberos("bob", "password=bob-secret"))).await.unwrap_err();
-            assert!(error.to_string().contains("may be an impostor"), "{error}");
-        }
+#[tokio::test(flavor = "multi_thread")]
+async fn a_server_that_forges_its_side_of_scram_is_refused() {
+    let forgeries: [(Rewrite, &str); 6] = [
+        (|it| it.replacen("r=", "r=x", 1), "nonce does not extend ours"),
+        (|it| it.replace("i=4096", "i=1"), "iteration count"),
+        (|it| it.replace("i=4096", "i=2000000000"), "iteration count"),
+        (
+            |it| if it.starts_with("v=") { format!("v={}=", "A".repeat(43)) } else { it.into() },
+            "signature is wrong",
+        ),
+        (|it| if it.starts_with("v=") { String::new() } else { it.into() }, "signature is wrong"),
+        (|_| String::new(), "nonce does not extend ours"),
+    ];
+    for (forge, expected) in forgeries {
+        let proxy = forging(forge);
+        let error = try_sample(
+            &proxy.address,
+            security(&password("scram-sha-256", "alice", "alice-secret")),
+        )
+        .await
+        .unwrap_err();
+        assert!(
+            matches!(error, Error::Login { .. }) && error.to_string().contains(expected),
+            "{error}"
+        );
+        assert!(proxy.frames(ApiKey::Metadata, true).is_empty());
     }
+}
 
-    async fn what_is_wrong_with_a_login_is_named_within_15_seconds() {
-        let (topic, endpoint) = (Topic::filled(1, 1), TokenEndpoint::start(600, false));
-        for (kind, name) in [("topic", &topic.name), ("group", &topic.group)] {
-            topic.admin("deny", json!({"user": "mallory", "type": kind, "resource": name}));
-        }
-        let alice = password("plain", "alice", "alice-secret");
-        let mallory = consume_sample("SASL", &password("plain", "mallory", "mallory-secret"));
-        let (ungrouped, rest) = mallory.split_once("-g group").unwrap();
-        assert_startup_errors(&[
-            (consume_sample("SASL", &password("plain", "alice", "wrong-secret")), "Invalid username or password"),
-            (consume_sample("SASL", &password("scram-sha-512", "alice", "wrong-secret")), "refuses the SCRAM-SHA-512 credentials"),
-            (consume_sample("REAUTH", &password("scram-sha-256", "alice", "alice-secret")), "does not offer the mechanism SCRAM-SHA-256, only"),
-            (consume_sample("SASL", &[]), "needs a SASL login"),
-            (consume_sample("PLAINTEXT", &alice), "does not use SASL"),
-            (consume_sample("SASL", &bearer(format!("token={}", token("app", -50)))), "invalid_token"),
-            (consume_sample("SASL", &with(endpoint.settings(), "sasl.oauth.client_secret=wrong-secret")), "401 Unauthorized with invalid_client"),
-            (consume_sample("SASL", &kerberos("alice", "password=wrong-secret")), "password or keytab of alice@TEST.LOCAL is wrong"),
-            (consume_sample("SASL", &kerberos("bob", "password=wrong-secret")), "password or keytab of bob@TEST.LOCAL is wrong"),
-            (consume_sample("SASL", &kerberos("nobody", "password=wrong-secret")), "does not know the principal nobody@TEST.LOCAL"),
-            (consume_sample("SASL", &with(kerberos("bob", "password=bob-secret"), "sasl.kerberos.service_name=x")), "does not know the service x/localhost"),
-            (mallory.replace(&SAMPLE.name, &topic.name), "access to the topic is denied"),
-            (format!("{ungrouped} -g {} {}", topic.group, rest.split_once(' ').unwrap().1), "access to the group is denied"),
-        ]);
-    }
-
-    async fn a_refused_login_is_not_repeated_at_the_start_and_only_slowly_later() {
-        let proxy = Proxy::to(&listener("SASL"));
-        try_sample(&proxy.address, security(&password("plain", "alice", "wrong-secret"))).await.unwrap_err();
-        assert_eq!(proxy.frames(ApiKey::SaslHandshake, true).len(), 1);
-
-        let (topic, file) = (Topic::new(20), NamedTempFile::new().unwrap());
-        fs::write(&file, token("app", 600)).unwrap();
-        let from_file = security(&bearer(format!("token_file={}", file.path().display())));
-        let input = connect(topic.input().brokers([&proxy.address]).security(from_file)).await;
-        fs::write(&file, token("app", -50)).unwrap();
-        proxy.rule(|frame| if frame.api == ApiKey::Fetch { Action::Cut(0) } else { Action::Pass });
-        assert!(matches!(next_error(&input).await, Error::Login { .. }));
-        proxy.forget();
-        tokio::time::sleep(millis(4000)).await;
-        assert!(proxy.frames(ApiKey::SaslHandshake, true).len() <= 2);
-
-        proxy.pass_all();
-        fs::write(&file, token("app", 600)).unwrap();
-        topic.fill(0..1);
-        soon(async { while input.read().await.is_err() {} }).await;
-    }
-
-    async fn a_refused_account_is_not_tried_again_for_each_broker() {
-        let endpoint = TokenEndpoint::start(600, false);
-        let wrong = security(&with(endpoint.settings(), "sasl.oauth.client_secret=wrong-secret"));
-        let config = SAMPLE.input().brokers([listener("SASL"), listener("REAUTH")]).security(wrong).build().unwrap();
-        for outcome in join_all([(); 4].map(|()| KafkaInput::connect(config.clone()))).await {
-            assert!(matches!(outcome, Err(Error::Login { .. })));
-        }
-        assert_eq!(endpoint.requests.lock().unwrap().len(), 1);
-    }
-
-    async fn logins_tokens_and_tickets_are_renewed_unnoticed_also_around_a_slow_join() {
-        let endpoint = TokenEndpoint::start(8, false);
-        let logins = [password("plain", "alice", "alice-secret"), password("scram-sha-512", "alice", "alice-secret"), endpoint.settings(), kerberos("brief", "password=brief-secret")];
-        let (topic, _) = (Topic::filled(5, 5), &*SAMPLE);
-        let proxy = Proxy::to(&listener("REAUTH"));
-        // This member keeps the others' joins waiting for longer than their logins last.
-        let slow = connect(topic.member()).await;
-        let (_, ack) = next(&slow).await;
-        let join = |settings| connect(topic.member().brokers([&proxy.address]).security(security(settings)).auto_commit_interval_ms(200));
-        let members = join_all(logins.iter().map(|settings| join(&settings[..]))).await;
-        tokio::time::sleep(millis(4000)).await;
-        ack.ack();
-        take(&slow, 5 - ack.segments().len()).await;
-        eventually("all five share", || members.iter().chain([&slow]).all(|member| owned(member).len() == 1));
-
-        let kdc_log = format!("{}/kdc/requests.log", shared("KAFKA_DIR"));
-        let tickets = || fs::read_to_string(&kdc_log).unwrap().matches("brief@TEST.LOCAL for kafka/").count();
-        let tickets_before = tickets();
-        std::thread::scope(|scope| {
-            scope.spawn(|| Producer::java(&topic, json!({})).fill(5..505, json!({"rate": 50})));
-            let reads = join_all(members.iter().map(|member| take(member, 100)));
-            tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(reads));
+#[tokio::test(flavor = "multi_thread")]
+async fn a_server_that_cannot_read_the_kerberos_ticket_is_refused() {
+    for forged in [0, 1] {
+        let (proxy, mut answers) = (Proxy::to(&listener("SASL")), 0..);
+        proxy.rule(move |frame| {
+            if frame.is(ApiKey::SaslAuthenticate, false) && answers.next() == Some(forged) {
+                frame.edit(|it: &mut SaslAuthenticateResponse| {
+                    let (last, rest) = it.auth_bytes.split_last().unwrap();
+                    it.auth_bytes = [rest, &[last ^ 1]].concat().into();
+                });
+            }
+            Action::Pass
         });
-        // Metadata, the group and fetching each have a connection, and none had to be made again.
-        assert_eq!(proxy.frames(ApiKey::ApiVersions, false).iter().filter(|it| it.bytes[4..8] != [0, 35, 0, 0]).count(), 3 * members.len());
-        assert!(proxy.frames(ApiKey::SaslHandshake, true).len() > 6 * members.len());
-        assert!(members.iter().all(|member| member.stats().partitions_lost == 0));
-        assert!(endpoint.requests.lock().unwrap().len() >= 2 && tickets() >= tickets_before + 2);
+        let error = try_sample(&proxy.address, security(&kerberos("bob", "password=bob-secret")))
+            .await
+            .unwrap_err();
+        assert!(error.to_string().contains("may be an impostor"), "{error}");
     }
+}
 
-    async fn a_token_provider_is_asked_again_after_a_failure_and_then_its_token_is_kept() {
-        let calls = Arc::<AtomicUsize>::default();
-        assert_eq!(try_sample(&listener("SASL"), Security::new().token_provider(Counting(calls.clone()))).await, Ok(()));
-        assert_eq!(calls.load(Ordering::Relaxed), 2);
+#[tokio::test(flavor = "multi_thread")]
+async fn what_is_wrong_with_a_login_is_named_within_15_seconds() {
+    let (topic, endpoint) = (Topic::filled(1, 1), TokenEndpoint::start(600, false));
+    for (kind, name) in [("topic", &topic.name), ("group", &topic.group)] {
+        topic.admin("deny", json!({"user": "mallory", "type": kind, "resource": name}));
     }
+    let alice = password("plain", "alice", "alice-secret");
+    let mallory = consume_sample("SASL", &password("plain", "mallory", "mallory-secret"));
+    let (ungrouped, rest) = mallory.split_once("-g group").unwrap();
+    assert_startup_errors(&[
+        (
+            consume_sample("SASL", &password("plain", "alice", "wrong-secret")),
+            "Invalid username or password",
+        ),
+        (
+            consume_sample("SASL", &password("scram-sha-512", "alice", "wrong-secret")),
+            "refuses the SCRAM-SHA-512 credentials",
+        ),
+        (
+            consume_sample("REAUTH", &password("scram-sha-256", "alice", "alice-secret")),
+            "does not offer the mechanism SCRAM-SHA-256, only",
+        ),
+        (consume_sample("SASL", &[]), "needs a SASL login"),
+        (consume_sample("PLAINTEXT", &alice), "does not use SASL"),
+        (consume_sample("SASL", &bearer(format!("token={}", token("app", -50)))), "invalid_token"),
+        (
+            consume_sample(
+                "SASL",
+                &with(endpoint.settings(), "sasl.oauth.client_secret=wrong-secret"),
+            ),
+            "401 Unauthorized with invalid_client",
+        ),
+        (
+            consume_sample("SASL", &kerberos("alice", "password=wrong-secret")),
+            "password or keytab of alice@TEST.LOCAL is wrong",
+        ),
+        (
+            consume_sample("SASL", &kerberos("bob", "password=wrong-secret")),
+            "password or keytab of bob@TEST.LOCAL is wrong",
+        ),
+        (
+            consume_sample("SASL", &kerberos("nobody", "password=wrong-secret")),
+            "does not know the principal nobody@TEST.LOCAL",
+        ),
+        (
+            consume_sample(
+                "SASL",
+                &with(kerberos("bob", "password=bob-secret"), "sasl.kerberos.service_name=x"),
+            ),
+            "does not know the service x/localhost",
+        ),
+        (mallory.replace(&SAMPLE.name, &topic.name), "access to the topic is denied"),
+        (
+            format!("{ungrouped} -g {} {}", topic.group, rest.split_once(' ').unwrap().1),
+            "access to the group is denied",
+        ),
+    ]);
+}
 
-    async fn property_files_of_both_clients_work() {
-        let (dir, endpoint) = (TempDir::new().unwrap(), TokenEndpoint::start(600, false));
-        let (root, module) = (secret("root.pem"), "org.apache.kafka.common.security");
-        let sasl_tls = format!("bootstrap.servers={}\nsecurity.protocol=SASL_SSL\n", listener("SASLTLS"));
-        let java = format!("{sasl_tls}ssl.truststore.type=PEM\nssl.truststore.location={root}\n");
-        let inline = |name| secret_text(name).replace('\n', " \\\n  ");
-        for text in [
-            format!("{java}sasl.mechanism=SCRAM-SHA-512\nsasl.jaas.config={module}.scram.ScramLoginModule required \\\n username='alice' password=\"alice-secret\";"),
-            format!("{java}sasl.mechanism=OAUTHBEARER\nsasl.oauthbearer.header.urlencode=true\nsasl.oauthbearer.token.endpoint.url={}\nsasl.jaas.config={module}.oauthbearer.OAuthBearerLoginModule required clientId=app clientSecret=\"a+b-secret\";", endpoint.url),
-            format!("{java}sasl.kerberos.service.name=kafka\nsasl.jaas.config=com.sun.security.auth.module.Krb5LoginModule required useKeyTab=true keyTab=\"{}\" principal=\"app/aes256-cts\";", secret("aes256-cts.keytab")),
-            format!("{sasl_tls}ssl.ca.location={root}\nsasl.mechanisms=PLAIN\nsasl.username=alice\nsasl.password=${{env:PASSWORD}}"),
-            format!("bootstrap.servers={}\nsecurity.protocol=SSL\nssl.truststore.certificates={}\nssl.keystore.key={}\nssl.keystore.certificate.chain={}", listener("MTLS"), inline("root.pem"), inline("client-ec.key"), inline("client-ec.chain")),
-        ] {
-            fs::write(dir.path().join("client.properties"), format!("linger.ms=5\nstray-secret\n{text}\n")).unwrap();
-            let mut command = kafletch(&format!("-vv consume -F client.properties -t {} --until end", SAMPLE.name));
-            let (rows, log) = command.env("PASSWORD", "alice-secret").env("KRB5_CONFIG", secret("krb5.conf")).current_dir(&dir).exits_with(0);
-            assert!(rows.lines().count() == 10 && log.contains("client.properties:1: `linger.ms` has no counterpart"), "{log}");
-            assert_no_secret(&log);
-        }
+#[tokio::test(flavor = "multi_thread")]
+async fn a_refused_login_is_not_repeated_at_the_start_and_only_slowly_later() {
+    let proxy = Proxy::to(&listener("SASL"));
+    try_sample(&proxy.address, security(&password("plain", "alice", "wrong-secret")))
+        .await
+        .unwrap_err();
+    assert_eq!(proxy.frames(ApiKey::SaslHandshake, true).len(), 1);
+
+    let (topic, file) = (Topic::new(20), NamedTempFile::new().unwrap());
+    fs::write(&file, token("app", 600)).unwrap();
+    let from_file = security(&bearer(format!("token_file={}", file.path().display())));
+    let input = connect(topic.input().brokers([&proxy.address]).security(from_file)).await;
+    fs::write(&file, token("app", -50)).unwrap();
+    proxy.rule(|frame| if frame.api == ApiKey::Fetch { Action::Cut(0) } else { Action::Pass });
+    assert!(matches!(next_error(&input).await, Error::Login { .. }));
+    proxy.forget();
+    tokio::time::sleep(millis(4000)).await;
+    assert!(proxy.frames(ApiKey::SaslHandshake, true).len() <= 2);
+
+    proxy.pass_all();
+    fs::write(&file, token("app", 600)).unwrap();
+    topic.fill(0..1);
+    soon(async { while input.read().await.is_err() {} }).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_refused_account_is_not_tried_again_for_each_broker() {
+    let endpoint = TokenEndpoint::start(600, false);
+    let wrong = security(&with(endpoint.settings(), "sasl.oauth.client_secret=wrong-secret"));
+    let config = SAMPLE
+        .input()
+        .brokers([listener("SASL"), listener("REAUTH")])
+        .security(wrong)
+        .build()
+        .unwrap();
+    for outcome in join_all([(); 4].map(|()| KafkaInput::connect(config.clone()))).await {
+        assert!(matches!(outcome, Err(Error::Login { .. })));
+    }
+    assert_eq!(endpoint.requests.lock().unwrap().len(), 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn logins_tokens_and_tickets_are_renewed_unnoticed_also_around_a_slow_join() {
+    let endpoint = TokenEndpoint::start(8, false);
+    let logins = [
+        password("plain", "alice", "alice-secret"),
+        password("scram-sha-512", "alice", "alice-secret"),
+        endpoint.settings(),
+        kerberos("brief", "password=brief-secret"),
+    ];
+    let (topic, _) = (Topic::filled(5, 5), &*SAMPLE);
+    let proxy = Proxy::to(&listener("REAUTH"));
+    // This member keeps the others' joins waiting for longer than their logins last.
+    let slow = connect(topic.member()).await;
+    let (_, ack) = next(&slow).await;
+    let join = |settings| {
+        connect(
+            topic
+                .member()
+                .brokers([&proxy.address])
+                .security(security(settings))
+                .auto_commit_interval_ms(200),
+        )
+    };
+    let members = join_all(logins.iter().map(|settings| join(&settings[..]))).await;
+    tokio::time::sleep(millis(4000)).await;
+    ack.ack();
+    take(&slow, 5 - ack.segments().len()).await;
+    eventually("all five share", || {
+        members.iter().chain([&slow]).all(|member| owned(member).len() == 1)
+    });
+
+    let kdc_log = format!("{}/kdc/requests.log", shared("KAFKA_DIR"));
+    let tickets =
+        || fs::read_to_string(&kdc_log).unwrap().matches("brief@TEST.LOCAL for kafka/").count();
+    let tickets_before = tickets();
+    std::thread::scope(|scope| {
+        scope.spawn(|| Producer::java(&topic, json!({})).fill(5..505, json!({"rate": 50})));
+        let reads = join_all(members.iter().map(|member| take(member, 100)));
+        tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(reads));
+    });
+    // Metadata, the group and fetching each have a connection, and none had to be made again.
+    assert_eq!(
+        proxy
+            .frames(ApiKey::ApiVersions, false)
+            .iter()
+            .filter(|it| it.bytes[4..8] != [0, 35, 0, 0])
+            .count(),
+        3 * members.len()
+    );
+    assert!(proxy.frames(ApiKey::SaslHandshake, true).len() > 6 * members.len());
+    assert!(members.iter().all(|member| member.stats().partitions_lost == 0));
+    assert!(endpoint.requests.lock().unwrap().len() >= 2 && tickets() >= tickets_before + 2);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_token_provider_is_asked_again_after_a_failure_and_then_its_token_is_kept() {
+    let calls = Arc::<AtomicUsize>::default();
+    assert_eq!(
+        try_sample(&listener("SASL"), Security::new().token_provider(Counting(calls.clone())))
+            .await,
+        Ok(())
+    );
+    assert_eq!(calls.load(Ordering::Relaxed), 2);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn property_files_of_both_clients_work() {
+    let (dir, endpoint) = (TempDir::new().unwrap(), TokenEndpoint::start(600, false));
+    let (root, module) = (secret("root.pem"), "org.apache.kafka.common.security");
+    let sasl_tls =
+        format!("bootstrap.servers={}\nsecurity.protocol=SASL_SSL\n", listener("SASLTLS"));
+    let java = format!("{sasl_tls}ssl.truststore.type=PEM\nssl.truststore.location={root}\n");
+    let inline = |name| secret_text(name).replace('\n', " \\\n  ");
+    for text in [
+        format!(
+            "{java}sasl.mechanism=SCRAM-SHA-512\nsasl.jaas.config={module}.scram.ScramLoginModule required \\\n username='alice' password=\"alice-secret\";"
+        ),
+        format!(
+            "{java}sasl.mechanism=OAUTHBEARER\nsasl.oauthbearer.header.urlencode=true\nsasl.oauthbearer.token.endpoint.url={}\nsasl.jaas.config={module}.oauthbearer.OAuthBearerLoginModule required clientId=app clientSecret=\"a+b-secret\";",
+            endpoint.url
+        ),
+        format!(
+            "{java}sasl.kerberos.service.name=kafka\nsasl.jaas.config=com.sun.security.auth.module.Krb5LoginModule required useKeyTab=true keyTab=\"{}\" principal=\"app/aes256-cts\";",
+            secret("aes256-cts.keytab")
+        ),
+        format!(
+            "{sasl_tls}ssl.ca.location={root}\nsasl.mechanisms=PLAIN\nsasl.username=alice\nsasl.password=${{env:PASSWORD}}"
+        ),
+        format!(
+            "bootstrap.servers={}\nsecurity.protocol=SSL\nssl.truststore.certificates={}\nssl.keystore.key={}\nssl.keystore.certificate.chain={}",
+            listener("MTLS"),
+            inline("root.pem"),
+            inline("client-ec.key"),
+            inline("client-ec.chain")
+        ),
+    ] {
+        fs::write(
+            dir.path().join("client.properties"),
+            format!("linger.ms=5\nstray-secret\n{text}\n"),
+        )
+        .unwrap();
+        let mut command =
+            kafletch(&format!("-vv consume -F client.properties -t {} --until end", SAMPLE.name));
+        let (rows, log) = command
+            .env("PASSWORD", "alice-secret")
+            .env("KRB5_CONFIG", secret("krb5.conf"))
+            .current_dir(&dir)
+            .exits_with(0);
+        assert!(
+            rows.lines().count() == 10
+                && log.contains("client.properties:1: `linger.ms` has no counterpart"),
+            "{log}"
+        );
+        assert_no_secret(&log);
     }
 }

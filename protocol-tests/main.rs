@@ -1,6 +1,7 @@
 //! kafletch against real Apache Kafka, with other people's clients on the far side.
 //!
 //! `protocol-tests/run` starts the broker and runs these. Without a broker they fail.
+//! Their runtimes have worker threads, so that an input goes on while its test blocks.
 
 mod support;
 

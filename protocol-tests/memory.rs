@@ -57,33 +57,38 @@ async fn nothing_is_allocated_per_record() {
     }
 }
 
-tests! {
-    async fn the_budget_bounds_what_is_buffered_whatever_the_number_of_partitions() {
-        const BUDGET: u64 = 400_000;
-        let topic = Topic::new(30);
-        Producer::java(&topic, json!({"batch.size": 10_000})).fill(0..6000, json!({"size": 1000}));
-        let input = connect(topic.input().buffer_max_bytes(BUDGET).batch_max_rows(100)).await;
-        let (mut rows, mut most) = (0, 0);
-        while rows < 6000 {
-            tokio::time::sleep(millis(5)).await;
-            most = most.max(input.stats().buffered_bytes);
-            rows += next(&input).await.0.len();
-        }
-        assert!((BUDGET / 4..=BUDGET).contains(&most), "{most} bytes were buffered");
+#[tokio::test(flavor = "multi_thread")]
+async fn the_budget_bounds_what_is_buffered_whatever_the_number_of_partitions() {
+    const BUDGET: u64 = 400_000;
+    let topic = Topic::new(30);
+    Producer::java(&topic, json!({"batch.size": 10_000})).fill(0..6000, json!({"size": 1000}));
+    let input = connect(topic.input().buffer_max_bytes(BUDGET).batch_max_rows(100)).await;
+    let (mut rows, mut most) = (0, 0);
+    while rows < 6000 {
+        tokio::time::sleep(millis(5)).await;
+        most = most.max(input.stats().buffered_bytes);
+        rows += next(&input).await.0.len();
     }
+    assert!((BUDGET / 4..=BUDGET).contains(&most), "{most} bytes were buffered");
+}
 
-    async fn a_topic_that_compresses_a_thousandfold_does_not_swamp_a_slow_sink() {
-        const RECORDS: u64 = 600;
-        const SIZE: u64 = 1 << 20;
-        let topic = Topic::new(30);
-        Producer::java(&topic, json!({"compression.type": "zstd"})).fill(0..RECORDS as i64, json!({"size": SIZE, "repeat_byte": true}));
-        let mut command = topic.consume("--set buffer_max_bytes=16777216").stdout(Stdio::piped()).start();
-        let mut output = command.0.stdout.take().unwrap();
-        for _ in 0..10 {
-            std::thread::sleep(millis(100));
-            let part = RECORDS * (SIZE + 1) / 10;
-            assert_eq!(std::io::copy(&mut (&mut output).take(part), &mut std::io::sink()).unwrap(), part);
-        }
-        assert!(command.peak_rss_mib() <= 16 + 64, "{} MiB", command.peak_rss_mib());
+#[tokio::test(flavor = "multi_thread")]
+async fn a_topic_that_compresses_a_thousandfold_does_not_swamp_a_slow_sink() {
+    const RECORDS: u64 = 600;
+    const SIZE: u64 = 1 << 20;
+    let topic = Topic::new(30);
+    Producer::java(&topic, json!({"compression.type": "zstd"}))
+        .fill(0..RECORDS as i64, json!({"size": SIZE, "repeat_byte": true}));
+    let mut command =
+        topic.consume("--set buffer_max_bytes=16777216").stdout(Stdio::piped()).start();
+    let mut output = command.0.stdout.take().unwrap();
+    for _ in 0..10 {
+        std::thread::sleep(millis(100));
+        let part = RECORDS * (SIZE + 1) / 10;
+        assert_eq!(
+            std::io::copy(&mut (&mut output).take(part), &mut std::io::sink()).unwrap(),
+            part
+        );
     }
+    assert!(command.peak_rss_mib() <= 16 + 64, "{} MiB", command.peak_rss_mib());
 }

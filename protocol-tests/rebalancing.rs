@@ -242,155 +242,219 @@ async fn share_with_both_peers(protocol: Protocol) {
     );
 }
 
-tests! {
-    async fn three_clients_share_a_group_under_range() {
-        share_with_both_peers(Protocol::Range).await;
+#[tokio::test(flavor = "multi_thread")]
+async fn three_clients_share_a_group_under_range() {
+    share_with_both_peers(Protocol::Range).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn three_clients_share_a_group_under_cooperative_sticky() {
+    share_with_both_peers(Protocol::Cooperative).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn three_clients_share_a_group_under_the_consumer_protocol_or_its_lack_is_named() {
+    if broker_is_from(4, 0) {
+        return share_with_both_peers(Protocol::Consumer).await;
     }
+    let error = next_error(&connect(Protocol::Consumer.ours(&Topic::new(1))).await).await;
+    assert!(error.to_string().contains("`group_protocol: consumer`, from Kafka 4.0"), "{error}");
+}
 
-    async fn three_clients_share_a_group_under_cooperative_sticky() {
-        share_with_both_peers(Protocol::Cooperative).await;
-    }
+#[tokio::test(flavor = "multi_thread")]
+async fn partitions_that_stay_keep_flowing_while_the_others_are_handed_over() {
+    for protocol in Protocol::all().into_iter().filter(|it| *it != Protocol::Range) {
+        let topic = Topic::filled(4, 4);
+        let input = connect(protocol.ours(&topic).batch_max_rows(1)).await;
+        let mut open = join_all([(); 4].map(|()| next(&input))).await;
+        let mut other = protocol.theirs(Client::Java, &topic);
+        let Event::Revoking(revoked) = next_event(&input).await else {
+            panic!("nothing was revoked")
+        };
+        assert_eq!(revoked.len(), 2);
 
-    async fn three_clients_share_a_group_under_the_consumer_protocol_or_its_lack_is_named() {
-        if broker_is_from(4, 0) {
-            return share_with_both_peers(Protocol::Consumer).await;
-        }
-        let error = next_error(&connect(Protocol::Consumer.ours(&Topic::new(1))).await).await;
-        assert!(error.to_string().contains("`group_protocol: consumer`, from Kafka 4.0"), "{error}");
-    }
-
-    async fn partitions_that_stay_keep_flowing_while_the_others_are_handed_over() {
-        for protocol in Protocol::all().into_iter().filter(|it| *it != Protocol::Range) {
-            let topic = Topic::filled(4, 4);
-            let input = connect(protocol.ours(&topic).batch_max_rows(1)).await;
-            let mut open = join_all([(); 4].map(|()| next(&input))).await;
-            let mut other = protocol.theirs(Client::Java, &topic);
-            let Event::Revoking(revoked) = next_event(&input).await else { panic!("nothing was revoked") };
-            assert_eq!(revoked.len(), 2);
-
-            // The open acks hold the hand-over up, and meanwhile the rest is read and committed.
-            open.extract_if(.., |(rows, _)| !revoked.contains(&topic.partition(rows[0].partition))).for_each(|(_, ack)| ack.ack());
-            topic.fill(4..44);
-            assert!(take(&input, 20).await.iter().all(|row| !revoked.contains(&topic.partition(row.partition))));
-            input.commit().await.unwrap();
-            assert_eq!((topic.commits().values().sum::<i64>(), other.assignment().len()), (22, 0));
-            open.iter().for_each(|(_, ack)| ack.ack());
-            eventually("the other has read on", || other.assignment().len() == 2 && other.records.len() >= 20);
-            assert!(other.leave().iter().all(|(_, offset)| *offset > 0), "{protocol:?}");
-        }
-    }
-
-    async fn commits_that_meet_a_cooperative_rebalance_cost_no_partition() {
-        let topic = Topic::new(6);
-        let proxy = Proxy::to(&topic.brokers);
-        let config = || Protocol::Cooperative.ours(&topic).session_timeout_ms(4000).auto_commit_interval_ms(10);
-        let load = Load::start(&topic, 1000);
-        // Commits are held up on their way, so that some arrive in the next generation. They are
-        // kept to a version that the proxy can read.
-                proxy.rule(|frame| {
-            frame.limit_version(ApiKey::OffsetCommit, 8);
-            if frame.is(ApiKey::OffsetCommit, true) { Action::Delay(millis(30)) } else { Action::Pass }
+        // The open acks hold the hand-over up, and meanwhile the rest is read and committed.
+        open.extract_if(.., |(rows, _)| !revoked.contains(&topic.partition(rows[0].partition)))
+            .for_each(|(_, ack)| ack.ack());
+        topic.fill(4..44);
+        assert!(
+            take(&input, 20)
+                .await
+                .iter()
+                .all(|row| !revoked.contains(&topic.partition(row.partition)))
+        );
+        input.commit().await.unwrap();
+        assert_eq!((topic.commits().values().sum::<i64>(), other.assignment().len()), (22, 0));
+        open.iter().for_each(|(_, ack)| ack.ack());
+        eventually("the other has read on", || {
+            other.assignment().len() == 2 && other.records.len() >= 20
         });
-        let steady = [Reader::start(config().brokers([&proxy.address])).await, Reader::start(config()).await];
-        let mut seen = Vec::new();
-        for _ in 0..50 {
-            let third = Reader::start(config()).await;
-            eventually("it has a share", || !owned(&third.input).is_empty());
-            seen.push(third.stop().await);
-        }
-        let written = load.stop();
-        eventually("all is committed", || topic.commits() == topic.ends());
-        seen.extend(join_all(steady.map(Reader::stop)).await);
-
-        assert!(seen.iter().all(|it| it.lost.is_empty()));
-        assert_eq!(sorted(seen.into_iter().flat_map(|it| it.rows)), sorted(written.into_keys()));
-        let code = |frame: &Frame| frame.decode::<OffsetCommitResponse>().topics[0].partitions[0].error_code;
-        assert!(proxy.frames(ApiKey::OffsetCommit, false).iter().any(|it| [22, 27].contains(&code(it))), "no commit met a rebalance");
+        assert!(other.leave().iter().all(|(_, offset)| *offset > 0), "{protocol:?}");
     }
+}
 
-    async fn members_that_start_together_under_latest_do_not_skip_the_backlog() {
-        let protocol = *Protocol::all().last().unwrap();
-        let topic = Topic::filled(6, 6);
-        read_all(protocol.ours(&topic)).await;
-        topic.fill(6..606);
-        let proxy = Proxy::to(&topic.brokers);
-        proxy.rule(|frame| if frame.is(ApiKey::OffsetFetch, true) { Action::Delay(millis(700)) } else { Action::Pass });
-        let config = || protocol.ours(&topic).brokers([&proxy.address]).auto_offset_reset(OffsetReset::Latest).auto_commit_interval_ms(50);
-        let readers = join_all((0..6).map(async |n| {
-            tokio::time::sleep(millis(n * 200)).await;
-            Reader::start(config()).await
-        }));
-        let readers = readers.await;
-        eventually("all is committed", || topic.commits() == topic.ends());
-        assert_eq!(join_all(readers.into_iter().map(Reader::stop)).await.iter().map(|it| it.rows.len()).sum::<usize>(), 600);
+#[tokio::test(flavor = "multi_thread")]
+async fn commits_that_meet_a_cooperative_rebalance_cost_no_partition() {
+    let topic = Topic::new(6);
+    let proxy = Proxy::to(&topic.brokers);
+    let config =
+        || Protocol::Cooperative.ours(&topic).session_timeout_ms(4000).auto_commit_interval_ms(10);
+    let load = Load::start(&topic, 1000);
+    // Commits are held up on their way, so that some arrive in the next generation. They are
+    // kept to a version that the proxy can read.
+    proxy.rule(|frame| {
+        frame.limit_version(ApiKey::OffsetCommit, 8);
+        if frame.is(ApiKey::OffsetCommit, true) { Action::Delay(millis(30)) } else { Action::Pass }
+    });
+    let steady =
+        [Reader::start(config().brokers([&proxy.address])).await, Reader::start(config()).await];
+    let mut seen = Vec::new();
+    for _ in 0..50 {
+        let third = Reader::start(config()).await;
+        eventually("it has a share", || !owned(&third.input).is_empty());
+        seen.push(third.stop().await);
     }
+    let written = load.stop();
+    eventually("all is committed", || topic.commits() == topic.ends());
+    seen.extend(join_all(steady.map(Reader::stop)).await);
 
-    async fn a_static_member_restarts_without_a_rebalance() {
-        for protocol in Protocol::all() {
-            let topic = Topic::filled(2, 10);
-            let config = |id: &str| protocol.ours(&topic).group_instance_id(id);
-            let (steady, first) = (Reader::start(config("steady")).await, Reader::start(config("restarts")).await);
-            eventually("the two share", || owned(&steady.input).len() == 1 && owned(&first.input).len() == 1);
-            let (share, revoked) = (owned(&first.input), steady.seen.lock().unwrap().revoked.len());
-            first.stop().await;
-            let second = Reader::start(config("restarts")).await;
-            eventually("it has its share back", || owned(&second.input) == share);
-            tokio::time::sleep(millis(1500)).await;
-            assert_eq!(steady.seen.lock().unwrap().revoked.len(), revoked, "{protocol:?}");
-        }
+    assert!(seen.iter().all(|it| it.lost.is_empty()));
+    assert_eq!(sorted(seen.into_iter().flat_map(|it| it.rows)), sorted(written.into_keys()));
+    let code =
+        |frame: &Frame| frame.decode::<OffsetCommitResponse>().topics[0].partitions[0].error_code;
+    assert!(
+        proxy.frames(ApiKey::OffsetCommit, false).iter().any(|it| [22, 27].contains(&code(it))),
+        "no commit met a rebalance"
+    );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn members_that_start_together_under_latest_do_not_skip_the_backlog() {
+    let protocol = *Protocol::all().last().unwrap();
+    let topic = Topic::filled(6, 6);
+    read_all(protocol.ours(&topic)).await;
+    topic.fill(6..606);
+    let proxy = Proxy::to(&topic.brokers);
+    proxy.rule(|frame| {
+        if frame.is(ApiKey::OffsetFetch, true) { Action::Delay(millis(700)) } else { Action::Pass }
+    });
+    let config = || {
+        protocol
+            .ours(&topic)
+            .brokers([&proxy.address])
+            .auto_offset_reset(OffsetReset::Latest)
+            .auto_commit_interval_ms(50)
+    };
+    let readers = join_all((0..6).map(async |n| {
+        tokio::time::sleep(millis(n * 200)).await;
+        Reader::start(config()).await
+    }));
+    let readers = readers.await;
+    eventually("all is committed", || topic.commits() == topic.ends());
+    assert_eq!(
+        join_all(readers.into_iter().map(Reader::stop))
+            .await
+            .iter()
+            .map(|it| it.rows.len())
+            .sum::<usize>(),
+        600
+    );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_static_member_restarts_without_a_rebalance() {
+    for protocol in Protocol::all() {
+        let topic = Topic::filled(2, 10);
+        let config = |id: &str| protocol.ours(&topic).group_instance_id(id);
+        let (steady, first) =
+            (Reader::start(config("steady")).await, Reader::start(config("restarts")).await);
+        eventually("the two share", || {
+            owned(&steady.input).len() == 1 && owned(&first.input).len() == 1
+        });
+        let (share, revoked) = (owned(&first.input), steady.seen.lock().unwrap().revoked.len());
+        first.stop().await;
+        let second = Reader::start(config("restarts")).await;
+        eventually("it has its share back", || owned(&second.input) == share);
+        tokio::time::sleep(millis(1500)).await;
+        assert_eq!(steady.seen.lock().unwrap().revoked.len(), revoked, "{protocol:?}");
     }
+}
 
-    async fn a_static_member_that_comes_back_to_other_partitions_or_topics_reads_them() {
-        let (mut topic, other) = (Topic::filled(1, 2), Topic::filled(1, 3));
-        let config = topic.member().group_instance_id("only").session_timeout_ms(600_000);
-        assert_eq!(read_all(config.clone()).await.len(), 2);
-        topic.partitions = 2;
-        topic.admin("add_partitions", json!({"total": 2}));
-        topic.fill(2..6);
-        assert_eq!(numbers(&read_all(config.clone()).await), range(2..6));
-        assert_eq!(read_all(config.topics([&other.name])).await.len(), 3);
+#[tokio::test(flavor = "multi_thread")]
+async fn a_static_member_that_comes_back_to_other_partitions_or_topics_reads_them() {
+    let (mut topic, other) = (Topic::filled(1, 2), Topic::filled(1, 3));
+    let config = topic.member().group_instance_id("only").session_timeout_ms(600_000);
+    assert_eq!(read_all(config.clone()).await.len(), 2);
+    topic.partitions = 2;
+    topic.admin("add_partitions", json!({"total": 2}));
+    topic.fill(2..6);
+    assert_eq!(numbers(&read_all(config.clone()).await), range(2..6));
+    assert_eq!(read_all(config.topics([&other.name])).await.len(), 3);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_older_of_two_processes_with_one_instance_id_stops() {
+    let topic = Topic::new(1);
+    let older = connect(topic.member().group_instance_id("twin")).await;
+    eventually("it has joined", || !owned(&older).is_empty());
+    let _newer = connect(topic.member().group_instance_id("twin")).await;
+    assert!(
+        next_error(&older)
+            .await
+            .to_string()
+            .contains("another process uses the same `group_instance_id`")
+    );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_static_member_frozen_past_its_session_commits_nothing_and_joins_again() {
+    for protocol in Protocol::all() {
+        let (topic, dir) = (Topic::filled(1, 10), TempDir::new().unwrap());
+        let (proxy, path) = (Proxy::to(&topic.brokers), dir.path().join("out.txt"));
+        let setting =
+            ["assignors=range", "assignors=cooperative-sticky", "group_protocol=consumer"]
+                [protocol as usize];
+        let arguments = format!(
+            "--set group_instance_id=a --set auto_commit_interval_ms=3600000 --set {setting}"
+        );
+        let through_proxy = Topic { brokers: proxy.address.clone(), ..topic.clone() };
+        let mut frozen = through_proxy.consume_in_group(&arguments).arg("-o").arg(&path).start();
+        eventually("it has read", || numbers_in_file(&path).len() == 10);
+        frozen.signal("STOP");
+        topic.fill(10..20);
+        assert_eq!(numbers(&read_all(protocol.ours(&topic)).await), range(0..20));
+
+        frozen.signal("CONT");
+        topic.fill(20..21);
+        eventually("it reads again", || numbers_in_file(&path).contains(&20));
+        assert_eq!(
+            (proxy.frames(ApiKey::OffsetCommit, true).len(), topic.commit()),
+            (0, Some(20)),
+            "{protocol:?}"
+        );
+        frozen.signal("TERM");
+        assert_eq!((frozen.exit_code(), topic.commit()), (Some(0), Some(21)));
     }
+}
 
-    async fn the_older_of_two_processes_with_one_instance_id_stops() {
-        let topic = Topic::new(1);
-        let older = connect(topic.member().group_instance_id("twin")).await;
-        eventually("it has joined", || !owned(&older).is_empty());
-        let _newer = connect(topic.member().group_instance_id("twin")).await;
-        assert!(next_error(&older).await.to_string().contains("another process uses the same `group_instance_id`"));
-    }
-
-    async fn a_static_member_frozen_past_its_session_commits_nothing_and_joins_again() {
-        for protocol in Protocol::all() {
-            let (topic, dir) = (Topic::filled(1, 10), TempDir::new().unwrap());
-            let (proxy, path) = (Proxy::to(&topic.brokers), dir.path().join("out.txt"));
-            let setting = ["assignors=range", "assignors=cooperative-sticky", "group_protocol=consumer"][protocol as usize];
-            let arguments = format!("--set group_instance_id=a --set auto_commit_interval_ms=3600000 --set {setting}");
-            let through_proxy = Topic { brokers: proxy.address.clone(), ..topic.clone() };
-            let mut frozen = through_proxy.consume_in_group(&arguments).arg("-o").arg(&path).start();
-            eventually("it has read", || numbers_in_file(&path).len() == 10);
-            frozen.signal("STOP");
-            topic.fill(10..20);
-            assert_eq!(numbers(&read_all(protocol.ours(&topic)).await), range(0..20));
-
-            frozen.signal("CONT");
-            topic.fill(20..21);
-            eventually("it reads again", || numbers_in_file(&path).contains(&20));
-            assert_eq!((proxy.frames(ApiKey::OffsetCommit, true).len(), topic.commit()), (0, Some(20)), "{protocol:?}");
-            frozen.signal("TERM");
-            assert_eq!((frozen.exit_code(), topic.commit()), (Some(0), Some(21)));
-        }
-    }
-
-    async fn a_pattern_reads_topics_that_appear_later_from_their_start() {
-        for protocol in Protocol::all() {
-            let (early, stranger) = (Topic::filled(1, 5), Topic::filled(1, 5));
-            let late = Topic { name: format!("{}.late", early.name), group: String::new(), brokers: brokers(), partitions: 2 };
-            let config = protocol.ours(&early).topic_pattern(format!("{}(\\.late)?|{}x", early.name, stranger.name));
-            let input = connect(config.auto_offset_reset(OffsetReset::Latest).metadata_max_age_ms(1000)).await;
-            eventually("the end is committed", || early.commit() == Some(5));
-            late.admin("create_topic", json!({"partitions": 2}));
-            late.fill(100..110);
-            assert_eq!(numbers(&take(&input, 10).await), range(100..110), "{protocol:?}");
-        }
+#[tokio::test(flavor = "multi_thread")]
+async fn a_pattern_reads_topics_that_appear_later_from_their_start() {
+    for protocol in Protocol::all() {
+        let (early, stranger) = (Topic::filled(1, 5), Topic::filled(1, 5));
+        let late = Topic {
+            name: format!("{}.late", early.name),
+            group: String::new(),
+            brokers: brokers(),
+            partitions: 2,
+        };
+        let config = protocol
+            .ours(&early)
+            .topic_pattern(format!("{}(\\.late)?|{}x", early.name, stranger.name));
+        let input =
+            connect(config.auto_offset_reset(OffsetReset::Latest).metadata_max_age_ms(1000)).await;
+        eventually("the end is committed", || early.commit() == Some(5));
+        late.admin("create_topic", json!({"partitions": 2}));
+        late.fill(100..110);
+        assert_eq!(numbers(&take(&input, 10).await), range(100..110), "{protocol:?}");
     }
 }

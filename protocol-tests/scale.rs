@@ -51,12 +51,11 @@ fn a_stalled_reader_stays_within_its_budget(topic: &Topic) {
     assert!(command.peak_rss_mib() <= BUDGET_MIB + 64);
 }
 
-tests! {
-    // One test on a broker of its own, since 2,000 logs take long to make.
-    async fn many_partitions_cost_no_traffic_when_idle_and_no_memory_when_stalled() {
-        let cluster = OwnCluster::start(&["--set", "log.index.size.max.bytes=4096"]);
-        let topic = Topic::on(&cluster.brokers, PARTITIONS as i32, json!({}));
-        idle_partitions_are_not_named_in_fetch_requests(&topic).await;
-        a_stalled_reader_stays_within_its_budget(&topic);
-    }
+// One test on a broker of its own, since 2,000 logs take long to make.
+#[tokio::test(flavor = "multi_thread")]
+async fn many_partitions_cost_no_traffic_when_idle_and_no_memory_when_stalled() {
+    let cluster = OwnCluster::start(&["--set", "log.index.size.max.bytes=4096"]);
+    let topic = Topic::on(&cluster.brokers, PARTITIONS as i32, json!({}));
+    idle_partitions_are_not_named_in_fetch_requests(&topic).await;
+    a_stalled_reader_stays_within_its_budget(&topic);
 }

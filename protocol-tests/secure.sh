@@ -60,7 +60,11 @@ make_certificates() (
     sign ip-only root 30 subjectAltName=IP:127.0.0.1
     sign expired root 0 "$both"
     sign version-1 root 30
-    for name in broker broker-ec ip-only expired version-1; do cat "$name.key" "$name.pem" >"$name.store"; done
+    # Kafka 2.8 takes a key from a file only if it is encrypted.
+    for name in broker broker-ec ip-only expired version-1; do
+        openssl pkcs8 -topk8 -v1 PBE-SHA1-3DES -passout pass:store -in "$name.key" |
+            cat - "$name.pem" >"$name.store"
+    done
 
     sign client-v1 intermediate 30
     for name in client-{rsa,ec,p384,ed25519}; do sign "$name" intermediate 30 extendedKeyUsage=clientAuth; done
@@ -173,6 +177,7 @@ secure_settings() {
     for_secure_listeners "$node" own_settings
     cat <<END
 ssl.keystore.type=PEM
+ssl.key.password=store
 ssl.truststore.type=PEM
 ssl.truststore.location=$dir/secrets/root.pem
 listener.name.mtls.ssl.client.auth=required

@@ -77,4 +77,5 @@ pub use crate::wire::ErrorCode;
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/reading.md")]
+#[cfg_attr(feature = "testing", doc = include_str!("../docs/testing.md"))]
 struct Manual;

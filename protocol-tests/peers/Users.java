@@ -1,3 +1,5 @@
+import java.net.URLEncoder;
+import java.nio.charset.StandardCharsets;
 import java.util.List;
 import org.apache.kafka.clients.admin.Admin;
 import org.apache.kafka.clients.admin.ScramCredentialInfo;
@@ -23,7 +25,9 @@ record Users(Admin admin) {
         }
         Cluster.await("the credentials", () -> {
             var users = admin.describeUserScramCredentials().all().get();
-            return users.containsKey(user) && users.get(user).credentialInfos().size() == 2;
+            // Brokers on ZooKeeper list a name as it is stored.
+            var found = users.getOrDefault(user, users.get(URLEncoder.encode(user, StandardCharsets.UTF_8)));
+            return found != null && found.credentialInfos().size() == 2;
         });
     }
 

@@ -30,15 +30,7 @@ pub use topic::*;
 /// Only a failing test waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(90);
 
-/// Declares async tests. The input's task gets a thread of its own, so a test may block.
-macro_rules! tests {
-    ($($(#[$meta:meta])* async fn $name:ident() $body:block)*) => {$(
-        $(#[$meta])*
-        #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
-        async fn $name() $body
-    )*};
-}
-pub(crate) use tests;
+pub type Rewrite = fn(&str) -> String;
 
 /// A name that no other test and no earlier run has used.
 pub fn unique(kind: &str) -> String {

@@ -90,10 +90,7 @@ impl Channel {
             End::Refused(cause) => {
                 Error::Tls { address: self.address.to_string(), cause: cause.clone() }
             }
-            End::HungUp => Error::connection(
-                &self.address,
-                format_args!("the broker closed the connection{hint}"),
-            ),
+            End::HungUp(how) => Error::connection(&self.address, format_args!("{how}{hint}")),
         }
     }
 

@@ -44,15 +44,20 @@ pub enum End {
     Broken(String),
     /// Under TLS 1.3 a client certificate is refused only after the handshake.
     Refused(String),
-    HungUp,
+    /// In this way, and with no reason given.
+    HungUp(&'static str),
 }
 
 impl From<&io::Error> for End {
     fn from(error: &io::Error) -> Self {
-        use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
+        use io::ErrorKind::{BrokenPipe, ConnectionReset, InvalidData, UnexpectedEof};
         match (refusal_in(error), error.kind()) {
             (Some(cause), _) => Self::Refused(cause),
-            (None, UnexpectedEof | ConnectionReset | BrokenPipe) => Self::HungUp,
+            (None, UnexpectedEof | ConnectionReset | BrokenPipe) => {
+                Self::HungUp("the broker closed the connection")
+            }
+            // How the alerts of older brokers come across.
+            (None, InvalidData) => Self::HungUp("the broker's TLS broke off"),
             (None, _) => Self::Broken(error.to_string()),
         }
     }

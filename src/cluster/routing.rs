@@ -217,7 +217,8 @@ impl Cluster {
             return Err(error.clone());
         }
         // Boxed, or every request's future would have room for a TLS handshake and a login.
-let mut outcome = Box::pin(Connection::open(address, &self.config, self.pool.clone())).await;
+        let mut outcome =
+            Box::pin(Connection::open(address, &self.config, self.pool.clone())).await;
         if let Err(Error::Connection { address: at, cause } | Error::Tls { address: at, cause }) =
             &mut outcome
             && *at == address.to_string()

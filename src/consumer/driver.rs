@@ -30,7 +30,7 @@ impl Handle {
     pub async fn connect(cluster: ClusterConfig, settings: Arc<Settings>) -> Result<Arc<Self>> {
         let cluster = Cluster::new(cluster);
         // Boxed, so that the depth of this future does not add to the caller's.
-let plan = Box::pin(make_plan(&cluster, &settings)).await?;
+        let plan = Box::pin(make_plan(&cluster, &settings)).await?;
         let consumer = Mutex::new(Consumer::new(settings.clone(), plan, Instant::now()));
         let handle = Arc::new(Self { consumer, stirred: Notify::new(), turned: Notify::new() });
         tokio::spawn(Driver { handle: handle.clone(), cluster, settings }.run());

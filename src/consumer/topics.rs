@@ -66,7 +66,9 @@ impl TopicWatch {
 
     /// The leader and its epoch. If there is none, the metadata will be asked for again.
     pub fn leader_of(&mut self, at: &TopicPartition) -> Result<(BrokerId, i32)> {
-        let placement = self.metadata.placement(at);
+        // An absent topic may be coming back as another, which a fetch by name would not notice.
+        let placement =
+            self.metadata.placement(at).filter(|_| !self.absent.contains_key(&at.topic));
         placement.and_then(|it| Some((it.leader?, it.leader_epoch))).ok_or_else(|| {
             self.is_wanted = true;
             Error::refused(format_args!("read {at}"), ErrorCode::LEADER_NOT_AVAILABLE)

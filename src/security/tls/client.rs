@@ -125,7 +125,7 @@ impl Tls {
                 ) => Error::connection(
                     &address,
                     format_args!(
-                        "the TLS handshake broke off ({error}); the port may not speak TLS"
+                        "the TLS handshake broke off ({error}); the port may not speak TLS or any of `tls.versions`, or may want a client certificate"
                     ),
                 ),
                 (None, _) => Error::connection(&address, error),

@@ -31,8 +31,17 @@ impl Source {
             Self::Inline(text) => Ok(text.reveal().into()),
             // A folder of roots, as librdkafka allows. It may also hold other files.
             Self::File(path) if path.is_dir() => {
-                let files: BTreeSet<_> = path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
-                let texts = files.iter().filter(|file| file.is_file()).filter_map(|file| read_text(file).ok());
+                let files: BTreeSet<_> = path
+                    .read_dir()
+                    .into_iter()
+                    .flatten()
+                    .flatten()
+                    .map(|entry| entry.path())
+                    .collect();
+                let texts = files
+                    .iter()
+                    .filter(|file| file.is_file())
+                    .filter_map(|file| read_text(file).ok());
                 Ok(texts.filter(|text| text.contains(pem::BEGIN)).collect::<String>().into())
             }
             Self::File(path) => {

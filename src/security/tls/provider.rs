@@ -14,6 +14,7 @@ pub fn built_in() -> Result<Arc<CryptoProvider>, String> {
 }
 
 /// graviola panics on a CPU that lacks an instruction, so it is asked first.
+#[allow(deprecated, reason = "ring has no post-quantum key exchange, which no broker needs")]
 fn available() -> Option<CryptoProvider> {
     cfg_select! {
         feature = "ring" => Some(rustls::crypto::ring::default_provider()),
