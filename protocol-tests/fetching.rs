@@ -11,7 +11,7 @@ fn named(request: &FetchRequest) -> Vec<i32> {
 }
 
 /// A response has room for one batch. The broker rotates from a session's second fetch on.
-async fn assert_fair(topic: &Topic) {
+pub async fn assert_fair(topic: &Topic) {
     let producer = Producer::java(topic, json!({}));
     (0..5).for_each(|round| producer.fill(round * 12..round * 12 + 12, json!({})));
     let input = connect(topic.input().fetch_max_bytes(1).batch_max_rows(1)).await;
@@ -89,25 +89,6 @@ async fn any_session_error_leads_to_a_full_fetch_and_closing_frees_the_session()
 #[tokio::test(flavor = "multi_thread")]
 async fn every_partition_gets_its_turn() {
     assert_fair(&Topic::new(12)).await;
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn a_broker_without_sessions_is_read_fairly_and_through_a_restart() {
-    let cluster = OwnCluster::start(&["--set", "max.incremental.fetch.session.cache.slots=0"]);
-    assert_fair(&Topic::on(&cluster.brokers, 12, json!({}))).await;
-
-    let topic = Topic::on(&cluster.brokers, 2, json!({}));
-    let proxy = Proxy::to(&topic.brokers);
-    let input = connect(topic.member().brokers([&proxy.address]).session_timeout_ms(300_000)).await;
-    topic.fill(0..10);
-    take(&input, 10).await;
-    assert!(proxy.fetched().iter().all(|it| it.session_id == 0));
-    cluster.node("term", 1);
-    cluster.node("restart", 1);
-    topic.fill(10..20);
-    assert_eq!(numbers(&take(&input, 10).await), range(10..20));
-    input.close().await.unwrap();
-    assert_eq!(topic.commits(), topic.ends());
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -361,21 +361,34 @@ async fn property_files_of_both_clients_work() {
     let inline = |name| secret_text(name).replace('\n', " \\\n  ");
     for text in [
         format!(
-            "{java}sasl.mechanism=SCRAM-SHA-512\nsasl.jaas.config={module}.scram.ScramLoginModule required \\\n username='alice' password=\"alice-secret\";"
+            "{java}sasl.mechanism=SCRAM-SHA-512\n\
+             sasl.jaas.config={module}.scram.ScramLoginModule required \\\n username='alice' password=\"alice-secret\";"
         ),
         format!(
-            "{java}sasl.mechanism=OAUTHBEARER\nsasl.oauthbearer.header.urlencode=true\nsasl.oauthbearer.token.endpoint.url={}\nsasl.jaas.config={module}.oauthbearer.OAuthBearerLoginModule required clientId=app clientSecret=\"a+b-secret\";",
+            "{java}sasl.mechanism=OAUTHBEARER\n\
+             sasl.oauthbearer.header.urlencode=true\n\
+             sasl.oauthbearer.token.endpoint.url={}\n\
+             sasl.jaas.config={module}.oauthbearer.OAuthBearerLoginModule required \
+             clientId=app clientSecret=\"a+b-secret\";",
             endpoint.url
         ),
         format!(
-            "{java}sasl.kerberos.service.name=kafka\nsasl.jaas.config=com.sun.security.auth.module.Krb5LoginModule required useKeyTab=true keyTab=\"{}\" principal=\"app/aes256-cts\";",
+            "{java}sasl.kerberos.service.name=kafka\n\
+             sasl.jaas.config=com.sun.security.auth.module.Krb5LoginModule required \
+             useKeyTab=true keyTab=\"{}\" principal=\"app/aes256-cts\";",
             secret("aes256-cts.keytab")
         ),
         format!(
-            "{sasl_tls}ssl.ca.location={root}\nsasl.mechanisms=PLAIN\nsasl.username=alice\nsasl.password=${{env:PASSWORD}}"
+            "{sasl_tls}ssl.ca.location={root}\n\
+             sasl.mechanisms=PLAIN\n\
+             sasl.username=alice\n\
+             sasl.password=${{env:PASSWORD}}"
         ),
         format!(
-            "bootstrap.servers={}\nsecurity.protocol=SSL\nssl.truststore.certificates={}\nssl.keystore.key={}\nssl.keystore.certificate.chain={}",
+            "bootstrap.servers={}\nsecurity.protocol=SSL\n\
+             ssl.truststore.certificates={}\n\
+             ssl.keystore.key={}\n\
+             ssl.keystore.certificate.chain={}",
             listener("MTLS"),
             inline("root.pem"),
             inline("client-ec.key"),

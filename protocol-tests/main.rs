@@ -5,7 +5,7 @@
 
 mod support;
 
-mod chaos;
+mod addresses;
 mod command_line;
 mod compression;
 mod fetching;
@@ -13,12 +13,11 @@ mod formats;
 mod groups;
 mod logins;
 mod memory;
+mod own_cluster;
 mod positions;
 mod reading;
 mod rebalancing;
 mod records;
-mod replicas;
-mod scale;
 mod test_broker;
 mod tls;
 mod topics;

@@ -231,8 +231,17 @@ async fn share_with_both_peers(protocol: Protocol) {
 
     let all = BTreeSet::from_iter(group.ours.iter().chain(&group.theirs));
     assert!(written.iter().all(|(place, _)| all.contains(place)), "a record was lost");
-    // Both peers commit all that they have read before they let go, so any repeat would be ours.
-    assert_eq!(group.ours.len() + group.theirs.len(), all.len(), "a record was repeated");
+    // A peer whose commit fails repeats rows itself, and then those start one of our runs. If we
+    // failed to commit, they would end one.
+    let (ours, theirs) = (sorted(group.ours.iter().copied()), BTreeSet::from_iter(&group.theirs));
+    assert!(ours.windows(2).all(|pair| pair[0] != pair[1]), "we read a record twice");
+    for run in ours.chunk_by(|a, b| (a.0, a.1 + 1) == *b) {
+        assert!(
+            !theirs.contains(&run[run.len() - 1]) || theirs.contains(&run[0]),
+            "a hand-over repeated {:?}",
+            run.last()
+        );
+    }
     assert!(!group.ours.is_empty());
     let everyone = [Client::Kafletch, Client::Java, Client::Librdkafka];
     assert!(
@@ -297,8 +306,7 @@ async fn partitions_that_stay_keep_flowing_while_the_others_are_handed_over() {
 async fn commits_that_meet_a_cooperative_rebalance_cost_no_partition() {
     let topic = Topic::new(6);
     let proxy = Proxy::to(&topic.brokers);
-    let config =
-        || Protocol::Cooperative.ours(&topic).session_timeout_ms(4000).auto_commit_interval_ms(10);
+    let config = || Protocol::Cooperative.ours(&topic).auto_commit_interval_ms(10);
     let load = Load::start(&topic, 1000);
     // Commits are held up on their way, so that some arrive in the next generation. They are
     // kept to a version that the proxy can read.
@@ -365,7 +373,8 @@ async fn members_that_start_together_under_latest_do_not_skip_the_backlog() {
 async fn a_static_member_restarts_without_a_rebalance() {
     for protocol in Protocol::all() {
         let topic = Topic::filled(2, 10);
-        let config = |id: &str| protocol.ours(&topic).group_instance_id(id);
+        let config =
+            |id: &str| protocol.ours(&topic).group_instance_id(id).session_timeout_ms(30_000);
         let (steady, first) =
             (Reader::start(config("steady")).await, Reader::start(config("restarts")).await);
         eventually("the two share", || {
@@ -375,7 +384,7 @@ async fn a_static_member_restarts_without_a_rebalance() {
         first.stop().await;
         let second = Reader::start(config("restarts")).await;
         eventually("it has its share back", || owned(&second.input) == share);
-        tokio::time::sleep(millis(1500)).await;
+        tokio::time::sleep(millis(3500)).await;
         assert_eq!(steady.seen.lock().unwrap().revoked.len(), revoked, "{protocol:?}");
     }
 }
@@ -390,6 +399,33 @@ async fn a_static_member_that_comes_back_to_other_partitions_or_topics_reads_the
     topic.fill(2..6);
     assert_eq!(numbers(&read_all(config.clone()).await), range(2..6));
     assert_eq!(read_all(config.topics([&other.name])).await.len(), 3);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_member_whose_own_session_ran_out_before_the_brokers_joins_again() {
+    for protocol in Protocol::all() {
+        let topic = Topic::new(2);
+        let proxy = Proxy::to(&topic.brokers);
+        let session = if protocol == Protocol::Consumer { 3000 } else { 6000 };
+        let input =
+            connect(protocol.ours(&topic).brokers([&proxy.address]).session_timeout_ms(session))
+                .await;
+        // After a rebalance, so that the broker holds an earlier epoch than the first.
+        let other = Reader::start(protocol.ours(&topic)).await;
+        eventually("the two share", || owned(&input).len() == 1 && owned(&other.input).len() == 1);
+        other.stop().await;
+        eventually("it has both", || owned(&input).len() == 2);
+        // The broker goes on hearing from it, and it hears nothing back.
+        let is_heartbeat =
+            |frame: &Frame| matches!(frame.api, ApiKey::Heartbeat | ApiKey::ConsumerGroupHeartbeat);
+        proxy.rule(move |frame| {
+            if is_heartbeat(frame) && !frame.is_request { Action::Cut(0) } else { Action::Pass }
+        });
+        eventually("it gives its partitions up", || input.stats().partitions_lost >= 2);
+        proxy.pass_all();
+        topic.fill(0..2);
+        assert_eq!(numbers(&take(&input, 2).await), [0, 1], "{protocol:?}");
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -159,12 +159,25 @@ async fn pkcs12_jks_and_der_files_work() {
     let trust = "keytool -importcert -noprompt -file root.pem -keystore $OUT -storepass trust-secret -storetype";
     for (ca, key) in [
         (workshop.make(&format!("{trust} PKCS12")), pkcs12),
-        (workshop.make("openssl x509 -in root.pem -outform DER -out $OUT"), workshop.make(&format!("{export} -legacy"))),
-        (workshop.make(&format!("{trust} JKS")), workshop.make(&format!("{import} -deststoretype JKS -deststorepass störe-secret -alias me -destkeypass key-secret"))),
+        (
+            workshop.make("openssl x509 -in root.pem -outform DER -out $OUT"),
+            workshop.make(&format!("{export} -legacy")),
+        ),
+        (
+            workshop.make(&format!("{trust} JKS")),
+            workshop.make(&format!(
+                "{import} -deststoretype JKS -deststorepass störe-secret \
+                 -alias me -destkeypass key-secret"
+            )),
+        ),
     ] {
-        let stores = Security::new().tls_ca(ca).set("tls.ca_password", "trust-secret").set("tls.key", &key);
+        let stores =
+            Security::new().tls_ca(ca).set("tls.ca_password", "trust-secret").set("tls.key", &key);
         assert_reads("MTLS", stores.clone().set("tls.key_password", "key-secret"), &key).await;
-        assert!(config_error(stores.set("tls.key_password", "wrong-secret")).contains("the password is wrong"));
+        assert!(
+            config_error(stores.set("tls.key_password", "wrong-secret"))
+                .contains("the password is wrong")
+        );
     }
     let der =
         workshop.make("openssl pkcs8 -topk8 -nocrypt -in client-ec.key -outform DER -out $OUT");

@@ -24,7 +24,10 @@ impl Load {
             let (producer, log) = (Producer::java(&topic, config), NamedTempFile::new().unwrap());
             for second in (0..).take_while(|_| stopped.try_recv() == Err(mpsc::TryRecvError::Empty))
             {
-                let fields = json!({"partitions": topic.partitions, "start": second * per_second, "count": per_second, "size": 40, "rate": per_second, "log": log.path()});
+                let fields = json!({
+                    "partitions": topic.partitions, "start": second * per_second, "size": 40,
+                    "count": per_second, "rate": per_second, "log": log.path(),
+                });
                 producer.call("fill", fields);
             }
             let entry = |line: &str| match Vec::from_iter(

@@ -46,7 +46,10 @@ impl<'a> Producer<'a> {
 
     /// Record `n` goes to partition `n % partitions`. Its key is `n`, and its value starts with it.
     pub fn fill(&self, numbers: Range<i64>, fields: Value) {
-        let series = json!({"partitions": self.topic.partitions, "start": numbers.start, "count": numbers.end - numbers.start, "size": 40});
+        let series = json!({
+            "partitions": self.topic.partitions, "size": 40,
+            "start": numbers.start, "count": numbers.end - numbers.start,
+        });
         assert_eq!(self.call("fill", merged(series, fields))["failed"], 0);
     }
 

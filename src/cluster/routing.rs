@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
 use super::buffers::Pool;
 use super::connection::Connection;
@@ -20,6 +20,7 @@ use crate::wire::{ErrorCode, Request, Response};
 /// How many known brokers are tried before the bootstrap list (KIP-899).
 const BROKERS_BEFORE_BOOTSTRAP: usize = 3;
 
+const COORDINATOR_CHECK_INTERVAL: Duration = Duration::from_secs(3);
 /// Repeating a refused login can lock the account.
 const REFUSAL_PAUSE: Duration = Duration::from_secs(5);
 
@@ -103,25 +104,43 @@ impl Cluster {
         patience: Duration,
     ) -> Result<R::Response> {
         let address = self.coordinator(group).await?;
-        let outcome =
-            async { self.connection(&address, lane).await?.call(request, patience).await };
-        let outcome = outcome.await;
+        let call = async { self.connection(&address, lane).await?.call(request, patience).await };
+        let outcome = tokio::select! {
+            outcome = call => outcome,
+            () = self.await_move(group, &address) => Err(Error::connection(&address, "it no longer coordinates the group")),
+        };
         if !outcome.as_ref().is_ok_and(|response| !response.error_code().is_wrong_coordinator()) {
             lock(&self.known).coordinators.retain(|name, at| name != group || *at != address);
         }
         outcome
     }
 
+    /// A join may rightly take minutes, so only others can tell that its coordinator has frozen.
+    async fn await_move(&self, group: &str, from: &Address) {
+        loop {
+            sleep(COORDINATOR_CHECK_INTERVAL).await;
+            if Box::pin(self.find_coordinator(group)).await.is_ok_and(|address| address != *from) {
+                return;
+            }
+        }
+    }
+
     async fn coordinator(&self, group: &str) -> Result<Address> {
         if let Some(address) = lock(&self.known).coordinators.get(group) {
             return Ok(address.clone());
         }
+        // The answer names no cluster, so this makes sure that we are still talking to ours.
+        self.metadata(Some(&[])).await?;
+        let address = self.find_coordinator(group).await?;
+        lock(&self.known).coordinators.insert(group.into(), address.clone());
+        Ok(address)
+    }
+
+    async fn find_coordinator(&self, group: &str) -> Result<Address> {
         let request = FindCoordinatorRequest { key: group.into(), key_type: 0 };
         let found = self.ask_any(request, |_| Ok(())).await?;
         Error::check(found.error_code, format_args!("find the coordinator of group {group:?}"))?;
-        let address = Address::advertised(&found.host, found.port);
-        lock(&self.known).coordinators.insert(group.into(), address.clone());
-        Ok(address)
+        Ok(Address::advertised(&found.host, found.port))
     }
 
     /// Gives the first answer that `accept` lets pass.
@@ -175,6 +194,7 @@ impl Cluster {
         if let Some(found) = &response.cluster_id {
             let expected = known.cluster_id.get_or_insert_with(|| found.clone());
             if expected != found {
+                known.coordinators.clear();
                 return Err(Error::ClusterChanged {
                     expected: expected.clone(),
                     found: found.clone(),

@@ -116,7 +116,8 @@ impl<'a> Section<'a> {
                 key.bytes().all(|byte| byte.is_ascii_alphabetic() || b"_.-".contains(&byte));
             if section.prefix.starts_with("security.") && (node.is_blank() || !is_word) {
                 // A comma or a missing space can turn a part of a password into a key.
-                let message = "has something that is not a setting; quote values, and put a space after each colon";
+                let message = "has something that is not a setting; quote values, and put a \
+                               space after each colon";
                 section.problems.push(Problem::of_key(
                     &node.origin,
                     section.prefix.trim_end_matches('.'),

@@ -38,7 +38,7 @@ pub use self::{
 };
 #[cfg(any(all(test, feature = "testing"), feature = "internals"))]
 pub use self::{
-    plan::Plan,
+    plan::{Ends, Plan},
     turn::{Call, GroupCall, GroupReply, Reply, Turn},
 };
 pub use driver::Handle;

@@ -18,6 +18,8 @@ pub struct Partition {
     pub commit: CommitState,
     /// Reading waits until the start is committed, so that a crash cannot skip past it.
     pub awaits_anchor: bool,
+    /// A seek has moved the frontier, and no commit has been sent since.
+    pub was_sought: bool,
     /// The first offset that a bounded read leaves out.
     pub end: i64,
     /// The end of what can be read, as the last fetch reported it.
@@ -56,6 +58,7 @@ impl Partition {
             cursor: Cursor::default(),
             commit: CommitState::Unknown,
             awaits_anchor: false,
+            was_sought: false,
             end,
             log_end: None,
             is_paused: false,
@@ -92,9 +95,11 @@ impl Partition {
     }
 
     /// A start beyond the end is either another member's progress or a sign that records are
-    /// gone. Only a fetch can tell.
+    /// gone, and one right at it may be from before a truncation. Only a fetch can tell.
     fn is_unproven(&self) -> bool {
-        self.ledger.position() > self.end && self.log_end.is_none()
+        let position = self.ledger.position();
+        let has_epoch = || self.ledger.epoch_before(position) >= 0;
+        self.log_end.is_none() && (position > self.end || (position == self.end && has_epoch()))
     }
 
     pub fn status(&self, at: &TopicPartition) -> PartitionStatus {

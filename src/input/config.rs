@@ -39,7 +39,9 @@ impl InputConfig {
     }
 
     pub(super) fn read(section: &mut Section<'_>, hooks: &Hooks) -> Self {
-        if let Some(kind) = section.get::<String>("type").filter(|kind| kind != "kafka") {
+        if let Some(kind) =
+            section.get::<String>("type").filter(|kind| !kind.eq_ignore_ascii_case("kafka"))
+        {
             section.reject("type", format_args!("must be kafka, not {kind:?}"));
         }
         // ArkFlow lets an input have a name, which only its joins use.

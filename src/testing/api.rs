@@ -62,7 +62,11 @@ macro_rules! apis {
         /// All are offered from version 0, by which librdkafka tells what a broker can do. It
         /// then uses the newest that both know.
         pub fn versions() -> Vec<ApiVersion> {
-            vec![$(ApiVersion { api_key: <$request>::KEY, min_version: 0, max_version: *<$request>::VERSIONS.end() },)*]
+            vec![$(ApiVersion {
+                api_key: <$request>::KEY,
+                min_version: 0,
+                max_version: *<$request>::VERSIONS.end(),
+            },)*]
         }
     };
 }

@@ -130,6 +130,32 @@ async fn a_failed_look_up_of_the_commit_is_not_taken_for_none() {
 }
 
 #[tokio::test]
+async fn a_join_that_a_frozen_coordinator_holds_goes_to_its_successor() {
+    let broker = broker_with(&["a"]);
+    broker.script(Api::JoinGroup, Fault::Delay(Duration::from_secs(3600)));
+    let input = connect(config(&broker)).await;
+    while broker.requests(Api::JoinGroup) == 0 {
+        sleep(Duration::from_millis(10)).await;
+    }
+    broker.move_coordinator(1);
+    assert_eq!(take(&input, 1).await.unwrap(), ["a"]);
+}
+
+#[tokio::test]
+async fn a_seek_before_the_commit_is_known_is_committed_all_the_same() {
+    let broker = broker_with(&["a", "b"]);
+    let first = connect(config(&broker)).await;
+    take(&first, 2).await.unwrap();
+    first.close().await.unwrap();
+    broker.script(Api::OffsetFetch, Fault::Delay(Duration::from_millis(300)));
+    let input = connect(config(&broker)).await;
+    input.next_event().await.unwrap();
+    input.seek(&partition(0), Start::Earliest).unwrap();
+    input.close().await.unwrap();
+    assert_eq!(broker.committed("g", &partition(0)), Some(0));
+}
+
+#[tokio::test]
 async fn a_refused_commit_is_the_callers_to_see() {
     let broker = broker_with(&["a"]);
     let input = connect(config(&broker)).await;
@@ -142,17 +168,18 @@ async fn a_refused_commit_is_the_callers_to_see() {
 
 #[tokio::test]
 async fn a_bounded_read_goes_on_to_its_end_after_a_truncation_behind_it() {
-    let broker = broker_with(&["a", "b", "lost"]);
-    let first = connect(config(&broker)).await;
-    take(&first, 3).await.unwrap();
-    first.close().await.unwrap();
-    broker.truncate(&partition(0), 2);
-    write(&broker, &["c", "d", "e"]);
-    let input = connect(config(&broker).until(Until::End)).await;
-    assert_eq!(
-        (take(&input, 9).await.unwrap(), input.stats().data_losses),
-        (["c", "d", "e"].map(String::from).into(), 1)
-    );
+    // With one new record, the log ends just where the commit is.
+    for new in [&["c"][..], &["c", "d", "e"]] {
+        let broker = broker_with(&["a", "b", "lost"]);
+        let first = connect(config(&broker)).await;
+        take(&first, 3).await.unwrap();
+        first.close().await.unwrap();
+        broker.truncate(&partition(0), 2);
+        write(&broker, new);
+        let input = connect(config(&broker).until(Until::End)).await;
+        assert_eq!(take(&input, 9).await.unwrap(), new);
+        assert_eq!(input.stats().data_losses, 1);
+    }
 }
 
 #[tokio::test]

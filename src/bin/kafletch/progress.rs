@@ -73,9 +73,11 @@ impl Meter {
             .set_style(ProgressStyle::with_template(template).expect("the templates are valid"));
         let rate = rows as f64 / self.bar.elapsed().as_secs_f64().max(0.001);
         let [rows, rate, to_go] = [rows, rate as u64, left].map(HumanCount);
+        self.bar.update(|state| {
+            state.set_len(done.saturating_add(left));
+            state.set_pos(done);
+        });
         self.bar.set_message(format!("{rows} rows, {rate}/s, {to_go} to go"));
-        self.bar.set_length(done.saturating_add(left));
-        self.bar.set_position(done);
     }
 }
 

@@ -186,6 +186,10 @@ impl Fetcher {
                 size += data.records.len();
                 let Some(name) = &name else { continue };
                 let at = TopicPartition::new(name.clone(), data.partition_index);
+                if data.diverging_epoch.end_offset >= 0 {
+                    // This answer's end of the log is not kept, and a session would not repeat it.
+                    self.session.restart();
+                }
                 if let Some(entry) = self.session.answered(&at, !data.records.is_empty()) {
                     Answer { at, broker, data, is_first, claim: &claim }
                         .apply(entry, holdings, now);

@@ -24,7 +24,11 @@ pub enum Assignor {
     CooperativeSticky,
 }
 
-named_values!(Assignor { Range = "range", RoundRobin = "roundrobin", CooperativeSticky = "cooperative-sticky" });
+named_values!(Assignor {
+    Range = "range",
+    RoundRobin = "roundrobin",
+    CooperativeSticky = "cooperative-sticky",
+});
 
 impl Assignor {
     /// Java leaders before 3.4 look for the generation here.

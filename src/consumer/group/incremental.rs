@@ -38,6 +38,8 @@ pub struct Incremental {
     target: BTreeSet<TopicPartition>,
     is_resolved: bool,
     has_lost: bool,
+    /// The coordinator still knows us from before, and takes no join until we have left.
+    must_leave_first: bool,
     /// What the coordinator was last told. `None` if it has nothing to forget on a leave.
     told: Option<Report>,
     /// The epoch that the heartbeat in flight states, and when it was sent.
@@ -67,6 +69,7 @@ impl Incremental {
             target: BTreeSet::new(),
             is_resolved: false,
             has_lost: false,
+            must_leave_first: false,
             told: None,
             in_flight: None,
             heard_at: now,
@@ -170,6 +173,9 @@ impl Membership for Incremental {
         if self.in_flight.is_some() || has_nothing_to_join_for || !self.retry.is_due(turn) {
             return;
         }
+        if std::mem::take(&mut self.must_leave_first) {
+            return self.leave(turn);
+        }
         let report = self.report(holdings);
         if self.told.as_ref() == Some(&report) && !turn.reached(self.next_heartbeat) {
             return;
@@ -218,6 +224,10 @@ impl Membership for Incremental {
                     self.group
                 );
                 self.lose(now);
+                self.retry.back_off(now);
+            }
+            Some(ErrorCode::FENCED_MEMBER_EPOCH) => {
+                self.must_leave_first = true;
                 self.retry.back_off(now);
             }
             // After a crash or an outage, the instance id is taken until its old session runs out.

@@ -57,8 +57,12 @@ impl Partition {
 
     /// A frontier below the stored commit is urgent too: a crash now would lose the rows between.
     fn needs_commit_now(&self) -> bool {
-        let has_fallen = matches!((self.commit, self.ledger.frontier()), (CommitState::Stored(stored), Some(frontier)) if frontier < stored);
+        let has_fallen = match self.commit {
+            CommitState::Stored(stored) => self.ledger.frontier().is_some_and(|it| it < stored),
+            CommitState::Unknown | CommitState::InFlight(_) => false,
+        };
         has_fallen
+            || (self.was_sought && self.has_uncommitted())
             || self.awaits_anchor
             || matches!(self.revocation, Some(Revocation::Committing(_)))
     }
@@ -168,7 +172,7 @@ impl Committer {
         let cluster_id = holdings.topics.metadata.cluster_id.clone();
         let commits = Self::uncommitted(holdings).filter_map(|(at, partition)| {
             let frontier = partition.ledger.frontier()?;
-            partition.commit = CommitState::InFlight(frontier);
+            (partition.commit, partition.was_sought) = (CommitState::InFlight(frontier), false);
             let commit = OffsetCommitPartition {
                 partition_index: at.partition,
                 committed_offset: frontier,
@@ -191,6 +195,10 @@ impl Committer {
         now: Instant,
     ) {
         self.is_in_flight = false;
+        if reply.is_err() {
+            // It may yet arrive, and overwrite those that follow it.
+            self.next_renewal = self.next_renewal.min(now + holdings.settings.request_timeout);
+        }
         let codes = reply.as_ref().map(Verdicts::new);
         let mut failure: Option<Error> = None;
         for (at, partition) in &mut holdings.partitions {

@@ -61,15 +61,13 @@ impl Partition {
                 Some((Landmark::Latest, Purpose::BeforeTime(epoch_millis(time)))),
             ),
         };
-        (self.ledger, self.awaits_anchor) = (ledger, false);
+        (self.ledger, self.awaits_anchor, self.was_sought) = (ledger, false, true);
         self.redirect(quest.map(|(landmark, purpose)| Quest::Offset(landmark, purpose)));
     }
 
     /// Whether a seek has voided the frontier, and the new one is still being looked up.
     pub fn is_seeking(&self) -> bool {
-        self.ledger.frontier().is_none()
-            && self.quest.is_some()
-            && self.commit != CommitState::Unknown
+        self.was_sought && self.ledger.frontier().is_none()
     }
 
     /// A bounded read that has caught up with the log before its end may have lost that end to a

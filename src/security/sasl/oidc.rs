@@ -152,7 +152,8 @@ fn read_answer(status: StatusCode, body: &[u8]) -> Result<Token, String> {
             };
             let code = answer["error"].as_str().filter(is_code).unwrap_or("no token");
             Err(format!(
-                "it answers {status} with {code}; check `token_endpoint`, `client_id`, `client_secret` and `scope`"
+                "it answers {status} with {code}; check `token_endpoint`, `client_id`, \
+                 `client_secret` and `scope`"
             ))
         }
     }

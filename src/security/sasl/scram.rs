@@ -46,19 +46,23 @@ impl<Hash: ScramProvider + Send> Conversation for Scram<Hash> {
         match &self.step {
             Step::Start => {
                 let first = self.inner.initial();
-                self.step = Step::AwaitingChallenge { nonce: attribute(&first, "r").unwrap_or_default() };
+                self.step =
+                    Step::AwaitingChallenge { nonce: attribute(&first, "r").unwrap_or_default() };
                 Ok(Some(first))
             }
             Step::AwaitingChallenge { nonce } => {
                 check_challenge(heard, nonce)?;
                 self.step = Step::AwaitingSignature;
-                self.inner.response(heard).map(Some).map_err(|error| format!("its SCRAM challenge is bad: {error}"))
+                self.inner
+                    .response(heard)
+                    .map(Some)
+                    .map_err(|error| format!("its SCRAM challenge is bad: {error}"))
             }
             // The crate's comparison is not constant in time. That tells nothing here, as each
             // signature is for one nonce and gets one guess.
             Step::AwaitingSignature => match self.inner.success(heard) {
                 Ok(()) => Ok(None),
-                Err(_) => Err("its SCRAM signature is wrong, so it does not know the password and may be an impostor".into()),
+                Err(_) => Err("its SCRAM signature is wrong, so it may be an impostor".into()),
             },
         }
     }

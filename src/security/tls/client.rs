@@ -125,7 +125,8 @@ impl Tls {
                 ) => Error::connection(
                     &address,
                     format_args!(
-                        "the TLS handshake broke off ({error}); the port may not speak TLS or any of `tls.versions`, or may want a client certificate"
+                        "the TLS handshake broke off ({error}); the port may not speak TLS or \
+                         any of `tls.versions`, or may want a client certificate"
                     ),
                 ),
                 (None, _) => Error::connection(&address, error),

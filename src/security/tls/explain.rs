@@ -9,7 +9,7 @@ pub fn refusal_in(error: &io::Error) -> Option<String> {
     let error = error.get_ref()?.downcast_ref::<Error>()?;
     let advice = match error {
         Error::InvalidCertificate(Certificate::UnknownIssuer | Certificate::BadSignature) => {
-            return Some("its certificate is not signed by a CA that is trusted here; set `tls.ca` to its CA".into());
+            "its certificate is not signed by a CA that is trusted here; check `tls.ca`"
         }
         Error::InvalidCertificate(
             Certificate::NotValidForName | Certificate::NotValidForNameContext { .. },

@@ -17,8 +17,13 @@ const SHA1_BYTES: usize = 20;
 
 pub fn pkcs12(bytes: &[u8], password: &str) -> Result<Material, String> {
     let archive = Pkcs12Archive::from_pkcs12(bytes, password).map_err(|error| match error {
-        Pkcs12Error::MacError(_) | Pkcs12Error::UnpadError | Pkcs12Error::Pkcs5Error(_) => wrong_password(password),
-        _ => format!("is a PKCS#12 store that cannot be read ({error}); convert it with `openssl pkcs12 -in FILE -nodes`"),
+        Pkcs12Error::MacError(_) | Pkcs12Error::UnpadError | Pkcs12Error::Pkcs5Error(_) => {
+            wrong_password(password)
+        }
+        _ => format!(
+            "is a PKCS#12 store that cannot be read ({error}); \
+             convert it with `openssl pkcs12 -in FILE -nodes`"
+        ),
     })?;
     let mut material = Material::default();
     material.keys.extend(

@@ -62,7 +62,7 @@ impl Incremental {
         context: &Context,
     ) -> Result<ConsumerGroupHeartbeatResponse, ErrorCode> {
         let (id, member_epoch) = (request.member_id, request.member_epoch);
-        if member_epoch <= 0 {
+        if member_epoch < 0 {
             self.members.retain(|member| member.id != id);
         }
         match member_epoch {
@@ -73,7 +73,10 @@ impl Incremental {
                     ..Default::default()
                 });
             }
-            0 => self.add(&id, request.rebalance_timeout_ms, context),
+            // A member that is still known is held to its epoch, even if it joins anew.
+            0 if self.index_of(&id).is_err() => {
+                self.add(&id, request.rebalance_timeout_ms, context)
+            }
             _ => {}
         }
         let index = self.index_of(&id)?;

@@ -22,8 +22,6 @@ pub struct Checker {
     commits: BTreeMap<i32, i64>,
     /// The lowest offset that a member has had cause to go back to, and when it last had one.
     excuses: BTreeMap<(MemberId, i32), (i64, Instant)>,
-    /// Where each partition's log was truncated. Any reader may fall back that far.
-    truncations: BTreeMap<i32, i64>,
 }
 
 pub fn id_of(value: &[u8]) -> RecordId {
@@ -42,13 +40,6 @@ impl Checker {
     pub fn went_back(&mut self, member: MemberId, partition: i32, offset: i64, now: Instant) {
         let excuse = self.excuses.entry((member, partition)).or_insert((offset, now));
         *excuse = (excuse.0.min(offset), now);
-    }
-
-    pub fn truncated(&mut self, partition: i32, offset: i64) {
-        self.truncations
-            .entry(partition)
-            .and_modify(|lowest| *lowest = offset.min(*lowest))
-            .or_insert(offset);
     }
 
     /// The coordinator has stored a commit that was sent at `sent_at`.
@@ -79,10 +70,7 @@ impl Checker {
 
         let excuse = self.excuses.get(&(member, partition)).copied();
         let before = self.commits.insert(partition, offset);
-        let lowest = [before, excuse.map(|it| it.0), self.truncations.get(&partition).copied()]
-            .into_iter()
-            .flatten()
-            .min();
+        let lowest = [before, excuse.map(|it| it.0)].into_iter().flatten().min();
         assert!(
             before.is_none() || Some(offset) >= lowest,
             "the commit of partition {partition} fell from {before:?} to {offset}"

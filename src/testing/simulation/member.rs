@@ -7,7 +7,9 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use super::checker::{Checker, MemberId, RecordId, id_of};
-use crate::consumer::{Access, Consumer, Notice, Plan, Reader, Segment, Settings, Verdict};
+use crate::consumer::{
+    Access, Call, Consumer, Notice, Plan, Reader, Reply, Segment, Settings, Turn, Verdict,
+};
 use crate::wire::messages::OffsetCommitRequest;
 use crate::wire::records::{Record, RecordError, RecordSink};
 
@@ -25,6 +27,7 @@ pub struct Member {
     pub is_closing: bool,
     /// A dropped ack holds the frontier, so this member must go before the group can finish.
     pub has_dropped: bool,
+    pub is_bounded: bool,
 }
 
 pub struct Delivery {
@@ -41,7 +44,7 @@ impl Access for RefCell<Consumer> {
 
 impl Member {
     pub fn new(id: MemberId, settings: Settings, plan: Plan, now: Instant) -> Self {
-        let reader = Reader::new(&settings);
+        let (reader, is_bounded) = (Reader::new(&settings), settings.until.is_some());
         let consumer = RefCell::new(Consumer::new(Arc::new(settings), plan, now));
         let (deliveries, owed, announced) = Default::default();
         Self {
@@ -55,7 +58,34 @@ impl Member {
             frozen_until: now,
             is_closing: false,
             has_dropped: false,
+            is_bounded,
         }
+    }
+
+    /// Takes one turn. This log has no gaps, so in a turn only a reported loss moves a position.
+    pub fn turn(&mut self, reply: Option<Reply>, checker: &mut Checker, now: Instant) -> Vec<Call> {
+        let consumer = self.consumer.get_mut();
+        let (before, losses) = (consumer.statuses(), consumer.stats().data_losses);
+        if let Some(reply) = reply {
+            tracing::trace!("member {} gets {reply:?}", self.id);
+            consumer.handle(reply, now);
+        }
+        for (before, after) in before.iter().zip(consumer.statuses()) {
+            if let Some((_, to)) =
+                before.position.zip(after.position).filter(|(from, to)| from != to)
+            {
+                assert!(
+                    consumer.stats().data_losses > losses,
+                    "{} has moved in silence",
+                    after.partition
+                );
+                checker.went_back(self.id, after.partition.partition, to, now);
+            }
+        }
+        let mut turn = Turn::new(now);
+        consumer.poll(&mut turn);
+        self.wake_at = turn.wake_at;
+        turn.calls
     }
 
     /// Takes the notices and one batch, and gives whether there were rows.

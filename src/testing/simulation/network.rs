@@ -21,8 +21,7 @@ pub const GROUP: &str = "g";
 pub struct Exchange {
     pub member: MemberId,
     stage: Stage,
-    /// `None` for the coordinator, wherever that is on arrival.
-    node: Option<BrokerId>,
+    node: BrokerId,
     sent_at: Instant,
     refusal: ErrorCode,
     /// How long the answer takes to come back.
@@ -44,15 +43,15 @@ impl Exchange {
     pub fn new(
         member: MemberId,
         call: Call,
-        is_classic: bool,
+        (is_classic, coordinator): (bool, BrokerId),
         script: &mut Script<'_>,
         now: Instant,
     ) -> Self {
         let (ask, node, reply) = route(call, is_classic);
         let (mut way_there, mut way_back) = (Duration::from_millis(2), Duration::from_millis(2));
         let (mut refusal, mut loses_answer, mut loses_request) = (ErrorCode::NONE, false, false);
-        let mut delay = || Duration::from_millis(10 * script.below(200) as u64);
-        let (fate, delay) = (delay().as_millis() / 10, delay());
+        let (fate, delay) =
+            (script.below(200), Duration::from_millis(10 * script.below(200) as u64));
         match fate {
             1..=8 => way_there = delay,
             9..=16 => way_back = delay,
@@ -69,7 +68,16 @@ impl Exchange {
             true => Stage::Returning(now + delay, None),
             false => Stage::Going(now + way_there, ask.into()),
         };
-        Self { member, stage, node, sent_at: now, refusal, way_back, loses_answer, reply }
+        Self {
+            member,
+            stage,
+            node: node.unwrap_or(coordinator),
+            sent_at: now,
+            refusal,
+            way_back,
+            loses_answer,
+            reply,
+        }
     }
 
     /// When it next moves by itself. A held one moves when the model lets it.
@@ -98,7 +106,7 @@ impl Exchange {
                 } else {
                     None
                 };
-                let node = self.node.map_or(model.coordinator, |node| node.0);
+                let node = self.node.0;
                 let context = Context {
                     node,
                     version: i16::MAX,
@@ -163,6 +171,7 @@ fn assigned_in(answer: &Answer) -> Vec<i32> {
     }
 }
 
+/// A request without a node is for the coordinator.
 fn route(call: Call, is_classic: bool) -> (Ask, Option<BrokerId>, ToReply) {
     macro_rules! via {
         ($api:ident($request:expr), $node:expr, $reply:expr) => {

@@ -8,19 +8,22 @@ use super::Script;
 use super::checker::{Checker, RecordId};
 use super::member::Member;
 use super::network::{Exchange, GROUP, TOPIC};
-use crate::consumer::{Access, Call, Plan, Turn, Verdict};
+use crate::cluster::BrokerId;
+use crate::consumer::{Access, Call, Ends, Plan, Verdict};
 use crate::partition::TopicPartition;
 use crate::testing::Record;
 use crate::testing::api::{Answer, Ask};
 use crate::testing::model::{Context, Held, Log, Model};
 use crate::testing::record::encode_batch;
-use crate::{Assignor, GroupProtocol, InputConfig, InputConfigBuilder, Start};
+use crate::{Assignor, GroupProtocol, InputConfig, InputConfigBuilder, Start, Until};
 
 const SEATS: usize = 3;
 const NODES: usize = 2;
 const MOST_PARTITIONS: usize = 5;
 /// How often held requests look at the clock.
 const TICK: Duration = Duration::from_millis(500);
+/// How long members go on asking a node that no longer coordinates.
+const NEWS_DELAY: Duration = Duration::from_secs(1);
 const TIME_TO_SETTLE: Duration = Duration::from_secs(120);
 
 /// Panics if the consumer breaks a promise.
@@ -41,6 +44,7 @@ struct World<'a> {
     is_classic: bool,
     is_static: bool,
     model: Model,
+    earlier_coordinator: (i32, Instant),
     partitions: usize,
     seats: [Option<Member>; SEATS],
     exchanges: Vec<Exchange>,
@@ -77,10 +81,11 @@ impl<'a> World<'a> {
         let (is_classic, is_static) = (assignor.is_some(), script.below(4) == 1);
         let (mut model, partitions) = (Model::new(vec![0; NODES]), 3);
         model.grow_topic(TOPIC, partitions);
-        let (seats, exchanges, checker) = Default::default();
+        let ((seats, exchanges, checker), now) = (Default::default(), Instant::now());
         Self {
             script,
-            now: Instant::now(),
+            now,
+            earlier_coordinator: (0, now),
             config,
             is_classic,
             is_static,
@@ -102,7 +107,12 @@ impl<'a> World<'a> {
             0..50 => self.pass(Duration::from_millis(size as u64 * 4)),
             50..80 => self.produce(&at, size % 7 + 1),
             80..84 => self.log(&at).elect((seat % NODES) as i32),
-            84..86 => self.model.coordinator = (seat % NODES) as i32,
+            84..86 => {
+                self.earlier_coordinator = (
+                    std::mem::replace(&mut self.model.coordinator, (seat % NODES) as i32),
+                    self.now,
+                )
+            }
             86 => self.grow(),
             87 => self.lose_records(&at, size),
             _ if self.seats[seat].is_none() => self.join(seat),
@@ -165,12 +175,7 @@ impl<'a> World<'a> {
     fn lose_records(&mut self, at: &TopicPartition, size: usize) {
         let log = self.log(at);
         let offset = log.start.max(log.end() - size as i64 / 16);
-        if size.is_multiple_of(2) {
-            return log.delete_before(offset);
-        }
-        log.truncate(offset);
-        let end = log.end();
-        self.checker.truncated(at.partition, end);
+        if size.is_multiple_of(2) { log.delete_before(offset) } else { log.truncate(offset) }
     }
 
     fn join(&mut self, seat: usize) {
@@ -190,14 +195,16 @@ impl<'a> World<'a> {
             return;
         };
         let Answer::Metadata(metadata) = *answer else { return };
+        let mut plan = Plan { metadata: metadata.into(), ..Plan::default() };
+        if self.script.below(4) == 1 {
+            let all: Vec<_> = plan.metadata.partitions().collect();
+            plan.ends =
+                Ends::Known(all.into_iter().map(|at| (at.clone(), self.log(&at).end())).collect());
+            config = config.until(Until::End);
+        }
         let settings = config.build().expect("the settings are valid").consumer;
         self.members_made += 1;
-        self.seats[seat] = Some(Member::new(
-            self.members_made,
-            settings,
-            Plan { metadata: metadata.into(), ..Plan::default() },
-            self.now,
-        ));
+        self.seats[seat] = Some(Member::new(self.members_made, settings, plan, self.now));
     }
 
     /// A dead member's requests may still arrive. A static one's would fence its successor, as
@@ -242,20 +249,15 @@ impl<'a> World<'a> {
         };
         let replies: Vec<_> =
             self.exchanges.extract_if(.., has_returned).map(|it| Some(it.into_reply())).collect();
-        let consumer = member.consumer.get_mut();
-        let is_woken = consumer.take_stir() || member.wake_at.is_some_and(|at| at <= now);
-        let mut calls = Vec::new();
-        for reply in is_woken.then_some(None).into_iter().chain(replies) {
-            let mut turn = Turn::new(now);
-            if let Some(reply) = reply {
-                tracing::trace!("member {} gets {reply:?}", member.id);
-                consumer.handle(reply, now);
-            }
-            consumer.poll(&mut turn);
-            member.wake_at = turn.wake_at;
-            calls.extend(turn.calls);
-        }
-        let has_closed = consumer.outcome().is_some();
+        let is_woken =
+            member.consumer.get_mut().take_stir() || member.wake_at.is_some_and(|at| at <= now);
+        let turns = is_woken.then_some(None).into_iter().chain(replies);
+        let calls: Vec<_> =
+            turns.flat_map(|reply| member.turn(reply, &mut self.checker, now)).collect();
+        let has_closed = member.consumer.get_mut().outcome().is_some();
+        let (earlier, moved_at) = self.earlier_coordinator;
+        let coordinator =
+            BrokerId(if now < moved_at + NEWS_DELAY { earlier } else { self.model.coordinator });
         for call in calls {
             tracing::trace!("member {} sends {call:?}", member.id);
             if let Call::Commit(request) = &call {
@@ -266,7 +268,7 @@ impl<'a> World<'a> {
             self.exchanges.push(Exchange::new(
                 member.id,
                 call,
-                self.is_classic,
+                (self.is_classic, coordinator),
                 &mut self.script,
                 now,
             ));
@@ -295,8 +297,8 @@ impl<'a> World<'a> {
             for member in
                 self.seats.iter_mut().flatten().filter(|member| member.frozen_until <= self.now)
             {
-                member.is_closing |=
-                    member.has_dropped && member.consumer.with(|it| it.close()).is_none();
+                let is_done = member.has_dropped || member.consumer.with(|it| it.is_at_end());
+                member.is_closing |= is_done && member.consumer.with(|it| it.close()).is_none();
                 let paused =
                     member.consumer.with(|it| it.statuses()).into_iter().filter(|it| it.is_paused);
                 paused.for_each(|status| {
@@ -317,7 +319,9 @@ impl<'a> World<'a> {
             self.seats.iter().flatten().flat_map(|member| member.consumer.borrow().statuses());
         let mut owned: Vec<_> = owned.map(|status| status.partition).collect();
         owned.sort();
+        // A bounded read must have come to its end.
         owned == all
+            && self.seats.iter().flatten().all(|member| !member.is_bounded)
             && all.iter().all(|at| {
                 let committed = self.model.committed(GROUP, at);
                 self.model.log(at).is_some_and(|log| {

@@ -1,4 +1,5 @@
-//! Three real nodes and a group of consumer processes for each protocol, with something going wrong all the time.
+//! Three real nodes and a group of consumer processes for each protocol, with something going
+//! wrong all the time.
 //!
 //! The Java producer notes what the brokers acknowledged. Each consumer notes each row before it
 //! acks it. The checker compares those notes, and knows nothing else.
@@ -96,7 +97,11 @@ impl Consumers {
         let orders =
             merged(self.orders.clone(), json!({"notes": self.dir.path().join(unique("notes"))}));
         let mut command = Command::new(std::env::current_exe().unwrap());
-        command.args(["--exact", "chaos::the_checker_catches_an_early_commit", "--nocapture"]);
+        command.args([
+            "--exact",
+            "own_cluster::chaos::the_checker_catches_an_early_commit",
+            "--nocapture",
+        ]);
         command.env(ORDERS, orders.to_string()).stdout(Stdio::null()).start()
     }
 

@@ -1,5 +1,6 @@
 //! A topic of 2,000 partitions: what it costs when idle, and when the reader stalls.
 
+use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
@@ -43,10 +44,20 @@ fn a_stalled_reader_stays_within_its_budget(topic: &Topic) {
         .consume_in_group(&format!("--set buffer_max_bytes={}", BUDGET_MIB << 20))
         .stdout(Stdio::piped())
         .start();
-    let mut lines = BufReader::new(command.0.stdout.take().unwrap()).lines();
-    lines.next().unwrap().unwrap();
-    std::thread::sleep(millis(3000));
-    assert_eq!(lines.by_ref().take(RECORDS as usize).count(), RECORDS as usize);
+    let output = BufReader::new(command.0.stdout.take().unwrap());
+    let reader = std::thread::spawn(|| {
+        let (mut seen, mut lines) = (BTreeSet::new(), output.lines());
+        while seen.len() < RECORDS as usize {
+            seen.extend(numbers_in(&(lines.next().unwrap().unwrap() + "\n")));
+            if seen.len() == 1 {
+                std::thread::sleep(millis(3000));
+            }
+        }
+        // Kept open, so that the command lives until it is measured.
+        lines
+    });
+    eventually("every record has come", || reader.is_finished());
+    let _open = reader.join().unwrap();
     println!("peak RSS with a budget of {BUDGET_MIB} MiB: {} MiB", command.peak_rss_mib());
     assert!(command.peak_rss_mib() <= BUDGET_MIB + 64);
 }

@@ -1,0 +1,6 @@
+//! The tests that start a cluster of their own, to break it or to fill it.
+
+mod chaos;
+mod replicas;
+mod scale;
+mod sessionless;
