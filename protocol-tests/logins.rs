@@ -415,3 +415,29 @@ async fn property_files_of_both_clients_work() {
         assert_no_secret(&log);
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_writer_logs_in_and_hears_what_it_is_denied() {
+    let (topic, denied) = (Topic::new(1), Topic::new(1));
+    let as_user = |user: &str, builder: OutputConfigBuilder| {
+        let security = trusting().sasl(Mechanism::Plain, user, format!("{user}-secret"));
+        builder.brokers([listener("SASL_TLS")]).security(security).build().unwrap()
+    };
+    let output =
+        KafkaOutput::connect(as_user("alice", topic.transactional_output())).await.unwrap();
+    write(&output, "over TLS").await.unwrap();
+    output.commit().await.unwrap();
+    assert_eq!(texts(&topic.settled_oracle()), ["over TLS"]);
+
+    for (kind, name, config) in [
+        ("topic", &denied.name, denied.output()),
+        ("transactional_id", &topic.name, topic.transactional_output()),
+    ] {
+        topic.admin("deny", json!({"user": "mallory", "type": kind, "resource": name}));
+        let error = KafkaOutput::connect(as_user("mallory", config)).await.unwrap_err().to_string();
+        assert!(
+            error.contains(&format!("access to the {} is denied", kind.replace('_', " "))),
+            "{error}"
+        );
+    }
+}

@@ -29,7 +29,10 @@ async fn only_aborted_transactions_are_left_out_at_any_fetch_size() {
     let everything = read_all(topic.input().isolation_level(Isolation::ReadUncommitted)).await;
     assert_eq!(
         everything,
-        Vec::from_iter(items(&topic.admin("read", json!({}))).map(Row::from_json))
+        Vec::from_iter(
+            items(&topic.admin("read", json!({"isolation": "read_uncommitted"})))
+                .map(Row::from_json)
+        )
     );
     assert_eq!(everything.len(), 9);
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::config::ConfigError;
+use crate::config::{ConfigError, Origin, Problem};
 use crate::partition::TopicPartition;
 use crate::wire::ErrorCode;
 
@@ -49,9 +49,9 @@ pub enum Error {
     ClusterChanged { expected: String, found: String },
 
     /// A broker refused a request.
-    #[error("cannot {action}: {code}{}", code.advice())]
+    #[error("cannot {action}: {code}{}{}", in_brackets(detail), code.advice())]
     #[non_exhaustive]
-    Refused { action: String, code: ErrorCode },
+    Refused { action: String, code: ErrorCode, detail: Option<String> },
 
     /// The topic does not exist.
     #[error("topic {topic:?} does not exist; `kafletch topics` lists those that do")]
@@ -117,8 +117,52 @@ pub enum Error {
     #[non_exhaustive]
     Arrow { cause: String },
 
-    /// The input was closed, or the runtime that it ran on is gone.
-    #[error("the input is closed")]
+    /// What was sent cannot be written, as when a column has the wrong type.
+    #[error("cannot write: {cause}")]
+    #[non_exhaustive]
+    Unwritable { cause: String },
+
+    /// A record is too large. `size` counts its key, value and headers.
+    #[error(
+        "a record of {size} bytes is too large for topic {topic:?}: {}",
+        limit.map_or(format!("see {setting}"), |limit| format!("{setting} is {limit}"))
+    )]
+    #[non_exhaustive]
+    RecordTooLarge { topic: String, size: usize, limit: Option<usize>, setting: &'static str },
+
+    /// A record was not confirmed in time. It may have been written all the same.
+    #[error("a write to {partition} was not confirmed within `delivery_timeout_ms`: {cause}")]
+    #[non_exhaustive]
+    DeliveryTimeout { partition: TopicPartition, cause: String },
+
+    /// These rows of a batch have failed, and the others are written. `cause` is that of the first.
+    #[error("{} of a batch's rows failed, first row {}: {cause}", rows.len(), rows.first().unwrap_or(&0))]
+    #[non_exhaustive]
+    RowsNotWritten { rows: Vec<usize>, cause: Box<Error> },
+
+    /// Readers will see none of the transaction's records. Once `commit` or `abort` has returned,
+    /// the output takes the next transaction.
+    #[error("the transaction is aborted: {cause}")]
+    #[non_exhaustive]
+    TransactionAborted { cause: Box<Error> },
+
+    /// The coordinator could not be brought to end the transaction, which may or may not be
+    /// committed. Fatal: connect a new output.
+    #[error("the transaction's outcome is unknown, and the output cannot go on: {cause}")]
+    #[non_exhaustive]
+    TransactionInDoubt { cause: Box<Error> },
+
+    /// The output has lost its transactional id. Fatal. Unless the transaction had `timed_out`,
+    /// another writer has the id, and a new output would fence that one in turn.
+    #[error(
+        "transactional id {transactional_id:?} is fenced: {}another writer has taken it",
+        if *timed_out { "its transaction outlasted `transaction_timeout_ms`, or " } else { "" }
+    )]
+    #[non_exhaustive]
+    Fenced { transactional_id: String, timed_out: bool },
+
+    /// The input or output was closed, or the runtime that it ran on is gone.
+    #[error("the client is closed")]
     Closed,
 }
 
@@ -128,6 +172,11 @@ impl Error {
         match self {
             Self::Connection { .. } | Self::Protocol { .. } | Self::NotCommitted { .. } => true,
             Self::Refused { code, .. } => code.is_retriable(),
+            Self::DeliveryTimeout { .. } => true,
+            Self::RowsNotWritten { cause, .. } => cause.is_retriable(),
+            Self::TransactionAborted { cause } => {
+                cause.is_retriable() || cause.code().is_some_and(ErrorCode::ends_transaction)
+            }
             _ => false,
         }
     }
@@ -139,6 +188,7 @@ impl Error {
             | Self::Unreadable { partition, .. }
             | Self::BatchTooLarge { partition, .. }
             | Self::DataLoss { partition, .. }
+            | Self::DeliveryTimeout { partition, .. }
             | Self::NoOffset { partition }
             | Self::NotAssigned { partition } => Some(partition),
             _ => None,
@@ -158,7 +208,33 @@ impl Error {
     }
 
     pub(crate) fn refused(action: impl fmt::Display, code: ErrorCode) -> Self {
-        Self::Refused { action: action.to_string(), code }
+        Self::refused_as(action, code, None)
+    }
+
+    /// `detail` is the broker's own message.
+    pub(crate) fn refused_as(
+        action: impl fmt::Display,
+        code: ErrorCode,
+        detail: Option<String>,
+    ) -> Self {
+        Self::Refused { action: action.to_string(), code, detail }
+    }
+
+    /// `message` continues a sentence that starts with the key.
+    pub(crate) fn setting(key: &str, message: impl fmt::Display) -> Self {
+        Self::Config(Problem::of_key(&Origin::Code, key, message).into())
+    }
+
+    pub(crate) fn called_off() -> Self {
+        Self::Unwritable { cause: "`abort` or `close` came before `commit`".into() }.aborted()
+    }
+
+    /// This, as the reason why a transaction is aborted.
+    pub(crate) fn aborted(self) -> Self {
+        match self {
+            Self::TransactionAborted { .. } => self,
+            _ => Self::TransactionAborted { cause: self.into() },
+        }
     }
 
     /// `Ok` if the broker reported no error.
@@ -175,6 +251,14 @@ impl Error {
             _ => None,
         }
     }
+}
+
+fn in_brackets(detail: &Option<String>) -> String {
+    let shown = detail.iter().flat_map(|text| text.chars()).filter(|c| !c.is_control());
+    Some(String::from_iter(shown))
+        .filter(|it| !it.is_empty())
+        .map(|it| format!(" ({it})"))
+        .unwrap_or_default()
 }
 
 impl From<arrow_schema::ArrowError> for Error {

@@ -22,6 +22,9 @@
 //! # }
 //! ```
 //!
+//! A [`KafkaOutput`] writes batches and single records, and the two can be paired so that each
+//! record arrives exactly once.
+//!
 //! The crate runs on tokio, with its I/O and time drivers enabled, and logs through `tracing`.
 
 // Each module uses only those above it, and the small ones at the end.
@@ -38,9 +41,16 @@ mod cluster;
 
 mod consumer;
 
+mod producer;
+
 mod batch;
 
+#[cfg(feature = "pipelines")]
+mod format;
+
 mod input;
+
+mod output;
 
 #[cfg(feature = "testing")]
 pub mod testing;
@@ -48,6 +58,13 @@ pub mod testing;
 #[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals;
+
+/// What the binary shares with the library. Not part of the API.
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli_support {
+    pub use crate::format::*;
+}
 
 mod error;
 mod net;
@@ -64,11 +81,13 @@ pub use crate::consumer::{
 };
 pub use crate::error::{Error, LossCause, Result};
 pub use crate::input::{
-    Ack, Event, GroupInfo, GroupOffset, InputConfig, InputConfigBuilder, Inspector, KafkaInput,
-    PartitionInfo, TopicInfo,
+    Ack, Admin, Event, GroupInfo, GroupOffset, InputConfig, InputConfigBuilder, KafkaInput,
+    NewTopic, PartitionInfo, TopicInfo,
 };
-pub use crate::metrics::Stats;
+pub use crate::metrics::{InputStats, OutputStats};
+pub use crate::output::{KafkaOutput, OutputConfig, OutputConfigBuilder, Record};
 pub use crate::partition::{TopicId, TopicPartition};
+pub use crate::producer::{Acks, Compression, Delivery, Written};
 pub use crate::security::Security;
 pub use crate::security::sasl::{Mechanism, Token, TokenProvider};
 pub use crate::wire::ErrorCode;
@@ -77,5 +96,6 @@ pub use crate::wire::ErrorCode;
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/reading.md")]
+#[doc = include_str!("../docs/writing.md")]
 #[cfg_attr(feature = "testing", doc = include_str!("../docs/testing.md"))]
 struct Manual;

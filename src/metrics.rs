@@ -3,7 +3,7 @@
 /// What an input has done since it connected.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Stats {
+pub struct InputStats {
     /// Rows delivered, counting those delivered again.
     pub rows: u64,
     /// Tombstones that made no row, which happens in the `meta` layout.
@@ -22,4 +22,24 @@ pub struct Stats {
     pub data_losses: u64,
     /// Requests that failed and were tried again.
     pub retries: u64,
+}
+
+/// What an output has done since it connected.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct OutputStats {
+    /// Records that the broker confirmed, counting those of aborted transactions.
+    pub records: u64,
+    /// Their encoded size, before compression.
+    pub bytes: u64,
+    /// Records that were given up.
+    pub records_failed: u64,
+    /// The memory taken by records that are not yet confirmed. A gauge.
+    pub buffered_bytes: u64,
+    /// Requests or batches that failed and were tried again.
+    pub retries: u64,
+    /// Transactions committed.
+    pub commits: u64,
+    /// Transactions aborted.
+    pub aborts: u64,
 }

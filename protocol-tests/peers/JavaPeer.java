@@ -48,6 +48,8 @@ public final class JavaPeer {
             case "abort" -> done(r -> Writer.named(r).abort(), request);
             case "close_producer" -> done(Writer::close, request);
             case "read" -> TopicReader.read(request);
+            case "is_stable" -> TopicReader.isStable(request);
+            case "numbers" -> TopicReader.numbers(request);
             case "join" -> done(Member::join, request);
             case "member" -> Member.report(request);
             case "leave" -> Member.leave(request);

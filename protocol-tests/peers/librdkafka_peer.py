@@ -304,6 +304,35 @@ class Member:
                 self.uncommitted.pop((lost.topic, lost.partition), None)
 
 
+def encode(data: str | bytes | None) -> str | None:
+    raw = data.encode() if isinstance(data, str) else data
+    return None if raw is None else base64.b64encode(raw).decode()
+
+
+def read(request: Json) -> list[Json]:
+    """The first `count` records of partition 0, with their CRCs checked."""
+    consumer = Consumer(client_config(request, {"group.id": "unused", "check.crcs": True}))
+    try:
+        consumer.assign([TopicPartition(request["topic"], 0, 0)])
+        return [row(message) for message in consumer.consume(request["count"], PATIENCE_SECONDS)]
+    finally:
+        consumer.close()
+
+
+def row(message: Message) -> Json:
+    if message.error():
+        raise KafkaException(message.error())
+    headers: Any = message.headers() or []
+    return {
+        "partition": message.partition(),
+        "offset": message.offset(),
+        "timestamp": message.timestamp()[1],
+        "key": encode(message.key()),
+        "value": encode(message.value()),
+        "headers": [[key, encode(value)] for key, value in headers],
+    }
+
+
 WRITERS = Registry(Writer)
 MEMBERS = Registry(Member)
 OPS: dict[str, Callable[[Json], object]] = {
@@ -314,6 +343,7 @@ OPS: dict[str, Callable[[Json], object]] = {
     "commit": lambda request: WRITERS.get(request).commit(),
     "abort": lambda request: WRITERS.get(request).abort(),
     "close_producer": lambda request: WRITERS.remove(request).close(),
+    "read": read,
     "join": MEMBERS.add,
     "member": lambda request: MEMBERS.get(request).take_report(),
     "leave": lambda request: MEMBERS.remove(request).leave(),

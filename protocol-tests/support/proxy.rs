@@ -34,6 +34,8 @@ pub struct Frame {
 pub enum Action {
     Pass,
     Delay(Duration),
+    /// Delays it, and then waits for the answer even if the client has hung up meanwhile.
+    Strand(Duration),
     /// Sends this many bytes of the frame, and closes the connection.
     Cut(usize),
 }
@@ -310,6 +312,12 @@ fn pump(
             match action {
                 Action::Pass => {}
                 Action::Delay(delay) => thread::sleep(delay),
+                Action::Strand(delay) => {
+                    thread::sleep(delay);
+                    to.write_all(&whole).ok()?;
+                    thread::sleep(super::PATIENCE);
+                    return None;
+                }
                 Action::Cut(size) => {
                     return to.write_all(&whole[..size.min(whole.len())]).ok().and(None);
                 }

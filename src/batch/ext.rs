@@ -12,6 +12,7 @@ use super::views::{binary, lossy_text, view};
 use crate::wire::records::Span;
 
 pub const TOPIC: &str = "topic";
+pub const HEADER_PREFIX: &str = "header_";
 
 pub struct Entries {
     pub offsets: OffsetBuffer<i32>,
@@ -98,8 +99,8 @@ impl<'a> Names<'a> {
             if family.tried == family.names.len() {
                 let header = String::from_utf8_lossy(header);
                 family.names.push(self.intern(match family.tried {
-                    0 => format!("header_{header}"),
-                    tried => format!("header_{header}_{}", tried + 1),
+                    0 => format!("{HEADER_PREFIX}{header}"),
+                    tried => format!("{HEADER_PREFIX}{header}_{}", tried + 1),
                 }));
             }
             let (view, used_in) = &mut self.names[family.names[family.tried]];

@@ -1,6 +1,7 @@
-//! Records to Arrow. No I/O.
+//! Records to Arrow, and back. No I/O.
 
 mod batcher;
+mod columns;
 mod compact;
 mod constants;
 mod ext;
@@ -12,5 +13,8 @@ mod views;
 mod tests;
 
 pub use batcher::{BatchSettings, Batcher, Run};
+pub use columns::ColumnChoice;
 pub use compact::compact;
+#[cfg(feature = "pipelines")]
+pub use ext::{HEADER_PREFIX, TOPIC};
 pub use layout::Layout;

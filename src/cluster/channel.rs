@@ -44,10 +44,7 @@ impl Channel {
             answers: 0.into(),
         };
 
-        let request = ApiVersionsRequest {
-            client_software_name: env!("CARGO_PKG_NAME").into(),
-            client_software_version: env!("CARGO_PKG_VERSION").into(),
-        };
+        let request = ApiVersionsRequest::ours();
         let newest = *ApiVersionsRequest::VERSIONS.end();
         let mut answer = channel.call_at(newest, &request, patience).await?;
         if answer.error_code == ErrorCode::UNSUPPORTED_VERSION {
@@ -124,7 +121,7 @@ impl Channel {
         patience: Duration,
     ) -> Result<R::Response> {
         tracing::trace!("sending {} v{version} to {}", R::NAME, self.address);
-        let exchange = self.messenger.exchange(R::KEY, version, request.encode(version));
+        let exchange = self.messenger.exchange(request, version);
         let bytes = timeout(patience, exchange)
             .await
             .map_err(|_| self.close(format_args!("no answer to {} in {patience:.0?}", R::NAME)))?

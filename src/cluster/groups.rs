@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 
-use super::{Cluster, Lane};
+use super::{Cluster, Lane, Role};
 use crate::error::{Error, Result};
 use crate::partition::{TopicPartition, numbers_by_topic, partitions_of};
 use crate::wire::messages::*;
@@ -136,7 +136,13 @@ impl Cluster {
 
     /// Sends the coordinator a request that it answers at once.
     pub async fn ask_about<R: Request>(&self, group: &str, request: R) -> Result<R::Response> {
-        self.ask_coordinator(group, Lane::General, request, self.config.request_timeout).await
+        self.ask_coordinator(
+            (Role::Group, group),
+            Lane::General,
+            request,
+            self.config.request_timeout,
+        )
+        .await
     }
 
     async fn describe<R: Request>(&self, group: &str, request: R) -> Result<Option<R::Response>> {

@@ -14,6 +14,7 @@ use rskafka::protocol::primitives::Int16;
 
 use super::buffers::Pool;
 use super::frames::{CorrelationId, End, Frames, Hatch, Socket};
+use crate::wire::Request;
 
 pub struct Messenger {
     inner: rskafka::messenger::Messenger<Frames>,
@@ -26,16 +27,13 @@ impl Messenger {
         let stream = Frames::new(socket, hatch.clone(), pool);
         let mut inner =
             rskafka::messenger::Messenger::new(stream, size_of::<CorrelationId>(), client_id);
-        inner.override_version_ranges(HashMap::from([(
-            Envelope::API_KEY,
-            Envelope::API_VERSION_RANGE,
-        )]));
+        inner.override_version_ranges(HashMap::from([(ANY_KEY, ANY_VERSION)]));
         Self { inner, hatch }
     }
 
-    /// Sends a request's body, and gives what follows the correlation id in the answer.
-    pub async fn exchange(&self, key: i16, version: i16, body: Vec<u8>) -> io::Result<Bytes> {
-        let envelope = Envelope { key, version, body, hatch: &self.hatch };
+    /// Gives what follows the correlation id in the answer.
+    pub async fn exchange<R: Request>(&self, request: &R, version: i16) -> io::Result<Bytes> {
+        let envelope = Envelope { request, version, hatch: &self.hatch };
         let Receipt(id) = self.inner.request(envelope).await.map_err(io::Error::other)?;
         self.hatch.take(id).ok_or_else(|| io::Error::other("the answer went missing"))
     }
@@ -48,37 +46,39 @@ impl Drop for Messenger {
     }
 }
 
-/// Any request. rskafka fixes key and version at compile time and we choose them per request, so
+/// Any request. rskafka fixes key and version at compile time and we choose the version per request, so
 /// the envelope goes by placeholders and writes the real ones over them.
-struct Envelope<'a> {
-    key: i16,
+struct Envelope<'a, R> {
+    request: &'a R,
     version: i16,
-    body: Vec<u8>,
     hatch: &'a Hatch,
 }
 
-const PLACEHOLDER: ApiVersion = ApiVersion(Int16(0));
+const ANY_KEY: ApiKey = ApiKey::ApiVersions;
+const ANY_VERSION: ApiVersionRange =
+    ApiVersionRange::new(ApiVersion(Int16(0)), ApiVersion(Int16(0)));
 
-impl RequestBody for Envelope<'_> {
+impl<R> RequestBody for Envelope<'_, R> {
     type ResponseBody = Receipt;
 
-    const API_KEY: ApiKey = ApiKey::ApiVersions;
-    const API_VERSION_RANGE: ApiVersionRange = ApiVersionRange::new(PLACEHOLDER, PLACEHOLDER);
+    const API_KEY: ApiKey = ANY_KEY;
+    const API_VERSION_RANGE: ApiVersionRange = ANY_VERSION;
     // Never: the headers' tagged fields travel as part of our bodies.
     const FIRST_TAGGED_FIELD_IN_REQUEST_VERSION: ApiVersion = ApiVersion(Int16(i16::MAX));
 }
 
-impl WriteVersionedType<Vec<u8>> for Envelope<'_> {
+impl<R: Request> WriteVersionedType<Vec<u8>> for Envelope<'_, R> {
     /// `frame` holds the header: key, version, correlation id and client id.
     fn write_versioned(
         &self,
         frame: &mut Vec<u8>,
         _: ApiVersion,
     ) -> Result<(), WriteVersionedError> {
-        frame[..2].copy_from_slice(&self.key.to_be_bytes());
+        frame[..2].copy_from_slice(&R::KEY.to_be_bytes());
         frame[2..4].copy_from_slice(&self.version.to_be_bytes());
         self.hatch.expect(id_at(frame, 4));
-        frame.extend_from_slice(&self.body);
+        frame.reserve(self.request.size_hint());
+        *frame = self.request.encode(self.version, std::mem::take(frame));
         Ok(())
     }
 }

@@ -28,6 +28,7 @@ impl fmt::Display for BrokerId {
 #[derive(Debug, Clone, Default)]
 pub struct Metadata {
     pub cluster_id: Option<String>,
+    pub controller: Option<BrokerId>,
     pub topics: BTreeMap<Arc<str>, Topic>,
     /// The topics that were asked for and not described, and why not.
     pub refused: BTreeMap<Arc<str>, ErrorCode>,
@@ -77,7 +78,8 @@ impl Metadata {
 
 impl From<MetadataResponse> for Metadata {
     fn from(response: MetadataResponse) -> Self {
-        let mut metadata = Self { cluster_id: response.cluster_id, ..Self::default() };
+        let controller = BrokerId::known(response.controller_id);
+        let mut metadata = Self { cluster_id: response.cluster_id, controller, ..Self::default() };
         for topic in response.topics {
             let name = topic.name.as_str().into();
             match topic.error_code {

@@ -4,12 +4,16 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout_at};
 
+use super::Turn;
 use crate::error::{Error, Result};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 pub const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// Longer than one attempt to connect, so that its own error is the one reported.
 const STARTUP_PATIENCE: Duration = Duration::from_secs(12);
+/// Longer than a leader change or a rebalance takes in a healthy cluster.
+const PERSISTENT: Duration = Duration::from_secs(3);
+const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 
 /// The pauses between attempts at one thing.
 #[derive(Debug, Clone, Default)]
@@ -23,6 +27,66 @@ impl Backoff {
         let pause = (FIRST_PAUSE * (1 << self.failures.min(8))).min(LONGEST_PAUSE);
         self.failures = self.failures.saturating_add(1);
         pause.mul_f64(0.8 + 0.4 * fastrand::f64())
+    }
+}
+
+/// When something that failed may be tried again.
+#[derive(Debug, Default)]
+pub struct Retry {
+    backoff: Backoff,
+    failing_since: Option<Instant>,
+    not_before: Option<Instant>,
+}
+
+impl Retry {
+    pub fn is_due<Call>(&self, turn: &mut Turn<Call>) -> bool {
+        self.not_before.is_none_or(|deadline| turn.reached(deadline))
+    }
+
+    pub fn back_off(&mut self, now: Instant) {
+        let pause = self.backoff.next_pause();
+        self.wait(now, pause);
+    }
+
+    pub fn wait(&mut self, now: Instant, pause: Duration) {
+        self.failing_since.get_or_insert(now);
+        self.not_before = Some(now + pause);
+    }
+
+    pub fn failing_for(&self, now: Instant) -> Duration {
+        self.failing_since.map_or(Duration::ZERO, |since| now - since)
+    }
+
+    pub fn is_persistent(&self, now: Instant) -> bool {
+        self.failing_for(now) >= PERSISTENT
+    }
+
+    pub fn reset(&mut self) {
+        *self = Self::default();
+    }
+}
+
+/// Logs troubles that last, but not at each attempt.
+#[derive(Debug, Default)]
+pub struct Complaints {
+    quiet_until: Option<Instant>,
+}
+
+impl Complaints {
+    /// Schedules the next attempt.
+    pub fn retrying(&mut self, retry: &mut Retry, error: &Error, now: Instant) {
+        retry.back_off(now);
+        match retry.is_persistent(now) {
+            true => self.warn(error, now),
+            false => tracing::debug!("{error}; trying again"),
+        }
+    }
+
+    pub fn warn(&mut self, error: &Error, now: Instant) {
+        if self.quiet_until.is_none_or(|until| now >= until) {
+            tracing::warn!("{error}; still trying");
+            self.quiet_until = Some(now + WARNING_INTERVAL);
+        }
     }
 }
 

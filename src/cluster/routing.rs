@@ -31,7 +31,15 @@ pub enum Lane {
     General,
     /// Joins and heartbeats.
     Group,
-    Fetch,
+    /// Fetches and writes.
+    Records,
+}
+
+/// What a coordinator looks after.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Role {
+    Group = 0,
+    Transaction = 1,
 }
 
 pub struct Cluster {
@@ -44,7 +52,7 @@ pub struct Cluster {
 struct Known {
     cluster_id: Option<String>,
     brokers: BTreeMap<BrokerId, Address>,
-    coordinators: HashMap<String, Address>,
+    coordinators: HashMap<(Role, String), Address>,
     connections: HashMap<(Address, Lane), Slot>,
     last_to_answer: Option<Address>,
     /// Brokers that have refused us, and until when they are left alone.
@@ -58,6 +66,11 @@ impl Cluster {
     /// Connects to nothing yet.
     pub fn new(config: ClusterConfig) -> Self {
         Self { config, known: Mutex::default(), pool: Pool::default() }
+    }
+
+    /// Known once it has been asked for metadata.
+    pub fn id(&self) -> Option<String> {
+        lock(&self.known).cluster_id.clone()
     }
 
     pub fn brokers(&self) -> Vec<BrokerId> {
@@ -87,7 +100,7 @@ impl Cluster {
 
     /// Connects ahead of need, to learn whether that works.
     pub async fn reach_any(&self, brokers: impl IntoIterator<Item = BrokerId>) -> Result<()> {
-        let reach = async |broker| self.connection(&self.address_of(broker)?, Lane::Fetch).await;
+        let reach = async |broker| self.connection(&self.address_of(broker)?, Lane::Records).await;
         let attempts: Vec<_> = brokers.into_iter().map(reach).collect();
         match race(attempts).await {
             Ok(_) => Ok(()),
@@ -95,51 +108,61 @@ impl Cluster {
         }
     }
 
-    /// Sends a request to the coordinator of `group`, which is looked up when it is not known.
+    /// Sends a request to the coordinator of a group or a transactional id, which is looked up when
+    /// it is not known.
     pub async fn ask_coordinator<R: Request>(
         &self,
-        group: &str,
+        (role, name): (Role, &str),
         lane: Lane,
         request: R,
         patience: Duration,
     ) -> Result<R::Response> {
-        let address = self.coordinator(group).await?;
+        let subject = (role, name.to_owned());
+        let address = self.coordinator(&subject).await?;
         let call = async { self.connection(&address, lane).await?.call(request, patience).await };
+        let moved = || Error::connection(&address, "it is no longer the coordinator");
         let outcome = tokio::select! {
             outcome = call => outcome,
-            () = self.await_move(group, &address) => Err(Error::connection(&address, "it no longer coordinates the group")),
+            () = self.await_move(&subject, &address) => Err(moved()),
         };
         if !outcome.as_ref().is_ok_and(|response| !response.error_code().is_wrong_coordinator()) {
-            lock(&self.known).coordinators.retain(|name, at| name != group || *at != address);
+            lock(&self.known).coordinators.retain(|of, at| *of != subject || *at != address);
         }
         outcome
     }
 
+    /// Sends a request that any broker can answer.
+    pub async fn ask<R: Request + Clone>(&self, request: R) -> Result<R::Response> {
+        self.ask_any(request, |_| Ok(())).await
+    }
+
     /// A join may rightly take minutes, so only others can tell that its coordinator has frozen.
-    async fn await_move(&self, group: &str, from: &Address) {
+    async fn await_move(&self, subject: &(Role, String), from: &Address) {
         loop {
             sleep(COORDINATOR_CHECK_INTERVAL).await;
-            if Box::pin(self.find_coordinator(group)).await.is_ok_and(|address| address != *from) {
+            if Box::pin(self.find_coordinator(subject)).await.is_ok_and(|address| address != *from)
+            {
                 return;
             }
         }
     }
 
-    async fn coordinator(&self, group: &str) -> Result<Address> {
-        if let Some(address) = lock(&self.known).coordinators.get(group) {
+    async fn coordinator(&self, subject: &(Role, String)) -> Result<Address> {
+        if let Some(address) = lock(&self.known).coordinators.get(subject) {
             return Ok(address.clone());
         }
         // The answer names no cluster, so this makes sure that we are still talking to ours.
         self.metadata(Some(&[])).await?;
-        let address = self.find_coordinator(group).await?;
-        lock(&self.known).coordinators.insert(group.into(), address.clone());
+        let address = self.find_coordinator(subject).await?;
+        lock(&self.known).coordinators.insert(subject.clone(), address.clone());
         Ok(address)
     }
 
-    async fn find_coordinator(&self, group: &str) -> Result<Address> {
-        let request = FindCoordinatorRequest { key: group.into(), key_type: 0 };
-        let found = self.ask_any(request, |_| Ok(())).await?;
-        Error::check(found.error_code, format_args!("find the coordinator of group {group:?}"))?;
+    async fn find_coordinator(&self, (role, name): &(Role, String)) -> Result<Address> {
+        let request = FindCoordinatorRequest { key: name.clone(), key_type: *role as i8 };
+        let found = self.ask(request).await?;
+        let kind = if *role == Role::Group { "group" } else { "transactional id" };
+        Error::check(found.error_code, format_args!("find the coordinator of {kind} {name:?}"))?;
         Ok(Address::advertised(&found.host, found.port))
     }
 

@@ -52,6 +52,20 @@ impl<'a> Section<'a> {
         self.node.get(key).is_some_and(|node| !matches!(node.value, Value::Null))
     }
 
+    pub fn has_block(&self, key: &str) -> bool {
+        self.node.get(key).is_some_and(|node| matches!(node.value, Value::Map(_)))
+    }
+
+    /// Accepts a `type` only if it is this one, and the `name` that ArkFlow gives to components.
+    pub fn expect_type(&mut self, expected: &str) {
+        if let Some(kind) =
+            self.get::<String>("type").filter(|it| !it.eq_ignore_ascii_case(expected))
+        {
+            self.reject("type", format_args!("must be {expected}, not {kind:?}"));
+        }
+        self.get::<String>("name");
+    }
+
     pub fn has_problems(&self) -> bool {
         !self.problems.is_empty()
     }

@@ -1,96 +1,46 @@
-//! The task that makes the consumer's calls, and the handle that shares the consumer with it.
+//! The task that makes the consumer's calls.
 
-use std::pin::pin;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::StreamExt;
-use futures_util::stream::FuturesUnordered;
-use tokio::sync::Notify;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::Instant;
 
 use super::reading::Access;
 use super::startup::{find_everywhere, make_plan};
-use super::turn::{Call, GroupCall, GroupReply, Reply, Turn};
+use super::turn::{Call, GroupCall, GroupReply, Reply};
 use super::{Consumer, Settings};
-use crate::cluster::{Cluster, ClusterConfig, Landmark, Lane};
+use crate::cluster::{Cluster, ClusterConfig, Landmark, Lane, Reins, Role, Shared};
 use crate::error::Result;
-use crate::sync::lock;
 use crate::wire::Request;
 
 /// The consumer, as the reader, the acks and the driving task share it.
-pub struct Handle {
-    consumer: Mutex<Consumer>,
-    stirred: Notify,
-    turned: Notify,
-}
+pub type Handle = Shared<Consumer>;
 
-impl Handle {
-    /// Connects, and starts the task. That runs until the consumer is closed.
-    pub async fn connect(cluster: ClusterConfig, settings: Arc<Settings>) -> Result<Arc<Self>> {
-        let cluster = Cluster::new(cluster);
-        // Boxed, so that the depth of this future does not add to the caller's.
-        let plan = Box::pin(make_plan(&cluster, &settings)).await?;
-        let consumer = Mutex::new(Consumer::new(settings.clone(), plan, Instant::now()));
-        let handle = Arc::new(Self { consumer, stirred: Notify::new(), turned: Notify::new() });
-        tokio::spawn(Driver { handle: handle.clone(), cluster, settings }.run());
-        Ok(handle)
-    }
-
-    /// Completes after the next turn that follows this call.
-    pub fn next_turn(&self) -> impl Future<Output = ()> {
-        self.turned.notified()
-    }
+/// Connects, and starts the task. That runs until the consumer is closed.
+pub async fn connect(cluster: ClusterConfig, settings: Arc<Settings>) -> Result<Arc<Handle>> {
+    let cluster = Cluster::new(cluster);
+    // Boxed, so that the depth of this future does not add to the caller's.
+    let plan = Box::pin(make_plan(&cluster, &settings)).await?;
+    let handle = Shared::new(Consumer::new(settings.clone(), plan, Instant::now()));
+    let (reins, driver) = (Reins(handle.clone()), Driver { cluster, settings });
+    tokio::spawn(async move { reins.0.drive(|call| driver.perform(call)).await });
+    Ok(handle)
 }
 
 impl Access for Handle {
     fn with<T>(&self, act: impl FnOnce(&mut Consumer) -> T) -> T {
-        let mut consumer = lock(&self.consumer);
-        let value = act(&mut consumer);
-        if consumer.take_stir() {
-            drop(consumer);
-            self.stirred.notify_one();
-        }
-        value
+        Shared::with(self, act)
     }
 }
 
 struct Driver {
-    handle: Arc<Handle>,
     cluster: Cluster,
     settings: Arc<Settings>,
 }
 
 impl Driver {
-    async fn run(self) {
-        let mut calls = FuturesUnordered::new();
-        let mut timer = pin!(sleep_until(Instant::now()));
-        let mut reply = None;
-        loop {
-            let mut turn = Turn::new(Instant::now());
-            let is_closed = self.handle.with(|consumer| {
-                reply.take().into_iter().for_each(|reply| consumer.handle(reply, turn.now));
-                consumer.poll(&mut turn);
-                consumer.outcome().is_some()
-            });
-            if is_closed {
-                return;
-            }
-            calls.extend(turn.calls.into_iter().map(|call| self.perform(call)));
-            self.handle.turned.notify_waiters();
-            if let Some(deadline) = turn.wake_at.filter(|it| *it != timer.deadline()) {
-                timer.as_mut().reset(deadline);
-            }
-            tokio::select! {
-                Some(next) = calls.next() => reply = Some(next),
-                () = self.handle.stirred.notified() => {}
-                () = &mut timer, if turn.wake_at.is_some() => {}
-            }
-        }
-    }
-
     async fn perform(&self, call: Call) -> Reply {
-        let Self { cluster, settings, .. } = self;
+        let Self { cluster, settings } = self;
         match call {
             Call::Metadata(topics) => Reply::Metadata(cluster.metadata(topics.as_deref()).await),
             Call::Group(call) => Reply::Group(self.perform_as_member(call).await),
@@ -105,7 +55,7 @@ impl Driver {
             }
             Call::Fetch(broker, request) => {
                 let reply =
-                    cluster.ask_broker(broker, Lane::Fetch, request, settings.fetch.max_wait);
+                    cluster.ask_broker(broker, Lane::Records, request, settings.fetch.max_wait);
                 Reply::Fetch(broker, reply.await)
             }
             // Not on the fetch lane, where it would wait for the fetch in flight.
@@ -152,18 +102,12 @@ impl Driver {
     }
 
     async fn in_group<R: Request>(&self, request: R, patience: Duration) -> Result<R::Response> {
-        self.cluster.ask_coordinator(self.group(), Lane::Group, request, patience).await
+        self.cluster
+            .ask_coordinator((Role::Group, self.group()), Lane::Group, request, patience)
+            .await
     }
 
     fn group(&self) -> &str {
         self.settings.group.as_deref().unwrap_or_default()
-    }
-}
-
-/// Also runs if the runtime shuts down, so that nobody waits for a turn that cannot come.
-impl Drop for Driver {
-    fn drop(&mut self) {
-        self.handle.with(|consumer| consumer.abandon(Instant::now()));
-        self.handle.turned.notify_waiters();
     }
 }

@@ -11,8 +11,8 @@ use tokio::time::Instant;
 use super::group::Membership;
 use super::holdings::Holdings;
 use super::plan::{Ends, Offsets};
-use super::turn::{Call, Retry, Turn};
-use crate::cluster::GroupState;
+use super::turn::{Call, Turn};
+use crate::cluster::{GroupState, Retry};
 use crate::error::Result;
 
 #[derive(Default)]

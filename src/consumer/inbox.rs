@@ -1,17 +1,14 @@
 //! What the reader has yet to be told, and what is only worth a log line.
 
 use std::collections::{BTreeSet, VecDeque};
-use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::turn::Retry;
-use crate::cluster::LONGEST_PAUSE;
+use crate::cluster::{Complaints, LONGEST_PAUSE, Retry};
 use crate::error::Error;
-use crate::metrics::Stats;
+use crate::metrics::InputStats;
 use crate::partition::TopicPartition;
 
-const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 /// Errors come again for as long as their cause lasts, so those beyond this are not missed.
 const MAX_QUEUED_ERRORS: usize = 100;
 
@@ -25,13 +22,13 @@ pub enum Notice {
 
 #[derive(Default)]
 pub struct Inbox {
-    pub stats: Stats,
+    pub stats: InputStats,
+    pub complaints: Complaints,
     lost: BTreeSet<TopicPartition>,
     revoking: BTreeSet<TopicPartition>,
     assigned: BTreeSet<TopicPartition>,
     errors: VecDeque<Error>,
     fatal: Option<Error>,
-    quiet_until: Option<Instant>,
 }
 
 impl Inbox {
@@ -76,24 +73,12 @@ impl Inbox {
             return self.report(error);
         }
         self.stats.retries += 1;
-        retry.back_off(now);
-        match retry.is_persistent(now) {
-            true => self.warn(&error, now),
-            false => tracing::debug!("{error}; trying again"),
-        }
+        self.complaints.retrying(retry, &error, now);
     }
 
     pub fn report(&mut self, error: Error) {
         if self.errors.len() < MAX_QUEUED_ERRORS && !self.errors.contains(&error) {
             self.errors.push_back(error);
-        }
-    }
-
-    /// Logs a lasting trouble, but not at each attempt.
-    pub fn warn(&mut self, error: &Error, now: Instant) {
-        if self.quiet_until.is_none_or(|until| now >= until) {
-            tracing::warn!("{error}; still trying");
-            self.quiet_until = Some(now + WARNING_INTERVAL);
         }
     }
 

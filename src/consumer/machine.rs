@@ -14,10 +14,11 @@ use super::holdings::Holdings;
 use super::offsets::{Committer, Locator};
 use super::partition::Partition;
 use super::plan::Plan;
-use super::turn::{Reply, Turn};
+use super::turn::{Call, Reply, Turn};
 use super::{Notice, PartitionStatus, Segment, Settings, Start, Verdict};
+use crate::cluster::Machine;
 use crate::error::{Error, Result};
-use crate::metrics::Stats;
+use crate::metrics::InputStats;
 use crate::partition::TopicPartition;
 use crate::wire::ErrorCode;
 
@@ -26,9 +27,9 @@ const FAREWELL_PATIENCE: Duration = Duration::from_secs(3);
 
 pub struct Consumer {
     pub(super) holdings: Holdings,
-    membership: Box<dyn Membership>,
+    pub(super) membership: Box<dyn Membership>,
     locator: Locator,
-    committer: Committer,
+    pub(super) committer: Committer,
     fetchers: Fetchers,
     ending: Ending,
     life: Life,
@@ -48,24 +49,11 @@ enum Life {
     Closed(Result<()>),
 }
 
-impl Consumer {
-    pub fn new(settings: Arc<Settings>, plan: Plan, now: Instant) -> Self {
-        Self {
-            membership: group::membership(&settings, now),
-            locator: Locator::default(),
-            committer: Committer::new(&settings, now),
-            fetchers: Fetchers::default(),
-            ending: Ending::default(),
-            life: Life::Open,
-            waiting_readers: 0,
-            reader_seen_at: now,
-            is_stirred: false,
-            holdings: Holdings::new(settings, plan, now),
-        }
-    }
+impl Machine for Consumer {
+    type Call = Call;
+    type Reply = Reply;
 
-    /// Decides what to do now. Call it after each reply, when stirred, and at `Turn::wake_at`.
-    pub fn poll(&mut self, turn: &mut Turn) {
+    fn poll(&mut self, turn: &mut Turn) {
         self.settle_ownership(turn);
         let holdings = &mut self.holdings;
         self.committer.poll(turn, holdings, self.membership.identity());
@@ -88,9 +76,54 @@ impl Consumer {
         holdings.partitions.values().for_each(|partition| _ = partition.retry.is_due(turn));
     }
 
-    /// Whether a turn is needed for what was done since this was last asked.
-    pub fn take_stir(&mut self) -> bool {
+    fn handle(&mut self, reply: Reply, now: Instant) {
+        let holdings = &mut self.holdings;
+        match reply {
+            Reply::Metadata(reply) => holdings.topics.handle(reply, &mut holdings.inbox, now),
+            Reply::Group(reply) => self.membership.handle(reply, holdings, now),
+            Reply::Committed(reply) => self.locator.handle_committed(reply, holdings, now),
+            Reply::ListOffsets(leader, reply) => {
+                self.locator.handle_listed(leader, reply, holdings, now)
+            }
+            Reply::Commit(reply) => self.committer.handle(reply, holdings, now),
+            Reply::Fetch(broker, reply) => self.fetchers.handle(broker, reply, holdings, now),
+            Reply::CloseSession(broker) => self.fetchers.handle_closed(broker),
+            Reply::DescribeGroup(reply) => {
+                self.ending.handle_group(reply, holdings, &*self.membership, now)
+            }
+            Reply::Ends(reply) => self.ending.handle_ends(reply, holdings, now),
+        }
+    }
+
+    fn take_stir(&mut self) -> bool {
         std::mem::take(&mut self.is_stirred)
+    }
+
+    fn is_closed(&self) -> bool {
+        matches!(self.life, Life::Closed(_))
+    }
+
+    fn abandon(&mut self, now: Instant) {
+        self.holdings.partitions.clear();
+        self.committer = Committer::new(&self.holdings.settings, now);
+        self.life = Life::Closed(self.outcome().unwrap_or(Err(Error::Closed)));
+    }
+}
+
+impl Consumer {
+    pub fn new(settings: Arc<Settings>, plan: Plan, now: Instant) -> Self {
+        Self {
+            membership: group::membership(&settings, now),
+            locator: Locator::default(),
+            committer: Committer::new(&settings, now),
+            fetchers: Fetchers::default(),
+            ending: Ending::default(),
+            life: Life::Open,
+            waiting_readers: 0,
+            reader_seen_at: now,
+            is_stirred: false,
+            holdings: Holdings::new(settings, plan, now),
+        }
     }
 
     fn settle_ownership(&mut self, turn: &mut Turn) {
@@ -128,25 +161,6 @@ impl Consumer {
             );
         }
         is_gone
-    }
-
-    pub fn handle(&mut self, reply: Reply, now: Instant) {
-        let holdings = &mut self.holdings;
-        match reply {
-            Reply::Metadata(reply) => holdings.topics.handle(reply, &mut holdings.inbox, now),
-            Reply::Group(reply) => self.membership.handle(reply, holdings, now),
-            Reply::Committed(reply) => self.locator.handle_committed(reply, holdings, now),
-            Reply::ListOffsets(leader, reply) => {
-                self.locator.handle_listed(leader, reply, holdings, now)
-            }
-            Reply::Commit(reply) => self.committer.handle(reply, holdings, now),
-            Reply::Fetch(broker, reply) => self.fetchers.handle(broker, reply, holdings, now),
-            Reply::CloseSession(broker) => self.fetchers.handle_closed(broker),
-            Reply::DescribeGroup(reply) => {
-                self.ending.handle_group(reply, holdings, &*self.membership, now)
-            }
-            Reply::Ends(reply) => self.ending.handle_ends(reply, holdings, now),
-        }
     }
 
     /// What the reader must hear before any more rows.
@@ -243,6 +257,12 @@ impl Consumer {
         if let Life::Closed(_) = self.life {
             return Err(Error::Closed);
         }
+        if self.holdings.settings.has_transactional_offsets {
+            return Err(Error::setting(
+                "transactional_offsets",
+                "is set, so only the output commits",
+            ));
+        }
         self.is_stirred = true;
         Ok(self.committer.request(now + self.holdings.settings.request_timeout))
     }
@@ -263,18 +283,14 @@ impl Consumer {
         }
     }
 
-    /// There will be no more turns.
-    pub fn abandon(&mut self, now: Instant) {
-        self.holdings.partitions.clear();
-        self.committer = Committer::new(&self.holdings.settings, now);
-        self.life = Life::Closed(self.outcome().unwrap_or(Err(Error::Closed)));
-    }
-
     pub fn statuses(&self) -> Vec<PartitionStatus> {
         self.holdings.partitions.iter().map(|(at, partition)| partition.status(at)).collect()
     }
 
-    pub fn stats(&self) -> Stats {
-        Stats { buffered_bytes: self.fetchers.buffered_bytes() as u64, ..self.holdings.inbox.stats }
+    pub fn stats(&self) -> InputStats {
+        InputStats {
+            buffered_bytes: self.fetchers.buffered_bytes() as u64,
+            ..self.holdings.inbox.stats
+        }
     }
 }

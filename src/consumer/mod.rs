@@ -10,6 +10,7 @@
 //! | `ownership` | when a partition is taken up, and when it may be let go |
 //! | `offsets` | where reading starts, what is acked, and what to commit |
 //! | `fetch` | what to fetch from whom, within the memory budget |
+//! | `handover` | which offsets an output's transaction may commit |
 //! | `ending` | when a bounded read is over |
 //!
 //! The `driver` task makes the calls. The reader's own thread decodes, in `reading`.
@@ -18,6 +19,7 @@ mod driver;
 mod ending;
 mod fetch;
 mod group;
+mod handover;
 mod holdings;
 mod inbox;
 mod machine;
@@ -39,14 +41,16 @@ pub use self::{
 #[cfg(any(all(test, feature = "testing"), feature = "internals"))]
 pub use self::{
     plan::{Ends, Plan},
+    reading::Access,
     turn::{Call, GroupCall, GroupReply, Reply, Turn},
 };
-pub use driver::Handle;
+pub use driver::{Handle, connect};
 pub use group::Assignor;
+pub use handover::Offer;
 pub use inbox::Notice;
 pub use machine::Consumer;
 pub use offsets::{Segment, Verdict};
 pub use partition::PartitionStatus;
 pub use plan::{Start, Until};
-pub use reading::{Access, Reader};
+pub use reading::Reader;
 pub use settings::{GroupProtocol, OffsetReset, Settings};

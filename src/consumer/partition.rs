@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use super::fetch::Cursor;
 use super::offsets::{CommitState, Ledger, Quest};
-use super::turn::Retry;
+use crate::cluster::Retry;
 use crate::partition::{TopicId, TopicPartition};
 
 pub struct Partition {

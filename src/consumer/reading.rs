@@ -135,6 +135,7 @@ impl Consumer {
                 offsets: *first..last + 1,
                 rows: first_row..offsets.len(),
                 era,
+                branch: 0,
             };
             match segments.pop_if(|earlier| Arc::ptr_eq(&earlier.era, &segment.era)) {
                 Some(earlier) => {

@@ -52,6 +52,8 @@ pub struct Settings {
     pub fetch: FetchSettings,
     pub rack: Option<String>,
     pub commit_interval: Duration,
+    /// Whether an output commits them, and the input never does.
+    pub has_transactional_offsets: bool,
     pub revoke_timeout: Duration,
     pub metadata_max_age: Duration,
     pub request_timeout: Duration,
@@ -100,6 +102,7 @@ impl Settings {
             fetch: FetchSettings::read(section),
             rack: section.get("client_rack").map(name),
             commit_interval: section.millis("auto_commit_interval_ms", 5000, 1),
+            has_transactional_offsets: section.get("transactional_offsets").unwrap_or(false),
             revoke_timeout: section.millis("revoke_timeout_ms", 30_000, 0),
             metadata_max_age: section.millis("metadata_max_age_ms", 30_000, 100),
             request_timeout,
@@ -107,6 +110,13 @@ impl Settings {
         let joins = section.has("consumer_group") && !section.has("partitions");
         if settings.membership.instance_id.is_some() && !joins {
             section.reject("group_instance_id", "needs `consumer_group`, and no `partitions`");
+        }
+        let has_one_topic = settings.topics.names().is_some_and(|names| names.len() <= 1);
+        if settings.has_transactional_offsets && !(has_one_topic && section.has("consumer_group")) {
+            section.reject(
+                "transactional_offsets",
+                "needs `consumer_group`, and one topic in `topics`",
+            );
         }
         settings
     }

@@ -2,19 +2,19 @@
 
 use std::time::{Duration, SystemTime};
 
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
 use super::plan::{Ends, Offsets, Plan, epoch_millis};
 use super::{Settings, Start, Until};
-use crate::cluster::{Cluster, Isolation, Landmark, Metadata, at_startup};
+use crate::cluster::{Cluster, Isolation, Landmark, Metadata, at_startup, find_topics};
 use crate::error::{Error, Result};
 use crate::partition::TopicPartition;
 
-/// How long a topic may take to reach every broker after it was created.
-const NEW_TOPIC_GRACE: Duration = Duration::from_secs(2);
-
 pub async fn make_plan(cluster: &Cluster, settings: &Settings) -> Result<Plan> {
-    let metadata = find_topics(cluster, settings).await?;
+    let metadata = find_topics(|| selected_topics(cluster, settings)).await?;
+    if metadata.topics.is_empty() {
+        tracing::warn!("no topic matches `topic_pattern` yet; it must match a whole name");
+    }
     check_partitions(&metadata, settings)?;
     at_startup(|| async {
         cluster.metadata(Some(&[])).await?;
@@ -86,22 +86,6 @@ async fn selected_topics(cluster: &Cluster, settings: &Settings) -> Result<Metad
     }
     metadata.topics.retain(|name, topic| settings.topics.includes(name, topic));
     Ok(metadata)
-}
-
-async fn find_topics(cluster: &Cluster, settings: &Settings) -> Result<Metadata> {
-    let give_up_at = Instant::now() + NEW_TOPIC_GRACE;
-    loop {
-        match at_startup(|| selected_topics(cluster, settings)).await {
-            Err(Error::UnknownTopic { .. }) if Instant::now() < give_up_at => {
-                sleep(NEW_TOPIC_GRACE / 10).await;
-            }
-            Ok(metadata) if metadata.topics.is_empty() => {
-                tracing::warn!("no topic matches `topic_pattern` yet; it must match a whole name");
-                return Ok(metadata);
-            }
-            outcome => return outcome,
-        }
-    }
 }
 
 fn check_partitions(metadata: &Metadata, settings: &Settings) -> Result<()> {

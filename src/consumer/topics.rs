@@ -8,8 +8,8 @@ use tokio::time::Instant;
 
 use super::Settings;
 use super::inbox::Inbox;
-use super::turn::{Call, Retry, Turn};
-use crate::cluster::{BrokerId, Metadata, Topic};
+use super::turn::{Call, Turn};
+use crate::cluster::{BrokerId, Metadata, Retry, Topic};
 use crate::error::{Error, Result};
 use crate::partition::{TopicId, TopicPartition};
 use crate::wire::ErrorCode;
@@ -165,7 +165,7 @@ impl TopicWatch {
         let may_return =
             matches!(error, Error::UnknownTopic { .. }) && self.settings.until.is_none();
         if may_return || error.is_retriable() {
-            inbox.warn(&error, now)
+            inbox.complaints.warn(&error, now)
         } else {
             inbox.report(error)
         }

@@ -1,39 +1,13 @@
-//! What passes between the state machines and the task that drives them.
+//! The consumer's calls, and their replies.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
-use tokio::time::Instant;
-
-use crate::cluster::{Backoff, BrokerId, GroupState, Metadata};
+use crate::cluster::{BrokerId, GroupState, Metadata};
 use crate::error::Result;
 use crate::partition::TopicPartition;
 use crate::wire::messages::*;
 
-/// One round of decisions: the time goes in, and calls and the next deadline come out.
-pub struct Turn {
-    pub now: Instant,
-    pub calls: Vec<Call>,
-    pub wake_at: Option<Instant>,
-}
-
-impl Turn {
-    pub fn new(now: Instant) -> Self {
-        Self { now, calls: Vec::new(), wake_at: None }
-    }
-
-    /// Whether `deadline` has come. If not, there will be a turn when it does.
-    pub fn reached(&mut self, deadline: Instant) -> bool {
-        if deadline > self.now {
-            self.wake_at = Some(self.wake_at.map_or(deadline, |earlier| earlier.min(deadline)));
-        }
-        deadline <= self.now
-    }
-
-    pub fn send(&mut self, call: impl Into<Call>) {
-        self.calls.push(call.into());
-    }
-}
+pub type Turn = crate::cluster::Turn<Call>;
 
 /// One attempt at a request. Each gets exactly one [`Reply`] of the same name.
 #[derive(Debug)]
@@ -91,40 +65,5 @@ pub enum GroupReply {
 impl From<GroupCall> for Call {
     fn from(call: GroupCall) -> Self {
         Self::Group(call)
-    }
-}
-
-/// When something that failed may be tried again.
-#[derive(Debug, Default)]
-pub struct Retry {
-    backoff: Backoff,
-    failing_since: Option<Instant>,
-    not_before: Option<Instant>,
-}
-
-impl Retry {
-    /// Longer than a leader change or a rebalance takes in a healthy cluster.
-    const PERSISTENT: Duration = Duration::from_secs(3);
-
-    pub fn is_due(&self, turn: &mut Turn) -> bool {
-        self.not_before.is_none_or(|deadline| turn.reached(deadline))
-    }
-
-    pub fn back_off(&mut self, now: Instant) {
-        let pause = self.backoff.next_pause();
-        self.wait(now, pause);
-    }
-
-    pub fn wait(&mut self, now: Instant, pause: Duration) {
-        self.failing_since.get_or_insert(now);
-        self.not_before = Some(now + pause);
-    }
-
-    pub fn is_persistent(&self, now: Instant) -> bool {
-        self.failing_since.is_some_and(|since| now >= since + Self::PERSISTENT)
-    }
-
-    pub fn reset(&mut self) {
-        *self = Self::default();
     }
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use arrow_buffer::ScalarBuffer;
 
-use crate::consumer::{Access, Handle, Segment, Verdict};
+use crate::consumer::{Handle, Segment, Verdict};
 
 /// Settles the rows of one batch, or a part of them.
 ///
@@ -72,6 +72,10 @@ impl Ack {
             before.push(segment);
         }
         (self.part(before), self.part(after))
+    }
+
+    pub(crate) fn is_of(&self, consumer: &Arc<Handle>) -> bool {
+        Arc::ptr_eq(&self.consumer, consumer)
     }
 
     fn part(&self, segments: Vec<Segment>) -> Self {

@@ -1,54 +1,32 @@
 //! Gathering an input's settings from code, files and `KEY=VALUE` pairs.
 
-use std::fmt;
-use std::path::Path;
-
-use super::InputConfig;
-use super::properties::translate;
+use super::{InputConfig, Layers, Side, layered_builder, setters, text, texts};
 use crate::batch::Layout;
 use crate::cluster::{ClusterConfig, Isolation};
-use crate::config::{
-    ConfigError, Node, Origin, Problem, Section, Value, parse_properties, read_text, yaml_block,
-};
+use crate::config::{ConfigError, Node};
 use crate::consumer::{Assignor, GroupProtocol, OffsetReset, Start, Until};
-use crate::security::{Hooks, Security};
 
 /// Gathers settings. A later value replaces an earlier one, and [`build`](Self::build) checks all.
 ///
 /// The methods have the names of the settings, which `docs/settings.md` describes.
-#[derive(Clone, Default)]
+#[derive(Debug, Clone, Default)]
 #[must_use]
 pub struct InputConfigBuilder {
-    tree: Node,
+    layers: Layers,
     start: Option<Start>,
     until: Option<Until>,
-    hooks: Hooks,
-    problems: Vec<Problem>,
-}
-
-macro_rules! setters {
-    ($($(#[$doc:meta])* $name:ident($type:ty) $(by $convert:expr)?;)*) => {$(
-        $(#[$doc])*
-        pub fn $name(self, value: $type) -> Self {
-            self.put(stringify!($name), setters!(@node value $($convert)?))
-        }
-    )*};
-    (@node $value:ident) => { Node::text($value) };
-    (@node $value:ident $convert:expr) => { $convert($value) };
 }
 
 impl InputConfigBuilder {
+    layered_builder!(Side::Input, "`input:`");
+
     setters! {
-        /// `HOST:PORT` of one or more brokers. Required.
-        brokers(impl IntoIterator<Item: AsRef<str>>) by texts;
         /// The topics to read.
         topics(impl IntoIterator<Item: AsRef<str>>) by texts;
         /// In place of `topics`, a regular expression that a topic's whole name must match.
         topic_pattern(impl AsRef<str>) by text;
         /// The group to join and commit for. Without one, every partition is read.
         consumer_group(impl AsRef<str>) by text;
-        /// The name that brokers know this client by. Default: `kafletch`.
-        client_id(impl AsRef<str>) by text;
         /// Whether to begin at the end, whatever was committed before. Default: false.
         start_from_latest(bool);
         /// Where to begin without a valid committed offset. Default: earliest.
@@ -97,10 +75,8 @@ impl InputConfigBuilder {
         auto_commit_interval_ms(u32);
         /// How long a revocation or `close` waits for open acks. Default: 30000.
         revoke_timeout_ms(u32);
-        /// How long a request waits for its answer. Default: 30000.
-        request_timeout_ms(u32);
-        /// How often to look for new partitions and topics. Default: 30000.
-        metadata_max_age_ms(u32);
+        /// Whether a paired output commits the offsets, in its transactions. Default: false.
+        transactional_offsets(bool);
     }
 
     /// Reads each partition from here, whatever is committed. It applies to a partition once.
@@ -113,112 +89,22 @@ impl InputConfigBuilder {
         Self { until: Some(until), ..self }
     }
 
-    /// How to encrypt and log in, laid over what earlier files have said. Default: plaintext.
-    pub fn security(mut self, security: Security) -> Self {
-        self.tree.set("security", security.tree);
-        Self { hooks: security.hooks, ..self }
-    }
-
-    /// Sets any setting by its dotted key, from text. A list is comma-separated.
-    pub fn set(self, key: &str, value: impl AsRef<str>) -> Self {
-        self.put(key, text(value))
-    }
-
-    /// Takes the settings in the top-level `input:` block of a YAML file.
-    pub fn yaml_file(self, path: impl AsRef<Path>) -> Self {
-        self.file(path.as_ref(), Self::yaml_named)
-    }
-
-    /// Takes the settings in a property file of the Java client or of librdkafka.
-    ///
-    /// A security key that cannot be honoured is an error. Other unknown keys log a warning.
-    pub fn properties_file(self, path: impl AsRef<Path>) -> Self {
-        self.file(path.as_ref(), |builder, text, name| {
-            builder.layer(translate(parse_properties(text, name)))
-        })
-    }
-
-    /// Takes the settings in the top-level `input:` block of YAML text.
-    ///
-    /// `${env:NAME}` and `${file:PATH}` in it are replaced, so the text must be trusted.
-    pub fn yaml(self, text: &str) -> Self {
-        self.yaml_named(text, "<yaml>")
-    }
-
     /// Checks the settings, and gives every problem found. Nothing connects yet.
     pub fn build(self) -> Result<InputConfig, ConfigError> {
-        if !self.problems.is_empty() {
-            return Err(ConfigError { problems: self.problems });
-        }
-        let mut config =
-            Section::read(&self.tree, |section| InputConfig::read(section, &self.hooks))?;
+        let mut config = self.layers.read(InputConfig::read)?;
         config.consumer.start = self.start.or(config.consumer.start);
         config.consumer.until = self.until;
         Ok(config)
     }
 
-    /// Like [`build`](Self::build), for an [`Inspector`](crate::Inspector): topics are optional.
+    /// Like [`build`](Self::build), for an [`Admin`](crate::Admin): topics are optional.
     pub fn build_cluster(self) -> Result<ClusterConfig, ConfigError> {
         Ok(self.topic_pattern(".*").build()?.cluster)
     }
-
-    fn file(self, path: &Path, take: fn(Self, &str, &str) -> Self) -> Self {
-        let name = path.display().to_string();
-        match read_text(path) {
-            Ok(text) => take(self, &text, &name),
-            Err(error) => self.layer(Err(vec![Problem::new(&Origin::File(name.into()), error)])),
-        }
-    }
-
-    fn yaml_named(self, text: &str, name: &str) -> Self {
-        self.layer(yaml_block(text, name, "input").map_err(|problem| vec![problem]))
-    }
-
-    fn layer(mut self, block: Result<Node, Vec<Problem>>) -> Self {
-        match block {
-            Ok(block) => {
-                block.entries().iter().for_each(|(key, _)| self.make_way_for(key));
-                self.tree.merge(block);
-            }
-            Err(problems) => self.problems.extend(problems),
-        }
-        self
-    }
-
-    fn put(mut self, key: &str, node: Node) -> Self {
-        self.make_way_for(key);
-        self.tree.set(key, node);
-        self
-    }
-
-    /// The two ways to choose topics replace each other, as values of one setting would.
-    fn make_way_for(&mut self, key: &str) {
-        match key {
-            "topics" => self.tree.remove("topic_pattern"),
-            "topic_pattern" => self.tree.remove("topics"),
-            _ => {}
-        }
-    }
-}
-
-fn text(value: impl AsRef<str>) -> Node {
-    Node::text(value.as_ref())
-}
-
-fn texts(values: impl IntoIterator<Item: AsRef<str>>) -> Node {
-    Value::List(values.into_iter().map(text).collect()).into()
 }
 
 fn assignor_names(assignors: impl IntoIterator<Item = Assignor>) -> Node {
     texts(assignors.into_iter().map(Assignor::name))
-}
-
-/// Shows which keys are set, and no values, as some may be secrets.
-impl fmt::Debug for InputConfigBuilder {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let keys: Vec<_> = self.tree.entries().iter().map(|(key, _)| key).collect();
-        f.debug_struct("InputConfigBuilder").field("keys", &keys).finish_non_exhaustive()
-    }
 }
 
 #[cfg(test)]

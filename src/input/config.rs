@@ -38,14 +38,8 @@ impl InputConfig {
         self.batch.layout
     }
 
-    pub(super) fn read(section: &mut Section<'_>, hooks: &Hooks) -> Self {
-        if let Some(kind) =
-            section.get::<String>("type").filter(|kind| !kind.eq_ignore_ascii_case("kafka"))
-        {
-            section.reject("type", format_args!("must be kafka, not {kind:?}"));
-        }
-        // ArkFlow lets an input have a name, which only its joins use.
-        section.get::<String>("name");
+    pub(crate) fn read(section: &mut Section<'_>, hooks: &Hooks) -> Self {
+        section.expect_type("kafka");
         let cluster = ClusterConfig::read(section, hooks);
         let consumer = Settings::read(section, cluster.request_timeout);
         Self { cluster, consumer, batch: BatchSettings::read(section) }

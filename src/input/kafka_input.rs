@@ -12,9 +12,9 @@ use tokio::time::Instant;
 
 use super::{Ack, Event, InputConfig};
 use crate::batch::{Batcher, Run};
-use crate::consumer::{Access, Handle, Notice, PartitionStatus, Reader, Start};
+use crate::consumer::{self, Handle, Notice, PartitionStatus, Reader, Start};
 use crate::error::{Error, Result};
-use crate::metrics::Stats;
+use crate::metrics::InputStats;
 use crate::partition::TopicPartition;
 use crate::sync::lock;
 
@@ -48,9 +48,19 @@ impl KafkaInput {
     /// An unreachable cluster, an unknown topic or a refused login is an error within 15 seconds.
     /// Once this has succeeded, outages are retried for as long as they last.
     pub async fn connect(config: InputConfig) -> Result<Self> {
+        if config.consumer.has_transactional_offsets {
+            return Err(Error::setting(
+                "transactional_offsets",
+                "needs an output to commit them: use `KafkaOutput::connect_paired`",
+            ));
+        }
+        Self::start(config).await
+    }
+
+    pub(crate) async fn start(config: InputConfig) -> Result<Self> {
         let reader = Reader::new(&config.consumer);
         let batcher = Batcher::new(config.batch);
-        let consumer = Handle::connect(config.cluster, Arc::new(config.consumer)).await?;
+        let consumer = consumer::connect(config.cluster, Arc::new(config.consumer)).await?;
         let schema = batcher.schema();
         Ok(Self {
             consumer,
@@ -114,7 +124,8 @@ impl KafkaInput {
     /// Commits every partition's frontier now, and gives the broker's verdict.
     ///
     /// A commit that meets a rebalance or an outage is tried again for `request_timeout_ms`.
-    /// Without a group there is nothing to commit, and this succeeds.
+    /// Without a group there is nothing to commit, and this succeeds. Under
+    /// `transactional_offsets` only the output commits, and this is an error.
     pub async fn commit(&self) -> Result<()> {
         let verdict = self.consumer.with(|consumer| consumer.commit(Instant::now()))?;
         verdict.await.unwrap_or(Err(Error::Closed))
@@ -123,13 +134,7 @@ impl KafkaInput {
     /// Stops fetching, waits up to `revoke_timeout_ms` for open acks, commits, and leaves the
     /// group. An error means that some acked rows were not committed, and will come again.
     pub async fn close(&self) -> Result<()> {
-        loop {
-            let next_turn = self.consumer.next_turn();
-            if let Some(outcome) = self.consumer.with(|consumer| consumer.close()) {
-                return outcome;
-            }
-            next_turn.await;
-        }
+        self.consumer.wait_for(|consumer| consumer.close()).await
     }
 
     /// Stops the rows of these partitions and drops what is buffered of them. A pause lasts until
@@ -154,8 +159,12 @@ impl KafkaInput {
     }
 
     /// The counters and gauges.
-    pub fn stats(&self) -> Stats {
+    pub fn stats(&self) -> InputStats {
         self.consumer.with(|consumer| consumer.stats())
+    }
+
+    pub(crate) fn consumer(&self) -> &Arc<Handle> {
+        &self.consumer
     }
 
     fn take_event(&self) -> Result<Option<Event>> {

@@ -1,18 +1,20 @@
 //! The public face of reading: settings, the input, its events and acks, and a look at the cluster.
 
 mod ack;
+mod admin;
 mod builder;
 mod config;
 mod event;
-mod inspector;
 mod kafka_input;
+mod layers;
 mod properties;
 
 pub use ack::Ack;
+pub use admin::{Admin, GroupInfo, GroupOffset, NewTopic, PartitionInfo, TopicInfo};
 pub use builder::InputConfigBuilder;
 pub use config::InputConfig;
 pub use event::Event;
-pub use inspector::{GroupInfo, GroupOffset, Inspector, PartitionInfo, TopicInfo};
 pub use kafka_input::KafkaInput;
+pub(crate) use layers::{Layers, Side, layered_builder, setters, text, texts};
 #[cfg(feature = "internals")]
 pub(crate) use properties::translate;

@@ -14,18 +14,17 @@ use super::fixture::{TestBatch, TestRecord, compress};
 use crate::cluster::{GroupState, Metadata, read_committed};
 use crate::config::{decode_text, parse_properties};
 use crate::consumer::{Counts, assign};
-use crate::input::translate;
+use crate::format::{LineDecoder, LineFormat};
+use crate::input::{Side, translate};
 use crate::security::sasl::Conversation;
 use crate::security::sasl::kerberos::{conf, gss, key, keytab, messages};
 use crate::security::sasl::scram::{Scram, Sha256};
 use crate::security::tls::material::Material;
 use crate::testing::{Answer, Ask, simulation};
-use crate::wire::Request;
-use crate::wire::messages::{
-    Assignment, JoinedMember, SaslAuthenticateRequest, SaslHandshakeRequest,
-};
+use crate::wire::messages::*;
 use crate::wire::records::{Codec, Decompressor};
-use crate::{Assignor, InputConfig, Layout, compact};
+use crate::wire::{Request, Response};
+use crate::{Assignor, InputConfig, Layout, OutputConfig, compact};
 
 const DECOMPRESS_LIMIT: u32 = 1 << 20;
 
@@ -38,6 +37,21 @@ pub fn responses(data: &[u8]) {
     _ = Ask::decode(key, version, body.clone());
     _ = SaslHandshakeRequest::decode_response(body.clone(), 1);
     _ = SaslAuthenticateRequest::decode_response(body.clone(), version % 3);
+    macro_rules! decode_as {
+        ($($request:ty),*) => {$(
+            if key == <$request>::KEY && <$request>::VERSIONS.contains(&version) {
+                _ = <$request>::decode_response(body.clone(), version).map(|it| it.error_code());
+            }
+        )*};
+    }
+    decode_as!(
+        AddPartitionsToTxnRequest,
+        AddOffsetsToTxnRequest,
+        TxnOffsetCommitRequest,
+        EndTxnRequest,
+        CreateTopicsRequest,
+        DescribeConfigsRequest
+    );
     let Some(answer) = Answer::decode(key, version, body) else { return };
     if !matches!(answer, Answer::ApiVersions(_)) {
         let encoded = answer.encode(version);
@@ -223,8 +237,23 @@ pub fn config(data: &[u8]) {
     let text = ["/", "\\x", "\\u", "\\U", "${env"]
         .into_iter()
         .fold(text, |text, it| text.replace(it, "_"));
-    _ = translate(parse_properties(&text, "fuzz"));
+    for side in [Side::Input, Side::Output] {
+        _ = translate(parse_properties(&text, "fuzz"), side);
+    }
+    _ = OutputConfig::builder().yaml(&text).build().map_err(|error| error.to_string());
     _ = InputConfig::builder().yaml(&text).build().map_err(|error| error.to_string());
+}
+
+/// A line of `jsonl`. One that is refused adds no row.
+pub fn jsonl(data: &[u8]) {
+    let mut decoder = LineDecoder::new(LineFormat::Jsonl);
+    let is_taken = decoder.push(data, 0).is_ok();
+    let batch = decoder.finish();
+    assert!(batch.num_rows() <= usize::from(is_taken));
+    batch
+        .columns()
+        .iter()
+        .for_each(|column| column.to_data().validate_full().expect("the arrays are valid"));
 }
 
 /// A script of events for the simulation.

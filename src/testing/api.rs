@@ -75,6 +75,7 @@ apis! {
     ApiVersions(ApiVersionsRequest),
     Metadata(MetadataRequest),
     Produce(ProduceRequest),
+    InitProducerId(InitProducerIdRequest),
     Fetch(FetchRequest),
     ListOffsets(ListOffsetsRequest),
     FindCoordinator(FindCoordinatorRequest),

@@ -26,7 +26,7 @@
 //!
 //! It speaks Kafka's protocol on loopback, so other clients can use it too: produce, fetch
 //! sessions, offsets, and groups of both protocols. It keeps everything in memory, and has no
-//! replication, transactions, idempotent producers, admin requests or security.
+//! replication, transactions, admin requests or security.
 
 mod api;
 mod broker;
@@ -44,3 +44,9 @@ pub use api::Api;
 pub(crate) use api::{Answer, Ask};
 pub use broker::{Broker, Fault};
 pub use record::Record;
+
+/// Lets kafletch's own tests reach the end of the sequence numbers. Not part of the API.
+#[doc(hidden)]
+pub fn start_sequences_at(output: &crate::KafkaOutput, sequence: i32) {
+    output.client.producer.with(|producer| producer.start_sequences_at(sequence));
+}

@@ -137,7 +137,7 @@ impl Shared {
                     let refusal = ApiVersionsResponse {
                         error_code: ErrorCode::UNSUPPORTED_VERSION,
                         api_keys: versions(),
-                        throttle_time_ms: 0,
+                        ..Default::default()
                     };
                     (Some(Answer::ApiVersions(refusal).encode(0)), None)
                 }

@@ -3,7 +3,7 @@ use std::time::Duration;
 use arrow_array::cast::AsArray;
 use tokio::time::{sleep, timeout};
 
-use super::*;
+use super::{Api, Broker, Fault, Record};
 use crate::*;
 
 fn partition(number: i32) -> TopicPartition {

@@ -128,7 +128,12 @@ pub struct Writer {
 
 impl Writer {
     pub fn new(version: i16, flexible: bool) -> Self {
-        Self { bytes: Vec::new(), version, flexible }
+        Self::onto(Vec::new(), version, flexible)
+    }
+
+    /// Goes on after what `bytes` holds.
+    pub fn onto(bytes: Vec<u8>, version: i16, flexible: bool) -> Self {
+        Self { bytes, version, flexible }
     }
 
     pub fn version(&self) -> i16 {
@@ -185,6 +190,12 @@ impl Writer {
     fn blob(&mut self, bytes: Option<&[u8]>) {
         self.length(bytes.map(<[u8]>::len));
         self.bytes.extend_from_slice(bytes.unwrap_or_default());
+    }
+
+    pub fn blob_of(&mut self, head: &[u8], body: &[u8]) {
+        self.length(Some(head.len() + body.len()));
+        self.bytes.extend_from_slice(head);
+        self.bytes.extend_from_slice(body);
     }
 
     fn array<T: Field>(&mut self, items: Option<&[T]>) {

@@ -53,7 +53,9 @@ error_codes! {
     COORDINATOR_NOT_AVAILABLE = 15, RETRY;
     NOT_COORDINATOR = 16, RETRY;
     INVALID_TOPIC_EXCEPTION = 17, FAIL;
+    RECORD_LIST_TOO_LARGE = 18, FAIL;
     NOT_ENOUGH_REPLICAS = 19, RETRY;
+    NOT_ENOUGH_REPLICAS_AFTER_APPEND = 20, RETRY;
     ILLEGAL_GENERATION = 22, FAIL;
     INCONSISTENT_GROUP_PROTOCOL = 23, FAIL;
     INVALID_GROUP_ID = 24, FAIL;
@@ -64,14 +66,30 @@ error_codes! {
     TOPIC_AUTHORIZATION_FAILED = 29, FAIL;
     GROUP_AUTHORIZATION_FAILED = 30, FAIL;
     CLUSTER_AUTHORIZATION_FAILED = 31, FAIL;
+    INVALID_TIMESTAMP = 32, FAIL;
     UNSUPPORTED_SASL_MECHANISM = 33, FAIL;
     ILLEGAL_SASL_STATE = 34, FAIL;
     UNSUPPORTED_VERSION = 35, FAIL;
+    TOPIC_ALREADY_EXISTS = 36, FAIL;
+    INVALID_PARTITIONS = 37, FAIL;
+    INVALID_REPLICATION_FACTOR = 38, FAIL;
+    INVALID_CONFIG = 40, FAIL;
+    NOT_CONTROLLER = 41, RETRY;
     INVALID_REQUEST = 42, FAIL;
     UNSUPPORTED_FOR_MESSAGE_FORMAT = 43, FAIL;
     POLICY_VIOLATION = 44, FAIL;
+    OUT_OF_ORDER_SEQUENCE_NUMBER = 45, FAIL;
+    DUPLICATE_SEQUENCE_NUMBER = 46, FAIL;
+    INVALID_PRODUCER_EPOCH = 47, FAIL;
+    INVALID_TXN_STATE = 48, FAIL;
+    INVALID_PRODUCER_ID_MAPPING = 49, FAIL;
+    INVALID_TRANSACTION_TIMEOUT = 50, FAIL;
+    CONCURRENT_TRANSACTIONS = 51, RETRY;
+    TRANSACTIONAL_ID_AUTHORIZATION_FAILED = 53, FAIL;
+    OPERATION_NOT_ATTEMPTED = 55, FAIL;
     KAFKA_STORAGE_ERROR = 56, RETRY;
     SASL_AUTHENTICATION_FAILED = 58, FAIL;
+    UNKNOWN_PRODUCER_ID = 59, FAIL;
     GROUP_ID_NOT_FOUND = 69, FAIL;
     FETCH_SESSION_ID_NOT_FOUND = 70, RETRY;
     INVALID_FETCH_SESSION_EPOCH = 71, RETRY;
@@ -83,8 +101,10 @@ error_codes! {
     MEMBER_ID_REQUIRED = 79, FAIL;
     GROUP_MAX_SIZE_REACHED = 81, FAIL;
     FENCED_INSTANCE_ID = 82, FAIL;
+    INVALID_RECORD = 87, FAIL;
     UNSTABLE_OFFSET_COMMIT = 88, RETRY;
     THROTTLING_QUOTA_EXCEEDED = 89, RETRY;
+    PRODUCER_FENCED = 90, FAIL;
     UNKNOWN_TOPIC_ID = 100, RETRY;
     INCONSISTENT_TOPIC_ID = 103, RETRY;
     FETCH_SESSION_TOPIC_ID_ERROR = 106, RETRY;
@@ -92,6 +112,7 @@ error_codes! {
     UNRELEASED_INSTANCE_ID = 111, FAIL;
     UNSUPPORTED_ASSIGNOR = 112, FAIL;
     STALE_MEMBER_EPOCH = 113, RETRY;
+    TRANSACTION_ABORTABLE = 120, FAIL;
     REBOOTSTRAP_REQUIRED = 129, RETRY;
 }
 
@@ -105,14 +126,38 @@ impl ErrorCode {
         matches!(self, Self::NOT_COORDINATOR | Self::COORDINATOR_NOT_AVAILABLE)
     }
 
+    /// Whether the broker no longer honours the producer's epoch or its transaction.
+    pub(crate) fn ends_transaction(self) -> bool {
+        matches!(
+            self,
+            Self::INVALID_PRODUCER_EPOCH
+                | Self::PRODUCER_FENCED
+                | Self::INVALID_TXN_STATE
+                | Self::INVALID_PRODUCER_ID_MAPPING
+                | Self::TRANSACTION_ABORTABLE
+                | Self::OUT_OF_ORDER_SEQUENCE_NUMBER
+                | Self::UNKNOWN_PRODUCER_ID
+        )
+    }
+
     /// What to try, as the end of a message.
     pub(crate) fn advice(self) -> &'static str {
         match self {
             Self::TOPIC_AUTHORIZATION_FAILED => {
-                "; access to the topic is denied: the user needs the Read ACL on it"
+                "; access to the topic is denied: the user needs the Read, Write or Create ACL on it"
             }
             Self::GROUP_AUTHORIZATION_FAILED => {
                 "; access to the group is denied: the user needs the Read ACL on it"
+            }
+            Self::TRANSACTIONAL_ID_AUTHORIZATION_FAILED => {
+                "; access to the transactional id is denied: the user needs the Write ACL on it"
+            }
+            Self::CLUSTER_AUTHORIZATION_FAILED => {
+                "; access is denied: an idempotent writer needs the Write ACL on a topic, or \
+                 IdempotentWrite on the cluster"
+            }
+            Self::INVALID_TRANSACTION_TIMEOUT => {
+                "; `transaction_timeout_ms` must not exceed the broker's transaction.max.timeout.ms"
             }
             Self::INCONSISTENT_GROUP_PROTOCOL => {
                 "; `assignors` must share an entry with every other member of the group"

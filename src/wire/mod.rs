@@ -30,9 +30,14 @@ pub trait Request: Field + Send + Sync + 'static {
         Self::VERSIONS
     }
 
-    /// The request's body, after the header's tagged fields where the version has them.
-    fn encode(&self, version: i16) -> Vec<u8> {
-        let mut writer = Writer::new(version, version >= Self::FLEXIBLE_FROM);
+    /// How much room to make for it, if it is large.
+    fn size_hint(&self) -> usize {
+        0
+    }
+
+    /// Appends the header's tagged fields, where the version has them, and the request's body.
+    fn encode(&self, version: i16, frame: Vec<u8>) -> Vec<u8> {
+        let mut writer = Writer::onto(frame, version, version >= Self::FLEXIBLE_FROM);
         writer.tagged_fields(Vec::new());
         self.write(&mut writer);
         writer.finish()

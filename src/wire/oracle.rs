@@ -51,6 +51,12 @@ impl Sample for ErrorCode {
     }
 }
 
+impl Sample for RecordBytes {
+    fn sample(field: &str, sampler: &mut Sampler) -> Self {
+        Self { head: Vec::new(), body: Bytes::sample(field, sampler) }
+    }
+}
+
 impl Sample for TopicId {
     fn sample(_: &str, sampler: &mut Sampler) -> Self {
         Self(sampler.rng.u128(..).to_be_bytes())
@@ -141,10 +147,16 @@ fn messages_agree_at_every_version_that_both_know() {
         SaslAuthenticateRequest,
         ListGroupsRequest,
         DescribeGroupsRequest,
-        ConsumerGroupDescribeRequest
+        ConsumerGroupDescribeRequest,
+        ProduceRequest,
+        InitProducerIdRequest,
+        AddPartitionsToTxnRequest,
+        AddOffsetsToTxnRequest,
+        TxnOffsetCommitRequest,
+        EndTxnRequest,
+        CreateTopicsRequest,
+        DescribeConfigsRequest
     );
-    #[cfg(feature = "testing")]
-    compare_apis!(ProduceRequest);
 }
 
 #[test]

@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
-use clap::{ArgAction, Args, Parser, Subcommand};
-use kafletch::{InputConfigBuilder, Start, Until};
+use clap::builder::NonEmptyStringValueParser;
+use clap::{ArgAction, Args, Parser, Subcommand, value_parser};
+use kafletch::{InputConfigBuilder, OutputConfigBuilder, Start, Until};
 use tracing::level_filters::LevelFilter;
 
 use crate::failure::Failure;
@@ -26,7 +27,9 @@ pub struct Cli {
 pub enum Command {
     /// Read topics to stdout or a file
     Consume(Consume),
-    /// List topics, or the partitions and offsets of some
+    /// Write lines, or what `consume` wrote, to a topic
+    Produce(Produce),
+    /// List topics, or the partitions and offsets of some, or create one
     Topics(Topics),
     /// List consumer groups, or the members, offsets and lag of some
     Groups(Groups),
@@ -75,7 +78,45 @@ pub struct Consume {
 }
 
 #[derive(Args)]
+pub struct Produce {
+    #[command(flatten)]
+    pub settings: Settings,
+
+    /// The topic to write to
+    #[arg(short, long)]
+    pub topic: Option<String>,
+
+    /// Read this file instead of stdin
+    #[arg(short, long, value_name = "FILE")]
+    pub input: Option<PathBuf>,
+
+    /// What the input is [default: by the extension of FILE, or text]
+    #[arg(long)]
+    pub format: Option<Format>,
+
+    /// A line's key is what stands before the first of these; \t is a tab
+    #[arg(short = 'K', long, value_name = "TEXT", value_parser = NonEmptyStringValueParser::new())]
+    pub key_separator: Option<String>,
+
+    /// Give each line this header; may be repeated
+    #[arg(short = 'H', long = "header", value_name = "KEY=VALUE", value_parser = parse_pair)]
+    pub headers: Vec<(String, String)>,
+
+    /// Write each line to this partition, whatever its key
+    #[arg(short, long, value_parser = value_parser!(i32).range(0..))]
+    pub partition: Option<i32>,
+
+    /// How to compress [default: none]
+    #[arg(short = 'z', long, value_parser = ["none", "gzip", "snappy", "lz4", "zstd"])]
+    pub compression: Option<String>,
+}
+
+#[derive(Args)]
+#[command(args_conflicts_with_subcommands = true)]
 pub struct Topics {
+    #[command(subcommand)]
+    pub action: Option<TopicAction>,
+
     #[command(flatten)]
     pub settings: Settings,
 
@@ -86,6 +127,38 @@ pub struct Topics {
     /// Also list Kafka's internal topics
     #[arg(long)]
     pub internal: bool,
+}
+
+#[derive(Subcommand)]
+pub enum TopicAction {
+    /// Create a topic
+    Create(CreateTopic),
+}
+
+#[derive(Args)]
+pub struct CreateTopic {
+    #[command(flatten)]
+    pub settings: Settings,
+
+    /// The new topic's name
+    #[arg(short, long)]
+    pub topic: String,
+
+    /// How many partitions it has [default: the broker's]
+    #[arg(short, long, value_name = "COUNT")]
+    pub partitions: Option<u32>,
+
+    /// How many brokers hold each [default: the broker's]
+    #[arg(short, long, value_name = "COUNT")]
+    pub replicas: Option<u16>,
+
+    /// One of its settings, such as cleanup.policy=compact; may be repeated
+    #[arg(long = "topic-config", value_name = "KEY=VALUE", value_parser = parse_pair)]
+    pub configs: Vec<(String, String)>,
+
+    /// Succeed if it exists, and leave it as it is
+    #[arg(long)]
+    pub if_not_exists: bool,
 }
 
 #[derive(Args)]
@@ -104,7 +177,7 @@ pub struct Settings {
     #[arg(short, long, value_name = "HOST:PORT")]
     brokers: Vec<String>,
 
-    /// Take settings from the `input:` block of this file; flags win over it
+    /// Take settings from the `input:` block of this file, or `output:` to produce; flags win over it
     #[arg(short, long, value_name = "FILE.yaml")]
     config: Option<PathBuf>,
 
@@ -127,20 +200,37 @@ impl Cli {
     }
 }
 
-impl Settings {
-    pub fn apply(&self, mut builder: InputConfigBuilder) -> Result<InputConfigBuilder, Failure> {
-        if let Some(path) = &self.properties {
+/// The two builders have the same methods, and no trait for them.
+macro_rules! apply {
+    ($settings:expr, $builder:expr) => {{
+        let (Settings { brokers, config, properties, set }, mut builder) = ($settings, $builder);
+        if let Some(path) = properties {
             builder = builder.properties_file(path);
         }
-        if let Some(path) = &self.config {
+        if let Some(path) = config {
             builder = builder.yaml_file(path);
         }
-        for pair in &self.set {
+        for pair in set {
             // The text is not repeated, as it may be a secret that has lost its key.
             let (key, value) =
-                pair.split_once('=').ok_or(Failure::Usage("--set takes KEY=VALUE".into()))?;
+                parse_pair(pair).map_err(|_| Failure::Usage("--set takes KEY=VALUE".into()))?;
             builder = builder.set(key.trim(), value);
         }
-        Ok(if self.brokers.is_empty() { builder } else { builder.brokers(&self.brokers) })
+        Ok(if brokers.is_empty() { builder } else { builder.brokers(brokers) })
+    }};
+}
+
+impl Settings {
+    pub fn for_input(&self, defaults: InputConfigBuilder) -> Result<InputConfigBuilder, Failure> {
+        apply!(self, defaults)
     }
+
+    pub fn for_output(&self) -> Result<OutputConfigBuilder, Failure> {
+        apply!(self, OutputConfigBuilder::default())
+    }
+}
+
+fn parse_pair(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
+    Ok((key.into(), value.into()))
 }

@@ -48,7 +48,7 @@ fn configure(args: &Consume, format: Format) -> Result<InputConfig, Failure> {
     if matches!(format, Format::Jsonl | Format::Table) {
         builder = builder.layout(Layout::Records);
     }
-    builder = args.settings.apply(builder)?;
+    builder = args.settings.for_input(builder)?;
     if !args.topics.is_empty() {
         builder = builder.topics(&args.topics);
     }

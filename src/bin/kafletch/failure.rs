@@ -7,6 +7,9 @@ use std::{fmt, io};
 pub enum Failure {
     #[error("{0}")]
     Usage(String),
+    /// Only a part of the work was done.
+    #[error("{0}")]
+    Incomplete(String),
     #[error(transparent)]
     Kafka(#[from] kafletch::Error),
     #[error("cannot {action}: {cause}")]

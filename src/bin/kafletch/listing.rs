@@ -3,9 +3,11 @@
 use std::collections::BTreeSet;
 use std::io;
 
-use kafletch::{GroupInfo, InputConfig, Inspector, MemberInfo, PartitionInfo, TopicInfo};
+use kafletch::{
+    Admin, Error, ErrorCode, GroupInfo, InputConfig, MemberInfo, NewTopic, PartitionInfo, TopicInfo,
+};
 
-use crate::args::{Groups, Settings, Topics};
+use crate::args::{CreateTopic, Groups, Settings, TopicAction, Topics};
 use crate::failure::Failure;
 use crate::table::Table;
 
@@ -16,7 +18,10 @@ macro_rules! row {
 type Row = Vec<String>;
 
 pub async fn topics(args: Topics) -> Result<(), Failure> {
-    let topics = inspector(&args.settings)?.topics(&args.topics).await?;
+    if let Some(TopicAction::Create(args)) = args.action {
+        return create_topic(args).await;
+    }
+    let topics = admin(&args.settings)?.topics(&args.topics).await?;
     if args.topics.is_empty() {
         let shown = topics.iter().filter(|topic| args.internal || !topic.is_internal);
         return print(row!["TOPIC", "PARTITIONS", "REPLICAS", "OFFSETS"], shown.map(topic_summary));
@@ -27,8 +32,22 @@ pub async fn topics(args: Topics) -> Result<(), Failure> {
     print(row!["TOPIC", "PARTITION", "LEADER", "REPLICAS", "IN-SYNC", "START", "END"], rows)
 }
 
+async fn create_topic(args: CreateTopic) -> Result<(), Failure> {
+    let topic = NewTopic::new(&args.topic);
+    let topic = args.partitions.into_iter().fold(topic, NewTopic::with_partitions);
+    let topic = args.replicas.into_iter().fold(topic, NewTopic::with_replicas);
+    let topic =
+        args.configs.iter().fold(topic, |topic, (key, value)| topic.with_config(key, value));
+    match admin(&args.settings)?.create_topic(topic).await {
+        Err(Error::Refused { code: ErrorCode::TOPIC_ALREADY_EXISTS, .. }) if args.if_not_exists => {
+            Ok(())
+        }
+        outcome => Ok(outcome?),
+    }
+}
+
 pub async fn groups(args: Groups) -> Result<(), Failure> {
-    let groups = inspector(&args.settings)?.groups(&args.groups).await?;
+    let groups = admin(&args.settings)?.groups(&args.groups).await?;
     if args.groups.is_empty() {
         return print(
             row!["GROUP", "STATE", "MEMBERS", "LAG", "TOPICS"],
@@ -40,8 +59,8 @@ pub async fn groups(args: Groups) -> Result<(), Failure> {
     print(header, groups.iter().flat_map(group_rows))
 }
 
-fn inspector(settings: &Settings) -> Result<Inspector, Failure> {
-    Ok(Inspector::new(settings.apply(InputConfig::builder())?.build_cluster()?))
+fn admin(settings: &Settings) -> Result<Admin, Failure> {
+    Ok(Admin::new(settings.for_input(InputConfig::builder())?.build_cluster()?))
 }
 
 fn topic_summary(topic: &TopicInfo) -> Row {

@@ -6,15 +6,17 @@ mod failure;
 mod listing;
 mod output;
 mod place;
+mod produce;
 mod progress;
 mod signals;
+mod source;
 mod table;
-mod terminal;
 
 use std::io::Write;
 use std::process::ExitCode;
 
 use clap::Parser;
+use kafletch::cli_support::escape;
 
 use crate::args::{Cli, Command};
 use crate::failure::Failure;
@@ -29,7 +31,7 @@ fn main() -> ExitCode {
         Err(failure) if failure.is_closed_pipe() => ExitCode::SUCCESS,
         Err(failure) => {
             for line in failure.to_string().lines() {
-                _ = writeln!(std::io::stderr(), "error: {}", terminal::escape(line.as_bytes()));
+                _ = writeln!(std::io::stderr(), "error: {}", escape(line.as_bytes()));
             }
             failure.exit_code()
         }
@@ -44,6 +46,7 @@ fn run(command: Command, progress: &Progress) -> Result<(), Failure> {
     let outcome = runtime.block_on(async {
         match command {
             Command::Consume(args) => consume::run(args, progress).await,
+            Command::Produce(args) => produce::run(args, progress).await,
             Command::Topics(args) => listing::topics(args).await,
             Command::Groups(args) => listing::groups(args).await,
         }

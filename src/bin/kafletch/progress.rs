@@ -11,6 +11,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 pub const REFRESH_INTERVAL: Duration = Duration::from_millis(200);
+const SPINNER: &str = "{spinner} {msg}";
 
 #[derive(Clone)]
 pub struct Progress(ProgressBar);
@@ -68,16 +69,28 @@ impl Meter {
             left = left.saturating_add((end - position).max(0) as u64);
             is_bounded |= status.until.is_some();
         }
-        let template = if is_bounded { "{wide_bar} {percent}%  {msg}" } else { "{spinner} {msg}" };
-        self.bar
-            .set_style(ProgressStyle::with_template(template).expect("the templates are valid"));
-        let rate = rows as f64 / self.bar.elapsed().as_secs_f64().max(0.001);
-        let [rows, rate, to_go] = [rows, rate as u64, left].map(HumanCount);
+        let template = if is_bounded { "{wide_bar} {percent}%  {msg}" } else { SPINNER };
         self.bar.update(|state| {
             state.set_len(done.saturating_add(left));
             state.set_pos(done);
         });
-        self.bar.set_message(format!("{rows} rows, {rate}/s, {to_go} to go"));
+        self.draw(template, rows, &format!(", {} to go", HumanCount(left)));
+    }
+
+    pub fn count(&mut self, rows: u64) {
+        self.bar.tick();
+        self.draw(SPINNER, rows, "");
+    }
+
+    fn draw(&self, template: &str, rows: u64, rest: &str) {
+        self.bar
+            .set_style(ProgressStyle::with_template(template).expect("the templates are valid"));
+        let rate = rows as f64 / self.bar.elapsed().as_secs_f64().max(0.001);
+        self.bar.set_message(format!(
+            "{} rows, {}/s{rest}",
+            HumanCount(rows),
+            HumanCount(rate as u64)
+        ));
     }
 }
 

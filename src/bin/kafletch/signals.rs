@@ -20,7 +20,7 @@ pub fn listen() -> io::Result<JoinHandle<()>> {
         next().await;
         tokio::spawn(async move {
             next().await;
-            tracing::warn!("stopped at once; rows that were not committed will come again");
+            tracing::warn!("stopped at once, without waiting for what was under way");
             std::process::exit(1);
         });
     }))

@@ -2,9 +2,8 @@
 
 use std::io::{self, Write};
 
+use kafletch::cli_support::escape;
 use unicode_width::UnicodeWidthStr;
-
-use crate::terminal::escape;
 
 /// A longer cell pushes the rest of its own row aside, and no other.
 const WIDEST: usize = 60;

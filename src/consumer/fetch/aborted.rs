@@ -29,7 +29,7 @@ impl Aborted {
         while let Some(reached) = self.ahead.pop_if(|it| it.first_offset < header.next_offset) {
             self.inside.insert(reached.producer_id);
         }
-        header.is_transactional() && self.inside.contains(&header.producer_id)
+        header.is_transactional() && self.inside.contains(&header.stamp.producer_id)
     }
 
     pub fn end(&mut self, producer_id: i64) {

@@ -163,7 +163,7 @@ impl Chunk {
                 header.check_crc(batch)?;
             }
             if is_aborted && header.is_control() && is_abort_marker(header, batch)? {
-                self.aborted.end(header.producer_id);
+                self.aborted.end(header.stamp.producer_id);
             }
             progress.pass(header.next_offset);
             self.at += header.size;

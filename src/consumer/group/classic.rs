@@ -11,10 +11,10 @@ use tokio::time::Instant;
 
 use super::assignor::{Assignor, Counts, assign, read_members};
 use super::{Identity, Membership, failed, millis};
-use crate::cluster::{GroupState, Metadata};
+use crate::cluster::{GroupState, Metadata, Retry};
 use crate::consumer::Settings;
 use crate::consumer::holdings::Holdings;
-use crate::consumer::turn::{GroupCall, GroupReply, Retry, Turn};
+use crate::consumer::turn::{GroupCall, GroupReply, Turn};
 use crate::error::{Error, Result};
 use crate::partition::TopicPartition;
 use crate::wire::messages::*;

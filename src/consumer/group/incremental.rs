@@ -8,9 +8,10 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::{Identity, Membership, failed, millis};
+use crate::cluster::Retry;
 use crate::consumer::Settings;
 use crate::consumer::holdings::Holdings;
-use crate::consumer::turn::{GroupCall, GroupReply, Retry, Turn};
+use crate::consumer::turn::{GroupCall, GroupReply, Turn};
 use crate::error::{Error, Result};
 use crate::partition::{TopicId, TopicPartition};
 use crate::wire::ErrorCode;
@@ -235,7 +236,7 @@ impl Membership for Incremental {
                 if now < self.unreleased_since.unwrap_or(now) + UNRELEASED_PATIENCE =>
             {
                 self.unreleased_since.get_or_insert(now);
-                holdings.inbox.warn(&error, now);
+                holdings.inbox.complaints.warn(&error, now);
                 self.retry.back_off(now);
             }
             _ => failed(&mut self.retry, error, holdings, now),

@@ -14,8 +14,9 @@ pub use assignor::Assignor;
 use tokio::time::Instant;
 
 use super::holdings::Holdings;
-use super::turn::{GroupReply, Retry, Turn};
+use super::turn::{GroupReply, Turn};
 use super::{GroupProtocol, Settings};
+use crate::cluster::Retry;
 use crate::error::Error;
 use crate::partition::TopicPartition;
 

@@ -7,11 +7,12 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::tag;
+use crate::cluster::Retry;
 use crate::consumer::Settings;
 use crate::consumer::group::Identity;
 use crate::consumer::holdings::Holdings;
 use crate::consumer::partition::{Partition, Revocation};
-use crate::consumer::turn::{Call, Retry, Turn};
+use crate::consumer::turn::{Call, Turn};
 use crate::error::{Error, Result};
 use crate::partition::{TopicId, TopicPartition, by_topic};
 use crate::wire::ErrorCode;
@@ -32,6 +33,8 @@ pub enum CommitState {
 }
 
 pub struct Committer {
+    /// Under `transactional_offsets`, what stands in for sending a commit.
+    pub awaits_transaction: bool,
     is_in_flight: bool,
     next_periodic: Instant,
     next_renewal: Instant,
@@ -55,6 +58,21 @@ impl Partition {
         self.ledger.frontier().is_some_and(|frontier| self.commit != CommitState::Stored(frontier))
     }
 
+    pub fn begin_commit(
+        &mut self,
+        at: &TopicPartition,
+        frontier: i64,
+        cluster_id: Option<&str>,
+    ) -> OffsetCommitPartition {
+        (self.commit, self.was_sought) = (CommitState::InFlight(frontier), false);
+        OffsetCommitPartition {
+            partition_index: at.partition,
+            committed_offset: frontier,
+            committed_leader_epoch: self.ledger.epoch_before(frontier),
+            committed_metadata: Some(tag::write(cluster_id, self.topic_id)),
+        }
+    }
+
     /// A frontier below the stored commit is urgent too: a crash now would lose the rows between.
     fn needs_commit_now(&self) -> bool {
         let has_fallen = match self.commit {
@@ -71,6 +89,7 @@ impl Partition {
 impl Committer {
     pub fn new(settings: &Settings, now: Instant) -> Self {
         Self {
+            awaits_transaction: false,
             is_in_flight: false,
             next_periodic: now + settings.commit_interval,
             next_renewal: now + RENEWAL_INTERVAL,
@@ -133,6 +152,10 @@ impl Committer {
         self.next_periodic = turn.now + holdings.settings.commit_interval;
         turn.reached(self.next_periodic);
 
+        if holdings.settings.has_transactional_offsets {
+            return self.awaits_transaction = Self::uncommitted(holdings).next().is_some();
+        }
+
         let is_deleted = |at: &TopicPartition| holdings.topics.metadata.placement(at).is_none();
         if let Some((at, _)) = holdings
             .partitions
@@ -172,13 +195,7 @@ impl Committer {
         let cluster_id = holdings.topics.metadata.cluster_id.clone();
         let commits = Self::uncommitted(holdings).filter_map(|(at, partition)| {
             let frontier = partition.ledger.frontier()?;
-            (partition.commit, partition.was_sought) = (CommitState::InFlight(frontier), false);
-            let commit = OffsetCommitPartition {
-                partition_index: at.partition,
-                committed_offset: frontier,
-                committed_leader_epoch: partition.ledger.epoch_before(frontier),
-                committed_metadata: Some(tag::write(cluster_id.as_deref(), partition.topic_id)),
-            };
+            let commit = partition.begin_commit(at, frontier, cluster_id.as_deref());
             Some((at, (partition.topic_id, commit)))
         });
         let topic = |(name, commits): (&str, Vec<_>)| {

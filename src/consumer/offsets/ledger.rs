@@ -1,9 +1,9 @@
 //! What was delivered of a partition, and what of that is acked.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
+use super::ranges::Ranges;
 use super::segment::{Era, Segment};
 
 const UNKNOWN: i64 = -1;
@@ -16,8 +16,8 @@ const MAX_EPOCHS: usize = 64;
 #[derive(Debug)]
 pub struct Ledger {
     position: i64,
-    /// From start to end, the offsets that await an ack. Neighbours are merged.
-    open: BTreeMap<i64, i64>,
+    /// The offsets that await an ack, from each branch that the rows went to.
+    open: Vec<Ranges>,
     /// The lowest offset whose ack was dropped.
     held_at: Option<i64>,
     era: Arc<Era>,
@@ -31,7 +31,7 @@ impl Ledger {
     pub fn new(position: i64, epoch: i32) -> Self {
         Self {
             position,
-            open: BTreeMap::new(),
+            open: vec![Ranges::default()],
             held_at: None,
             era: Arc::default(),
             earlier_eras: Vec::new(),
@@ -50,12 +50,23 @@ impl Ledger {
 
     /// The end of the acked prefix. `None` until the start is known.
     pub fn frontier(&self) -> Option<i64> {
-        let unacked = self.open.keys().next().into_iter().chain(&self.held_at);
-        Some(unacked.copied().fold(self.position, i64::min)).filter(|offset| *offset != UNKNOWN)
+        self.frontier_of(&self.open)
+    }
+
+    /// The frontier if these were acked too.
+    pub fn frontier_with(&self, segments: &[&Segment]) -> Option<i64> {
+        let mut open = self.open.clone();
+        segments.iter().for_each(|segment| open[segment.branch].remove(segment.live_offsets()));
+        self.frontier_of(&open)
+    }
+
+    fn frontier_of(&self, open: &[Ranges]) -> Option<i64> {
+        let unacked = open.iter().filter_map(Ranges::first).chain(self.held_at);
+        Some(unacked.fold(self.position, i64::min)).filter(|offset| *offset != UNKNOWN)
     }
 
     pub fn has_open_acks(&self) -> bool {
-        !self.open.is_empty()
+        self.open.iter().any(|open| open.first().is_some())
     }
 
     pub fn era(&self) -> &Arc<Era> {
@@ -64,11 +75,8 @@ impl Ledger {
 
     /// Notes rows that now await an ack.
     pub fn deliver(&mut self, offsets: Range<i64>) {
-        match self.open.last_entry() {
-            Some(mut last) if *last.get() == offsets.start => *last.get_mut() = offsets.end,
-            _ => _ = self.open.insert(offsets.start, offsets.end),
-        }
         self.pass(offsets.end);
+        self.open[0].add(offsets);
     }
 
     /// Moves on over offsets that have no row.
@@ -77,14 +85,14 @@ impl Ledger {
     }
 
     pub fn ack(&mut self, segment: &Segment) {
-        self.close(segment.live_offsets());
+        self.open[segment.branch].remove(segment.live_offsets());
     }
 
     /// Stops waiting for the segment, but lets the frontier come no further. Gives whether that
     /// holds it back more than before.
     pub fn hold(&mut self, segment: &Segment) -> bool {
         let start = segment.offsets.start;
-        self.close(segment.live_offsets());
+        self.open[segment.branch].remove(segment.live_offsets());
         let is_lowest = self.held_at.is_none_or(|held_at| start < held_at);
         if is_lowest {
             self.held_at = Some(start);
@@ -96,7 +104,7 @@ impl Ledger {
     pub fn rewind(&mut self, offset: i64) {
         self.void_from(offset);
         self.earlier_eras.push(Arc::downgrade(&std::mem::take(&mut self.era)));
-        self.close(offset..i64::MAX);
+        self.open.iter_mut().for_each(|open| open.remove(offset..i64::MAX));
         self.held_at.take_if(|held_at| *held_at >= offset);
         self.position = self.position.min(offset);
     }
@@ -130,21 +138,6 @@ impl Ledger {
         self.epochs.iter().rfind(|(from, _)| *from < offset).map_or(NO_EPOCH, |(_, epoch)| *epoch)
     }
 
-    fn close(&mut self, offsets: Range<i64>) {
-        while let Some((&start, &end)) = self.open.range(..offsets.end).next_back()
-            && end > offsets.start
-            && !offsets.is_empty()
-        {
-            self.open.remove(&start);
-            if start < offsets.start {
-                self.open.insert(start, offsets.start);
-            }
-            if end > offsets.end {
-                self.open.insert(offsets.end, end);
-            }
-        }
-    }
-
     fn void_from(&mut self, offset: i64) {
         self.era.void_from(offset);
         self.earlier_eras
@@ -172,7 +165,7 @@ mod tests {
     fn deliver(ledger: &mut Ledger, offsets: Range<i64>) -> Segment {
         ledger.deliver(offsets.clone());
         let (partition, era) = (TopicPartition::new("t", 0), ledger.era.clone());
-        Segment { partition, topic_id: Default::default(), offsets, rows: 0..0, era }
+        Segment { partition, topic_id: Default::default(), offsets, rows: 0..0, era, branch: 0 }
     }
 
     #[test]
@@ -195,7 +188,7 @@ mod tests {
                     first_unacked.or(Some(ledger.position())),
                     "seed {seed}"
                 );
-                assert!(ledger.open.len() <= open.len(), "seed {seed}");
+                assert!(ledger.open[0].len() <= open.len(), "seed {seed}");
             }
         }
     }

@@ -3,6 +3,7 @@
 mod committer;
 mod ledger;
 mod locator;
+mod ranges;
 mod segment;
 mod start;
 mod tag;

@@ -14,6 +14,8 @@ pub struct Segment {
     pub(crate) offsets: Range<i64>,
     pub(crate) rows: Range<usize>,
     pub(in crate::consumer) era: Arc<Era>,
+    /// Which of the acks of these rows it belongs to, if they went to several outputs.
+    pub(crate) branch: usize,
 }
 
 impl Segment {
@@ -40,6 +42,11 @@ impl Segment {
     /// Whether an undo, a seek or the end of the ownership has made acks of it do nothing.
     pub fn is_void(&self) -> bool {
         self.live_offsets().is_empty()
+    }
+
+    /// Whether none of it is void.
+    pub(crate) fn is_whole(&self) -> bool {
+        self.live_offsets() == self.offsets
     }
 
     /// A truncated log can void just the end of a segment.

@@ -1,5 +1,6 @@
 use super::translate;
 use crate::config::{Node, Value, parse_properties};
+use crate::input::Side;
 
 fn flatten(node: &Node, path: &str, lines: &mut Vec<String>) {
     match &node.value {
@@ -16,8 +17,8 @@ fn flatten(node: &Node, path: &str, lines: &mut Vec<String>) {
 
 fn settings(text: &str) -> Result<Vec<String>, String> {
     let text = format!("{text}\nsecurity.protocol=SASL_SSL");
-    let tree =
-        translate(parse_properties(&text, "f")).map_err(|problems| problems[0].to_string())?;
+    let tree = translate(parse_properties(&text, "f"), Side::Input)
+        .map_err(|problems| problems[0].to_string())?;
     let mut lines = Vec::new();
     flatten(&tree, "", &mut lines);
     lines.retain(|line| line != "protocol=SASL_SSL");
@@ -83,7 +84,7 @@ sasl.jaas.config=OAuthBearerLoginModule required clientId="i" clientSecret="s" e
 #[test]
 fn a_login_needs_its_protocol_stated() {
     let text = "security_protocol=SASL_SSL\nsasl.mechanism=PLAIN";
-    let problems = translate(parse_properties(text, "f")).err().unwrap();
+    let problems = translate(parse_properties(text, "f"), Side::Input).err().unwrap();
     assert_eq!(
         problems[0].to_string(),
         "f:2: `security.protocol` is required beside the `sasl` keys"
@@ -123,4 +124,16 @@ fn a_security_key_that_cannot_be_honoured_is_an_error_that_shows_no_secret() {
         let error = settings(text).unwrap_err();
         assert!(error.contains(expected) && !error.contains("hunter2"), "{error}");
     }
+}
+
+#[test]
+fn each_side_takes_its_own_keys_from_a_shared_file() {
+    let text =
+        "group.id=g\nacks=1\nauto.offset.reset=none\ncompression.type=lz4\ntransactional.id=t";
+    let keys = |side| {
+        let tree = translate(parse_properties(text, "f"), side).ok().unwrap();
+        Vec::from_iter(tree.entries().iter().map(|(key, _)| key.clone()))
+    };
+    assert_eq!(keys(Side::Input), ["consumer_group", "auto_offset_reset"]);
+    assert_eq!(keys(Side::Output), ["acks", "compression", "transactional_id", "exactly_once"]);
 }

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use super::jaas;
 use crate::config::{Node, Problem, Property, Value, expand_references};
+use crate::input::Side;
 
 /// Dotted keys and their values. `None` is a block that is merely present.
 pub type Settings = Vec<(String, Option<String>)>;
@@ -11,23 +12,9 @@ pub type Settings = Vec<(String, Option<String>)>;
 /// Properties whose value is ours as it stands. The Java client's have backslash escapes.
 const JAVA: &[(&str, &str)] = &[
     ("bootstrap.servers", "brokers"),
-    ("group.id", "consumer_group"),
-    ("group.instance.id", "group_instance_id"),
-    ("group.protocol", "group_protocol"),
     ("client.id", "client_id"),
-    ("client.rack", "client_rack"),
-    ("isolation.level", "isolation_level"),
-    ("check.crcs", "check_crcs"),
-    ("session.timeout.ms", "session_timeout_ms"),
-    ("max.poll.interval.ms", "max_poll_interval_ms"),
-    ("max.poll.records", "batch_max_rows"),
-    ("auto.commit.interval.ms", "auto_commit_interval_ms"),
     ("request.timeout.ms", "request_timeout_ms"),
     ("metadata.max.age.ms", "metadata_max_age_ms"),
-    ("fetch.min.bytes", "fetch_min_bytes"),
-    ("fetch.max.bytes", "fetch_max_bytes"),
-    ("fetch.max.wait.ms", "fetch_wait_max_ms"),
-    ("max.partition.fetch.bytes", "fetch_max_partition_bytes"),
     ("security.protocol", "security.protocol"),
     ("ssl.truststore.location", "security.tls.ca"),
     ("ssl.truststore.certificates", "security.tls.ca"),
@@ -47,8 +34,6 @@ const JAVA: &[(&str, &str)] = &[
 
 const LIBRDKAFKA: &[(&str, &str)] = &[
     ("metadata.broker.list", "brokers"),
-    ("fetch.wait.max.ms", "fetch_wait_max_ms"),
-    ("fetch.message.max.bytes", "fetch_max_partition_bytes"),
     ("ssl.ca.location", "security.tls.ca"),
     ("ssl.ca.pem", "security.tls.ca"),
     ("ssl.certificate.location", "security.tls.cert"),
@@ -66,6 +51,43 @@ const LIBRDKAFKA: &[(&str, &str)] = &[
     ("sasl.oauthbearer.extensions", "security.sasl.oauth.extensions"),
 ];
 
+const READING: &[(&str, &str)] = &[
+    ("group.id", "consumer_group"),
+    ("group.instance.id", "group_instance_id"),
+    ("group.protocol", "group_protocol"),
+    ("client.rack", "client_rack"),
+    ("isolation.level", "isolation_level"),
+    ("check.crcs", "check_crcs"),
+    ("session.timeout.ms", "session_timeout_ms"),
+    ("max.poll.interval.ms", "max_poll_interval_ms"),
+    ("max.poll.records", "batch_max_rows"),
+    ("auto.commit.interval.ms", "auto_commit_interval_ms"),
+    ("fetch.min.bytes", "fetch_min_bytes"),
+    ("fetch.max.bytes", "fetch_max_bytes"),
+    ("fetch.max.wait.ms", "fetch_wait_max_ms"),
+    ("max.partition.fetch.bytes", "fetch_max_partition_bytes"),
+    ("fetch.wait.max.ms", "fetch_wait_max_ms"),
+    ("fetch.message.max.bytes", "fetch_max_partition_bytes"),
+    ("auto.offset.reset", "auto_offset_reset"),
+    ("partition.assignment.strategy", "assignors"),
+];
+
+const WRITING: &[(&str, &str)] = &[
+    ("acks", "acks"),
+    ("request.required.acks", "acks"),
+    ("compression.type", "compression"),
+    ("compression.codec", "compression"),
+    ("enable.idempotence", "idempotent"),
+    ("linger.ms", "linger_ms"),
+    ("queue.buffering.max.ms", "linger_ms"),
+    ("batch.size", "batch_max_bytes"),
+    ("buffer.memory", "buffer_max_bytes"),
+    ("delivery.timeout.ms", "delivery_timeout_ms"),
+    ("message.timeout.ms", "delivery_timeout_ms"),
+    ("transactional.id", "transactional_id"),
+    ("transaction.timeout.ms", "transaction_timeout_ms"),
+];
+
 const SECURITY_PREFIXES: [&str; 6] =
     ["ssl.", "sasl.", "security.", "https.", "enable.ssl.", "enable.sasl."];
 /// These only tune when a login is renewed or retried, so ignoring them weakens nothing.
@@ -79,7 +101,7 @@ const TIMING_PREFIXES: [&str; 6] = [
 ];
 
 /// Gives a tree of our settings, or each property that concerns security and cannot be honoured.
-pub(crate) fn translate(mut properties: Vec<Property>) -> Result<Node, Vec<Problem>> {
+pub(crate) fn translate(mut properties: Vec<Property>, side: Side) -> Result<Node, Vec<Problem>> {
     // The last line of a key wins, and a key's own password over that of its store.
     let mut seen = HashSet::new();
     properties.reverse();
@@ -87,6 +109,9 @@ pub(crate) fn translate(mut properties: Vec<Property>) -> Result<Node, Vec<Probl
     properties.reverse();
     properties.sort_by_key(|property| property.key == "ssl.key.password");
     drop_leftovers(&mut properties);
+    // One file often serves both readers and writers.
+    let foreign = if side == Side::Input { WRITING } else { READING };
+    properties.retain(|property| foreign.iter().all(|(key, _)| *key != property.key));
 
     let (mut tree, mut problems) = (Node::from(Value::Map(Vec::new())), Vec::new());
     for property in &properties {
@@ -202,7 +227,10 @@ fn settings_for(property: &Property) -> Result<Option<Settings>, String> {
         ("auto.offset.reset", "smallest" | "beginning") => one("auto_offset_reset", "earliest"),
         ("auto.offset.reset", "largest" | "end") => one("auto_offset_reset", "latest"),
         ("auto.offset.reset", "none") => one("auto_offset_reset", "error"),
-        ("auto.offset.reset", other) => one("auto_offset_reset", other),
+        ("transactional.id", _) => Ok(Some(vec![
+            ("transactional_id".into(), Some(value)),
+            ("exactly_once".into(), Some("true".into())),
+        ])),
         ("partition.assignment.strategy", list) => {
             let list =
                 list.replace("org.apache.kafka.clients.consumer.", "").replace("assignor", "");
@@ -210,7 +238,10 @@ fn settings_for(property: &Property) -> Result<Option<Settings>, String> {
         }
         // What kafletch always does.
         ("client.dns.lookup", "use_all_dns_ips") => nothing,
-        (key, _) => match (renamed(JAVA), renamed(LIBRDKAFKA)) {
+        (key, _) => match (
+            [JAVA, READING, WRITING].into_iter().find_map(renamed),
+            renamed(LIBRDKAFKA),
+        ) {
             (Some(key), _) => one(key, &value),
             (_, Some(key)) => one(key, &property.raw),
             _ if TIMING_PREFIXES.iter().any(|it| key.starts_with(it)) => Ok(None),

@@ -1,5 +1,7 @@
 //! One partition's log, with its leader epochs.
 
+use std::collections::{HashMap, VecDeque};
+
 use bytes::Bytes;
 
 use crate::testing::Record;
@@ -8,17 +10,28 @@ use crate::wire::ErrorCode;
 use crate::wire::messages::EpochEnd;
 use crate::wire::records::BatchHeader;
 
+/// As many as a producer may have in flight.
+const REMEMBERED_BATCHES: usize = 5;
+
 pub struct Log {
     pub leader: i32,
     pub start: i64,
     batches: Vec<(BatchHeader, Bytes)>,
     /// Each leader epoch, and the offset at which it began.
     epochs: Vec<(i32, i64)>,
+    /// The last few batches of each idempotent producer.
+    producers: HashMap<i64, VecDeque<BatchHeader>>,
 }
 
 impl Log {
     pub fn new(leader: i32) -> Self {
-        Self { leader, start: 0, batches: Vec::new(), epochs: vec![(0, 0)] }
+        Self {
+            leader,
+            start: 0,
+            batches: Vec::new(),
+            epochs: vec![(0, 0)],
+            producers: HashMap::new(),
+        }
     }
 
     pub fn end(&self) -> i64 {
@@ -44,8 +57,36 @@ impl Log {
         let placed = [&base.to_be_bytes(), length, &self.epoch().to_be_bytes(), rest].concat();
         let header = BatchHeader::parse(&placed).ok().flatten().filter(is_sound);
         let header = header.filter(|header| decode_batch(*header, &placed).is_ok());
-        self.batches.push((header.ok_or(ErrorCode::CORRUPT_MESSAGE)?, placed.into()));
+        let header = header.ok_or(ErrorCode::CORRUPT_MESSAGE)?;
+        if let Some(earlier) = self.check_sequence(header)? {
+            return Ok(earlier);
+        }
+        self.batches.push((header, placed.into()));
         Ok(base)
+    }
+
+    /// Gives the offset of a batch that has come before.
+    fn check_sequence(&mut self, new: BatchHeader) -> Result<Option<i64>, ErrorCode> {
+        if new.stamp.producer_id < 0 {
+            return Ok(None);
+        }
+        let recent = self.producers.entry(new.stamp.producer_id).or_default();
+        if let Some(twin) =
+            recent.iter().find(|it| (it.stamp, it.record_count) == (new.stamp, new.record_count))
+        {
+            return Ok(Some(twin.base_offset));
+        }
+        match recent.back().map(|last| last.stamp.after(last.record_count as usize)) {
+            Some(next) if new.stamp.epoch < next.epoch => {
+                return Err(ErrorCode::INVALID_PRODUCER_EPOCH);
+            }
+            Some(next) if new.stamp.epoch > next.epoch && new.stamp.sequence == 0 => recent.clear(),
+            Some(next) if new.stamp != next => return Err(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER),
+            _ => {}
+        }
+        recent.push_back(new);
+        recent.drain(..recent.len().saturating_sub(REMEMBERED_BATCHES));
+        Ok(None)
     }
 
     /// From the batch that holds `offset`. Like Kafka it cuts the last batch short at `limit`,
@@ -82,6 +123,7 @@ impl Log {
 
     pub fn truncate(&mut self, offset: i64) {
         self.batches.retain(|(header, _)| header.next_offset <= offset);
+        self.producers.values_mut().for_each(|it| it.retain(|header| header.next_offset <= offset));
         self.elect(self.leader);
     }
 

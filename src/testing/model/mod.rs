@@ -25,6 +25,7 @@ pub struct Model {
     pub coordinator: i32,
     topics: BTreeMap<String, Topic>,
     topics_made: u128,
+    producers_made: i64,
     groups: BTreeMap<String, Group>,
     sessions: Sessions,
 }
@@ -67,6 +68,7 @@ impl Model {
             coordinator: 0,
             topics,
             topics_made: 0,
+            producers_made: 0,
             groups,
             sessions: Sessions::default(),
         }
@@ -81,8 +83,11 @@ impl Model {
             Ask::ApiVersions(_) => Answer::ApiVersions(ApiVersionsResponse {
                 error_code: context.refusal,
                 api_keys: versions(),
-                throttle_time_ms: 0,
+                ..Default::default()
             }),
+            Ask::InitProducerId(request) => {
+                Answer::InitProducerId(self.new_producer(&request, context))
+            }
             Ask::Metadata(request) => Answer::Metadata(self.metadata(request, context)),
             Ask::Produce(request) => Answer::Produce(self.produce(request, context)),
             Ask::ListOffsets(request) => Answer::ListOffsets(self.list_offsets(request, context)),

@@ -119,6 +119,21 @@ impl Model {
         }
     }
 
+    pub(super) fn new_producer(
+        &mut self,
+        request: &InitProducerIdRequest,
+        context: &Context,
+    ) -> InitProducerIdResponse {
+        self.producers_made += 1;
+        let has_transactions =
+            request.transactional_id.as_ref().map(|_| ErrorCode::UNSUPPORTED_VERSION);
+        InitProducerIdResponse {
+            error_code: has_transactions.unwrap_or(context.refusal),
+            producer_id: self.producers_made,
+            ..Default::default()
+        }
+    }
+
     pub(super) fn produce(
         &mut self,
         request: ProduceRequest,
@@ -126,8 +141,9 @@ impl Model {
     ) -> ProduceResponse {
         let mut append = |name: &str, ProducePartition { index, records }| {
             let at = TopicPartition::new(name, index);
-            let outcome =
-                context.check().and_then(|()| self.led(&at, context.node, -1)?.append(&records));
+            let outcome = context
+                .check()
+                .and_then(|()| self.led(&at, context.node, -1)?.append(&records.body));
             ProducedPartition {
                 index,
                 error_code: code_of(&outcome),

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use super::checker::{Checker, MemberId, RecordId, id_of};
+use crate::cluster::Machine;
 use crate::consumer::{
     Access, Call, Consumer, Notice, Plan, Reader, Reply, Segment, Settings, Turn, Verdict,
 };

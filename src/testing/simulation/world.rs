@@ -9,6 +9,7 @@ use super::checker::{Checker, RecordId};
 use super::member::Member;
 use super::network::{Exchange, GROUP, TOPIC};
 use crate::cluster::BrokerId;
+use crate::cluster::Machine;
 use crate::consumer::{Access, Call, Ends, Plan, Verdict};
 use crate::partition::TopicPartition;
 use crate::testing::Record;

@@ -21,6 +21,15 @@ request!("ApiVersions", key 18, versions 0..=4, flexible from 3,
 );
 response!(ApiVersionsResponse);
 
+impl ApiVersionsRequest {
+    pub fn ours() -> Self {
+        Self {
+            client_software_name: env!("CARGO_PKG_NAME").into(),
+            client_software_version: env!("CARGO_PKG_VERSION").into(),
+        }
+    }
+}
+
 messages! {
     struct ApiVersionsRequest {
         client_software_name: String [3..],
@@ -31,6 +40,13 @@ messages! {
         error_code: ErrorCode,
         api_keys: Vec<ApiVersion>,
         throttle_time_ms: i32 [1..],
+        finalized_features: Vec<Feature> [3..] as tag 2,
+    }
+
+    struct Feature {
+        name: String,
+        max_version_level: i16,
+        min_version_level: i16,
     }
 
     struct ApiVersion {
@@ -102,7 +118,7 @@ response!(FindCoordinatorResponse);
 messages! {
     struct FindCoordinatorRequest {
         key: String,
-        /// 0 for a group.
+        /// 0 for a group, and 1 for a transactional id.
         key_type: i8,
     }
 

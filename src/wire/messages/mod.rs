@@ -5,10 +5,11 @@ mod fetch;
 mod group;
 mod group_admin;
 mod offsets;
-#[cfg(feature = "testing")]
 mod produce;
 mod sasl;
 mod subscription;
+mod topics;
+mod transaction;
 
 pub use self::sasl::*;
 pub use cluster::*;
@@ -16,6 +17,7 @@ pub use fetch::*;
 pub use group::*;
 pub use group_admin::*;
 pub use offsets::*;
-#[cfg(feature = "testing")]
 pub use produce::*;
 pub use subscription::*;
+pub use topics::*;
+pub use transaction::*;

@@ -1,11 +1,29 @@
 //! Writing records.
 
+use std::ops::RangeInclusive;
+
 use bytes::Bytes;
 
-use crate::wire::ErrorCode;
 use crate::wire::declare::{messages, request, response};
+use crate::wire::{DecodeError, ErrorCode, Field, Reader, Writer};
 
-request!("Produce", key 0, versions 3..=9, flexible from 9, ProduceRequest => ProduceResponse);
+// Version 13 only replaces names with ids.
+request!("Produce", key 0, versions 3..=12, flexible from 9, ProduceRequest => ProduceResponse,
+    /// In a transaction, version 12 also adds its partitions (KIP-890).
+    fn versions(&self) -> RangeInclusive<i16> {
+        if self.is_kip_890 { 12..=12 } else { 3..=11 }
+    }
+
+    fn size_hint(&self) -> usize {
+        let topic_size = |topic: &ProduceTopic| {
+            let partitions = topic.partition_data.iter().map(|it| it.records.size() + 16);
+            topic.name.len() + 16 + partitions.sum::<usize>()
+        };
+        self.transactional_id.as_ref().map_or(0, String::len)
+            + 32
+            + self.topic_data.iter().map(topic_size).sum::<usize>()
+    }
+);
 response!(ProduceResponse, |_| ErrorCode::NONE);
 
 messages! {
@@ -15,6 +33,8 @@ messages! {
         acks: i16,
         timeout_ms: i32,
         topic_data: Vec<ProduceTopic>,
+        /// Not on the wire.
+        is_kip_890: bool [..0],
     }
 
     struct ProduceTopic {
@@ -24,7 +44,7 @@ messages! {
 
     struct ProducePartition {
         index: i32,
-        records: Bytes,
+        records: RecordBytes,
     }
 
     struct ProduceResponse {
@@ -50,5 +70,29 @@ messages! {
     struct RefusedRecord {
         batch_index: i32,
         batch_index_error_message: Option<String>,
+    }
+}
+
+/// A record batch in two parts, so that a header can go before records without moving them.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct RecordBytes {
+    /// Empty in what was read.
+    pub head: Vec<u8>,
+    pub body: Bytes,
+}
+
+impl RecordBytes {
+    pub fn size(&self) -> usize {
+        self.head.len() + self.body.len()
+    }
+}
+
+impl Field for RecordBytes {
+    fn read(reader: &mut Reader) -> Result<Self, DecodeError> {
+        Ok(Self { head: Vec::new(), body: reader.read()? })
+    }
+
+    fn write(&self, writer: &mut Writer) {
+        writer.blob_of(&self.head, &self.body);
     }
 }

@@ -1,20 +1,21 @@
 //! The header of a record batch.
 
-use super::{Codec, RecordError};
+use super::{Codec, RecordError, Stamp};
 
 /// The base offset and the length field, which the length does not count.
-const LENGTH_END: usize = 12;
+pub const LENGTH_END: usize = 12;
 const MAGIC_AT: usize = 16;
+pub const CRC_AT: usize = 17;
 /// The CRC covers everything from here on.
-const ATTRIBUTES_AT: usize = 21;
+pub const ATTRIBUTES_AT: usize = 21;
 
 const CODEC_MASK: i16 = 0b111;
 const LOG_APPEND_TIME: i16 = 1 << 3;
-const TRANSACTIONAL: i16 = 1 << 4;
+pub const TRANSACTIONAL: i16 = 1 << 4;
 const CONTROL: i16 = 1 << 5;
 
 /// What a batch says about itself.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 pub struct BatchHeader {
     /// The size of the whole batch, with this header.
     pub size: usize,
@@ -26,7 +27,7 @@ pub struct BatchHeader {
     pub base_timestamp: i64,
     /// The broker's time, which overrules that of every record.
     pub log_append_time: Option<i64>,
-    pub producer_id: i64,
+    pub stamp: Stamp,
     pub record_count: u32,
     attributes: i16,
     crc: u32,
@@ -69,12 +70,26 @@ impl BatchHeader {
             leader_epoch: i32::from_be_bytes(field(header, 12)),
             base_timestamp: i64::from_be_bytes(field(header, 27)),
             log_append_time: (attributes & LOG_APPEND_TIME != 0).then_some(max_timestamp),
-            producer_id: i64::from_be_bytes(field(header, 43)),
+            stamp: Stamp {
+                producer_id: i64::from_be_bytes(field(header, 43)),
+                epoch: i16::from_be_bytes(field(header, 51)),
+                sequence: i32::from_be_bytes(field(header, 53)),
+            },
             record_count: u32::try_from(i32::from_be_bytes(field(header, 57)))
                 .map_err(|_| RecordError::Malformed("its record count is negative"))?,
             attributes,
-            crc: u32::from_be_bytes(field(header, 17)),
+            crc: u32::from_be_bytes(field(header, CRC_AT)),
         }))
+    }
+
+    /// As much of a header as it takes to read back records that have none yet.
+    pub(super) fn of_draft(count: i32, base_timestamp: i64) -> Self {
+        Self {
+            next_offset: count.into(),
+            record_count: count as u32,
+            base_timestamp,
+            ..Self::default()
+        }
     }
 
     /// `bytes` must be what this header was parsed from.

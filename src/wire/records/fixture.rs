@@ -1,8 +1,6 @@
 //! Record batches made from values, for the test broker, tests and benches.
 
-use std::io::Write;
-
-use super::Codec;
+use super::{Codec, Compressor};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct TestRecord {
@@ -73,20 +71,7 @@ impl TestBatch {
 }
 
 pub fn compress(codec: Codec, bytes: &[u8]) -> Vec<u8> {
-    const IN_MEMORY: &str = "compressing into memory does not fail";
-    match codec {
-        Codec::Gzip => {
-            let mut encoder = flate2::write::GzEncoder::new(Vec::new(), Default::default());
-            encoder.write_all(bytes).and_then(|()| encoder.finish()).expect(IN_MEMORY)
-        }
-        Codec::Snappy => snap::raw::Encoder::new().compress_vec(bytes).expect(IN_MEMORY),
-        Codec::Lz4 => {
-            let mut encoder = lz4_flex::frame::FrameEncoder::new(Vec::new());
-            encoder.write_all(bytes).expect(IN_MEMORY);
-            encoder.finish().expect(IN_MEMORY)
-        }
-        Codec::Zstd => zrip::compress(bytes, 1).expect(IN_MEMORY),
-    }
+    Compressor::default().compress(codec, bytes)
 }
 
 fn varint(bytes: &mut Vec<u8>, value: i64) {

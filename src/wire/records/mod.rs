@@ -1,14 +1,18 @@
-//! Record batches in message format 2, read where they lie.
+//! Record batches in message format 2, written once and read where they lie.
 
 mod batch;
-mod compression;
+mod compress;
+mod decompress;
+mod draft;
 #[cfg(any(test, feature = "testing"))]
 pub mod fixture;
 mod record;
 
 pub use batch::BatchHeader;
-pub use compression::{Codec, Decompressor};
-pub use record::{Record, Records, Span};
+pub use compress::{Codec, Compressor};
+pub use decompress::Decompressor;
+pub use draft::{Body, Draft, Header, NewRecord, Stamp};
+pub use record::{MAX_HEADERS, Record, Records, Span};
 
 /// Why a record batch cannot be read.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

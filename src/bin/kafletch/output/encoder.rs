@@ -5,14 +5,13 @@ use std::io;
 use arrow_ipc::writer::StreamWriter;
 use kafletch::arrow_array::RecordBatch;
 use kafletch::arrow_schema::SchemaRef;
+use kafletch::cli_support::{Cell, write_jsonl, write_text};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 
-use super::cell::Cell;
-use super::{Format, json};
+use super::Format;
 use crate::table::Table;
-use crate::terminal::escape;
 
 /// A row group is kept in memory until it is complete.
 const ROW_GROUP_BYTES: usize = 64 << 20;
@@ -58,13 +57,15 @@ impl Encoder {
         let out = &mut self.bytes;
         out.clear();
         match &mut self.kind {
-            Kind::Text { escapes } => write_values(batch, *escapes, out),
-            Kind::Jsonl => json::write_rows(batch, out)?,
+            Kind::Text { escapes } => write_text(batch, *escapes, out).map_err(io::Error::other)?,
+            Kind::Jsonl => write_jsonl(batch, out).map_err(io::Error::other)?,
             Kind::Table { table, header } => {
-                let cells =
-                    |row| batch.columns().iter().map(|it| Cell::of(it, row).to_string()).collect();
-                let rows: Vec<_> =
-                    header.take().into_iter().chain((0..batch.num_rows()).map(cells)).collect();
+                let cells = |row| {
+                    batch.columns().iter().map(|it| Ok(Cell::of(it, row)?.to_string())).collect()
+                };
+                let rows =
+                    header.take().map(Ok).into_iter().chain((0..batch.num_rows()).map(cells));
+                let rows: Vec<_> = rows.collect::<Result<_, String>>().map_err(io::Error::other)?;
                 table.write(&rows, out)?;
             }
             Kind::Arrow(writer) => writer.write(batch).map_err(io::Error::other)?,
@@ -97,18 +98,5 @@ impl Encoder {
             Kind::Text { .. } | Kind::Jsonl | Kind::Table { .. } => {}
         }
         &self.bytes
-    }
-}
-
-/// A tombstone, which only the `records` layout has, makes an empty line.
-fn write_values(batch: &RecordBatch, escapes: bool, out: &mut Vec<u8>) {
-    let values = batch.column_by_name("__value__").unwrap_or_else(|| &batch["value"]);
-    for row in 0..batch.num_rows() {
-        match Cell::of(values, row) {
-            Cell::Bytes(value) if escapes => out.extend(escape(value).into_bytes()),
-            Cell::Bytes(value) => out.extend_from_slice(value),
-            _ => {}
-        }
-        out.push(b'\n');
     }
 }

@@ -1,10 +1,8 @@
 //! Writing batches out, and acking them once they are safe.
 
-mod cell;
 mod destination;
 mod encoder;
 mod format;
-mod json;
 
 use std::collections::HashMap;
 use std::io;

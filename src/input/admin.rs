@@ -1,17 +1,60 @@
-//! Looking at topics and groups without reading or changing anything.
+//! Looking at topics and groups, and creating topics.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use crate::cluster::{
-    Cluster, ClusterConfig, Isolation, Landmark, MemberInfo, Metadata, at_startup,
+    Cluster, ClusterConfig, Isolation, Landmark, MemberInfo, Metadata, TopicName, at_startup,
+    find_topics,
 };
+use crate::config::FromNode;
 use crate::error::{Error, Result};
 use crate::partition::TopicPartition;
+use crate::wire::messages::{CreatableTopic, TopicConfig};
 
-/// Lists topics and groups, with their offsets. Each call gives up after about 12 seconds.
-pub struct Inspector {
+/// Lists topics and groups with their offsets, and creates topics. Each call gives up after about 12 seconds.
+pub struct Admin {
     cluster: Cluster,
+}
+
+/// A topic to be created. What is not set is the broker's default.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct NewTopic(CreatableTopic);
+
+impl NewTopic {
+    /// A topic of this name.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self(CreatableTopic { name: name.into(), ..CreatableTopic::default() })
+    }
+
+    /// Sets the number of partitions.
+    pub fn with_partitions(mut self, count: u32) -> Self {
+        self.0.num_partitions = count.try_into().unwrap_or(i32::MAX);
+        self
+    }
+
+    /// Sets how many brokers hold each partition.
+    pub fn with_replicas(mut self, count: u16) -> Self {
+        self.0.replication_factor = count.try_into().unwrap_or(i16::MAX);
+        self
+    }
+
+    /// Sets one of the topic's settings, such as `cleanup.policy`.
+    pub fn with_config(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.0.configs.push(TopicConfig { name: key.into(), value: Some(value.into()) });
+        self
+    }
+
+    fn check(&self) -> Result<()> {
+        TopicName::from_text(&self.0.name).map_err(|why| Error::setting("topic", why))?;
+        let mut texts =
+            self.0.configs.iter().flat_map(|it| [&it.name].into_iter().chain(&it.value));
+        match texts.any(|text| text.len() > i16::MAX as usize) {
+            true => Err(Error::setting("config", "has a key or a value of more than 32767 bytes")),
+            false => Ok(()),
+        }
+    }
 }
 
 /// A topic and its partitions.
@@ -77,7 +120,7 @@ impl GroupOffset {
     }
 }
 
-impl Inspector {
+impl Admin {
     /// Connects to nothing until it is asked something.
     pub fn new(config: ClusterConfig) -> Self {
         Self { cluster: Cluster::new(config) }
@@ -101,6 +144,22 @@ impl Inspector {
             }
         }
         Ok(groups)
+    }
+
+    /// Creates a topic, and waits until its partitions have leaders. One that exists is refused
+    /// with [`ErrorCode::TOPIC_ALREADY_EXISTS`](crate::ErrorCode::TOPIC_ALREADY_EXISTS).
+    pub async fn create_topic(&self, topic: NewTopic) -> Result<()> {
+        topic.check()?;
+        at_startup(|| self.cluster.create_topic(topic.0.clone())).await?;
+        let served = || async {
+            let metadata = self.cluster.topic(&topic.0.name).await?;
+            let (all, isolation) = (Vec::from_iter(metadata.partitions()), Isolation::default());
+            self.cluster.list_offsets(&metadata, &all, Landmark::Latest, isolation).await?;
+            Ok(metadata)
+        };
+        // It exists by now. Its creator may just not be allowed to look at it.
+        _ = find_topics(served).await.inspect_err(|error| tracing::debug!("{error}"));
+        Ok(())
     }
 
     async fn try_topics(&self, names: &[String]) -> Result<Vec<TopicInfo>> {
@@ -168,8 +227,8 @@ impl Inspector {
     }
 }
 
-impl fmt::Debug for Inspector {
+impl fmt::Debug for Admin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Inspector").field(&self.cluster.config).finish()
+        f.debug_tuple("Admin").field(&self.cluster.config).finish()
     }
 }

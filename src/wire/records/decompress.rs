@@ -1,9 +1,8 @@
-//! The four codecs, each with a bound on its output.
+//! Decompressing, always with a bound on the output.
 
-use std::fmt;
 use std::io::Read;
 
-use super::RecordError;
+use super::{Codec, RecordError};
 
 /// What Java's snappy library starts its framing with. Eight bytes of versions follow, which
 /// some producers write byte-swapped, so they are not looked at.
@@ -12,31 +11,6 @@ const XERIAL_HEADER_SIZE: usize = 16;
 
 /// Most batches fit an output of this many times their size without growing it.
 const LIKELY_RATIO: usize = 6;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Codec {
-    Gzip = 1,
-    Snappy = 2,
-    Lz4 = 3,
-    Zstd = 4,
-}
-
-impl Codec {
-    pub const ALL: [Self; 4] = [Self::Gzip, Self::Snappy, Self::Lz4, Self::Zstd];
-
-    pub(super) fn from_id(id: i16) -> Result<Option<Self>, RecordError> {
-        match Self::ALL.into_iter().find(|codec| *codec as i16 == id) {
-            None if id != 0 => Err(RecordError::UnknownCodec(id)),
-            codec => Ok(codec),
-        }
-    }
-}
-
-impl fmt::Display for Codec {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&format!("{self:?}").to_lowercase())
-    }
-}
 
 /// Decompresses batches, and keeps the tables that are costly to set up.
 #[derive(Default)]

@@ -1,0 +1,253 @@
+//! Arrow to records: which columns are written, and reading them where they lie.
+
+use arrow_array::cast::AsArray;
+use arrow_array::{
+    Array, BinaryArray, BinaryViewArray, FixedSizeBinaryArray, LargeBinaryArray, RecordBatch,
+    StructArray, downcast_integer_array, downcast_temporal_array,
+};
+use arrow_buffer::{ArrowNativeType, NullBuffer};
+use arrow_schema::{DataType, TimeUnit};
+
+use super::ext::{HEADER_PREFIX, TOPIC};
+use crate::config::Section;
+use crate::error::{Error, Result};
+use crate::wire::records::{Header, NewRecord};
+
+const NO_TIMESTAMP: i64 = -1;
+
+/// A part of a record: the setting that names its column, and its column in each layout.
+struct Part {
+    setting: &'static str,
+    in_meta: &'static str,
+    in_records: &'static str,
+}
+
+const PARTS: [Part; 5] = [
+    Part { setting: "value_field", in_meta: "__value__", in_records: "value" },
+    Part { setting: "key_field", in_meta: "__meta_key", in_records: "key" },
+    Part { setting: "headers_field", in_meta: "__meta_ext", in_records: "headers" },
+    Part { setting: "timestamp_field", in_meta: "__meta_timestamp", in_records: "timestamp" },
+    Part { setting: "partition_field", in_meta: "__meta_partition", in_records: "partition" },
+];
+
+/// For each part, the name of its column if the settings give one. An empty name is no column.
+#[derive(Debug, Clone)]
+pub struct ColumnChoice([Option<String>; 5]);
+
+/// The columns of one batch that make its records.
+pub struct Columns<'a> {
+    rows: usize,
+    value: Bytes,
+    key: Bytes,
+    headers: Option<Headers<'a>>,
+    timestamps: Option<Vec<Option<i64>>>,
+    partitions: Option<Vec<Option<i64>>>,
+}
+
+#[derive(Clone, Copy)]
+struct Column<'a> {
+    name: &'a str,
+    setting: &'static str,
+    array: &'a dyn Array,
+}
+
+impl ColumnChoice {
+    pub fn read(section: &mut Section<'_>) -> Self {
+        let names = PARTS.map(|part| section.get::<String>(part.setting));
+        if names[0].as_deref() == Some("") {
+            section.reject("value_field", "must not be empty");
+        }
+        Self(names)
+    }
+
+    pub fn pick<'a>(&self, batch: &'a RecordBatch) -> Result<Columns<'a>> {
+        let fields = batch.schema_ref().fields();
+        let is_meta =
+            fields.iter().any(|it| it.name() == "__value__" || it.name().starts_with("__meta_"));
+        // In other people's tables, a column called `key` or `partition` may mean anything.
+        let is_records = !is_meta && self.0[0].as_deref().is_none_or(|name| name == "value");
+        let [value, key, headers, timestamp, partition] = std::array::from_fn(|index| {
+            let (Part { setting, in_meta, in_records }, chosen) =
+                (&PARTS[index], self.0[index].as_deref());
+            let name = chosen.unwrap_or(if is_records { in_records } else { in_meta });
+            match fields.find(name).filter(|_| !name.is_empty()) {
+                Some((at, field)) => {
+                    Ok(Some(Column { name: field.name(), setting, array: batch.column(at) }))
+                }
+                None if name.is_empty() || (chosen.is_none() && index > 0) => Ok(None),
+                None => {
+                    let names: Vec<_> = fields.iter().map(|field| field.name()).collect();
+                    let cause =
+                        format!("there is no column {name:?} among {names:?}; set `{setting}`");
+                    Err(Error::Unwritable { cause })
+                }
+            }
+        });
+        let bytes = |column: Option<Column<'_>>| {
+            column.map_or(Ok(Bytes::Null), |it| it.read("binary or text", Bytes::of))
+        };
+        Ok(Columns {
+            rows: batch.num_rows(),
+            value: bytes(value?)?,
+            key: bytes(key?)?,
+            headers: headers?.map(Headers::read).transpose()?,
+            timestamps: timestamp?
+                .map(|it| it.read("timestamps or integers", millis))
+                .transpose()?,
+            partitions: partition?.map(|it| it.read("integers", integers)).transpose()?,
+        })
+    }
+}
+
+impl<'a> Column<'a> {
+    fn read<T>(
+        self,
+        expected: &str,
+        convert: impl FnOnce(&'a dyn Array) -> Option<T>,
+    ) -> Result<T> {
+        convert(self.array).ok_or_else(|| {
+            let (name, setting, found) = (self.name, self.setting, self.array.data_type());
+            let cause = format!("column {name:?} is {found}, but `{setting}` needs {expected}");
+            Error::Unwritable { cause }
+        })
+    }
+}
+
+impl Columns<'_> {
+    /// The partition that the topic is least likely to have.
+    pub fn farthest_partition(&self) -> i32 {
+        let numbers = self.partitions.iter().flatten().flatten();
+        numbers.map(|number| partition(*number)).max_by_key(|number| *number as u32).unwrap_or(0)
+    }
+
+    /// Visits each row with its number and its partition. `now` stands in for a timestamp column.
+    #[inline]
+    pub fn for_each(&self, now: i64, mut visit: impl FnMut(usize, Option<i32>, &NewRecord<'_>)) {
+        let mut headers = Vec::new();
+        for row in 0..self.rows {
+            if let Some(column) = &self.headers {
+                headers.clear();
+                column.collect(row, &mut headers);
+            }
+            let timestamp =
+                self.timestamps.as_ref().map_or(now, |it| it[row].unwrap_or(NO_TIMESTAMP));
+            let (key, value) = (self.key.get(row), self.value.get(row));
+            let number = self.partitions.as_ref().and_then(|it| it[row]).map(partition);
+            visit(row, number, &NewRecord { timestamp, key, value, headers: &headers });
+        }
+    }
+}
+
+fn partition(number: i64) -> i32 {
+    number.try_into().unwrap_or(i32::MAX)
+}
+
+/// Binary or text, in any of Arrow's layouts.
+enum Bytes {
+    Null,
+    View(BinaryViewArray),
+    Small(BinaryArray),
+    Large(LargeBinaryArray),
+    Fixed(FixedSizeBinaryArray),
+}
+
+impl Bytes {
+    fn of(array: &dyn Array) -> Option<Self> {
+        Some(match array.data_type() {
+            DataType::Null => Self::Null,
+            DataType::BinaryView => Self::View(array.as_binary_view().clone()),
+            DataType::Utf8View => Self::View(array.as_string_view().clone().to_binary_view()),
+            DataType::Binary => Self::Small(array.as_binary().clone()),
+            DataType::Utf8 => Self::Small(array.as_string().clone().into()),
+            DataType::LargeBinary => Self::Large(array.as_binary().clone()),
+            DataType::LargeUtf8 => Self::Large(array.as_string().clone().into()),
+            DataType::FixedSizeBinary(_) => Self::Fixed(array.as_fixed_size_binary().clone()),
+            _ => return None,
+        })
+    }
+
+    #[inline(always)]
+    fn get(&self, row: usize) -> Option<&[u8]> {
+        match self {
+            Self::Null => None,
+            Self::View(array) => array.is_valid(row).then(|| array.value(row)),
+            Self::Small(array) => array.is_valid(row).then(|| array.value(row)),
+            Self::Large(array) => array.is_valid(row).then(|| array.value(row)),
+            Self::Fixed(array) => array.is_valid(row).then(|| array.value(row)),
+        }
+    }
+}
+
+/// A list or a map of keys and values.
+struct Headers<'a> {
+    ends: Vec<usize>,
+    nulls: Option<&'a NullBuffer>,
+    keys: Bytes,
+    values: Bytes,
+    /// Whether it is `__meta_ext`, which also holds the topic, and puts a prefix before each key.
+    is_ext: bool,
+}
+
+impl<'a> Headers<'a> {
+    fn read(column: Column<'a>) -> Result<Self> {
+        fn ends<T: ArrowNativeType>(offsets: &[T]) -> Vec<usize> {
+            offsets.iter().map(|offset| offset.as_usize()).collect()
+        }
+        column.read("a map, or a list of structs, with binary or text keys and values", |array| {
+            let (ends, entries): (_, &StructArray) = match array.data_type() {
+                DataType::Map(..) => (ends(array.as_map().offsets()), array.as_map().entries()),
+                DataType::List(_) => {
+                    let list = array.as_list::<i32>();
+                    (ends(list.offsets()), list.values().as_struct_opt()?)
+                }
+                DataType::LargeList(_) => {
+                    let list = array.as_list::<i64>();
+                    (ends(list.offsets()), list.values().as_struct_opt()?)
+                }
+                _ => return None,
+            };
+            let [keys, values] = entries.columns() else { return None };
+            let (keys, values, is_ext) =
+                (Bytes::of(keys)?, Bytes::of(values)?, column.name == "__meta_ext");
+            Some(Self { ends, nulls: array.nulls(), keys, values, is_ext })
+        })
+    }
+
+    #[inline]
+    fn collect<'b>(&'b self, row: usize, headers: &mut Vec<Header<'b>>) {
+        if self.nulls.is_some_and(|nulls| nulls.is_null(row)) {
+            return;
+        }
+        for entry in self.ends[row]..self.ends[row + 1] {
+            let key = match self.keys.get(entry).unwrap_or_default() {
+                key if !self.is_ext => key,
+                key if key == TOPIC.as_bytes() => continue,
+                key => key.strip_prefix(HEADER_PREFIX.as_bytes()).unwrap_or(key),
+            };
+            headers.push((key, self.values.get(entry)));
+        }
+    }
+}
+
+/// A number beyond 64 signed bits becomes the largest within them.
+fn integers(array: &dyn Array) -> Option<Vec<Option<i64>>> {
+    downcast_integer_array!(
+        array => Some(array.iter().map(|it| Some(it?.to_i64().unwrap_or(i64::MAX))).collect()),
+        DataType::Null => Some(vec![None; array.len()]),
+        _ => None,
+    )
+}
+
+fn millis(array: &dyn Array) -> Option<Vec<Option<i64>>> {
+    let DataType::Timestamp(unit, _) = array.data_type() else { return integers(array) };
+    let convert = |time: i64| match unit {
+        TimeUnit::Second => time.saturating_mul(1000),
+        TimeUnit::Millisecond => time,
+        TimeUnit::Microsecond => time.div_euclid(1000),
+        TimeUnit::Nanosecond => time.div_euclid(1_000_000),
+    };
+    downcast_temporal_array!(
+        array => Some(array.iter().map(|it| it?.to_i64().map(convert)).collect()),
+        _ => None,
+    )
+}

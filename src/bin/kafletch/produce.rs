@@ -1,0 +1,132 @@
+//! `kafletch produce`.
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use kafletch::cli_support::LineFormat;
+use kafletch::{Error, ErrorCode, KafkaOutput, OutputConfig};
+use tokio::task::JoinHandle;
+use tokio::time::interval;
+
+use crate::args::Produce;
+use crate::failure::Failure;
+use crate::output::Format;
+use crate::progress::{Meter, Progress, REFRESH_INTERVAL};
+use crate::signals;
+use crate::source::{Kind, Source};
+
+/// How many refused records of one batch are named.
+const NAMED_RECORDS: usize = 10;
+
+pub async fn run(args: Produce, progress: &Progress) -> Result<(), Failure> {
+    let path = args.input.as_deref().filter(|path| path.as_os_str() != "-");
+    let kind = kind(&args, Format::choose(args.format, path)?)?;
+    let config = configure(&args)?;
+    let is_atomic = config.is_exactly_once();
+    let mut source = Source::open(path, kind)?;
+
+    let mut stop = signals::listen().map_err(|error| Failure::io("listen for signals", error))?;
+    let output = tokio::select! {
+        output = KafkaOutput::connect(config) => output?,
+        _ = &mut stop => return Err(Failure::Incomplete("stopped before anything was sent".into())),
+    };
+    // A bar would get in the way of someone who is typing.
+    let meter = path.and_then(|_| progress.show());
+    let sent = send_all(&mut source, &output, stop, meter).await;
+    match sent {
+        Ok(()) if is_atomic => output.commit().await?,
+        Err(_) if is_atomic => {
+            _ = output.abort().await.inspect(|()| tracing::warn!("the transaction is aborted"))
+        }
+        _ => {}
+    }
+    sent
+}
+
+fn kind(args: &Produce, format: Format) -> Result<Kind, Failure> {
+    let is_shaped =
+        args.key_separator.is_some() || !args.headers.is_empty() || args.partition.is_some();
+    match format {
+        Format::Text => Ok(Kind::Lines(LineFormat::Text {
+            key_separator: args.key_separator.as_ref().map(|it| it.replace("\\t", "\t")),
+            headers: args.headers.clone(),
+            partition: args.partition,
+        })),
+        Format::Table => Err(Failure::Usage("a table cannot be read back; use jsonl".into())),
+        _ if is_shaped => {
+            Err(Failure::Usage("-K, -H and -p are for text; other formats bring their own".into()))
+        }
+        Format::Jsonl => Ok(Kind::Lines(LineFormat::Jsonl)),
+        Format::Arrow => Ok(Kind::Arrow),
+        Format::Parquet => Ok(Kind::Parquet),
+    }
+}
+
+fn configure(args: &Produce) -> Result<OutputConfig, Failure> {
+    let mut builder = args.settings.for_output()?;
+    for (key, flag) in [("topic", &args.topic), ("compression", &args.compression)] {
+        if let Some(value) = flag {
+            builder = builder.set(key, value);
+        }
+    }
+    Ok(builder.build()?)
+}
+
+/// Whatever ends the reading, what was queued is waited for.
+async fn send_all(
+    source: &mut Source,
+    output: &KafkaOutput,
+    mut stop: JoinHandle<()>,
+    mut meter: Option<Meter>,
+) -> Result<(), Failure> {
+    let (mut deliveries, mut ticks) = (FuturesUnordered::new(), interval(REFRESH_INTERVAL));
+    let (mut sent, mut refused, mut ending) = (0, 0, None);
+    while ending.is_none() || !deliveries.is_empty() {
+        tokio::select! {
+            biased;
+            Some((first, delivered)) = deliveries.next() => match count_refused(first, delivered) {
+                Ok(count) => refused += count,
+                Err(error) => return Err(error.into()),
+            },
+            _ = &mut stop, if ending.is_none() => {
+                ending = Some(Err(Failure::Incomplete(format!("stopped after {sent} records"))));
+            }
+            _ = ticks.tick(), if meter.is_some() => meter.iter_mut().for_each(|it| it.count(output.stats().records)),
+            next = source.next(), if ending.is_none() => match next {
+                Ok(Some(batch)) => match output.send_batch(&batch).await {
+                    Ok(delivery) => {
+                        let first = sent + 1;
+                        sent += batch.num_rows();
+                        deliveries.push(async move { (first, delivery.await) });
+                    }
+                    Err(error) => ending = Some(Err(error.into())),
+                },
+                end => ending = Some(end.map(drop)),
+            },
+        }
+    }
+    ending.unwrap_or(Ok(()))?;
+    match refused {
+        0 => Ok(()),
+        _ => Err(Failure::Incomplete(format!("{refused} of {sent} records were not written"))),
+    }
+}
+
+/// Logs records that failed through their own fault. Any other failure would meet the rest too.
+fn count_refused(first: usize, delivered: kafletch::Result<()>) -> kafletch::Result<usize> {
+    let Err(Error::RowsNotWritten { rows, cause, .. }) = delivered else {
+        return delivered.map(|()| 0);
+    };
+    match *cause {
+        Error::RecordTooLarge { .. }
+        | Error::Refused {
+            code: ErrorCode::INVALID_RECORD | ErrorCode::INVALID_TIMESTAMP, ..
+        } => {
+            let numbers: Vec<_> =
+                rows.iter().take(NAMED_RECORDS).map(|row| (first + row).to_string()).collect();
+            let more = if rows.len() > NAMED_RECORDS { " and more" } else { "" };
+            tracing::error!("record {}{more}: {cause}", numbers.join(", "));
+            Ok(rows.len())
+        }
+        cause => Err(cause),
+    }
+}

@@ -1,0 +1,163 @@
+//! Lines to rows that an output can write.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use arrow_array::builder::{ArrayBuilder, BinaryBuilder, Int32Builder, Int64Builder, MapBuilder};
+use arrow_array::{ArrayRef, RecordBatch};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde_json::{Map, Value};
+
+use crate::batch::{HEADER_PREFIX, TOPIC};
+
+/// Columns that say where a row was read, which means nothing to a writer.
+const IGNORED: [&str; 5] =
+    ["topic", "offset", "__meta_source", "__meta_offset", "__meta_ingest_time"];
+
+pub enum LineFormat {
+    /// A line is a value, or a key and a value.
+    Text { key_separator: Option<String>, headers: Vec<(String, String)>, partition: Option<i32> },
+    /// A line is a row of either layout, as [`write_jsonl`](super::write_jsonl) makes it.
+    Jsonl,
+}
+
+pub struct LineDecoder {
+    format: LineFormat,
+    partitions: Int32Builder,
+    timestamps: Int64Builder,
+    keys: BinaryBuilder,
+    values: BinaryBuilder,
+    headers: MapBuilder<BinaryBuilder, BinaryBuilder>,
+}
+
+type Bytes<'a> = Option<Cow<'a, [u8]>>;
+
+#[derive(Default)]
+struct Row<'a> {
+    partition: Option<i32>,
+    timestamp: Option<i64>,
+    key: Bytes<'a>,
+    value: Bytes<'a>,
+    headers: Vec<(&'a str, Bytes<'a>)>,
+}
+
+impl LineDecoder {
+    pub fn new(format: LineFormat) -> Self {
+        let (partitions, timestamps, keys, values) = Default::default();
+        let headers = MapBuilder::new(None, BinaryBuilder::new(), BinaryBuilder::new());
+        Self { format, partitions, timestamps, keys, values, headers }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.values.len()
+    }
+
+    /// `line` is without its end. `now` is its timestamp, unless it states one. An error adds nothing.
+    pub fn push(&mut self, line: &[u8], now: i64) -> Result<(), String> {
+        let (object, now) = (&mut Map::new(), Some(now));
+        let row = match &self.format {
+            LineFormat::Text { key_separator, headers, partition } => {
+                let (key, value) = split(line, key_separator.as_deref())?;
+                let headers =
+                    headers.iter().map(|(key, value)| (&**key, Some(value.as_bytes().into())));
+                Row {
+                    partition: *partition,
+                    timestamp: now,
+                    key,
+                    value,
+                    headers: headers.collect(),
+                }
+            }
+            LineFormat::Jsonl if line.trim_ascii().is_empty() => return Ok(()),
+            LineFormat::Jsonl => {
+                *object = serde_json::from_slice(line)
+                    .map_err(|error| format!("it is not a JSON object: {error}"))?;
+                Row { timestamp: now, ..Row::default() }.with_fields(object)?
+            }
+        };
+        self.partitions.append_option(row.partition);
+        self.timestamps.append_option(row.timestamp);
+        self.keys.append_option(row.key);
+        self.values.append_option(row.value);
+        for (key, value) in row.headers {
+            self.headers.keys().append_value(key);
+            self.headers.values().append_option(value);
+        }
+        self.headers.append(true).map_err(|error| error.to_string())
+    }
+
+    pub fn finish(&mut self) -> RecordBatch {
+        let columns: [(_, ArrayRef); 5] = [
+            ("partition", Arc::new(self.partitions.finish())),
+            ("timestamp", Arc::new(self.timestamps.finish())),
+            ("key", Arc::new(self.keys.finish())),
+            ("value", Arc::new(self.values.finish())),
+            ("headers", Arc::new(self.headers.finish())),
+        ];
+        RecordBatch::try_from_iter(columns).expect("each row adds to every column")
+    }
+}
+
+fn split<'a>(line: &'a [u8], separator: Option<&str>) -> Result<(Bytes<'a>, Bytes<'a>), String> {
+    let Some(separator) = separator else { return Ok((None, Some(line.into()))) };
+    let at = (0..line.len()).find(|at| line[*at..].starts_with(separator.as_bytes()));
+    let at = at.ok_or_else(|| format!("it lacks the key separator {separator:?}"))?;
+    Ok((Some(line[..at].into()), Some(line[at + separator.len()..].into())))
+}
+
+impl<'a> Row<'a> {
+    fn with_fields(mut self, object: &'a Map<String, Value>) -> Result<Self, String> {
+        for (name, field) in object {
+            let taken = match name.as_str() {
+                "value" | "__value__" => bytes(field).map(|it| self.value = it),
+                "key" | "__meta_key" => bytes(field).map(|it| self.key = it),
+                "timestamp" => integer(field).map(|it| self.timestamp = it),
+                "__meta_timestamp" => integer::<i64>(field)
+                    .map(|it| self.timestamp = it.map(|nanos| nanos.div_euclid(1_000_000))),
+                "partition" | "__meta_partition" => integer(field).map(|it| self.partition = it),
+                "headers" => headers(field).map(|it| self.headers = it),
+                "__meta_ext" => ext(field).map(|it| self.headers = it),
+                name if IGNORED.contains(&name) => Some(()),
+                _ => None,
+            };
+            taken.ok_or_else(|| not_a_row(&format!("its field {name:?}")))?;
+        }
+        let has_value = ["value", "__value__"].iter().any(|name| object.contains_key(*name));
+        if has_value { Ok(self) } else { Err(not_a_row("an object without a value")) }
+    }
+}
+
+fn not_a_row(what: &str) -> String {
+    format!("{what} is not what `consume` writes; to send each line as it is, use --format text")
+}
+
+fn integer<T: TryFrom<i64>>(field: &Value) -> Option<Option<T>> {
+    if field.is_null() { Some(None) } else { field.as_i64()?.try_into().ok().map(Some) }
+}
+
+fn bytes(field: &Value) -> Option<Bytes<'_>> {
+    match field {
+        Value::Null => Some(None),
+        Value::String(text) => Some(Some(text.as_bytes().into())),
+        Value::Object(object) if object.len() == 1 => {
+            Some(Some(STANDARD.decode(object.get("base64")?.as_str()?).ok()?.into()))
+        }
+        _ => None,
+    }
+}
+
+fn headers(field: &Value) -> Option<Vec<(&str, Bytes<'_>)>> {
+    field
+        .as_array()?
+        .iter()
+        .map(|it| Some((it.get("key")?.as_str()?, bytes(it.get("value")?)?)))
+        .collect()
+}
+
+fn ext(field: &Value) -> Option<Vec<(&str, Bytes<'_>)>> {
+    let entries = field.as_object()?.iter().filter(|(key, _)| *key != TOPIC);
+    entries
+        .map(|(key, value)| Some((key.strip_prefix(HEADER_PREFIX).unwrap_or(key), bytes(value)?)))
+        .collect()
+}

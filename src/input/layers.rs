@@ -1,0 +1,159 @@
+//! Settings from code, files and `KEY=VALUE` pairs, each laid over the earlier.
+
+use std::fmt;
+use std::path::Path;
+
+use super::properties::translate;
+use crate::config::{
+    ConfigError, Node, Origin, Problem, Section, Value, parse_properties, read_text, yaml_block,
+};
+use crate::security::{Hooks, Security};
+
+/// Whose settings are gathered.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Side {
+    Input,
+    Output,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Layers {
+    tree: Node,
+    hooks: Hooks,
+    problems: Vec<Problem>,
+}
+
+impl Layers {
+    pub fn put(&mut self, key: &str, node: Node) {
+        self.make_way_for(key);
+        self.tree.set(key, node);
+    }
+
+    pub fn security(&mut self, security: Security) {
+        self.tree.set("security", security.tree);
+        self.hooks = security.hooks;
+    }
+
+    pub fn yaml(&mut self, side: Side, text: &str, name: &str) {
+        let key = if side == Side::Input { "input" } else { "output" };
+        self.lay(yaml_block(text, name, key).map_err(|problem| vec![problem]));
+    }
+
+    pub fn properties(&mut self, side: Side, text: &str, name: &str) {
+        self.lay(translate(parse_properties(text, name), side));
+    }
+
+    pub fn file(&mut self, side: Side, path: &Path, take: fn(&mut Self, Side, &str, &str)) {
+        let name = path.display().to_string();
+        match read_text(path) {
+            Ok(text) => take(self, side, &text, &name),
+            Err(error) => self.problems.push(Problem::new(&Origin::File(name.into()), error)),
+        }
+    }
+
+    pub fn read<T>(self, read: fn(&mut Section<'_>, &Hooks) -> T) -> Result<T, ConfigError> {
+        if !self.problems.is_empty() {
+            return Err(ConfigError { problems: self.problems });
+        }
+        Section::read(&self.tree, |section| read(section, &self.hooks))
+    }
+
+    fn lay(&mut self, block: Result<Node, Vec<Problem>>) {
+        match block {
+            Ok(block) => {
+                block.entries().iter().for_each(|(key, _)| self.make_way_for(key));
+                self.tree.merge(block);
+            }
+            Err(problems) => self.problems.extend(problems),
+        }
+    }
+
+    /// The two ways to choose topics replace each other, as values of one setting would.
+    fn make_way_for(&mut self, key: &str) {
+        match key {
+            "topics" => self.tree.remove("topic_pattern"),
+            "topic_pattern" => self.tree.remove("topics"),
+            _ => {}
+        }
+    }
+}
+
+/// Shows which keys are set, and no values, as some may be secrets.
+impl fmt::Debug for Layers {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.tree.entries().iter().map(|(key, _)| key)).finish()
+    }
+}
+
+pub(crate) fn text(value: impl AsRef<str>) -> Node {
+    Node::text(value.as_ref())
+}
+
+pub(crate) fn texts(values: impl IntoIterator<Item: AsRef<str>>) -> Node {
+    Value::List(values.into_iter().map(text).collect()).into()
+}
+
+/// Declares methods that set the setting of their name, in a builder with a field `layers`.
+macro_rules! setters {
+    ($($(#[$doc:meta])* $name:ident($type:ty) $(by $convert:expr)?;)*) => {$(
+        $(#[$doc])*
+        pub fn $name(mut self, value: $type) -> Self {
+            self.layers.put(stringify!($name), setters!(@node value $($convert)?));
+            self
+        }
+    )*};
+    (@node $value:ident) => { $crate::config::Node::text($value) };
+    (@node $value:ident $convert:expr) => { $convert($value) };
+}
+
+/// Declares the methods that the builders of inputs and outputs share.
+macro_rules! layered_builder {
+    ($side:expr, $block:literal) => {
+        setters! {
+            /// `HOST:PORT` of one or more brokers. Required.
+            brokers(impl IntoIterator<Item: AsRef<str>>) by $crate::input::texts;
+            /// The name that brokers know this client by. Default: `kafletch`.
+            client_id(impl AsRef<str>) by text;
+            /// How long a request waits for its answer. Default: 30000.
+            request_timeout_ms(u32);
+            /// How often to look for new partitions and topics. Default: 30000.
+            metadata_max_age_ms(u32);
+        }
+
+        /// How to encrypt and log in, laid over what earlier files have said. Default: plaintext.
+        pub fn security(mut self, security: $crate::Security) -> Self {
+            self.layers.security(security);
+            self
+        }
+
+        /// Sets any setting by its dotted key, from text. A list is comma-separated.
+        pub fn set(mut self, key: &str, value: impl AsRef<str>) -> Self {
+            self.layers.put(key, text(value));
+            self
+        }
+
+        #[doc = concat!("Takes the settings in the top-level ", $block, " block of a YAML file.")]
+        pub fn yaml_file(mut self, path: impl AsRef<std::path::Path>) -> Self {
+            self.layers.file($side, path.as_ref(), Layers::yaml);
+            self
+        }
+
+        #[doc = concat!("Takes the settings in the top-level ", $block, " block of YAML text.")]
+        ///
+        /// `${env:NAME}` and `${file:PATH}` in it are replaced, so the text must be trusted.
+        pub fn yaml(mut self, text: &str) -> Self {
+            self.layers.yaml($side, text, "<yaml>");
+            self
+        }
+
+        /// Takes the settings in a property file of the Java client or of librdkafka.
+        ///
+        /// A security key that cannot be honoured is an error. Other unknown keys log a warning.
+        pub fn properties_file(mut self, path: impl AsRef<std::path::Path>) -> Self {
+            self.layers.file($side, path.as_ref(), Layers::properties);
+            self
+        }
+    };
+}
+
+pub(crate) use {layered_builder, setters};

@@ -1,0 +1,64 @@
+//! Gathering an output's settings from code, files and `KEY=VALUE` pairs.
+
+use super::OutputConfig;
+use crate::config::{ConfigError, Node};
+use crate::input::{Layers, Side, layered_builder, setters, text};
+use crate::producer::{Acks, Compression};
+
+/// Gathers settings. A later value replaces an earlier one, and [`build`](Self::build) checks all.
+///
+/// The methods have the names of the settings, which `docs/settings.md` describes.
+#[derive(Debug, Clone, Default)]
+#[must_use]
+pub struct OutputConfigBuilder {
+    layers: Layers,
+}
+
+impl OutputConfigBuilder {
+    layered_builder!(Side::Output, "`output:`");
+
+    setters! {
+        /// The topic to write to. It must exist. Required.
+        topic(impl AsRef<str>) by text;
+        /// How record batches are compressed. Default: none.
+        compression(Compression) by |it: Compression| text(it.name());
+        /// Who must have a record before it counts as written. Default: all.
+        acks(Acks) by |it: Acks| Node::text(it as i16);
+        /// Whether brokers drop the duplicates that retries cause. Default: true with `acks: all`.
+        idempotent(bool);
+        /// How long a record may wait for others to share its batch. Default: 5.
+        linger_ms(u32);
+        /// The size of a record batch before compression. Default: 1000000.
+        batch_max_bytes(u32);
+        /// Sending waits while this much is unconfirmed. Also the largest record. Default: 64 MiB.
+        buffer_max_bytes(u32);
+        /// How long a record is tried for. Default: 120000.
+        delivery_timeout_ms(u32);
+        /// Whether records are written in transactions. Default: false.
+        exactly_once(bool);
+        /// The name under which a new writer fences the old one. Required with `exactly_once`.
+        transactional_id(impl AsRef<str>) by text;
+        /// After how long the broker aborts an open transaction. Default: 10000.
+        transaction_timeout_ms(u32);
+        /// How long a transaction of forwarded batches stays open for more. Default: 100.
+        commit_interval_ms(u32);
+        /// The group whose offsets the transactions commit: that of the paired input.
+        offset_commit_group(impl AsRef<str>) by text;
+        /// The column with the values. Default: that of either layout.
+        value_field(impl AsRef<str>) by text;
+        /// The column with the keys, or "" for none. Default: that of either layout.
+        key_field(impl AsRef<str>) by text;
+        /// The column with the headers, or "" for none. Default: that of either layout.
+        headers_field(impl AsRef<str>) by text;
+        /// The column with the timestamps, or "" for the time of sending. Default: that of either
+        /// layout.
+        timestamp_field(impl AsRef<str>) by text;
+        /// The column with the partitions, or "" to go by the key. Default: that of either layout.
+        partition_field(impl AsRef<str>) by text;
+    }
+
+    /// Checks the settings, and gives every problem found. Nothing connects yet.
+    pub fn build(self) -> Result<OutputConfig, ConfigError> {
+        self.layers.read(OutputConfig::read)
+    }
+}

@@ -1,0 +1,84 @@
+//! The checked settings of an output.
+
+use std::path::Path;
+use std::time::Duration;
+
+use super::OutputConfigBuilder;
+use crate::batch::ColumnChoice;
+use crate::cluster::{ClusterConfig, Name, TopicName};
+use crate::config::{ConfigError, Section};
+use crate::producer::Settings;
+use crate::security::Hooks;
+
+/// The settings of a [`KafkaOutput`](crate::KafkaOutput), all checked.
+#[derive(Debug, Clone)]
+pub struct OutputConfig {
+    pub(crate) cluster: ClusterConfig,
+    pub(crate) producer: Settings,
+    pub(crate) topic: String,
+    pub(crate) columns: ColumnChoice,
+    pub(crate) commit_interval: Duration,
+    pub(crate) offset_commit_group: Option<String>,
+}
+
+impl OutputConfig {
+    /// Starts with no settings. `brokers` and `topic` are required.
+    pub fn builder() -> OutputConfigBuilder {
+        OutputConfigBuilder::default()
+    }
+
+    /// Reads the top-level `output:` block of a YAML file.
+    pub fn from_yaml_file(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
+        Self::builder().yaml_file(path).build()
+    }
+
+    /// Whether records are written in transactions.
+    pub fn is_exactly_once(&self) -> bool {
+        self.producer.transaction.is_some()
+    }
+
+    pub(crate) fn read(section: &mut Section<'_>, hooks: &Hooks) -> Self {
+        section.expect_type("kafka");
+        let config = Self {
+            cluster: ClusterConfig::read(section, hooks),
+            producer: Settings::read(section),
+            topic: read_topic(section).map(|TopicName(name)| name).unwrap_or_default(),
+            columns: ColumnChoice::read(section),
+            commit_interval: section.millis("commit_interval_ms", 100, 0),
+            offset_commit_group: section.get("offset_commit_group").map(|Name(name)| name),
+        };
+        match &config.producer.transaction {
+            None if config.offset_commit_group.is_some() => {
+                section.reject("offset_commit_group", "needs `exactly_once: true`");
+            }
+            Some(transaction) if config.commit_interval > transaction.timeout / 2 => {
+                section.reject(
+                    "commit_interval_ms",
+                    "must be at most half of `transaction_timeout_ms`",
+                );
+            }
+            _ => {}
+        }
+        config
+    }
+}
+
+/// A name, or ArkFlow's `{type: value, value: NAME}`.
+fn read_topic(section: &mut Section<'_>) -> Option<TopicName> {
+    if !section.has_block("topic") {
+        return section.require("topic");
+    }
+    section.block_or_empty("topic", |topic| match topic.require::<String>("type").as_deref() {
+        Some("value") => topic.require("value"),
+        other => {
+            topic.allow(&["value", "expr"]);
+            if let Some(other) = other {
+                topic.reject(
+                    "type",
+                    format_args!("must be value, not {other:?}: kafletch has no expressions"),
+                );
+            }
+            None
+        }
+    })
+}

@@ -1,0 +1,283 @@
+//! Writing Arrow batches and single records to Kafka.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use arrow_array::RecordBatch;
+
+use super::held::{Held, Setback};
+use super::pairing::{Mismatch, check_pairing};
+use super::transactor::{Request, Transactor};
+use super::{OutputConfig, Record};
+use crate::batch::ColumnChoice;
+use crate::cluster::{Machine, TopicName};
+use crate::config::FromNode;
+use crate::error::{Error, Result};
+use crate::input::{Ack, InputConfig, KafkaInput};
+use crate::metrics::OutputStats;
+use crate::producer::{Appender, Client, Delivery, Producer, Receipt, Written};
+
+/// Writes Arrow batches and single records, in order within each partition, and once each.
+///
+/// Batching and retries go on in a task of the tokio runtime. Every method takes `&self`, so tasks
+/// can share an output in an `Arc`.
+///
+/// ```no_run
+/// use kafletch::{KafkaOutput, OutputConfig, Record};
+///
+/// # async fn example() -> kafletch::Result<()> {
+/// let config = OutputConfig::builder().brokers(["localhost:9092"]).topic("orders").build()?;
+/// let output = KafkaOutput::connect(config).await?;
+/// let delivery = output.send(Record::new("paid").with_key("order-1")).await?;
+/// println!("it is in partition {}", delivery.await?.partition);
+/// output.close().await
+/// # }
+/// ```
+///
+/// Dropping the output closes it in the background. Call [`close`](Self::close) to wait for that.
+pub struct KafkaOutput {
+    pub(crate) client: Arc<Client>,
+    topic: String,
+    columns: ColumnChoice,
+    /// Present under `exactly_once`.
+    transactor: Option<Transactor>,
+    setback: Setback,
+}
+
+impl KafkaOutput {
+    /// Checks that the cluster and the topic are there. Under `exactly_once`, this fences any
+    /// earlier holder of the transactional id, and aborts what that one left open.
+    ///
+    /// An unreachable cluster, an unknown topic or a refused login is an error within 15 seconds.
+    pub async fn connect(config: OutputConfig) -> Result<Self> {
+        if config.offset_commit_group.is_some() {
+            return Err(Error::setting(
+                "offset_commit_group",
+                "needs its input: use `KafkaOutput::connect_paired`",
+            ));
+        }
+        let client = Self::connect_client(&config).await?;
+        Ok(Self::new(client, config, None))
+    }
+
+    /// Connects an input with `transactional_offsets`, and the output whose `offset_commit_group`
+    /// names its group. Batches that are [forwarded](Self::forward) then arrive exactly once.
+    pub async fn connect_paired(
+        input: InputConfig,
+        output: OutputConfig,
+    ) -> Result<(KafkaInput, Self)> {
+        if let Some(Mismatch::Input(key, message) | Mismatch::Output(_, key, message)) =
+            check_pairing(&input, &[&output]).pop()
+        {
+            return Err(Error::setting(key, message));
+        }
+        if output.offset_commit_group.is_none() {
+            return Err(Error::setting("offset_commit_group", "is required in a pair"));
+        }
+        // The output goes first, as the input would wait for what a crashed one has left open.
+        let client = Self::connect_client(&output).await?;
+        let input = KafkaInput::start(input).await?;
+        if input.consumer().with(|it| it.cluster_id()) != client.cluster_id() {
+            return Err(Error::setting(
+                "offset_commit_group",
+                "needs the input and the output on one cluster",
+            ));
+        }
+        let output = Self::new(client, output, Some(&input));
+        Ok((input, output))
+    }
+
+    /// Queues a record, after waiting for room in the buffer.
+    ///
+    /// Cancel-safe: if the future is dropped, the record was not queued.
+    pub async fn send(&self, record: Record<'_>) -> Result<Delivery<Written>> {
+        let topic = record.topic.unwrap_or(&self.topic);
+        if record.topic.is_some() {
+            TopicName::from_text(topic)
+                .map_err(|why| Error::Unwritable { cause: format!("the topic {why}") })?;
+        }
+        self.client.prepare(topic, record.partition.unwrap_or(0)).await?;
+        let (delivery, receipt) = Delivery::of_record();
+        let fill = |appender: &mut Appender<'_>| {
+            appender.push(0, record.partition, &record.stamped(now()))
+        };
+        self.queue(topic, receipt, None, fill).await.map(|()| delivery)
+    }
+
+    /// Queues a record for each row, after waiting for room in the buffer. They are encoded straight
+    /// from the columns, and the batch is not kept. A row that the broker refuses fails alone.
+    ///
+    /// Cancel-safe: if the future is dropped, no row was queued.
+    pub async fn send_batch(&self, batch: &RecordBatch) -> Result<Delivery> {
+        let (delivery, receipt) = Delivery::of_rows(batch.num_rows());
+        self.queue_batch(batch, receipt, None).await.map(|()| delivery)
+    }
+
+    /// Queues a batch like [`send_batch`](Self::send_batch), and settles `ack` by itself. The batch
+    /// is whatever the ack's rows have become, and may have any number of rows.
+    ///
+    /// It is acked once the broker has confirmed the rows. Under `exactly_once` that is when their
+    /// transaction is committed, which happens every `commit_interval_ms` and on a revocation.
+    ///
+    /// If the rows fail, or this future is dropped, it is undone, so that they are read again. If
+    /// reading them again cannot help, the next call gives the error.
+    pub async fn forward(&self, batch: &RecordBatch, ack: Ack) -> Result<()> {
+        let held = Held::new(ack);
+        self.client.producer.with(Producer::forget_failure);
+        self.setback
+            .take()
+            .or_else(|error| if error.is_retriable() { Ok(()) } else { Err(error) })?;
+        let (_, receipt) = Delivery::of_rows(batch.num_rows());
+        self.queue_batch(batch, receipt, Some(held)).await
+    }
+
+    /// Waits until everything that is queued is confirmed. Fails if anything has failed since the
+    /// last flush.
+    pub async fn flush(&self) -> Result<()> {
+        let flushed = self.client.flush().await;
+        self.setback.take().and(flushed)
+    }
+
+    /// Flushes, and under `exactly_once` commits the transaction. The next record begins another.
+    ///
+    /// After [`Error::TransactionAborted`] the output can go on. Any other error is fatal.
+    pub async fn commit(&self) -> Result<()> {
+        self.end(Request::Commit).await
+    }
+
+    /// Aborts the transaction: readers never see its records, and its forwarded rows are read again.
+    pub async fn abort(&self) -> Result<()> {
+        let Some(transactor) = &self.transactor else {
+            return Err(Error::setting(
+                "exactly_once",
+                "must be true for there to be a transaction to abort",
+            ));
+        };
+        transactor.ask(Request::Abort).await
+    }
+
+    /// Commits as [`commit`](Self::commit) does, and disconnects. A transaction with records from
+    /// `send` or `send_batch` may be incomplete, so it is aborted, and that is an error.
+    pub async fn close(&self) -> Result<()> {
+        if self.client.producer.with(|producer| producer.is_closed()) {
+            return Ok(());
+        }
+        let outcome = self.end(Request::Close).await;
+        self.client.producer.with(Producer::close);
+        self.client.producer.wait_for(|producer| producer.is_closed().then_some(())).await;
+        outcome
+    }
+
+    /// The counters and gauges.
+    pub fn stats(&self) -> OutputStats {
+        self.client.producer.with(|producer| producer.stats())
+    }
+
+    async fn connect_client(config: &OutputConfig) -> Result<Arc<Client>> {
+        let settings = Arc::new(config.producer.clone());
+        // Boxed, so that the depth of this future does not add to the caller's.
+        Box::pin(Client::connect(config.cluster.clone(), settings, &config.topic))
+            .await
+            .map(Arc::new)
+    }
+
+    fn new(client: Arc<Client>, config: OutputConfig, input: Option<&KafkaInput>) -> Self {
+        let (input, setback) = (input.map(|it| it.consumer().clone()), Setback::default());
+        let transactor = (config.producer.transaction.is_some()).then(|| {
+            Transactor::start(client.clone(), input, config.commit_interval, setback.clone())
+        });
+        Self { client, topic: config.topic, columns: config.columns, transactor, setback }
+    }
+
+    async fn end(&self, request: Request) -> Result<()> {
+        let Some(transactor) = &self.transactor else { return self.flush().await };
+        let outcome = transactor.ask(request).await;
+        outcome.and(self.setback.take())
+    }
+
+    async fn queue_batch(
+        &self,
+        batch: &RecordBatch,
+        receipt: Arc<Receipt>,
+        ack: Option<Held>,
+    ) -> Result<()> {
+        let columns = self.columns.pick(batch)?;
+        self.client
+            .prepare(&self.topic, columns.farthest_partition())
+            .await
+            .map_err(advise_on_partitions)?;
+        let fill = |appender: &mut Appender<'_>| {
+            columns.for_each(now(), |row, partition, record| appender.push(row, partition, record));
+        };
+        self.queue(&self.topic, receipt, ack, fill).await
+    }
+
+    async fn queue(
+        &self,
+        topic: &str,
+        receipt: Arc<Receipt>,
+        ack: Option<Held>,
+        fill: impl Fn(&mut Appender<'_>),
+    ) -> Result<()> {
+        let append =
+            self.client.producer.wait_for(|producer| producer.append(topic, &receipt, &fill));
+        let Some(transactor) = &self.transactor else {
+            append.await?;
+            if let Some(held) = ack {
+                receipt.redirect(settle_alone(held, self.setback.clone()));
+            }
+            return Ok(());
+        };
+        if let Some(input) = transactor.input()
+            && !ack.as_ref().is_some_and(|held| held.get().is_of(input))
+        {
+            return Err(Error::setting(
+                "offset_commit_group",
+                "is set, so the output only forwards what its own input has read",
+            ));
+        }
+        let books = transactor.enter(ack.as_ref().map(Held::get)).await;
+        let is_void = |held: &Held| !held.get().segments().iter().all(|it| it.is_whole());
+        if transactor.input().is_some() && ack.as_ref().is_some_and(is_void) {
+            // Some of the rows are on their way again. So that none is written twice, all are.
+            return Ok(());
+        }
+        match append.await {
+            // It is undone with the rest when the transaction ends.
+            Err(Error::TransactionAborted { .. }) if ack.is_some() => {}
+            outcome => outcome?,
+        }
+        transactor.note(books, ack);
+        Ok(())
+    }
+}
+
+impl fmt::Debug for KafkaOutput {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("KafkaOutput").field("topic", &self.topic).finish_non_exhaustive()
+    }
+}
+
+fn settle_alone(held: Held, setback: Setback) -> impl FnOnce(Result<()>) + Send {
+    move |outcome| match outcome {
+        Ok(()) => held.ack(),
+        Err(error) => {
+            drop(held);
+            setback.note(error);
+        }
+    }
+}
+
+fn advise_on_partitions(error: Error) -> Error {
+    match error {
+        Error::UnknownPartition { .. } => Error::Unwritable {
+            cause: format!("{error}; set `partition_field` to \"\" to go by the key"),
+        },
+        other => other,
+    }
+}
+
+fn now() -> i64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64)
+}

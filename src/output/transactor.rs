@@ -1,0 +1,290 @@
+//! The task that ends an output's transactions, with the offsets of its paired input in them.
+
+use std::future::pending;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{Mutex, MutexGuard, Notify, mpsc, oneshot};
+use tokio::time::{Instant, sleep_until};
+
+use super::held::{Held, Setback};
+use crate::cluster::LONGEST_PAUSE;
+use crate::consumer::{Handle, Offer, Segment};
+use crate::error::{Error, Result};
+use crate::input::Ack;
+use crate::producer::{Client, Order};
+use crate::wire::ErrorCode;
+
+/// Acks cause no turn of the consumer, so a transaction that waits for some looks this often.
+const RECHECK: Duration = Duration::from_millis(10);
+
+/// The way to the task. Dropping it closes the output in the background.
+pub struct Transactor {
+    desk: Arc<Desk>,
+    requests: mpsc::UnboundedSender<(Request, Waiter)>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Request {
+    Commit,
+    Abort,
+    Close,
+}
+
+type Waiter = oneshot::Sender<Result<()>>;
+
+struct Desk {
+    /// Locked while records are added and while the transaction ends, so that a batch's rows and
+    /// its offsets are never parted.
+    books: Mutex<Books>,
+    /// A transaction has begun or ended.
+    changed: Notify,
+    input: Option<Arc<Handle>>,
+}
+
+/// The open transaction.
+#[derive(Default)]
+pub struct Books {
+    began_at: Option<Instant>,
+    acks: Vec<Held>,
+    /// Whether it has records that were not forwarded. Only their sender knows when it is complete.
+    is_manual: bool,
+    /// Whether it takes no more rows but those that its own have to wait for.
+    is_closing: bool,
+}
+
+impl Books {
+    fn segments(&self) -> impl Iterator<Item = &Segment> {
+        self.acks.iter().flat_map(|held| held.get().segments())
+    }
+
+    fn admits(&self, ack: &Ack) -> bool {
+        let is_awaited = |new: &Segment| {
+            self.segments().any(|held| {
+                held.partition == new.partition && held.offsets.start > new.offsets.start
+            })
+        };
+        !self.is_closing || ack.segments().iter().any(is_awaited)
+    }
+}
+
+impl Transactor {
+    pub fn start(
+        client: Arc<Client>,
+        input: Option<Arc<Handle>>,
+        interval: Duration,
+        setback: Setback,
+    ) -> Self {
+        let desk = Arc::new(Desk { books: Mutex::default(), changed: Notify::new(), input });
+        let timeout =
+            client.settings().transaction.as_ref().map_or(Duration::ZERO, |it| it.timeout);
+        let (requests, queue) = mpsc::unbounded_channel();
+        tokio::spawn(Task { desk: desk.clone(), client, interval, timeout, setback }.run(queue));
+        Self { desk, requests }
+    }
+
+    pub fn input(&self) -> Option<&Arc<Handle>> {
+        self.desk.input.as_ref()
+    }
+
+    /// Waits until the open transaction takes the rows of this ack, or records without one.
+    pub async fn enter(&self, ack: Option<&Ack>) -> MutexGuard<'_, Books> {
+        loop {
+            let changed = self.desk.changed.notified();
+            let books = self.desk.books.lock().await;
+            if ack.is_none_or(|ack| books.admits(ack)) {
+                return books;
+            }
+            drop(books);
+            changed.await;
+        }
+    }
+
+    /// Notes that records were added.
+    pub fn note(&self, mut books: MutexGuard<'_, Books>, ack: Option<Held>) {
+        books.is_manual |= ack.is_none();
+        books.acks.extend(ack);
+        if books.began_at.is_none() {
+            books.began_at = Some(Instant::now());
+            self.desk.changed.notify_waiters();
+        }
+    }
+
+    pub async fn ask(&self, request: Request) -> Result<()> {
+        let (waiter, verdict) = oneshot::channel();
+        _ = self.requests.send((request, waiter));
+        verdict.await.unwrap_or(Err(Error::Closed))
+    }
+}
+
+struct Task {
+    desk: Arc<Desk>,
+    client: Arc<Client>,
+    interval: Duration,
+    timeout: Duration,
+    setback: Setback,
+}
+
+enum Attempt {
+    Ended(Result<()>),
+    /// It cannot be committed yet, for this reason.
+    Early(String),
+}
+
+impl Task {
+    async fn run(self, mut requests: mpsc::UnboundedReceiver<(Request, Waiter)>) {
+        let (mut request, mut waiters) = (None, Vec::new());
+        let mut not_before = Instant::now();
+        let cause = loop {
+            tokio::select! {
+                next = requests.recv(), if request != Some(Request::Close) => {
+                    request = Some(next.as_ref().map_or(Request::Close, |(request, _)| *request));
+                    waiters.extend(next);
+                }
+                () = self.until_due(not_before, request.is_some()) => {}
+            }
+            let Some(outcome) = self.serve(request).await else {
+                not_before = Instant::now() + RECHECK;
+                continue;
+            };
+            not_before =
+                Instant::now() + if outcome.is_ok() { Duration::ZERO } else { LONGEST_PAUSE / 10 };
+            if let (Err(error), true) = (&outcome, waiters.is_empty()) {
+                self.setback.note(error.clone());
+            }
+            for (asked, waiter) in waiters.drain(..) {
+                let was_overruled = asked == Request::Commit && request == Some(Request::Abort);
+                _ = waiter.send(if was_overruled {
+                    Err(Error::called_off())
+                } else {
+                    outcome.clone()
+                });
+            }
+            match outcome {
+                _ if request.take() == Some(Request::Close) => break Error::Closed,
+                Err(error @ (Error::Fenced { .. } | Error::TransactionInDoubt { .. })) => {
+                    break error;
+                }
+                _ => {}
+            }
+        };
+        self.desk.input.iter().for_each(|input| input.with(|it| it.lose_output(cause.clone())));
+        while let Some((_, waiter)) = requests.recv().await {
+            _ = waiter.send(Err(cause.clone()));
+        }
+    }
+
+    async fn until_due(&self, not_before: Instant, is_asked: bool) {
+        sleep_until(not_before).await;
+        if is_asked {
+            return;
+        }
+        let input = self.desk.input.as_deref();
+        loop {
+            let (changed, turned) = (self.desk.changed.notified(), input.map(Handle::next_turn));
+            let began_at = Some(self.desk.books.lock().await)
+                .filter(|it| !it.is_manual)
+                .and_then(|it| it.began_at);
+            if input.is_some_and(|input| input.with(|it| it.wants_transaction(began_at.is_some())))
+            {
+                return;
+            }
+            tokio::select! {
+                () = maybe(began_at.map(|at| sleep_until(at + self.interval))) => return,
+                () = maybe(turned) => {}
+                () = changed => {}
+            }
+        }
+    }
+
+    /// `None` if the transaction stays open for now.
+    async fn serve(&self, request: Option<Request>) -> Option<Result<()>> {
+        let mut books = self.desk.books.lock().await;
+        let outcome = match request {
+            None if books.is_manual => return None,
+            Some(Request::Abort) => self.client.order(Order::Abort(None)).await,
+            Some(Request::Close) if books.is_manual => {
+                self.client.order(Order::Abort(Some(Error::called_off()))).await
+            }
+            _ => match self.try_commit(&books).await {
+                Attempt::Ended(outcome) => outcome,
+                Attempt::Early(why) => {
+                    let age = books.began_at.get_or_insert_with(Instant::now).elapsed();
+                    // Under load, the newest rows would always be ahead of the other branches.
+                    books.is_closing |= request.is_some() || age >= self.timeout / 3;
+                    if age < self.timeout {
+                        return None;
+                    }
+                    let cause = format!("`transaction_timeout_ms` has passed, and {why}");
+                    self.client.order(Order::Abort(Some(Error::NotCommitted { cause }))).await
+                }
+            },
+        };
+        // After a fatal error the rows may be committed and are undone all the same, which is safe
+        // since this output writes nothing more.
+        self.settle(
+            std::mem::take(&mut *books).acks,
+            outcome.is_ok() && request != Some(Request::Abort),
+        );
+        self.desk.changed.notify_waiters();
+        Some(outcome)
+    }
+
+    async fn try_commit(&self, books: &Books) -> Attempt {
+        let held: Vec<_> = books.segments().collect();
+        let is_void = || !held.iter().all(|segment| segment.is_whole());
+        let void = || {
+            Some(Error::NotCommitted {
+                cause: "some of its rows were revoked, lost or undone".into(),
+            })
+        };
+        let objection = match &self.desk.input {
+            None => None,
+            Some(input) => match input.with(|consumer| consumer.offer(&held)) {
+                Offer::Void => void(),
+                Offer::Early(why) if self.client.producer.with(|it| it.check()).is_ok() => {
+                    return Attempt::Early(why.into());
+                }
+                Offer::Early(_) | Offer::Nothing => None,
+                Offer::Offsets(offsets) => {
+                    match self.client.order(Order::AddOffsets(offsets)).await {
+                        // From now on the next owner waits for this transaction. Until now it did not.
+                        _ if is_void() => void(),
+                        Err(error) if error.code().is_some_and(is_about_generation) => {
+                            return Attempt::Early(error.to_string());
+                        }
+                        outcome => outcome.err(),
+                    }
+                }
+            },
+        };
+        Attempt::Ended(
+            self.client
+                .order(objection.map_or(Order::Commit, |cause| Order::Abort(Some(cause))))
+                .await,
+        )
+    }
+
+    fn settle(&self, acks: Vec<Held>, is_committed: bool) {
+        acks.into_iter().filter(|_| is_committed).for_each(Held::ack);
+        self.desk.input.iter().for_each(|input| input.with(|it| it.close_offer(is_committed)));
+    }
+}
+
+/// A rebalance is under way. Whether it takes the rows is for the consumer to find out.
+fn is_about_generation(code: ErrorCode) -> bool {
+    matches!(
+        code,
+        ErrorCode::ILLEGAL_GENERATION
+            | ErrorCode::UNKNOWN_MEMBER_ID
+            | ErrorCode::FENCED_MEMBER_EPOCH
+            | ErrorCode::GROUP_ID_NOT_FOUND
+    )
+}
+
+async fn maybe(future: Option<impl Future<Output = ()>>) {
+    match future {
+        Some(future) => future.await,
+        None => pending().await,
+    }
+}

@@ -1,0 +1,230 @@
+//! The task that makes the producer's calls, and the client that shares the producer with it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::task::spawn_blocking;
+use tokio::time::Instant;
+
+use super::session::{Idempotence, Identity, Session};
+use super::transaction::Transaction;
+use super::turn::{Call, Flight, Produced, Reply, TransactionCall};
+use super::{Order, Producer, Settings};
+use crate::cluster::{Cluster, ClusterConfig, Lane, Reins, Role, Shared, at_startup, find_topics};
+use crate::error::{Error, Result};
+use crate::partition::{TopicPartition, by_topic};
+use crate::wire::messages::*;
+use crate::wire::records::{Body, Compressor, Stamp};
+use crate::wire::{ErrorCode, Request, Response};
+
+/// More than this is compressed on another thread, so that it holds up no heartbeat.
+const INLINE_COMPRESSION_BYTES: usize = 32 << 10;
+
+/// A running producer. Once this is dropped, its task ends when the buffer is empty.
+pub struct Client {
+    pub producer: Arc<Shared<Producer>>,
+    driver: Arc<Driver>,
+}
+
+struct Driver {
+    cluster: Cluster,
+    settings: Arc<Settings>,
+    is_kip_890: bool,
+}
+
+impl Client {
+    /// Looks up the topic before it takes the transactional id, so that a typo fences nobody.
+    pub async fn connect(
+        config: ClusterConfig,
+        settings: Arc<Settings>,
+        topic: &str,
+    ) -> Result<Self> {
+        let mut driver = Driver { cluster: Cluster::new(config), settings, is_kip_890: false };
+        let metadata = find_topics(|| driver.cluster.topic(topic)).await?;
+        at_startup(|| driver.cluster.reach_any(driver.cluster.brokers())).await?;
+        let session = match driver.settings.transaction.clone() {
+            Some(settings) => {
+                driver.is_kip_890 = at_startup(|| driver.speaks_kip_890()).await?;
+                let identity = at_startup(|| driver.take_id(settings.first_request())).await?;
+                Session::Transactional(
+                    Transaction::new(settings, identity, driver.is_kip_890).into(),
+                )
+            }
+            None if driver.settings.is_idempotent => {
+                Session::Idempotent(Idempotence::new(at_startup(|| driver.new_id()).await?))
+            }
+            None => Session::Plain,
+        };
+        let mut producer = Producer::new(driver.settings.clone(), session, Instant::now());
+        producer.buffer.learn(metadata);
+
+        let client = Self { producer: Shared::new(producer), driver: Arc::new(driver) };
+        let (reins, driver) = (Reins(client.producer.clone()), client.driver.clone());
+        tokio::spawn(async move { reins.0.drive(|call| driver.perform(call)).await });
+        Ok(client)
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.driver.settings
+    }
+
+    pub fn cluster_id(&self) -> Option<String> {
+        self.driver.cluster.id()
+    }
+
+    /// Looks the topic up, unless it is known to have this partition. Fails if it has not.
+    pub async fn prepare(&self, topic: &str, partition: i32) -> Result<()> {
+        let known = || self.producer.with(|producer| producer.partition_count(topic));
+        if partition as usize >= known() {
+            let cluster = &self.driver.cluster;
+            let metadata = Box::pin(find_topics(|| cluster.topic(topic))).await?;
+            self.producer.with(|producer| producer.buffer.learn(metadata));
+            let (count, partition) = (known(), TopicPartition::new(topic, partition));
+            if partition.partition as usize >= count {
+                return Err(Error::UnknownPartition { partition, count });
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn flush(&self) -> Result<()> {
+        let mark = self.producer.with(Producer::flush);
+        self.producer.wait_for(|producer| producer.flushed(mark)).await
+    }
+
+    /// The caller must see each order through before it gives the next.
+    pub async fn order(&self, order: Order) -> Result<()> {
+        self.producer.with(|producer| producer.order(order));
+        self.producer.wait_for(Producer::take_verdict).await
+    }
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        self.producer.with(Producer::close);
+    }
+}
+
+impl Driver {
+    async fn perform(&self, call: Call) -> Reply {
+        match call {
+            Call::Metadata(topics) => Reply::Metadata(self.cluster.metadata(Some(&topics)).await),
+            Call::Produce(flight, batches) => {
+                let produced = self.produce(&flight, batches).await;
+                Reply::Produce(flight, produced)
+            }
+            Call::NewId => Reply::NewId(self.new_id().await),
+            Call::Transaction(call) => Reply::Transaction(self.transact(call).await),
+        }
+    }
+
+    async fn produce(&self, flight: &Flight, batches: Vec<(Body, Stamp)>) -> Result<Produced> {
+        let sealed = flight.partitions.iter().zip(self.seal(batches).await?);
+        let partitions =
+            sealed.map(|(at, records)| (at, ProducePartition { index: at.partition, records }));
+        let topic =
+            |(name, partition_data): (&str, _)| ProduceTopic { name: name.into(), partition_data };
+        let timeout = self.cluster.config.request_timeout;
+        let request = ProduceRequest {
+            transactional_id: self.settings.transaction.as_ref().map(|it| it.id.clone()),
+            acks: self.settings.acks as i16,
+            // Less than our own patience, so that the broker can say what it was waiting for.
+            timeout_ms: (timeout * 3 / 4).as_millis() as i32,
+            topic_data: by_topic(partitions).map(topic).collect(),
+            is_kip_890: self.is_kip_890,
+        };
+        let response =
+            self.cluster.ask_broker(flight.broker, Lane::Records, request, Duration::ZERO).await?;
+
+        let mut limits = BTreeMap::new();
+        for ProducedTopic { name, partition_responses } in &response.responses {
+            if partition_responses.iter().any(|it| it.error_code == ErrorCode::MESSAGE_TOO_LARGE) {
+                let limit = self.cluster.max_message_bytes(flight.broker, name).await;
+                limits.extend(limit.map(|limit| (name.as_str().into(), limit)));
+            }
+        }
+        Ok(Produced { response, limits })
+    }
+
+    async fn seal(&self, batches: Vec<(Body, Stamp)>) -> Result<Vec<RecordBytes>> {
+        let (codec, is_transactional) = (self.settings.codec, self.settings.transaction.is_some());
+        let size: usize = batches.iter().map(|(body, _)| body.size()).sum();
+        let seal = move || {
+            let mut compressor = Compressor::default();
+            let seal = |(body, stamp): (Body, _)| {
+                body.seal(stamp, is_transactional, codec.zip(Some(&mut compressor)))
+            };
+            batches.into_iter().map(seal).collect()
+        };
+        match codec.is_some() && size > INLINE_COMPRESSION_BYTES {
+            true => spawn_blocking(seal).await.map_err(|_| Error::Closed),
+            false => Ok(seal()),
+        }
+    }
+
+    async fn transact(&self, call: TransactionCall) -> Result<Option<Identity>> {
+        match call {
+            TransactionCall::Renew(request) => return self.take_id(request).await.map(Some),
+            TransactionCall::AddPartitions(request) => {
+                let topics: Vec<_> =
+                    request.v3_and_below_topics.iter().map(|it| &it.name).collect();
+                let action = format!("add {topics:?} to the transaction");
+                self.in_transaction(request, &action).await?;
+            }
+            TransactionCall::AddGroup(request) => {
+                let action = format!("add group {:?} to the transaction", request.group_id);
+                self.in_transaction(request, &action).await?;
+            }
+            TransactionCall::AddOffsets(request) => {
+                let group = request.group_id.clone();
+                let code = self.cluster.ask_about(&group, request).await?.error_code();
+                Error::check(code, format_args!("commit offsets for group {group:?}"))?;
+            }
+            TransactionCall::End(request) => {
+                let action = if request.committed {
+                    "commit the transaction"
+                } else {
+                    "abort the transaction"
+                };
+                let ended = self.in_transaction(request, action).await?;
+                let next = Identity { producer_id: ended.producer_id, epoch: ended.producer_epoch };
+                return Ok((next.producer_id >= 0).then_some(next));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn new_id(&self) -> Result<Identity> {
+        let request =
+            InitProducerIdRequest { transaction_timeout_ms: i32::MAX, ..Default::default() };
+        let given = self.cluster.ask(request).await?;
+        Error::check(given.error_code, format_args!("get a producer id"))?;
+        Ok(Identity { producer_id: given.producer_id, epoch: given.producer_epoch })
+    }
+
+    async fn take_id(&self, request: InitProducerIdRequest) -> Result<Identity> {
+        let action = format!("take up transactional id {:?}", self.transactional_id());
+        let given = self.in_transaction(request, &action).await?;
+        Ok(Identity { producer_id: given.producer_id, epoch: given.producer_epoch })
+    }
+
+    async fn speaks_kip_890(&self) -> Result<bool> {
+        let offer =
+            self.in_transaction(ApiVersionsRequest::ours(), "greet the coordinator").await?;
+        let mut features = offer.finalized_features.iter();
+        Ok(features.any(|it| it.name == "transaction.version" && it.max_version_level >= 2))
+    }
+
+    async fn in_transaction<R: Request>(&self, request: R, action: &str) -> Result<R::Response> {
+        let (subject, patience) =
+            ((Role::Transaction, self.transactional_id()), self.cluster.config.request_timeout);
+        let response =
+            self.cluster.ask_coordinator(subject, Lane::General, request, patience).await?;
+        Error::check(response.error_code(), format_args!("{action}")).map(|()| response)
+    }
+
+    fn transactional_id(&self) -> &str {
+        self.settings.transaction.as_ref().map_or("", |settings| &settings.id)
+    }
+}

@@ -1,0 +1,222 @@
+//! The producer as a whole: one turn of all its parts, and what its user can ask of it.
+
+use std::sync::Arc;
+
+use tokio::time::Instant;
+
+use super::buffer::{Appender, Buffer};
+use super::queue::Queue;
+use super::receipt::Receipt;
+use super::sender::Sender;
+use super::session::Session;
+use super::turn::{Call, Reply, Turn};
+use super::{Order, Settings};
+use crate::cluster::{Machine, Metadata, Retry};
+use crate::error::{Error, Result};
+use crate::metrics::OutputStats;
+
+pub struct Producer {
+    pub(super) buffer: Buffer,
+    session: Session,
+    sender: Sender,
+    metadata: MetadataWatch,
+    life: Life,
+    is_stirred: bool,
+}
+
+#[derive(PartialEq)]
+enum Life {
+    Open,
+    /// Takes no more records, and closes when those that it has are confirmed.
+    Draining,
+    Closed,
+}
+
+struct MetadataWatch {
+    is_asked: bool,
+    refreshed_at: Instant,
+    pace: Retry,
+}
+
+impl Machine for Producer {
+    type Call = Call;
+    type Reply = Reply;
+
+    fn poll(&mut self, turn: &mut Turn) {
+        let Self { buffer, session, sender, .. } = self;
+        Sender::expire(turn, buffer);
+        if let Session::Transactional(transaction) = session {
+            transaction.enforce(buffer);
+        }
+        buffer.tally.weight = buffer.queues().map(|queue| Queue::weight(queue)).sum();
+        sender.poll(turn, buffer, session);
+        match session {
+            Session::Plain => {}
+            Session::Idempotent(idempotence) => idempotence.poll(turn),
+            Session::Transactional(transaction) => {
+                transaction.poll(turn, buffer, sender.is_quiet())
+            }
+        }
+        self.metadata.poll(turn, buffer);
+        if self.life == Life::Draining && buffer.is_empty() {
+            self.life = Life::Closed;
+        }
+    }
+
+    fn handle(&mut self, reply: Reply, now: Instant) {
+        let buffer = &mut self.buffer;
+        match (reply, &mut self.session) {
+            (Reply::Metadata(reply), _) => self.metadata.handle(reply, buffer, now),
+            (Reply::Produce(flight, reply), _) => self.sender.handle(flight, reply, buffer, now),
+            (Reply::NewId(reply), Session::Idempotent(it)) => {
+                it.handle(reply, &mut buffer.tally, now)
+            }
+            (Reply::Transaction(reply), Session::Transactional(it)) => {
+                it.handle(reply, buffer, now)
+            }
+            (Reply::NewId(_) | Reply::Transaction(_), _) => {}
+        }
+    }
+
+    fn take_stir(&mut self) -> bool {
+        std::mem::take(&mut self.is_stirred)
+    }
+
+    fn is_closed(&self) -> bool {
+        self.life == Life::Closed
+    }
+
+    fn abandon(&mut self, _: Instant) {
+        self.buffer.fail_all(&Error::Closed);
+        self.life = Life::Closed;
+    }
+}
+
+impl Producer {
+    pub(super) fn new(settings: Arc<Settings>, session: Session, now: Instant) -> Self {
+        Self {
+            buffer: Buffer::new(settings),
+            session,
+            sender: Sender::default(),
+            metadata: MetadataWatch { is_asked: false, refreshed_at: now, pace: Retry::default() },
+            life: Life::Open,
+            is_stirred: false,
+        }
+    }
+
+    /// 0 for a topic that has not been looked up.
+    pub fn partition_count(&self, topic: &str) -> usize {
+        self.buffer.topics.get(topic).map_or(0, |topic| topic.partition_count)
+    }
+
+    /// Has `fill` add records. `None` while there is no room, and then nothing has happened.
+    pub fn append(
+        &mut self,
+        topic: &str,
+        receipt: &Arc<Receipt>,
+        fill: impl FnOnce(&mut Appender<'_>),
+    ) -> Option<Result<()>> {
+        if let Err(error) = self.check() {
+            return Some(Err(error));
+        }
+        if self.buffer.is_full() {
+            return None;
+        }
+        let serial = self.buffer.tally.serial;
+        let appender = self.buffer.appender(topic, receipt.clone(), Instant::now());
+        let outcome = appender.map(|mut appender| fill(&mut appender));
+        // Records that join open batches change no deadline.
+        self.is_stirred |=
+            self.buffer.tally.serial != serial || self.buffer.is_full() || self.check().is_err();
+        Some(outcome)
+    }
+
+    /// Fails if no record would be taken now.
+    pub fn check(&self) -> Result<()> {
+        if self.life != Life::Open {
+            return Err(Error::Closed);
+        }
+        let Session::Transactional(transaction) = &self.session else { return Ok(()) };
+        let doom = || self.buffer.tally.failure.clone().map(Error::aborted);
+        transaction.fatal_error().cloned().or_else(doom).map_or(Ok(()), Err)
+    }
+
+    /// Ends the lingering of what is buffered. Gives the mark to ask [`Self::flushed`] about.
+    pub fn flush(&mut self) -> u64 {
+        (self.buffer.flush_mark, self.is_stirred) = (self.buffer.tally.serial, true);
+        self.buffer.flush_mark
+    }
+
+    /// Once it is done, the first failure since the last flush, or since the transaction began.
+    pub fn flushed(&mut self, mark: u64) -> Option<Result<()>> {
+        self.buffer.is_done_with(mark).then(|| match self.session {
+            Session::Transactional(_) => self.check(),
+            _ => self.buffer.tally.failure.take().map_or(Ok(()), Err),
+        })
+    }
+
+    /// Outside a transaction, has the next flush say nothing of what has failed so far.
+    pub fn forget_failure(&mut self) {
+        self.buffer.tally.failure.take_if(|_| self.buffer.settings.transaction.is_none());
+    }
+
+    pub(super) fn order(&mut self, order: Order) {
+        self.flush();
+        if let Session::Transactional(transaction) = &mut self.session {
+            transaction.order(order);
+        }
+    }
+
+    pub(super) fn take_verdict(&mut self) -> Option<Result<()>> {
+        let Session::Transactional(transaction) = &mut self.session else { return Some(Ok(())) };
+        transaction.take_verdict().or((self.life == Life::Closed).then_some(Err(Error::Closed)))
+    }
+
+    pub fn close(&mut self) {
+        self.flush();
+        if self.life == Life::Open {
+            self.life = Life::Draining;
+        }
+    }
+
+    #[cfg(feature = "testing")]
+    pub fn start_sequences_at(&mut self, sequence: i32) {
+        for queue in self.buffer.queues() {
+            self.session.stamp(&queue.at, &mut queue.sequence, Instant::now());
+            queue.sequence.advance(sequence as usize);
+        }
+    }
+
+    pub fn stats(&self) -> OutputStats {
+        OutputStats { buffered_bytes: self.buffer.tally.weight as u64, ..self.buffer.tally.stats }
+    }
+}
+
+impl MetadataWatch {
+    fn poll(&mut self, turn: &mut Turn, buffer: &mut Buffer) {
+        let is_due = buffer.wants_metadata
+            || turn.reached(self.refreshed_at + buffer.settings.metadata_max_age);
+        if is_due && !self.is_asked && self.pace.is_due(turn) {
+            if !buffer.wants_metadata {
+                self.pace.reset();
+            }
+            (self.is_asked, buffer.wants_metadata) = (true, false);
+            turn.send(Call::Metadata(buffer.topics.keys().map(|name| name.to_string()).collect()));
+        }
+    }
+
+    fn handle(&mut self, reply: Result<Metadata>, buffer: &mut Buffer, now: Instant) {
+        self.is_asked = false;
+        match reply {
+            Ok(metadata) => {
+                buffer.learn(metadata);
+                self.refreshed_at = now;
+                self.pace.back_off(now);
+            }
+            Err(error) => {
+                buffer.wants_metadata = true;
+                buffer.tally.complaints.retrying(&mut self.pace, &error, now);
+            }
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! Writing records, once each and in order.
+//!
+//! Every decision is made by [`Producer`], which does no I/O. Each of its parts has one job:
+//!
+//! | Part | Decides |
+//! |---|---|
+//! | `buffer` | which partition and batch a record joins, and whether there is room |
+//! | `queue` | what becomes of a partition's batches when one is confirmed or refused |
+//! | `sender` | which batches go to which broker, and when |
+//! | `session` | the producer id, epoch and sequence that a batch is sent under |
+//! | `transaction` | what the transaction's coordinator is told |
+//!
+//! The `driver` task compresses, and makes the calls.
+
+mod batch;
+mod buffer;
+mod driver;
+mod machine;
+mod partitioner;
+mod queue;
+mod receipt;
+mod sender;
+mod session;
+mod settings;
+mod transaction;
+mod turn;
+
+pub use buffer::Appender;
+pub use driver::Client;
+pub use machine::Producer;
+pub use receipt::{Delivery, Receipt, Written};
+pub use settings::{Acks, Compression, Settings};
+pub use transaction::Order;

@@ -1,0 +1,254 @@
+//! Which batches go to which broker and when, and what its answer means for them.
+
+use std::collections::BTreeMap;
+
+use tokio::time::Instant;
+
+use super::buffer::{Buffer, Tally, Topic};
+use super::queue::Queue;
+use super::session::Session;
+use super::turn::{Call, Flight, Produced, Turn};
+use crate::cluster::BrokerId;
+use crate::error::{Error, Result};
+use crate::wire::ErrorCode;
+use crate::wire::messages::ProducedPartition;
+use crate::wire::records::BatchHeader;
+
+const FLIGHTS_PER_BROKER: usize = 5;
+/// A request ends with the batch that brings it to this size. Brokers take 100 MiB by default.
+const FLIGHT_BYTES: usize = 4 << 20;
+
+#[derive(Default)]
+pub struct Sender {
+    in_flight: BTreeMap<BrokerId, usize>,
+    flights: u64,
+}
+
+/// The queues of one broker that could send now, and whether any of them should.
+#[derive(Default)]
+struct Candidates<'a> {
+    queues: Vec<&'a mut Queue>,
+    is_due: bool,
+}
+
+impl Sender {
+    pub fn is_quiet(&self) -> bool {
+        self.in_flight.values().all(|count| *count == 0)
+    }
+
+    /// Fails the batches whose time is up, also those in flight.
+    pub fn expire(turn: &mut Turn, Buffer { settings, topics, tally, .. }: &mut Buffer) {
+        for queue in topics.values_mut().flat_map(|topic| &mut topic.queues) {
+            let mut error = None;
+            while queue.oldest().is_some_and(|(_, at)| turn.reached(at + settings.delivery_timeout))
+            {
+                let error = error.get_or_insert_with(|| Error::DeliveryTimeout {
+                    partition: queue.at.clone(),
+                    cause: queue
+                        .last_error
+                        .as_ref()
+                        .map_or("there was no answer".into(), Error::to_string),
+                });
+                tally.fail(queue.fail(error), error);
+            }
+        }
+    }
+
+    pub fn poll(&mut self, turn: &mut Turn, buffer: &mut Buffer, session: &mut Session) {
+        for (broker, Candidates { mut queues, is_due }) in Self::candidates(turn, buffer) {
+            // Batches that could have lingered go along, the oldest first.
+            queues.sort_by_key(|queue| queue.oldest());
+            let mut queues = queues.into_iter();
+            let in_flight = self.in_flight.entry(broker).or_default();
+            while is_due && *in_flight < FLIGHTS_PER_BROKER {
+                self.flights += 1;
+                let flight = Flight { number: self.flights, broker, partitions: Vec::new() };
+                let Some(call) = load(flight, &mut queues, session, turn.now) else { break };
+                *in_flight += 1;
+                turn.send(call);
+            }
+        }
+    }
+
+    fn candidates<'a>(
+        turn: &mut Turn,
+        buffer: &'a mut Buffer,
+    ) -> BTreeMap<BrokerId, Candidates<'a>> {
+        let flush_mark = if buffer.is_full() { u64::MAX } else { buffer.flush_mark };
+        let mut by_broker: BTreeMap<_, Candidates<'_>> = BTreeMap::new();
+        for queue in buffer.topics.values_mut().flat_map(|topic| &mut topic.queues) {
+            let Some((serial, opened_at)) = queue.oldest() else { continue };
+            if queue.flight.is_some() || !queue.retry.is_due(turn) {
+                continue;
+            }
+            let Some(leader) = queue.leader else {
+                buffer.wants_metadata = true;
+                queue.last_error = Some(refusal(queue, ErrorCode::LEADER_NOT_AVAILABLE, None));
+                continue;
+            };
+            let candidates = by_broker.entry(leader).or_default();
+            candidates.is_due |= queue.has_closed()
+                || serial <= flush_mark
+                || turn.reached(opened_at + buffer.settings.linger);
+            candidates.queues.push(queue);
+        }
+        by_broker
+    }
+
+    pub fn handle(
+        &mut self,
+        flight: Flight,
+        reply: Result<Produced>,
+        buffer: &mut Buffer,
+        now: Instant,
+    ) {
+        self.in_flight.entry(flight.broker).and_modify(|count| *count -= 1);
+        let mut answers = BTreeMap::new();
+        for topic in reply.iter().flat_map(|produced| &produced.response.responses) {
+            answers
+                .extend(topic.partition_responses.iter().map(|it| ((&*topic.name, it.index), it)));
+        }
+        for at in &flight.partitions {
+            let Some(Topic { queues, batch_limit, .. }) = buffer.topics.get_mut(&at.topic) else {
+                continue;
+            };
+            let queue = &mut queues[at.partition as usize];
+            // Otherwise its batch has failed meanwhile.
+            if queue.flight.take_if(|number| *number == flight.number).is_none() {
+                continue;
+            }
+            let mut landing = Landing { queue, batch_limit, tally: &mut buffer.tally };
+            let is_transactional = buffer.settings.transaction.is_some();
+            let outcome = match (&reply, answers.get(&(at.topic(), at.partition))) {
+                (Ok(Produced { limits, .. }), Some(answer)) => {
+                    landing.accept(answer, limits.get(&at.topic).copied())
+                }
+                (Ok(_), None) => {
+                    Err(Error::protocol(flight.broker, "the answer leaves out a partition"))
+                }
+                (Err(error), _) => Err(error.clone()),
+            };
+            if let Err(error) = outcome {
+                buffer.wants_metadata |= error.is_retriable();
+                landing.recover(error, is_transactional, now);
+            }
+        }
+    }
+}
+
+/// Takes the first batches of as many queues as fit.
+fn load<'a>(
+    mut flight: Flight,
+    queues: &mut impl Iterator<Item = &'a mut Queue>,
+    session: &mut Session,
+    now: Instant,
+) -> Option<Call> {
+    let (mut cargo, mut size) = (Vec::new(), 0);
+    while size < FLIGHT_BYTES
+        && let Some(queue) = queues.next()
+    {
+        let Some(stamp) = session.stamp(&queue.at, &mut queue.sequence, now) else { continue };
+        let body = queue.first()?.records.clone();
+        size += body.size();
+        queue.flight = Some(flight.number);
+        cargo.push((queue.at.clone(), (body, stamp)));
+    }
+    cargo.sort_by(|(one, _), (other, _)| one.cmp(other));
+    let batches: Vec<_>;
+    (flight.partitions, batches) = cargo.into_iter().unzip();
+    (!batches.is_empty()).then_some(Call::Produce(flight, batches))
+}
+
+/// A queue whose first batch is back.
+struct Landing<'a> {
+    queue: &'a mut Queue,
+    batch_limit: &'a mut usize,
+    tally: &'a mut Tally,
+}
+
+impl Landing<'_> {
+    /// An error concerns the whole batch.
+    fn accept(&mut self, answer: &ProducedPartition, limit: Option<usize>) -> Result<()> {
+        match answer.error_code {
+            ErrorCode::NONE | ErrorCode::DUPLICATE_SEQUENCE_NUMBER => {
+                let (count, size) =
+                    self.queue.confirm(Some(answer.base_offset).filter(|it| *it >= 0));
+                self.tally.stats.records += count as u64;
+                self.tally.stats.bytes += size as u64;
+                Ok(())
+            }
+            ErrorCode::MESSAGE_TOO_LARGE | ErrorCode::RECORD_LIST_TOO_LARGE => self.shrink(limit),
+            _ => self.weed_out(answer),
+        }
+    }
+
+    fn shrink(&mut self, limit: Option<usize>) -> Result<()> {
+        let topic = self.queue.at.topic.to_string();
+        let Some(batch) = self.queue.first() else { return Ok(()) };
+        if batch.count() == 1 {
+            let mut size = 0;
+            batch.records.for_each(|record| size = record.payload_size());
+            let setting = "the topic's max.message.bytes";
+            return Err(Error::RecordTooLarge { topic, size, limit, setting });
+        }
+        let size = BatchHeader::SIZE + batch.records.size();
+        *self.batch_limit =
+            limit.filter(|it| *it < size).unwrap_or(size / 2).min(*self.batch_limit);
+        self.queue.repack(*self.batch_limit, |_| None);
+        Ok(())
+    }
+
+    /// Fails just the records that the broker names (KIP-467), such as keyless ones in a compacted
+    /// topic.
+    fn weed_out(&mut self, answer: &ProducedPartition) -> Result<()> {
+        let count = self.queue.first().map_or(0, |batch| batch.count());
+        let named = answer.record_errors.iter().map(|it| (it.batch_index as usize, it));
+        let mut refused: BTreeMap<_, _> = named
+            .filter(|(index, _)| *index < count)
+            .map(|(index, it)| {
+                (
+                    index,
+                    refusal(self.queue, answer.error_code, it.batch_index_error_message.clone()),
+                )
+            })
+            .collect();
+        let Some((_, cause)) = refused.first_key_value().filter(|_| refused.len() < count) else {
+            let detail = || answer.error_message.clone();
+            return Err(refused
+                .remove(&0)
+                .unwrap_or_else(|| refusal(self.queue, answer.error_code, detail())));
+        };
+        self.tally.fail(refused.len(), cause);
+        self.queue.repack(*self.batch_limit, |index| refused.remove(&index));
+        Ok(())
+    }
+
+    fn recover(&mut self, error: Error, is_transactional: bool, now: Instant) {
+        use ErrorCode as E;
+        // The broker has forgotten this producer, or has lost some of what it confirmed.
+        let is_forgotten = !is_transactional
+            && matches!(
+                error.code(),
+                Some(
+                    E::OUT_OF_ORDER_SEQUENCE_NUMBER
+                        | E::UNKNOWN_PRODUCER_ID
+                        | E::INVALID_PRODUCER_EPOCH
+                )
+            );
+        if is_forgotten {
+            tracing::warn!(
+                "{error}; the broker has lost track of this writer, which starts a new epoch"
+            );
+            self.queue.sequence.abandon();
+        } else if !error.is_retriable() {
+            return self.tally.fail(self.queue.fail(&error), &error);
+        }
+        self.tally.stats.retries += 1;
+        self.tally.complaints.retrying(&mut self.queue.retry, &error, now);
+        self.queue.last_error = Some(error);
+    }
+}
+
+fn refusal(queue: &Queue, code: ErrorCode, detail: Option<String>) -> Error {
+    Error::refused_as(format_args!("write to {}", queue.at), code, detail)
+}

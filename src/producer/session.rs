@@ -1,0 +1,124 @@
+//! The producer id, epoch and sequence that a batch is sent under.
+
+use tokio::time::Instant;
+
+use super::buffer::Tally;
+use super::transaction::Transaction;
+use super::turn::{Call, Turn};
+use crate::cluster::Retry;
+use crate::error::Result;
+use crate::partition::TopicPartition;
+use crate::wire::records::Stamp;
+
+pub enum Session {
+    /// A retry may write a batch twice.
+    Plain,
+    Idempotent(Idempotence),
+    Transactional(Box<Transaction>),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Identity {
+    pub producer_id: i64,
+    pub epoch: i16,
+}
+
+/// Where one partition stands. A batch gets its number when it is sent, and keeps it in retries.
+#[derive(Debug, Default)]
+pub struct Sequence {
+    next: Stamp,
+    /// Whether a batch has gone out under `next`.
+    is_used: bool,
+    /// Whether the broker may expect another number than `next`.
+    is_broken: bool,
+}
+
+impl Sequence {
+    pub fn advance(&mut self, count: usize) {
+        (self.next, self.is_used) = (self.next.after(count), false);
+    }
+
+    pub fn abandon(&mut self) {
+        self.is_broken |= self.is_used;
+    }
+
+    fn restart(&mut self, Identity { producer_id, epoch }: Identity) {
+        *self = Self { next: Stamp { producer_id, epoch, sequence: 0 }, ..Self::default() };
+    }
+
+    fn identity(&self) -> Identity {
+        Identity { producer_id: self.next.producer_id, epoch: self.next.epoch }
+    }
+
+    fn take(&mut self) -> Stamp {
+        self.is_used = true;
+        self.next
+    }
+}
+
+impl Session {
+    /// `None` if the batch must wait. What it waits for is asked for in the same turn.
+    pub fn stamp(
+        &mut self,
+        at: &TopicPartition,
+        sequence: &mut Sequence,
+        now: Instant,
+    ) -> Option<Stamp> {
+        match self {
+            Self::Plain => return Some(Stamp::default()),
+            Self::Idempotent(idempotence) => idempotence.prepare(sequence)?,
+            Self::Transactional(transaction) => {
+                let identity = transaction.admit(at, now)?;
+                if sequence.identity() != identity {
+                    sequence.restart(identity);
+                }
+            }
+        }
+        Some(sequence.take())
+    }
+}
+
+/// Brokers keep a producer's epoch per partition, so each partition can start a new one alone.
+pub struct Idempotence {
+    identity: Identity,
+    /// A partition has used up the epochs of this id.
+    is_spent: bool,
+    is_asked: bool,
+    retry: Retry,
+}
+
+impl Idempotence {
+    pub fn new(identity: Identity) -> Self {
+        Self { identity, is_spent: false, is_asked: false, retry: Retry::default() }
+    }
+
+    fn prepare(&mut self, sequence: &mut Sequence) -> Option<()> {
+        let own = sequence.identity();
+        if sequence.is_broken || own.producer_id < 0 {
+            let next_epoch = own.epoch.checked_add(1).map(|epoch| Identity { epoch, ..own });
+            let fresh = if own.producer_id == self.identity.producer_id {
+                next_epoch
+            } else {
+                Some(self.identity)
+            };
+            self.is_spent |= fresh.is_none();
+            sequence.restart(fresh?);
+        }
+        Some(())
+    }
+
+    pub fn poll(&mut self, turn: &mut Turn) {
+        if self.is_spent && !self.is_asked && self.retry.is_due(turn) {
+            self.is_asked = true;
+            turn.send(Call::NewId);
+        }
+    }
+
+    pub fn handle(&mut self, reply: Result<Identity>, tally: &mut Tally, now: Instant) {
+        self.is_asked = false;
+        match reply {
+            Ok(identity) => *self = Self::new(identity),
+            Err(error) => tally.complaints.retrying(&mut self.retry, &error, now),
+        }
+    }
+}

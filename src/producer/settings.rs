@@ -1,0 +1,123 @@
+//! The settings that concern writing, with their defaults and checks.
+
+use std::time::Duration;
+
+use crate::cluster::Name;
+use crate::config::{FromNode, Section, named_values};
+use crate::wire::records::Codec;
+
+const MIB: i64 = 1 << 20;
+
+/// Who must have a record before it counts as written.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Acks {
+    /// Every replica that is in sync.
+    #[default]
+    All = -1,
+    /// The leader alone. If it fails, confirmed records can be lost.
+    Leader = 1,
+}
+
+impl FromNode for Acks {
+    fn from_text(text: &str) -> Result<Self, String> {
+        match text.trim().to_lowercase().as_str() {
+            "all" | "-1" => Ok(Self::All),
+            "1" => Ok(Self::Leader),
+            "0" => Err("cannot be 0, which confirms nothing; use all or 1".into()),
+            _ => Err(format!("must be all or 1, not {text:?}")),
+        }
+    }
+}
+
+/// How record batches are compressed.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the names are Kafka's")]
+pub enum Compression {
+    #[default]
+    None,
+    Gzip,
+    Snappy,
+    Lz4,
+    Zstd,
+}
+
+named_values!(Compression {
+    None = "none",
+    Gzip = "gzip",
+    Snappy = "snappy",
+    Lz4 = "lz4",
+    Zstd = "zstd",
+});
+
+impl Compression {
+    fn codec(self) -> Option<Codec> {
+        match self {
+            Self::None => None,
+            Self::Gzip => Some(Codec::Gzip),
+            Self::Snappy => Some(Codec::Snappy),
+            Self::Lz4 => Some(Codec::Lz4),
+            Self::Zstd => Some(Codec::Zstd),
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Settings {
+    pub acks: Acks,
+    pub is_idempotent: bool,
+    pub codec: Option<Codec>,
+    pub linger: Duration,
+    pub batch_max_bytes: usize,
+    pub buffer_max_bytes: usize,
+    pub delivery_timeout: Duration,
+    pub metadata_max_age: Duration,
+    pub transaction: Option<TransactionSettings>,
+}
+
+#[derive(Debug, Clone)]
+pub struct TransactionSettings {
+    pub id: String,
+    pub timeout: Duration,
+}
+
+impl Settings {
+    pub fn read(section: &mut Section<'_>) -> Self {
+        let acks = section.get("acks").unwrap_or_default();
+        let is_idempotent = section.get("idempotent").unwrap_or(acks == Acks::All);
+        let transaction = TransactionSettings::read(section);
+        if is_idempotent && acks != Acks::All {
+            section.reject("idempotent", "needs `acks: all`");
+        } else if transaction.is_some() && !is_idempotent {
+            section.reject("exactly_once", "needs `acks: all` and `idempotent: true`");
+        }
+        Self {
+            acks,
+            is_idempotent,
+            codec: section.get::<Compression>("compression").unwrap_or_default().codec(),
+            linger: section.millis("linger_ms", 5, 0),
+            batch_max_bytes: section.number("batch_max_bytes", 1_000_000, 1..=64 * MIB) as usize,
+            buffer_max_bytes: section.number("buffer_max_bytes", 64 * MIB, 1..=1024 * MIB) as usize,
+            delivery_timeout: section.millis("delivery_timeout_ms", 120_000, 100),
+            metadata_max_age: section.millis("metadata_max_age_ms", 30_000, 100),
+            transaction,
+        }
+    }
+}
+
+impl TransactionSettings {
+    fn read(section: &mut Section<'_>) -> Option<Self> {
+        let is_on = section.get("exactly_once").unwrap_or(false);
+        let id = section.get("transactional_id").map(|Name(id)| id);
+        let timeout = section.millis("transaction_timeout_ms", 10_000, 100);
+        match (is_on, section.has("transactional_id")) {
+            (true, false) => section.reject("exactly_once", "needs a `transactional_id`"),
+            (false, true) if !section.has("exactly_once") => {
+                section.reject("transactional_id", "needs `exactly_once: true`");
+            }
+            _ => {}
+        }
+        is_on.then(|| Self { id: id.unwrap_or_default(), timeout })
+    }
+}

@@ -1,0 +1,312 @@
+//! What the coordinator is told about the open transaction.
+//!
+//! Under KIP-890 a write adds its own partition, and each transaction has its own epoch. Before it,
+//! partitions are added first, and the epoch stays. A request that was given up could then arrive
+//! in the next transaction, so a new epoch is taken after any that went unanswered.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::buffer::Buffer;
+use super::session::Identity;
+use super::settings::TransactionSettings;
+use super::turn::{Call, TransactionCall, Turn};
+use crate::cluster::Retry;
+use crate::error::{Error, Result};
+use crate::partition::{TopicPartition, numbers_by_topic};
+use crate::wire::ErrorCode;
+use crate::wire::messages::*;
+
+/// The last transaction's markers are usually written by then.
+const MARKER_PAUSE: Duration = Duration::from_millis(5);
+
+/// What the producer's user can ask of a transaction, one thing at a time.
+pub enum Order {
+    /// The request names the group, its member and the offsets. A failure aborts nothing.
+    AddOffsets(TxnOffsetCommitRequest),
+    /// Aborts in its place if a record has failed.
+    Commit,
+    Abort(Option<Error>),
+}
+
+pub struct Transaction {
+    settings: TransactionSettings,
+    identity: Identity,
+    is_kip_890: bool,
+    epoch: Epoch,
+    progress: Progress,
+    order: Option<Order>,
+    verdict: Option<Result<()>>,
+    asked: Option<Step>,
+    retry: Retry,
+}
+
+#[derive(PartialEq)]
+enum Epoch {
+    Sound,
+    /// To be renewed when this transaction has ended.
+    Haunted,
+    /// To be renewed before the next begins.
+    Spent,
+    Dead(Error),
+}
+
+/// What the coordinator may know of the open transaction.
+#[derive(Default)]
+struct Progress {
+    began_at: Option<Instant>,
+    partitions: BTreeSet<TopicPartition>,
+    missing: BTreeSet<TopicPartition>,
+    has_group: bool,
+}
+
+enum Step {
+    Renew,
+    AddPartitions(BTreeSet<TopicPartition>),
+    AddGroup,
+    AddOffsets,
+    Commit,
+    Abort,
+}
+
+impl Transaction {
+    pub fn new(settings: TransactionSettings, identity: Identity, is_kip_890: bool) -> Self {
+        Self {
+            settings,
+            identity,
+            is_kip_890,
+            epoch: Epoch::Sound,
+            progress: Progress::default(),
+            order: None,
+            verdict: None,
+            asked: None,
+            retry: Retry::default(),
+        }
+    }
+
+    pub fn order(&mut self, order: Order) {
+        (self.order, self.verdict) = (Some(order), None);
+    }
+
+    pub fn take_verdict(&mut self) -> Option<Result<()>> {
+        self.verdict.take()
+    }
+
+    /// Why no transaction can follow.
+    pub fn fatal_error(&self) -> Option<&Error> {
+        if let Epoch::Dead(error) = &self.epoch { Some(error) } else { None }
+    }
+
+    /// Gives the identity to write under, once the partition can be written to.
+    pub fn admit(&mut self, at: &TopicPartition, now: Instant) -> Option<Identity> {
+        if !matches!(self.epoch, Epoch::Sound | Epoch::Haunted) {
+            return None;
+        }
+        if !self.is_kip_890 && !self.progress.partitions.contains(at) {
+            self.progress.missing.insert(at.clone());
+            return None;
+        }
+        self.progress.began_at.get_or_insert(now);
+        Some(self.identity)
+    }
+
+    /// Once a record has failed, no other may be written.
+    pub fn enforce(&mut self, buffer: &mut Buffer) {
+        if let (Some(Order::Commit), Some(cause)) = (&self.order, &buffer.tally.failure) {
+            self.order = Some(Order::Abort(Some(cause.clone())));
+        }
+        let cause = match (&self.epoch, &self.order, &buffer.tally.failure) {
+            (Epoch::Dead(error), ..) => error.clone(),
+            (.., Some(cause)) | (_, Some(Order::Abort(Some(cause))), _) => cause.clone().aborted(),
+            (_, Some(Order::Abort(None)), _) => Error::called_off(),
+            _ => return,
+        };
+        self.progress.missing.clear();
+        buffer.fail_all(&cause);
+    }
+
+    /// `is_quiet` says that no write is in flight.
+    pub fn poll(&mut self, turn: &mut Turn, buffer: &mut Buffer, is_quiet: bool) {
+        if self.asked.is_some() {
+            return;
+        }
+        let has_begun = self.progress.began_at.is_some();
+        let is_ready_to_end = self.order.is_some() && is_quiet && buffer.is_empty();
+        let step = match (&self.epoch, &self.order) {
+            (Epoch::Dead(error), _) => return self.answer(Err(error.clone())),
+            (_, Some(Order::Commit | Order::Abort(_))) if is_ready_to_end && !has_begun => {
+                self.end(buffer);
+                return self.poll(turn, buffer, is_quiet);
+            }
+            (Epoch::Spent, _) => Step::Renew,
+            _ if !self.progress.missing.is_empty() => {
+                Step::AddPartitions(self.progress.missing.clone())
+            }
+            (_, Some(Order::AddOffsets(_))) if self.is_kip_890 || self.progress.has_group => {
+                Step::AddOffsets
+            }
+            (_, Some(Order::AddOffsets(_))) => Step::AddGroup,
+            (_, Some(Order::Commit)) if is_ready_to_end => Step::Commit,
+            (_, Some(Order::Abort(_))) if is_ready_to_end => Step::Abort,
+            _ => return,
+        };
+        if self.retry.is_due(turn) {
+            if !matches!(step, Step::Renew) {
+                self.progress.began_at.get_or_insert(turn.now);
+            }
+            turn.send(Call::Transaction(self.call_for(&step)));
+            self.asked = Some(step);
+        }
+    }
+
+    fn call_for(&self, step: &Step) -> TransactionCall {
+        let Identity { producer_id, epoch: producer_epoch } = self.identity;
+        let (transactional_id, is_kip_890) = (self.settings.id.clone(), self.is_kip_890);
+        let offsets = || match &self.order {
+            Some(Order::AddOffsets(request)) => request.clone(),
+            _ => TxnOffsetCommitRequest::default(),
+        };
+        match step {
+            Step::Renew => TransactionCall::Renew(InitProducerIdRequest {
+                producer_id,
+                producer_epoch,
+                ..self.settings.first_request()
+            }),
+            Step::AddPartitions(partitions) => {
+                TransactionCall::AddPartitions(AddPartitionsToTxnRequest {
+                    v3_and_below_transactional_id: transactional_id,
+                    v3_and_below_producer_id: producer_id,
+                    v3_and_below_producer_epoch: producer_epoch,
+                    v3_and_below_topics: numbers_by_topic(partitions)
+                        .map(|(name, partitions)| TxnTopic { name: name.into(), partitions })
+                        .collect(),
+                })
+            }
+            Step::AddGroup => TransactionCall::AddGroup(AddOffsetsToTxnRequest {
+                transactional_id,
+                producer_id,
+                producer_epoch,
+                group_id: offsets().group_id,
+            }),
+            Step::AddOffsets => TransactionCall::AddOffsets(TxnOffsetCommitRequest {
+                transactional_id,
+                producer_id,
+                producer_epoch,
+                is_kip_890,
+                ..offsets()
+            }),
+            Step::Commit | Step::Abort => TransactionCall::End(EndTxnRequest {
+                transactional_id,
+                producer_id,
+                producer_epoch,
+                committed: matches!(step, Step::Commit),
+                is_kip_890,
+            }),
+        }
+    }
+
+    pub fn handle(&mut self, reply: Result<Option<Identity>>, buffer: &mut Buffer, now: Instant) {
+        let Some(step) = self.asked.take() else { return };
+        match reply {
+            Ok(identity) => {
+                self.identity = identity.unwrap_or(self.identity);
+                self.succeed(step, buffer);
+            }
+            Err(error) => {
+                if error.code().is_none() && !self.is_kip_890 && self.epoch == Epoch::Sound {
+                    self.epoch = Epoch::Haunted;
+                }
+                let failing_for = self.retry.failing_for(now);
+                if error.code() == Some(ErrorCode::CONCURRENT_TRANSACTIONS)
+                    && failing_for < 20 * MARKER_PAUSE
+                {
+                    return self.retry.wait(now, MARKER_PAUSE);
+                }
+                if error.is_retriable() && failing_for < buffer.settings.delivery_timeout {
+                    buffer.tally.stats.retries += 1;
+                    return buffer.tally.complaints.retrying(&mut self.retry, &error, now);
+                }
+                self.fail(step, error, buffer, now);
+            }
+        }
+        self.retry.reset();
+    }
+
+    fn succeed(&mut self, step: Step, buffer: &mut Buffer) {
+        match step {
+            Step::Renew => self.epoch = Epoch::Sound,
+            Step::AddPartitions(added) => {
+                self.progress.missing.retain(|at| !added.contains(at));
+                self.progress.partitions.extend(added);
+            }
+            Step::AddGroup => self.progress.has_group = true,
+            Step::AddOffsets => self.answer(Ok(())),
+            Step::Commit | Step::Abort => {
+                let is_abort = matches!(step, Step::Abort);
+                // After an abort, nobody knows which sequences the brokers expect.
+                if self.epoch == Epoch::Haunted || (is_abort && !self.is_kip_890) {
+                    self.epoch = Epoch::Spent;
+                }
+                buffer.tally.stats.commits += u64::from(!is_abort);
+                buffer.tally.stats.aborts += u64::from(is_abort);
+                self.end(buffer);
+            }
+        }
+    }
+
+    /// A write or an offset is also refused when its transaction has merely timed out. Only the
+    /// attempt to abort shows whether this producer can go on.
+    fn fail(&mut self, step: Step, error: Error, buffer: &mut Buffer, now: Instant) {
+        let is_fenced = matches!(
+            error.code(),
+            Some(ErrorCode::PRODUCER_FENCED | ErrorCode::INVALID_PRODUCER_EPOCH)
+        );
+        let is_over = error.code().is_some_and(ErrorCode::ends_transaction);
+        match step {
+            Step::AddPartitions(_) => buffer.tally.fail(0, &error),
+            Step::AddGroup | Step::AddOffsets => self.answer(Err(error)),
+            _ if is_fenced => {
+                let timed_out =
+                    self.progress.began_at.is_some_and(|at| now >= at + self.settings.timeout);
+                let transactional_id = self.settings.id.clone();
+                self.epoch = Epoch::Dead(Error::Fenced { transactional_id, timed_out });
+            }
+            Step::Commit if is_over => self.order = Some(Order::Abort(Some(error))),
+            // The coordinator has nothing to abort.
+            Step::Abort if is_over => {
+                self.epoch = Epoch::Spent;
+                self.end(buffer);
+            }
+            Step::Renew | Step::Commit | Step::Abort => {
+                self.epoch = Epoch::Dead(Error::TransactionInDoubt { cause: error.into() });
+            }
+        }
+    }
+
+    fn end(&mut self, buffer: &mut Buffer) {
+        (self.progress, buffer.tally.failure) = (Progress::default(), None);
+        self.verdict = self.order.take().map(|order| match order {
+            Order::Abort(Some(cause)) => Err(cause.aborted()),
+            _ => Ok(()),
+        });
+    }
+
+    fn answer(&mut self, verdict: Result<()>) {
+        if self.order.take().is_some() {
+            self.verdict = Some(verdict);
+        }
+    }
+}
+
+impl TransactionSettings {
+    /// The request that fences every earlier holder of the id, and aborts what it left open.
+    pub fn first_request(&self) -> InitProducerIdRequest {
+        InitProducerIdRequest {
+            transactional_id: Some(self.id.clone()),
+            transaction_timeout_ms: self.timeout.as_millis() as i32,
+            ..InitProducerIdRequest::default()
+        }
+    }
+}

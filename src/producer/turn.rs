@@ -1,0 +1,50 @@
+//! The producer's calls, and their replies.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::session::Identity;
+use crate::cluster::{BrokerId, Metadata};
+use crate::error::Result;
+use crate::partition::TopicPartition;
+use crate::wire::messages::*;
+use crate::wire::records::{Body, Stamp};
+
+pub type Turn = crate::cluster::Turn<Call>;
+
+pub enum Call {
+    Metadata(Vec<String>),
+    Produce(Flight, Vec<(Body, Stamp)>),
+    /// For a producer without transactions.
+    NewId,
+    Transaction(TransactionCall),
+}
+
+pub enum Reply {
+    Metadata(Result<Metadata>),
+    Produce(Flight, Result<Produced>),
+    NewId(Result<Identity>),
+    /// With the next identity, where the call gives one.
+    Transaction(Result<Option<Identity>>),
+}
+
+/// One produce request.
+pub struct Flight {
+    pub number: u64,
+    pub broker: BrokerId,
+    pub partitions: Vec<TopicPartition>,
+}
+
+pub struct Produced {
+    pub response: ProduceResponse,
+    /// The size limits of the topics that found a batch too large, as far as they will say.
+    pub limits: BTreeMap<Arc<str>, usize>,
+}
+
+pub enum TransactionCall {
+    Renew(InitProducerIdRequest),
+    AddPartitions(AddPartitionsToTxnRequest),
+    AddGroup(AddOffsetsToTxnRequest),
+    AddOffsets(TxnOffsetCommitRequest),
+    End(EndTxnRequest),
+}
