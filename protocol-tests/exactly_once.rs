@@ -1,6 +1,6 @@
 //! Our transactions under both protocols, alone and with an input's offsets in them.
 
-use kafka_protocol::messages::{ApiVersionsResponse, EndTxnResponse};
+use kafka_protocol::messages::{ApiVersionsResponse, EndTxnResponse, TxnOffsetCommitResponse};
 
 use crate::support::*;
 
@@ -350,5 +350,122 @@ async fn a_fenced_pair_stops_reading_and_says_why() {
         };
         assert!(matches!(error, Error::Fenced { .. }), "{error}");
         assert_eq!((target.settled_oracle(), source.commit()), (vec![], None));
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_successor_also_fences_a_writer_that_is_busy() {
+    for route in Route::all() {
+        let topic = Topic::new(1);
+        let old = open(route.output(&topic)).await;
+        write(&old, "old").await.unwrap();
+        let busy = tokio::spawn(async move {
+            loop {
+                for _ in 0..20 {
+                    _ = write(&old, "old").await;
+                }
+                match old.commit().await {
+                    Err(error) if !error.is_retriable() => return error,
+                    _ => {}
+                }
+            }
+        });
+        let new = open(route.output(&topic)).await;
+        assert!(matches!(soon(busy).await.unwrap(), Error::Fenced { timed_out: false, .. }));
+        write(&new, "new").await.unwrap();
+        new.commit().await.unwrap();
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_reader_that_is_several_batches_ahead_recovers_from_an_abort() {
+    for route in Route::all() {
+        let (source, target) = (Topic::new(3), Topic::new(3));
+        Producer::java(&source, json!({"batch.size": 200})).fill(0..300, json!({}));
+        let input =
+            source.member().batch_max_rows(7).fetch_max_partition_bytes(300).until(Until::End);
+        let (input, output) = route.pair(input, &target, NEVER).await;
+        let (mut in_hand, mut forwarded) = (std::collections::VecDeque::new(), 0);
+        loop {
+            while in_hand.len() < 5
+                && let Some(next) = soon(input.read()).await.unwrap()
+            {
+                in_hand.push_back(next);
+                // Lets the next batch span partitions.
+                tokio::time::sleep(millis(3)).await;
+            }
+            let Some((batch, ack)) = in_hand.pop_front() else { break };
+            if forwarded == 10 {
+                ack.undo();
+                output.abort().await.unwrap();
+            } else {
+                output.forward(&batch, ack).await.unwrap();
+            }
+            forwarded += 1;
+            assert!(forwarded < 500, "the rows keep coming again");
+        }
+        output.commit().await.unwrap();
+        assert_eq!(numbers(&target.settled_oracle()), range(0..300));
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_start_that_cannot_be_committed_is_an_error_of_the_reader() {
+    for route in Route::all() {
+        let (source, target) = (Topic::filled(1, 5), Topic::new(1));
+        route.rule(|frame| {
+            if frame.is(ApiKey::TxnOffsetCommit, false) {
+                let denied = ErrorCode::TOPIC_AUTHORIZATION_FAILED.number();
+                frame.edit(|it: &mut TxnOffsetCommitResponse| {
+                    it.topics[0].partitions[0].error_code = denied
+                });
+            }
+            Action::Pass
+        });
+        let (input, _output) =
+            route.pair(source.member().start_from_latest(true), &target, 0).await;
+        assert!(next_error(&input).await.to_string().contains("denied"));
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn members_come_and_go_under_each_cooperative_protocol_and_the_copy_stays_exact() {
+    let protocols = [("assignors", "cooperative-sticky"), ("group_protocol", "consumer")];
+    for (key, value) in protocols.into_iter().take(if broker_is_from(4, 0) { 2 } else { 1 }) {
+        let (source, target) = (Topic::new(4), Topic::new(4));
+        let member = async || {
+            let input = source
+                .member()
+                .set(key, value)
+                .session_timeout_ms(6000)
+                .transactional_offsets(true);
+            let output = target
+                .transactional_output()
+                .transactional_id(unique("id"))
+                .offset_commit_group(&source.group);
+            let (input, output) =
+                KafkaOutput::connect_paired(input.build().unwrap(), output.build().unwrap())
+                    .await
+                    .unwrap();
+            let input = std::sync::Arc::new(input);
+            let reader = input.clone();
+            let copying = tokio::spawn(async move {
+                while let Ok(Some((batch, ack))) = reader.read().await {
+                    output.forward(&batch, ack).await.unwrap();
+                }
+                output
+            });
+            (input, copying)
+        };
+        let (load, _stays) = (Load::start(&source, 1000), member().await);
+        for _ in 0..2 {
+            let (input, copying) = member().await;
+            eventually("the newcomer copies", || input.stats().rows > 0);
+            input.close().await.unwrap();
+            copying.await.unwrap().close().await.unwrap();
+        }
+        load.stop();
+        eventually("all is committed", || source.commits() == source.ends());
+        assert_eq!(numbers(&target.settled_oracle()), numbers(&source.oracle()));
     }
 }

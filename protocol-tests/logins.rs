@@ -421,7 +421,7 @@ async fn a_writer_logs_in_and_hears_what_it_is_denied() {
     let (topic, denied) = (Topic::new(1), Topic::new(1));
     let as_user = |user: &str, builder: OutputConfigBuilder| {
         let security = trusting().sasl(Mechanism::Plain, user, format!("{user}-secret"));
-        builder.brokers([listener("SASL_TLS")]).security(security).build().unwrap()
+        builder.brokers([listener("SASLTLS")]).security(security).build().unwrap()
     };
     let output =
         KafkaOutput::connect(as_user("alice", topic.transactional_output())).await.unwrap();

@@ -124,17 +124,17 @@ async fn a_record_too_large_for_the_broker_fails_alone_with_its_size_and_the_lim
         (0..400).map(|n| format!("{n} of the small ones").into_bytes()).collect();
     values[123] = vec![b'x'; 6000];
     let batch = batch_of(&[("value", values.iter().map(|it| Some(&it[..])).collect())]);
-    let Err(Error::RowsNotWritten { rows, cause, .. }) =
-        output.send_batch(&batch).await.unwrap().await
-    else {
-        panic!()
-    };
+    let delivery = output.send_batch(&batch).await.unwrap();
+    // Until someone has heard of it, every flush fails.
+    assert!(output.flush().await.is_err() && output.flush().await.is_err());
+    let Err(Error::RowsNotWritten { failures, .. }) = delivery.await else { panic!() };
+    let [FailedRows { rows, cause, .. }] = &failures[..] else { panic!("{failures:?}") };
     let expected = format!(
         "a record of 6000 bytes is too large for topic {:?}: the topic's max.message.bytes is 5000",
         topic.name
     );
-    assert_eq!((rows, cause.to_string()), (vec![123], expected));
-    assert!(output.flush().await.is_err() && output.flush().await.is_ok());
+    assert_eq!((&rows[..], cause.to_string()), (&[123][..], expected));
+    output.flush().await.unwrap();
 
     let error = write(&output, &"x".repeat(100_001)).await.unwrap_err();
     assert!(
@@ -154,8 +154,9 @@ async fn a_keyless_record_fails_alone_in_a_compacted_topic() {
         ("value", ["0", "1", "2", "3"].map(some).into()),
     ]);
     let outcome = open(topic.output()).await.send_batch(&batch).await.unwrap().await;
-    let Err(Error::RowsNotWritten { rows, cause, .. }) = outcome else { panic!() };
-    assert!(rows == [1, 3] && cause.to_string().contains("without key"), "{cause}");
+    let Err(Error::RowsNotWritten { failures, .. }) = outcome else { panic!() };
+    assert!(failures.iter().flat_map(|it| &it.rows).eq(&[1, 3]));
+    assert!(failures[0].cause.to_string().contains("without key"), "{failures:?}");
     assert_eq!(texts(&topic.oracle()), ["0", "2"]);
 }
 

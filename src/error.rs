@@ -1,6 +1,6 @@
 //! What can go wrong, sorted by what the caller can do about it.
 
-use std::fmt;
+use std::{fmt, io};
 
 use crate::config::{ConfigError, Origin, Problem};
 use crate::partition::TopicPartition;
@@ -135,10 +135,15 @@ pub enum Error {
     #[non_exhaustive]
     DeliveryTimeout { partition: TopicPartition, cause: String },
 
-    /// These rows of a batch have failed, and the others are written. `cause` is that of the first.
-    #[error("{} of a batch's rows failed, first row {}: {cause}", rows.len(), rows.first().unwrap_or(&0))]
+    /// Some rows of a batch have failed, and the others are written.
+    #[error("{}", summarise(failures))]
     #[non_exhaustive]
-    RowsNotWritten { rows: Vec<usize>, cause: Box<Error> },
+    RowsNotWritten { failures: Vec<FailedRows> },
+
+    /// Rows that were forwarded earlier have failed. They are undone, and will be read again.
+    #[error("rows were not written, and are undone: {cause}")]
+    #[non_exhaustive]
+    Undone { cause: Box<Error> },
 
     /// Readers will see none of the transaction's records. Once `commit` or `abort` has returned,
     /// the output takes the next transaction.
@@ -146,11 +151,11 @@ pub enum Error {
     #[non_exhaustive]
     TransactionAborted { cause: Box<Error> },
 
-    /// The coordinator could not be brought to end the transaction, which may or may not be
-    /// committed. Fatal: connect a new output.
-    #[error("the transaction's outcome is unknown, and the output cannot go on: {cause}")]
+    /// The coordinator could not be brought to end a transaction, or to allow the next. Fatal:
+    /// connect a new output.
+    #[error("the output cannot go on{}: {cause}", if *may_be_committed { ", and its transaction may be committed" } else { "" })]
     #[non_exhaustive]
-    TransactionInDoubt { cause: Box<Error> },
+    TransactionStuck { cause: Box<Error>, may_be_committed: bool },
 
     /// The output has lost its transactional id. Fatal. Unless the transaction had `timed_out`,
     /// another writer has the id, and a new output would fence that one in turn.
@@ -161,19 +166,66 @@ pub enum Error {
     #[non_exhaustive]
     Fenced { transactional_id: String, timed_out: bool },
 
+    /// A file, a folder or a port cannot be used.
+    #[error("cannot {action}: {cause}")]
+    #[non_exhaustive]
+    Io { action: String, kind: io::ErrorKind, cause: String },
+
+    /// A partition's Parquet files cannot be continued from the log as it is now.
+    #[error(
+        "cannot add to the files of {partition}: {cause}; move them away, or use another `path`"
+    )]
+    #[non_exhaustive]
+    ChainBroken { partition: TopicPartition, cause: String },
+
+    /// A source or a sink has failed. Made by [`Error::transient`] and [`Error::permanent`].
+    #[error("{cause}")]
+    #[non_exhaustive]
+    Other { cause: String, is_retriable: bool },
+
+    /// A task of a pipeline has failed for good.
+    #[error("task {task} of stream {stream:?} has failed: {cause}")]
+    #[non_exhaustive]
+    TaskFailed { stream: String, task: usize, cause: Box<Error> },
+
     /// The input or output was closed, or the runtime that it ran on is gone.
     #[error("the client is closed")]
     Closed,
 }
 
 impl Error {
+    /// A failure of your own source or sink that a restart of its task may mend.
+    pub fn transient(cause: impl fmt::Display) -> Self {
+        Self::Other { cause: cause.to_string(), is_retriable: true }
+    }
+
+    /// One that would only come again, such as bad data. Its task stays failed.
+    pub fn permanent(cause: impl fmt::Display) -> Self {
+        Self::Other { cause: cause.to_string(), is_retriable: false }
+    }
+
     /// Whether the same call may succeed later, with nothing changed on the caller's side.
     pub fn is_retriable(&self) -> bool {
+        use io::ErrorKind::*;
         match self {
             Self::Connection { .. } | Self::Protocol { .. } | Self::NotCommitted { .. } => true,
             Self::Refused { code, .. } => code.is_retriable(),
             Self::DeliveryTimeout { .. } => true,
-            Self::RowsNotWritten { cause, .. } => cause.is_retriable(),
+            Self::RowsNotWritten { failures } => failures.iter().all(|it| it.cause.is_retriable()),
+            Self::Undone { cause } => cause.is_retriable(),
+            Self::Other { is_retriable, .. } => *is_retriable,
+            Self::Io { kind, .. } => !matches!(
+                kind,
+                PermissionDenied
+                    | ReadOnlyFilesystem
+                    | NotADirectory
+                    | IsADirectory
+                    | AlreadyExists
+                    | InvalidInput
+                    | InvalidFilename
+                    | Unsupported
+                    | BrokenPipe
+            ),
             Self::TransactionAborted { cause } => {
                 cause.is_retriable() || cause.code().is_some_and(ErrorCode::ends_transaction)
             }
@@ -189,6 +241,7 @@ impl Error {
             | Self::BatchTooLarge { partition, .. }
             | Self::DataLoss { partition, .. }
             | Self::DeliveryTimeout { partition, .. }
+            | Self::ChainBroken { partition, .. }
             | Self::NoOffset { partition }
             | Self::NotAssigned { partition } => Some(partition),
             _ => None,
@@ -225,6 +278,16 @@ impl Error {
         Self::Config(Problem::of_key(&Origin::Code, key, message).into())
     }
 
+    #[cfg(feature = "pipelines")]
+    pub(crate) fn io(action: impl fmt::Display, error: io::Error) -> Self {
+        Self::Io { action: action.to_string(), kind: error.kind(), cause: error.to_string() }
+    }
+
+    /// Whether the output that gave it can write nothing more.
+    pub(crate) fn is_fatal(&self) -> bool {
+        matches!(self, Self::Fenced { .. } | Self::TransactionStuck { .. })
+    }
+
     pub(crate) fn called_off() -> Self {
         Self::Unwritable { cause: "`abort` or `close` came before `commit`".into() }.aborted()
     }
@@ -251,6 +314,24 @@ impl Error {
             _ => None,
         }
     }
+}
+
+/// Rows of a batch that have failed for one reason.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct FailedRows {
+    /// Their numbers in the batch, in order.
+    pub rows: Vec<usize>,
+    /// Why they have failed.
+    pub cause: Error,
+}
+
+fn summarise(failures: &[FailedRows]) -> String {
+    let count: usize = failures.iter().map(|failure| failure.rows.len()).sum();
+    let first = failures
+        .iter()
+        .find_map(|it| Some(format!(", first row {}: {}", it.rows.first()?, it.cause)));
+    format!("{count} of a batch's rows failed{}", first.unwrap_or_default())
 }
 
 fn in_brackets(detail: &Option<String>) -> String {

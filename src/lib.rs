@@ -52,6 +52,22 @@ mod input;
 
 mod output;
 
+#[cfg(feature = "pipelines")]
+mod runtime;
+
+#[cfg(feature = "pipelines")]
+mod connectors;
+
+#[cfg(feature = "pipelines")]
+mod stream;
+
+/// Streams of tasks that move batches from a source to sinks, and restart when they fail.
+#[cfg(feature = "pipelines")]
+pub mod pipeline {
+    pub use crate::runtime::{Monitor, Sink, Source, TaskState, TaskStatus};
+    pub use crate::stream::{Pipeline, Stream};
+}
+
 #[cfg(feature = "testing")]
 pub mod testing;
 
@@ -64,6 +80,11 @@ pub mod internals;
 #[doc(hidden)]
 pub mod cli_support {
     pub use crate::format::*;
+    pub use crate::stream::Logging;
+
+    pub fn logging(pipeline: &crate::pipeline::Pipeline) -> Logging {
+        pipeline.logging
+    }
 }
 
 mod error;
@@ -79,7 +100,7 @@ pub use crate::config::{ConfigError, Problem};
 pub use crate::consumer::{
     Assignor, GroupProtocol, OffsetReset, PartitionStatus, Segment, Start, Until,
 };
-pub use crate::error::{Error, LossCause, Result};
+pub use crate::error::{Error, FailedRows, LossCause, Result};
 pub use crate::input::{
     Ack, Admin, Event, GroupInfo, GroupOffset, InputConfig, InputConfigBuilder, KafkaInput,
     NewTopic, PartitionInfo, TopicInfo,

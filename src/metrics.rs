@@ -16,6 +16,8 @@ pub struct InputStats {
     pub buffered_bytes: u64,
     /// Commits that the broker accepted.
     pub commits: u64,
+    /// Generations of its group that it has been in.
+    pub rebalances: u64,
     /// Partitions taken away with no chance to commit.
     pub partitions_lost: u64,
     /// Times that records were gone and reading went on without them, each with a warning.

@@ -62,6 +62,24 @@ fn a_stalled_reader_stays_within_its_budget(topic: &Topic) {
     assert!(command.peak_rss_mib() <= BUDGET_MIB + 64);
 }
 
+/// The 500 partitions hold twice the default budget of the Parquet output.
+fn open_parquet_files_stay_within_their_budget(topic: &Topic) {
+    let topic = Topic { partitions: 500, group: unique("group"), ..topic.clone() };
+    Producer::java(&topic, json!({"linger.ms": 5}))
+        .fill(0..22_000, json!({"size": 10_000, "repeat_byte": true}));
+    let (dir, ends) = (tempfile::TempDir::new().unwrap(), topic.ends());
+    let input =
+        topic.input_block(json!({"partitions": range(0..500), "auto_commit_interval_ms": 100}));
+    let file = json!({"input": input, "output": {"type": "parquet", "path": "lake", "roll_interval_ms": 15_000}});
+    let command = run_in(&dir, &file, "").start();
+    eventually("all has landed", || {
+        topic.commits().into_iter().eq(ends.clone().into_iter().take(500))
+    });
+    println!("peak RSS with 500 open files: {} MiB", command.peak_rss_mib());
+    assert!(command.peak_rss_mib() <= 512);
+    assert_eq!(places_in(dir.path().join("lake")).len(), 22_000 + 500 * 8);
+}
+
 // One test on a broker of its own, since 2,000 logs take long to make.
 #[tokio::test(flavor = "multi_thread")]
 async fn many_partitions_cost_no_traffic_when_idle_and_no_memory_when_stalled() {
@@ -69,4 +87,5 @@ async fn many_partitions_cost_no_traffic_when_idle_and_no_memory_when_stalled() 
     let topic = Topic::on(&cluster.brokers, PARTITIONS as i32, json!({}));
     idle_partitions_are_not_named_in_fetch_requests(&topic).await;
     a_stalled_reader_stays_within_its_budget(&topic);
+    open_parquet_files_stay_within_their_budget(&topic);
 }

@@ -3,6 +3,7 @@
 mod allocations;
 mod command;
 mod kafka;
+mod lake;
 mod load;
 mod output;
 mod peer;
@@ -19,6 +20,7 @@ pub use allocations::*;
 pub use command::*;
 pub use kafka::*;
 pub use kafletch::*;
+pub use lake::*;
 pub use load::*;
 pub use output::*;
 pub use peer::*;

@@ -11,7 +11,7 @@ use arrow_schema::{DataType, TimeUnit};
 use super::ext::{HEADER_PREFIX, TOPIC};
 use crate::config::Section;
 use crate::error::{Error, Result};
-use crate::wire::records::{Header, NewRecord};
+use crate::wire::records::{Header, MAX_HEADERS, NewRecord};
 
 const NO_TIMESTAMP: i64 = -1;
 
@@ -218,7 +218,8 @@ impl<'a> Headers<'a> {
         if self.nulls.is_some_and(|nulls| nulls.is_null(row)) {
             return;
         }
-        for entry in self.ends[row]..self.ends[row + 1] {
+        // Just more than a record may have are enough to have it refused.
+        for entry in (self.ends[row]..self.ends[row + 1]).take(MAX_HEADERS + 2) {
             let key = match self.keys.get(entry).unwrap_or_default() {
                 key if !self.is_ext => key,
                 key if key == TOPIC.as_bytes() => continue,

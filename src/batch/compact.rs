@@ -42,6 +42,14 @@ pub(super) fn contiguous(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
     })
 }
 
+#[cfg(feature = "pipelines")]
+pub fn contiguous_batch(batch: &RecordBatch) -> Result<RecordBatch, ArrowError> {
+    let fields: Vec<_> =
+        batch.schema_ref().fields().iter().map(|it| contiguous_field(it)).collect();
+    let columns = batch.columns().iter().map(contiguous).collect::<Result<_, _>>()?;
+    RecordBatch::try_new(arrow_schema::Schema::new(fields).into(), columns)
+}
+
 /// The field that [`contiguous`] makes of this one.
 pub(super) fn contiguous_field(field: &Field) -> Field {
     field.clone().with_data_type(match field.data_type() {

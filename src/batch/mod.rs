@@ -12,9 +12,12 @@ mod views;
 #[cfg(test)]
 mod tests;
 
+#[cfg(feature = "pipelines")]
+pub use self::{
+    compact::contiguous_batch,
+    ext::{HEADER_PREFIX, TOPIC},
+};
 pub use batcher::{BatchSettings, Batcher, Run};
 pub use columns::ColumnChoice;
 pub use compact::compact;
-#[cfg(feature = "pipelines")]
-pub use ext::{HEADER_PREFIX, TOPIC};
 pub use layout::Layout;

@@ -17,3 +17,5 @@ pub(crate) use reference::expand_references;
 pub(crate) use secret::Secret;
 pub(crate) use section::{FromNode, Section, named_values};
 pub(crate) use yaml::yaml_block;
+#[cfg(feature = "pipelines")]
+pub(crate) use yaml::yaml_document;

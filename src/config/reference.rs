@@ -6,23 +6,29 @@ use std::path::Path;
 use super::{Node, Problem, Value, read_text};
 
 const MAX_EXPANDED_BYTES: usize = 64 << 20;
+/// Each can take the reading of a large file.
+const MAX_PROBLEMS: usize = 20;
 
-/// Replaces the references in every string of the tree.
-pub(crate) fn expand_references(tree: &mut Node) -> Result<(), Problem> {
-    expand_all(tree, &mut { MAX_EXPANDED_BYTES })
+/// Replaces the references in every string of the tree. Gives those that cannot be replaced.
+pub(crate) fn expand_references(tree: &mut Node) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    expand_all(tree, &mut { MAX_EXPANDED_BYTES }, &mut problems);
+    problems
 }
 
-fn expand_all(node: &mut Node, room: &mut usize) -> Result<(), Problem> {
+fn expand_all(node: &mut Node, room: &mut usize, problems: &mut Vec<Problem>) {
     match &mut node.value {
         Value::Null => {}
-        Value::Text(text) => {
-            *text = expand(text, *room).map_err(|message| Problem::new(&node.origin, message))?;
-            *room = room.saturating_sub(text.len());
+        Value::Text(_) if problems.len() >= MAX_PROBLEMS => {}
+        Value::Text(text) => match expand(text, *room) {
+            Ok(expanded) => (*room, *text) = (room.saturating_sub(expanded.len()), expanded),
+            Err(message) => problems.push(Problem::new(&node.origin, message)),
+        },
+        Value::List(items) => items.iter_mut().for_each(|item| expand_all(item, room, problems)),
+        Value::Map(entries) => {
+            entries.iter_mut().for_each(|(_, it)| expand_all(it, room, problems))
         }
-        Value::List(items) => items.iter_mut().try_for_each(|item| expand_all(item, room))?,
-        Value::Map(entries) => entries.iter_mut().try_for_each(|(_, it)| expand_all(it, room))?,
     }
-    Ok(())
 }
 
 /// Replaces the references in `text`. What they bring is not searched again.

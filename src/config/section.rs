@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::ops::RangeInclusive;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use super::{ConfigError, Node, Origin, Problem, Value};
@@ -13,6 +14,7 @@ pub(crate) struct Section<'a> {
     /// The dotted path of this block, with a final dot unless it is the root.
     prefix: String,
     known: Vec<&'static str>,
+    allows_all: bool,
     problems: Vec<Problem>,
 }
 
@@ -120,15 +122,16 @@ impl<'a> Section<'a> {
         prefix: String,
         read: impl FnOnce(&mut Self) -> T,
     ) -> (T, Vec<Problem>) {
-        let mut section = Self { node, prefix, known: Vec::new(), problems: Vec::new() };
+        let mut section =
+            Self { node, prefix, known: Vec::new(), allows_all: false, problems: Vec::new() };
         let value = read(&mut section);
         for (key, node) in node.entries() {
-            if section.known.contains(&key.as_str()) {
+            if section.allows_all || section.known.contains(&key.as_str()) {
                 continue;
             }
             let is_word =
                 key.bytes().all(|byte| byte.is_ascii_alphabetic() || b"_.-".contains(&byte));
-            if section.prefix.starts_with("security.") && (node.is_blank() || !is_word) {
+            if section.prefix.contains("security.") && (node.is_blank() || !is_word) {
                 // A comma or a missing space can turn a part of a password into a key.
                 let message = "has something that is not a setting; quote values, and put a \
                                space after each colon";
@@ -167,6 +170,50 @@ fn nearest(key: &str, known: &[&'static str]) -> Option<&'static str> {
     known.iter().copied().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
 }
 
+#[cfg(feature = "pipelines")]
+impl<'a> Section<'a> {
+    /// Like [`Self::read`], but gives the value along with its problems.
+    pub fn read_all<T>(node: &'a Node, read: impl FnOnce(&mut Self) -> T) -> (T, Vec<Problem>) {
+        Self::visit(node, String::new(), read)
+    }
+
+    /// Runs `read` on each block of the list under `key`, with its index.
+    pub fn list<T>(
+        &mut self,
+        key: &'static str,
+        mut read: impl FnMut(&mut Self, usize) -> T,
+    ) -> Vec<T> {
+        self.known.push(key);
+        let is_block = |item: &Node| matches!(item.value, Value::Map(_));
+        let items = match self.node.get(key).map(|node| &node.value) {
+            Some(Value::List(items)) if !items.is_empty() && items.iter().all(is_block) => items,
+            _ => {
+                self.reject(key, "must be a list of one or more blocks, each after a `-`");
+                return Vec::new();
+            }
+        };
+        let read_item = |(index, item)| {
+            let (value, problems) =
+                Self::visit(item, format!("{}{key}[{index}].", self.prefix), |it| read(it, index));
+            self.problems.extend(problems);
+            value
+        };
+        items.iter().enumerate().map(read_item).collect()
+    }
+
+    /// Whether there is anything under `key` but an empty list.
+    pub fn has_items(&self, key: &str) -> bool {
+        self.node.get(key).is_some_and(|node| {
+            !node.is_blank() && !matches!(&node.value, Value::List(items) if items.is_empty())
+        })
+    }
+
+    /// For a block whose kind is unknown, and with it which keys it may have.
+    pub fn allow_all(&mut self) {
+        self.allows_all = true;
+    }
+}
+
 /// A type that a setting can have.
 pub(crate) trait FromNode: Sized {
     /// An error continues a sentence that starts with the key.
@@ -185,6 +232,18 @@ pub(crate) trait FromNode: Sized {
 impl FromNode for String {
     fn from_text(text: &str) -> Result<Self, String> {
         Ok(text.into())
+    }
+}
+
+impl FromNode for PathBuf {
+    fn from_text(text: &str) -> Result<Self, String> {
+        match text {
+            "" => Err("must not be empty".into()),
+            _ if text.starts_with("~/") => {
+                Err("starts with ~, which only a shell replaces; use ${env:HOME}".into())
+            }
+            _ => Ok(text.into()),
+        }
     }
 }
 

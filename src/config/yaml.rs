@@ -18,8 +18,15 @@ pub(crate) fn yaml_block(text: &str, file: &str, key: &str) -> Result<Node, Prob
     let block = document.get(key).filter(|block| matches!(block.value, Value::Map(_)));
     let missing = format!("there is no top-level `{key}:` block");
     let mut block = block.ok_or_else(|| Problem::new(&Origin::File(file.into()), missing))?.clone();
-    reference::expand_references(&mut block)?;
-    Ok(block)
+    reference::expand_references(&mut block).into_iter().next().map_or(Ok(block), Err)
+}
+
+/// Gives the whole document with its references replaced, and those that could not be.
+#[cfg(feature = "pipelines")]
+pub(crate) fn yaml_document(text: &str, file: &str) -> Result<(Node, Vec<Problem>), Problem> {
+    let mut document = parse(text, file)?;
+    let problems = reference::expand_references(&mut document);
+    Ok((document, problems))
 }
 
 fn parse(text: &str, file: &str) -> Result<Node, Problem> {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
+use tracing::Instrument;
 
 use super::reading::Access;
 use super::startup::{find_everywhere, make_plan};
@@ -23,7 +24,7 @@ pub async fn connect(cluster: ClusterConfig, settings: Arc<Settings>) -> Result<
     let plan = Box::pin(make_plan(&cluster, &settings)).await?;
     let handle = Shared::new(Consumer::new(settings.clone(), plan, Instant::now()));
     let (reins, driver) = (Reins(handle.clone()), Driver { cluster, settings });
-    tokio::spawn(async move { reins.0.drive(|call| driver.perform(call)).await });
+    tokio::spawn(async move { reins.0.drive(|call| driver.perform(call)).await }.in_current_span());
     Ok(handle)
 }
 

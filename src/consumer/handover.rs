@@ -82,6 +82,27 @@ impl Consumer {
         self.is_stirred = true;
     }
 
+    /// Has every row read again that is neither settled nor among `held`.
+    pub fn recall(&mut self, held: &[&Segment]) {
+        for (at, partition) in &mut self.holdings.partitions {
+            let held: Vec<_> =
+                held.iter().copied().filter(|it| it.partition == *at && it.is_whole()).collect();
+            let ends = held.iter().map(|segment| segment.offsets.end);
+            let start =
+                partition.ledger.frontier_with(&held).map(|frontier| ends.fold(frontier, i64::max));
+            if let Some(start) = start.filter(|start| *start < partition.ledger.position()) {
+                partition.ledger.rewind(start);
+                partition.redirect(None);
+            }
+        }
+        self.is_stirred = true;
+    }
+
+    pub fn report(&mut self, error: Error) {
+        self.holdings.inbox.report(error);
+        self.is_stirred = true;
+    }
+
     pub fn cluster_id(&self) -> Option<String> {
         self.holdings.topics.metadata.cluster_id.clone()
     }

@@ -29,8 +29,11 @@ impl Holdings {
     pub fn new(settings: Arc<Settings>, plan: Plan, now: Instant) -> Self {
         Self {
             topics: TopicWatch::new(settings.clone(), plan.metadata.clone(), now),
+            plan: match &settings.first_plan {
+                Some(first) => first.get_or_init(|| plan).clone(),
+                None => plan,
+            },
             settings,
-            plan,
             partitions: BTreeMap::new(),
             former: BTreeMap::new(),
             ready: VecDeque::new(),

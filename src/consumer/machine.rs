@@ -33,6 +33,8 @@ pub struct Consumer {
     fetchers: Fetchers,
     ending: Ending,
     life: Life,
+    /// The last that this member has been in.
+    generation: i32,
     /// Readers that wait for an event, and so are not stuck.
     waiting_readers: usize,
     reader_seen_at: Instant,
@@ -56,7 +58,12 @@ impl Machine for Consumer {
     fn poll(&mut self, turn: &mut Turn) {
         self.settle_ownership(turn);
         let holdings = &mut self.holdings;
-        self.committer.poll(turn, holdings, self.membership.identity());
+        let identity = self.membership.identity();
+        if let Some(generation) = identity.as_ref().map(|it| it.generation) {
+            holdings.inbox.stats.rebalances += u64::from(generation != self.generation);
+            self.generation = generation;
+        }
+        self.committer.poll(turn, holdings, identity);
         self.locator.poll(turn, holdings);
         match self.life {
             Life::Open => {
@@ -119,6 +126,7 @@ impl Consumer {
             fetchers: Fetchers::default(),
             ending: Ending::default(),
             life: Life::Open,
+            generation: -1,
             waiting_readers: 0,
             reader_seen_at: now,
             is_stirred: false,

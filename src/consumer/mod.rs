@@ -26,6 +26,8 @@ mod machine;
 mod offsets;
 mod ownership;
 mod partition;
+#[cfg(feature = "pipelines")]
+mod pipeline;
 mod plan;
 mod reading;
 mod settings;
@@ -38,6 +40,8 @@ pub use self::{
     fetch::{Chunk, Decoder, Progress},
     group::assignor::{Counts, assign},
 };
+#[cfg(feature = "pipelines")]
+pub use self::{offsets::Position, pipeline::Provenance};
 #[cfg(any(all(test, feature = "testing"), feature = "internals"))]
 pub use self::{
     plan::{Ends, Plan},

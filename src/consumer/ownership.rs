@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use super::holdings::Holdings;
-use super::offsets::Committer;
+use super::offsets::{Committer, Cue};
 use super::partition::{Partition, Revocation};
 use super::turn::Turn;
 use crate::partition::TopicPartition;
@@ -64,7 +64,8 @@ impl Holdings {
             return self.topics.refresh_soon();
         }
         let topic_id = self.topics.metadata.topics[&at.topic].id;
-        self.partitions.insert(at.clone(), Partition::new(topic_id, self.plan.end_of(at)));
+        let cue = if self.settings.awaits_cues { Cue::Awaited } else { Cue::Given(None) };
+        self.partitions.insert(at.clone(), Partition::new(topic_id, self.plan.end_of(at), cue));
         self.inbox.assigned(at.clone());
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use super::fetch::Cursor;
-use super::offsets::{CommitState, Ledger, Quest};
+use super::offsets::{CommitState, Cue, Ledger, Quest};
 use crate::cluster::Retry;
 use crate::partition::{TopicId, TopicPartition};
 
@@ -13,6 +13,7 @@ pub struct Partition {
     pub topic_id: TopicId,
     /// What must be looked up before reading can go on.
     pub quest: Option<Quest>,
+    pub cue: Cue,
     pub ledger: Ledger,
     pub cursor: Cursor,
     pub commit: CommitState,
@@ -50,10 +51,11 @@ impl PartialEq for Ticket {
 }
 
 impl Partition {
-    pub fn new(topic_id: TopicId, end: i64) -> Self {
+    pub fn new(topic_id: TopicId, end: i64, cue: Cue) -> Self {
         Self {
             topic_id,
             quest: Some(Quest::Commit),
+            cue,
             ledger: Ledger::default(),
             cursor: Cursor::default(),
             commit: CommitState::Unknown,

@@ -44,7 +44,7 @@ pub fn epoch_millis(time: SystemTime) -> i64 {
 pub type Offsets = BTreeMap<TopicPartition, i64>;
 
 /// What was looked up on connecting.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Plan {
     /// The topics as they were then.
     pub metadata: Metadata,
@@ -58,7 +58,7 @@ pub struct Plan {
     pub ends: Ends,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub enum Ends {
     #[default]
     Never,

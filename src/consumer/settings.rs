@@ -1,10 +1,12 @@
 //! The settings that concern reading, with their defaults and checks.
 
 use std::collections::BTreeSet;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use regex_lite::Regex;
 
+use super::plan::Plan;
 use super::{Assignor, Start, Until};
 use crate::cluster::{Isolation, Name, Topic, TopicName};
 use crate::config::{FromNode, Section, named_values};
@@ -57,6 +59,12 @@ pub struct Settings {
     pub revoke_timeout: Duration,
     pub metadata_max_age: Duration,
     pub request_timeout: Duration,
+    /// Whether each partition waits for what a pipeline's outputs hold of it.
+    pub awaits_cues: bool,
+    /// Which task this is, and of how many. They divide `partitions` among them.
+    pub share: (usize, usize),
+    /// The starts and ends that a stream's tasks and their restarts have in common.
+    pub first_plan: Option<Arc<OnceLock<Plan>>>,
 }
 
 #[derive(Debug, Clone)]
@@ -106,6 +114,9 @@ impl Settings {
             revoke_timeout: section.millis("revoke_timeout_ms", 30_000, 0),
             metadata_max_age: section.millis("metadata_max_age_ms", 30_000, 100),
             request_timeout,
+            awaits_cues: false,
+            share: (0, 1),
+            first_plan: None,
         };
         let joins = section.has("consumer_group") && !section.has("partitions");
         if settings.membership.instance_id.is_some() && !joins {
@@ -129,6 +140,14 @@ impl Settings {
     /// Whether the settings ask for partitions of this number.
     pub fn selects(&self, partition: i32) -> bool {
         self.partitions.as_ref().is_none_or(|numbers| numbers.contains(&partition))
+    }
+
+    /// Whether they are this task's to read.
+    pub fn takes(&self, partition: i32) -> bool {
+        let (task, tasks) = self.share;
+        self.partitions
+            .as_ref()
+            .is_none_or(|all| all.iter().skip(task).step_by(tasks).any(|it| *it == partition))
     }
 
     /// How long the group waits for this member in a rebalance: enough to flush and to commit.

@@ -1,12 +1,13 @@
 //! Settling the rows of a batch.
 
 use std::fmt;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use arrow_buffer::ScalarBuffer;
 
 use crate::consumer::{Handle, Segment, Verdict};
+use crate::sync::lock;
 
 /// Settles the rows of one batch, or a part of them.
 ///
@@ -15,11 +16,39 @@ use crate::consumer::{Handle, Segment, Verdict};
 /// stops its partitions' commits, and logs a warning.
 #[must_use = "an ack that is dropped unsettled holds back the commit"]
 pub struct Ack {
-    consumer: Arc<Handle>,
+    issuer: Issuer,
     segments: Vec<Segment>,
     /// The offset of each row of the whole batch.
     offsets: ScalarBuffer<i64>,
     is_settled: AtomicBool,
+}
+
+/// Whom an ack answers to.
+#[derive(Clone)]
+enum Issuer {
+    Kafka(Arc<Handle>),
+    Callback(Arc<Callback>),
+}
+
+/// Shared by the parts of an ack that [`Ack::from_fn`] has made.
+struct Callback {
+    unsettled_parts: AtomicUsize,
+    call: Mutex<Option<Box<dyn FnOnce(bool) + Send>>>,
+    counter: OnceLock<Arc<AtomicI64>>,
+}
+
+impl Callback {
+    fn settle_part(&self, is_acked: bool) {
+        if self.unsettled_parts.fetch_sub(1, Ordering::AcqRel) > 1 && is_acked {
+            return;
+        }
+        let Some(call) = lock(&self.call).take() else { return };
+        self.counter
+            .get()
+            .iter()
+            .for_each(|it| _ = it.fetch_add(is_acked.into(), Ordering::Relaxed));
+        call(is_acked);
+    }
 }
 
 impl Ack {
@@ -28,7 +57,19 @@ impl Ack {
         segments: Vec<Segment>,
         offsets: ScalarBuffer<i64>,
     ) -> Self {
-        Self { consumer, segments, offsets, is_settled: AtomicBool::new(false) }
+        Self { issuer: Issuer::Kafka(consumer), segments, offsets, is_settled: false.into() }
+    }
+
+    /// An ack for a source of your own. It has no segments.
+    ///
+    /// `settled` is called once, and must not block. It gets true when the ack and all that was split
+    /// off it are acked, and false as soon as any part is undone or dropped. The source should then
+    /// deliver the rows again.
+    pub fn from_fn(settled: impl FnOnce(bool) + Send + 'static) -> Self {
+        let call = Mutex::new(Some(Box::new(settled) as _));
+        let callback = Callback { unsettled_parts: 1.into(), call, counter: OnceLock::new() };
+        let (issuer, offsets) = (Issuer::Callback(callback.into()), Vec::new().into());
+        Self { issuer, segments: Vec::new(), offsets, is_settled: false.into() }
     }
 
     /// Says that the rows are dealt with, so that their offsets may be committed.
@@ -47,8 +88,11 @@ impl Ack {
         &self.segments
     }
 
-    /// Gives one ack for each segment.
+    /// Gives one ack for each segment, or itself if it is not from Kafka.
     pub fn split_by_partition(mut self) -> Vec<Self> {
+        if let Issuer::Callback(_) = self.issuer {
+            return vec![self];
+        }
         let segments = std::mem::take(&mut self.segments);
         segments.into_iter().map(|segment| self.part(vec![segment])).collect()
     }
@@ -71,33 +115,83 @@ impl Ack {
             }
             before.push(segment);
         }
-        (self.part(before), self.part(after))
+        let parts = (self.part(before), self.part(after));
+        // Its parts stand for it now.
+        self.ack();
+        parts
     }
 
     pub(crate) fn is_of(&self, consumer: &Arc<Handle>) -> bool {
-        Arc::ptr_eq(&self.consumer, consumer)
+        matches!(&self.issuer, Issuer::Kafka(own) if Arc::ptr_eq(own, consumer))
     }
 
     fn part(&self, segments: Vec<Segment>) -> Self {
-        let is_settled = AtomicBool::new(self.is_settled.load(Ordering::Relaxed));
+        let is_settled = self.is_settled.load(Ordering::Relaxed);
+        if let (Issuer::Callback(callback), false) = (&self.issuer, is_settled) {
+            callback.unsettled_parts.fetch_add(1, Ordering::Relaxed);
+        }
         Self {
-            consumer: self.consumer.clone(),
+            issuer: self.issuer.clone(),
             segments,
             offsets: self.offsets.clone(),
-            is_settled,
+            is_settled: is_settled.into(),
         }
     }
 
     fn settle(&self, verdict: Verdict) {
-        self.is_settled.store(true, Ordering::Relaxed);
-        self.consumer
-            .with(|consumer| self.segments.iter().for_each(|it| consumer.settle(it, verdict)));
+        let was_settled = self.is_settled.swap(true, Ordering::Relaxed);
+        match &self.issuer {
+            Issuer::Kafka(_) if self.segments.is_empty() => {}
+            Issuer::Kafka(consumer) => {
+                consumer.with(|consumer| {
+                    self.segments.iter().for_each(|it| consumer.settle(it, verdict))
+                });
+            }
+            Issuer::Callback(_) if was_settled => {}
+            Issuer::Callback(callback) => callback.settle_part(verdict == Verdict::Acked),
+        }
+    }
+}
+
+#[cfg(feature = "pipelines")]
+impl Ack {
+    /// Gives an ack for each of `count` outputs. A row is acked when all have acked it.
+    pub(crate) fn fork(self, count: usize) -> Vec<Self> {
+        let branch = |branch| {
+            let segments: Vec<_> = self.segments.iter().map(|it| it.in_branch(branch)).collect();
+            if let Issuer::Kafka(consumer) = &self.issuer {
+                consumer.with(|consumer| segments.iter().for_each(|it| consumer.await_ack(it)));
+            }
+            self.part(segments)
+        };
+        let mut acks: Vec<_> = (1..count).map(branch).collect();
+        acks.insert(0, self);
+        acks
+    }
+
+    /// The offset of each row of the whole batch.
+    pub(crate) fn offsets(&self) -> &[i64] {
+        &self.offsets
+    }
+
+    /// The leader epoch of a row of the first segment, by the offset after it. `None` if any of
+    /// the segment is void.
+    pub(crate) fn epoch_before(&self, offset: i64) -> Option<i32> {
+        let Issuer::Kafka(consumer) = &self.issuer else { return None };
+        consumer.with(|consumer| consumer.epoch_before(self.segments.first()?, offset))
+    }
+
+    /// Has an ack of [`from_fn`](Self::from_fn) add 1 to `counter` when it is acked.
+    pub(crate) fn count_in(&self, counter: Arc<AtomicI64>) {
+        if let Issuer::Callback(callback) = &self.issuer {
+            _ = callback.counter.set(counter);
+        }
     }
 }
 
 impl Drop for Ack {
     fn drop(&mut self) {
-        if !*self.is_settled.get_mut() && !self.segments.is_empty() {
+        if !*self.is_settled.get_mut() {
             self.settle(Verdict::Dropped);
         }
     }
@@ -106,5 +200,28 @@ impl Drop for Ack {
 impl fmt::Debug for Ack {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_map().entries(self.segments.iter().map(|it| (&it.partition, &it.offsets))).finish()
+    }
+}
+
+/// An ack whose rows come again unless it is acked, however it is let go.
+pub(crate) struct Held(Option<Ack>);
+
+impl Held {
+    pub fn new(ack: Ack) -> Self {
+        Self(Some(ack))
+    }
+
+    pub fn get(&self) -> &Ack {
+        self.0.as_ref().expect("only `ack` takes it")
+    }
+
+    pub fn ack(mut self) {
+        self.0.take().iter().for_each(Ack::ack);
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        self.0.iter().for_each(Ack::undo);
     }
 }

@@ -244,10 +244,10 @@ impl Desk {
 }
 
 /// Tells the consumer that the reader is not stuck, for as long as it waits.
-struct Waiting<'a>(&'a Handle);
+pub(crate) struct Waiting<'a>(&'a Handle);
 
 impl<'a> Waiting<'a> {
-    fn begin(consumer: &'a Handle) -> Self {
+    pub fn begin(consumer: &'a Handle) -> Self {
         consumer.with(|consumer| consumer.reader_waits());
         Self(consumer)
     }

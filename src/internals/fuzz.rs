@@ -13,6 +13,7 @@ use super::Decoding;
 use super::fixture::{TestBatch, TestRecord, compress};
 use crate::cluster::{GroupState, Metadata, read_committed};
 use crate::config::{decode_text, parse_properties};
+use crate::connectors::parquet::Footer;
 use crate::consumer::{Counts, assign};
 use crate::format::{LineDecoder, LineFormat};
 use crate::input::{Side, translate};
@@ -20,6 +21,7 @@ use crate::security::sasl::Conversation;
 use crate::security::sasl::kerberos::{conf, gss, key, keytab, messages};
 use crate::security::sasl::scram::{Scram, Sha256};
 use crate::security::tls::material::Material;
+use crate::stream::Pipeline;
 use crate::testing::{Answer, Ask, simulation};
 use crate::wire::messages::*;
 use crate::wire::records::{Codec, Decompressor};
@@ -240,6 +242,7 @@ pub fn config(data: &[u8]) {
     for side in [Side::Input, Side::Output] {
         _ = translate(parse_properties(&text, "fuzz"), side);
     }
+    _ = Pipeline::from_yaml(&text).map_err(|error| error.to_string());
     _ = OutputConfig::builder().yaml(&text).build().map_err(|error| error.to_string());
     _ = InputConfig::builder().yaml(&text).build().map_err(|error| error.to_string());
 }
@@ -254,6 +257,11 @@ pub fn jsonl(data: &[u8]) {
         .columns()
         .iter()
         .for_each(|column| column.to_data().validate_full().expect("the arrays are valid"));
+}
+
+/// The end of a Parquet file, without the length and the magic that follow its footer.
+pub fn footer(data: &[u8]) {
+    _ = Footer::read(&Bytes::from([data, &(data.len() as u32).to_le_bytes(), b"PAR1"].concat()));
 }
 
 /// A script of events for the simulation.

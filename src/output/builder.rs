@@ -44,6 +44,8 @@ impl OutputConfigBuilder {
         commit_interval_ms(u32);
         /// The group whose offsets the transactions commit: that of the paired input.
         offset_commit_group(impl AsRef<str>) by text;
+        /// In a stream, this process's part of each task's transactional id. Default: random.
+        instance(impl AsRef<str>) by text;
         /// The column with the values. Default: that of either layout.
         value_field(impl AsRef<str>) by text;
         /// The column with the keys, or "" for none. Default: that of either layout.

@@ -19,6 +19,8 @@ pub struct OutputConfig {
     pub(crate) columns: ColumnChoice,
     pub(crate) commit_interval: Duration,
     pub(crate) offset_commit_group: Option<String>,
+    /// In a stream, what tells this process's transactional ids from those of others.
+    pub(crate) instance: Option<String>,
 }
 
 impl OutputConfig {
@@ -46,6 +48,7 @@ impl OutputConfig {
             columns: ColumnChoice::read(section),
             commit_interval: section.millis("commit_interval_ms", 100, 0),
             offset_commit_group: section.get("offset_commit_group").map(|Name(name)| name),
+            instance: section.get("instance").map(|Name(name)| name),
         };
         match &config.producer.transaction {
             None if config.offset_commit_group.is_some() => {

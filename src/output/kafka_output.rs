@@ -6,17 +6,17 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use arrow_array::RecordBatch;
 
-use super::held::{Held, Setback};
 use super::pairing::{Mismatch, check_pairing};
+use super::setback::Setback;
 use super::transactor::{Request, Transactor};
 use super::{OutputConfig, Record};
 use crate::batch::ColumnChoice;
 use crate::cluster::{Machine, TopicName};
 use crate::config::FromNode;
 use crate::error::{Error, Result};
-use crate::input::{Ack, InputConfig, KafkaInput};
+use crate::input::{Ack, Held, InputConfig, KafkaInput};
 use crate::metrics::OutputStats;
-use crate::producer::{Appender, Client, Delivery, Producer, Receipt, Written};
+use crate::producer::{Appender, Client, Delivery, Producer, Receipt, Unheard, Written};
 
 /// Writes Arrow batches and single records, in order within each partition, and once each.
 ///
@@ -43,6 +43,7 @@ pub struct KafkaOutput {
     /// Present under `exactly_once`.
     transactor: Option<Transactor>,
     setback: Setback,
+    unheard: Arc<Unheard>,
 }
 
 impl KafkaOutput {
@@ -68,7 +69,7 @@ impl KafkaOutput {
         output: OutputConfig,
     ) -> Result<(KafkaInput, Self)> {
         if let Some(Mismatch::Input(key, message) | Mismatch::Output(_, key, message)) =
-            check_pairing(&input, &[&output]).pop()
+            check_pairing(Some(&input), [(0, &output)]).pop()
         {
             return Err(Error::setting(key, message));
         }
@@ -98,7 +99,7 @@ impl KafkaOutput {
                 .map_err(|why| Error::Unwritable { cause: format!("the topic {why}") })?;
         }
         self.client.prepare(topic, record.partition.unwrap_or(0)).await?;
-        let (delivery, receipt) = Delivery::of_record();
+        let (delivery, receipt) = Delivery::of_record(&self.unheard);
         let fill = |appender: &mut Appender<'_>| {
             appender.push(0, record.partition, &record.stamped(now()))
         };
@@ -110,7 +111,7 @@ impl KafkaOutput {
     ///
     /// Cancel-safe: if the future is dropped, no row was queued.
     pub async fn send_batch(&self, batch: &RecordBatch) -> Result<Delivery> {
-        let (delivery, receipt) = Delivery::of_rows(batch.num_rows());
+        let (delivery, receipt) = Delivery::of_rows(batch.num_rows(), &self.unheard);
         self.queue_batch(batch, receipt, None).await.map(|()| delivery)
     }
 
@@ -124,24 +125,28 @@ impl KafkaOutput {
     /// reading them again cannot help, the next call gives the error.
     pub async fn forward(&self, batch: &RecordBatch, ack: Ack) -> Result<()> {
         let held = Held::new(ack);
-        self.client.producer.with(Producer::forget_failure);
         self.setback
             .take()
             .or_else(|error| if error.is_retriable() { Ok(()) } else { Err(error) })?;
-        let (_, receipt) = Delivery::of_rows(batch.num_rows());
+        let (_, receipt) = Delivery::of_rows(batch.num_rows(), &self.unheard);
         self.queue_batch(batch, receipt, Some(held)).await
     }
 
-    /// Waits until everything that is queued is confirmed. Fails if anything has failed since the
-    /// last flush.
+    /// Waits until everything that is queued is confirmed or has failed.
+    ///
+    /// It fails for as long as there is a failure that its [`Delivery`] has not given to anyone, and
+    /// so for good if that was dropped. No task can thus take another's failure for a success.
     pub async fn flush(&self) -> Result<()> {
-        let flushed = self.client.flush().await;
-        self.setback.take().and(flushed)
+        self.client.flush().await?;
+        // In a transaction, a failure lasts only until the abort.
+        let unheard = if self.transactor.is_some() { Ok(()) } else { self.unheard.check() };
+        unheard.and(self.setback.take())
     }
 
     /// Flushes, and under `exactly_once` commits the transaction. The next record begins another.
     ///
-    /// After [`Error::TransactionAborted`] the output can go on. Any other error is fatal.
+    /// The output can go on after [`Error::TransactionAborted`], and after [`Error::Undone`], which is
+    /// about an earlier transaction. Any other error is fatal.
     pub async fn commit(&self) -> Result<()> {
         self.end(Request::Commit).await
     }
@@ -174,7 +179,15 @@ impl KafkaOutput {
         self.client.producer.with(|producer| producer.stats())
     }
 
+    #[cfg(feature = "pipelines")]
+    pub(crate) fn is_paired(&self) -> bool {
+        self.transactor.as_ref().is_some_and(|transactor| transactor.input().is_some())
+    }
+
     async fn connect_client(config: &OutputConfig) -> Result<Arc<Client>> {
+        if config.instance.is_some() {
+            return Err(Error::setting("instance", "is for the output of a stream"));
+        }
         let settings = Arc::new(config.producer.clone());
         // Boxed, so that the depth of this future does not add to the caller's.
         Box::pin(Client::connect(config.cluster.clone(), settings, &config.topic))
@@ -187,7 +200,14 @@ impl KafkaOutput {
         let transactor = (config.producer.transaction.is_some()).then(|| {
             Transactor::start(client.clone(), input, config.commit_interval, setback.clone())
         });
-        Self { client, topic: config.topic, columns: config.columns, transactor, setback }
+        Self {
+            client,
+            topic: config.topic,
+            columns: config.columns,
+            transactor,
+            setback,
+            unheard: Arc::default(),
+        }
     }
 
     async fn end(&self, request: Request) -> Result<()> {
@@ -238,9 +258,7 @@ impl KafkaOutput {
             ));
         }
         let books = transactor.enter(ack.as_ref().map(Held::get)).await;
-        let is_void = |held: &Held| !held.get().segments().iter().all(|it| it.is_whole());
-        if transactor.input().is_some() && ack.as_ref().is_some_and(is_void) {
-            // Some of the rows are on their way again. So that none is written twice, all are.
+        if ack.as_ref().is_some_and(|held| transactor.turns_away(&books, held.get())) {
             return Ok(());
         }
         match append.await {

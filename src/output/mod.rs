@@ -2,10 +2,10 @@
 
 mod builder;
 mod config;
-mod held;
 mod kafka_output;
 mod pairing;
 mod record;
+mod setback;
 mod transactor;
 
 #[cfg(all(test, feature = "testing"))]
@@ -14,4 +14,6 @@ mod tests;
 pub use builder::OutputConfigBuilder;
 pub use config::OutputConfig;
 pub use kafka_output::KafkaOutput;
+#[cfg(feature = "pipelines")]
+pub use pairing::{Mismatch, check_pairing};
 pub use record::Record;

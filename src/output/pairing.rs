@@ -6,15 +6,21 @@ use crate::input::InputConfig;
 /// A setting that breaks the rule, and a message that continues a sentence which starts with it.
 pub enum Mismatch {
     Input(&'static str, String),
-    /// With the output's place among those that were checked.
+    /// With the number that the output was given.
+    #[cfg_attr(not(feature = "pipelines"), allow(dead_code, reason = "a lone pair has one output"))]
     Output(usize, &'static str, String),
 }
 
 /// Checks an input against all the Kafka outputs that it feeds.
-pub fn check_pairing(input: &InputConfig, outputs: &[&OutputConfig]) -> Vec<Mismatch> {
-    let offered = input.consumer_group().filter(|_| input.consumer.has_transactional_offsets);
+pub fn check_pairing<'a>(
+    input: Option<&InputConfig>,
+    outputs: impl IntoIterator<Item = (usize, &'a OutputConfig)>,
+) -> Vec<Mismatch> {
+    let offered = input
+        .filter(|it| it.consumer.has_transactional_offsets)
+        .and_then(InputConfig::consumer_group);
     let (mut mismatches, mut is_claimed) = (Vec::new(), false);
-    for (index, output) in outputs.iter().enumerate() {
+    for (index, output) in outputs {
         let message = match output.offset_commit_group.as_deref() {
             None => continue,
             Some(group) if Some(group) != offered => format!(

@@ -1,19 +1,20 @@
 //! The task that ends an output's transactions, with the offsets of its paired input in them.
 
-use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{Mutex, MutexGuard, Notify, mpsc, oneshot};
 use tokio::time::{Instant, sleep_until};
 
-use super::held::{Held, Setback};
+use super::setback::Setback;
 use crate::cluster::LONGEST_PAUSE;
 use crate::consumer::{Handle, Offer, Segment};
 use crate::error::{Error, Result};
-use crate::input::Ack;
-use crate::producer::{Client, Order};
+use crate::input::{Ack, Held};
+use crate::producer::{Client, Order, Producer};
+use crate::sync::maybe;
 use crate::wire::ErrorCode;
+use tracing::Instrument;
 
 /// Acks cause no turn of the consumer, so a transaction that waits for some looks this often.
 const RECHECK: Duration = Duration::from_millis(10);
@@ -79,7 +80,11 @@ impl Transactor {
         let timeout =
             client.settings().transaction.as_ref().map_or(Duration::ZERO, |it| it.timeout);
         let (requests, queue) = mpsc::unbounded_channel();
-        tokio::spawn(Task { desk: desk.clone(), client, interval, timeout, setback }.run(queue));
+        tokio::spawn(
+            Task { desk: desk.clone(), client, interval, timeout, setback }
+                .run(queue)
+                .in_current_span(),
+        );
         Self { desk, requests }
     }
 
@@ -98,6 +103,19 @@ impl Transactor {
             drop(books);
             changed.await;
         }
+    }
+
+    /// Whether the rows of this ack must be left out, since some are on their way again.
+    pub fn turns_away(&self, books: &Books, ack: &Ack) -> bool {
+        let Some(input) = self.input().filter(|_| !ack.segments().iter().all(Segment::is_whole))
+        else {
+            return false;
+        };
+        // Undoing the rest would leave further batches in the reader's hand half void, without end.
+        if !ack.segments().iter().all(Segment::is_void) {
+            input.with(|consumer| consumer.recall(&Vec::from_iter(books.segments())));
+        }
+        true
     }
 
     /// Notes that records were added.
@@ -149,9 +167,6 @@ impl Task {
             };
             not_before =
                 Instant::now() + if outcome.is_ok() { Duration::ZERO } else { LONGEST_PAUSE / 10 };
-            if let (Err(error), true) = (&outcome, waiters.is_empty()) {
-                self.setback.note(error.clone());
-            }
             for (asked, waiter) in waiters.drain(..) {
                 let was_overruled = asked == Request::Commit && request == Some(Request::Abort);
                 _ = waiter.send(if was_overruled {
@@ -162,9 +177,7 @@ impl Task {
             }
             match outcome {
                 _ if request.take() == Some(Request::Close) => break Error::Closed,
-                Err(error @ (Error::Fenced { .. } | Error::TransactionInDoubt { .. })) => {
-                    break error;
-                }
+                Err(error) if error.is_fatal() => break error,
                 _ => {}
             }
         };
@@ -220,12 +233,21 @@ impl Task {
                 }
             },
         };
+        let acks = std::mem::take(&mut *books).acks;
+        let had_rows = !acks.is_empty();
         // After a fatal error the rows may be committed and are undone all the same, which is safe
         // since this output writes nothing more.
-        self.settle(
-            std::mem::take(&mut *books).acks,
-            outcome.is_ok() && request != Some(Request::Abort),
-        );
+        self.settle(acks, outcome.is_ok() && request != Some(Request::Abort));
+        match (request, &outcome, &self.desk.input) {
+            (Some(Request::Close), ..) => self.client.producer.with(Producer::close),
+            (None, Err(error), _) if had_rows => self.setback.note(error.clone()),
+            // The reader may be waiting for just this commit, and so would forward nothing.
+            (None, Err(error), Some(input)) if !error.is_retriable() => {
+                input.with(|it| it.report(error.clone()))
+            }
+            (None, Err(error), _) => tracing::warn!("{error}"),
+            _ => {}
+        }
         self.desk.changed.notify_waiters();
         Some(outcome)
     }
@@ -280,11 +302,4 @@ fn is_about_generation(code: ErrorCode) -> bool {
             | ErrorCode::FENCED_MEMBER_EPOCH
             | ErrorCode::GROUP_ID_NOT_FOUND
     )
-}
-
-async fn maybe(future: Option<impl Future<Output = ()>>) {
-    match future {
-        Some(future) => future.await,
-        None => pending().await,
-    }
 }

@@ -36,7 +36,7 @@ pub struct Tally {
     pub weight: usize,
     /// That of the newest batch.
     pub serial: u64,
-    /// The first since it was last taken. It dooms a transaction.
+    /// The first of the open transaction, which it dooms.
     pub failure: Option<Error>,
     pub stats: OutputStats,
     pub complaints: Complaints,

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tokio::task::spawn_blocking;
 use tokio::time::Instant;
+use tracing::Instrument;
 
 use super::session::{Idempotence, Identity, Session};
 use super::transaction::Transaction;
@@ -61,7 +62,9 @@ impl Client {
 
         let client = Self { producer: Shared::new(producer), driver: Arc::new(driver) };
         let (reins, driver) = (Reins(client.producer.clone()), client.driver.clone());
-        tokio::spawn(async move { reins.0.drive(|call| driver.perform(call)).await });
+        tokio::spawn(
+            async move { reins.0.drive(|call| driver.perform(call)).await }.in_current_span(),
+        );
         Ok(client)
     }
 

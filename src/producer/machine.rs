@@ -1,6 +1,7 @@
 //! The producer as a whole: one turn of all its parts, and what its user can ask of it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::time::Instant;
 
@@ -15,6 +16,10 @@ use crate::cluster::{Machine, Metadata, Retry};
 use crate::error::{Error, Result};
 use crate::metrics::OutputStats;
 
+/// A sender that always finds room waits for a turn this often. On a runtime with one thread, that
+/// is when its batches go out.
+const YIELD_INTERVAL: Duration = Duration::from_millis(1);
+
 pub struct Producer {
     pub(super) buffer: Buffer,
     session: Session,
@@ -22,6 +27,8 @@ pub struct Producer {
     metadata: MetadataWatch,
     life: Life,
     is_stirred: bool,
+    /// Since when a new batch has been waiting for a turn.
+    awaits_turn_since: Option<Instant>,
 }
 
 #[derive(PartialEq)]
@@ -43,10 +50,11 @@ impl Machine for Producer {
     type Reply = Reply;
 
     fn poll(&mut self, turn: &mut Turn) {
+        self.awaits_turn_since = None;
         let Self { buffer, session, sender, .. } = self;
         Sender::expire(turn, buffer);
         if let Session::Transactional(transaction) = session {
-            transaction.enforce(buffer);
+            transaction.enforce(buffer, turn.now);
         }
         buffer.tally.weight = buffer.queues().map(|queue| Queue::weight(queue)).sum();
         sender.poll(turn, buffer, session);
@@ -101,6 +109,7 @@ impl Producer {
             metadata: MetadataWatch { is_asked: false, refreshed_at: now, pace: Retry::default() },
             life: Life::Open,
             is_stirred: false,
+            awaits_turn_since: None,
         }
     }
 
@@ -109,7 +118,7 @@ impl Producer {
         self.buffer.topics.get(topic).map_or(0, |topic| topic.partition_count)
     }
 
-    /// Has `fill` add records. `None` while there is no room, and then nothing has happened.
+    /// Has `fill` add records. `None` if the caller must wait for a turn, and then nothing has happened.
     pub fn append(
         &mut self,
         topic: &str,
@@ -119,15 +128,20 @@ impl Producer {
         if let Err(error) = self.check() {
             return Some(Err(error));
         }
-        if self.buffer.is_full() {
+        let now = Instant::now();
+        if self.buffer.is_full()
+            || self.awaits_turn_since.is_some_and(|since| now >= since + YIELD_INTERVAL)
+        {
             return None;
         }
         let serial = self.buffer.tally.serial;
-        let appender = self.buffer.appender(topic, receipt.clone(), Instant::now());
+        let appender = self.buffer.appender(topic, receipt.clone(), now);
         let outcome = appender.map(|mut appender| fill(&mut appender));
         // Records that join open batches change no deadline.
-        self.is_stirred |=
-            self.buffer.tally.serial != serial || self.buffer.is_full() || self.check().is_err();
+        if self.buffer.tally.serial != serial || self.buffer.is_full() || self.check().is_err() {
+            self.is_stirred = true;
+            self.awaits_turn_since.get_or_insert(now);
+        }
         Some(outcome)
     }
 
@@ -147,17 +161,12 @@ impl Producer {
         self.buffer.flush_mark
     }
 
-    /// Once it is done, the first failure since the last flush, or since the transaction began.
+    /// Once it is done, whether a transaction can go on. The receipts tell the rest.
     pub fn flushed(&mut self, mark: u64) -> Option<Result<()>> {
         self.buffer.is_done_with(mark).then(|| match self.session {
             Session::Transactional(_) => self.check(),
-            _ => self.buffer.tally.failure.take().map_or(Ok(()), Err),
+            _ => Ok(()),
         })
-    }
-
-    /// Outside a transaction, has the next flush say nothing of what has failed so far.
-    pub fn forget_failure(&mut self) {
-        self.buffer.tally.failure.take_if(|_| self.buffer.settings.transaction.is_none());
     }
 
     pub(super) fn order(&mut self, order: Order) {

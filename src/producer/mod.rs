@@ -28,6 +28,6 @@ mod turn;
 pub use buffer::Appender;
 pub use driver::Client;
 pub use machine::Producer;
-pub use receipt::{Delivery, Receipt, Written};
+pub use receipt::{Delivery, Receipt, Unheard, Written};
 pub use settings::{Acks, Compression, Settings};
 pub use transaction::Order;

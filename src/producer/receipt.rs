@@ -3,11 +3,11 @@
 use std::fmt;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use tokio::sync::oneshot;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, FailedRows, Result};
 use crate::sync::lock;
 
 /// Completes when the broker has confirmed what was sent, or when that has failed.
@@ -17,6 +17,7 @@ use crate::sync::lock;
 pub struct Delivery<T = ()> {
     outcome: oneshot::Receiver<Outcome>,
     judge: fn(Outcome) -> Result<T>,
+    unheard: Arc<Unheard>,
 }
 
 /// Where a record was written.
@@ -36,7 +37,7 @@ pub struct Receipt {
 }
 
 enum Listener {
-    Delivery(oneshot::Sender<Outcome>),
+    Delivery(oneshot::Sender<Outcome>, Arc<Unheard>),
     Callback(Box<dyn FnOnce(Result<()>) + Send>),
 }
 
@@ -44,45 +45,72 @@ enum Listener {
 struct Outcome {
     unconfirmed: usize,
     last: Written,
-    failed_rows: Vec<usize>,
-    /// The lowest row that failed, and why.
-    cause: Option<(usize, Error)>,
+    failures: Vec<FailedRows>,
+}
+
+/// How many deliveries have failed without anyone hearing of it, and why the first did.
+#[derive(Default)]
+pub struct Unheard(Mutex<(usize, Option<Error>)>);
+
+impl Unheard {
+    pub fn check(&self) -> Result<()> {
+        lock(&self.0).1.clone().map_or(Ok(()), Err)
+    }
+
+    fn add(&self, cause: &Error) {
+        let (count, first) = &mut *lock(&self.0);
+        *count += 1;
+        first.get_or_insert_with(|| cause.clone());
+    }
+
+    fn remove(&self) {
+        let (count, first) = &mut *lock(&self.0);
+        *count -= 1;
+        first.take_if(|_| *count == 0);
+    }
 }
 
 impl Delivery<Written> {
-    pub(crate) fn of_record() -> (Self, Arc<Receipt>) {
-        Self::new(1, |outcome| match outcome {
-            Outcome { unconfirmed: 0, last, .. } => Ok(last),
-            Outcome { cause, .. } => Err(cause.map_or(Error::Closed, |(_, cause)| cause)),
+    pub(crate) fn of_record(unheard: &Arc<Unheard>) -> (Self, Arc<Receipt>) {
+        Self::new(1, unheard, |mut outcome| match outcome.unconfirmed {
+            0 => Ok(outcome.last),
+            _ => Err(outcome.failures.pop().map_or(Error::Closed, |failure| failure.cause)),
         })
     }
 }
 
 impl Delivery {
-    pub(crate) fn of_rows(count: usize) -> (Self, Arc<Receipt>) {
-        Self::new(count, Outcome::of_rows)
+    pub(crate) fn of_rows(count: usize, unheard: &Arc<Unheard>) -> (Self, Arc<Receipt>) {
+        Self::new(count, unheard, Outcome::of_rows)
     }
 }
 
 impl Outcome {
     fn of_rows(self) -> Result<()> {
-        match self {
-            Self { unconfirmed: 0, .. } => Ok(()),
-            Self { failed_rows: mut rows, cause: Some((_, cause)), .. } => {
-                rows.sort_unstable();
-                Err(Error::RowsNotWritten { rows, cause: cause.into() })
-            }
-            Self { cause: None, .. } => Err(Error::Closed),
+        let mut failures = self.failures;
+        failures.iter_mut().for_each(|failure| failure.rows.sort_unstable());
+        failures.sort_by_key(|failure| failure.rows.first().copied());
+        match self.unconfirmed {
+            0 => Ok(()),
+            _ if failures.is_empty() => Err(Error::Closed),
+            _ => Err(Error::RowsNotWritten { failures }),
         }
     }
 }
 
 impl<T> Delivery<T> {
-    fn new(unconfirmed: usize, judge: fn(Outcome) -> Result<T>) -> (Self, Arc<Receipt>) {
+    fn new(
+        unconfirmed: usize,
+        unheard: &Arc<Unheard>,
+        judge: fn(Outcome) -> Result<T>,
+    ) -> (Self, Arc<Receipt>) {
         let (sender, outcome) = oneshot::channel();
         let pending = Outcome { unconfirmed, ..Outcome::default() };
-        let listener = Some(Listener::Delivery(sender)).into();
-        (Self { outcome, judge }, Arc::new(Receipt { outcome: pending.into(), listener }))
+        let listener = Some(Listener::Delivery(sender, unheard.clone())).into();
+        (
+            Self { outcome, judge, unheard: unheard.clone() },
+            Arc::new(Receipt { outcome: pending.into(), listener }),
+        )
     }
 }
 
@@ -90,7 +118,11 @@ impl<T> Future for Delivery<T> {
     type Output = Result<T>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<T>> {
-        Pin::new(&mut self.outcome).poll(cx).map(|it| it.map_or(Err(Error::Closed), self.judge))
+        let outcome = ready!(Pin::new(&mut self.outcome).poll(cx)).map_err(|_| Error::Closed)?;
+        if !outcome.failures.is_empty() {
+            self.unheard.remove();
+        }
+        Poll::Ready((self.judge)(outcome))
     }
 }
 
@@ -112,14 +144,11 @@ impl Receipt {
         outcome.last = first;
     }
 
-    /// `rows` must be in order.
     pub fn fail(&self, rows: &[usize], cause: &Error) {
-        let outcome = &mut *lock(&self.outcome);
-        outcome.failed_rows.extend(rows);
-        if let Some(&row) = rows.first()
-            && outcome.cause.as_ref().is_none_or(|(lowest, _)| row < *lowest)
-        {
-            outcome.cause = Some((row, cause.clone()));
+        let failures = &mut lock(&self.outcome).failures;
+        match failures.last_mut().filter(|last| last.cause == *cause) {
+            Some(last) => last.rows.extend(rows),
+            None => failures.push(FailedRows { rows: rows.into(), cause: cause.clone() }),
         }
     }
 }
@@ -128,7 +157,10 @@ impl Drop for Receipt {
     fn drop(&mut self) {
         let outcome = std::mem::take(&mut *lock(&self.outcome));
         match lock(&self.listener).take() {
-            Some(Listener::Delivery(sender)) => _ = sender.send(outcome),
+            Some(Listener::Delivery(sender, unheard)) => {
+                outcome.failures.iter().take(1).for_each(|first| unheard.add(&first.cause));
+                _ = sender.send(outcome);
+            }
             Some(Listener::Callback(callback)) => callback(outcome.of_rows()),
             None => {}
         }

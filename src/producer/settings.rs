@@ -92,14 +92,19 @@ impl Settings {
         } else if transaction.is_some() && !is_idempotent {
             section.reject("exactly_once", "needs `acks: all` and `idempotent: true`");
         }
+        let linger = section.millis("linger_ms", 5, 0);
+        let delivery_timeout = section.millis("delivery_timeout_ms", 120_000, 100);
+        if linger >= delivery_timeout {
+            section.reject("linger_ms", "must be less than `delivery_timeout_ms`");
+        }
         Self {
             acks,
             is_idempotent,
             codec: section.get::<Compression>("compression").unwrap_or_default().codec(),
-            linger: section.millis("linger_ms", 5, 0),
+            linger,
             batch_max_bytes: section.number("batch_max_bytes", 1_000_000, 1..=64 * MIB) as usize,
             buffer_max_bytes: section.number("buffer_max_bytes", 64 * MIB, 1..=1024 * MIB) as usize,
-            delivery_timeout: section.millis("delivery_timeout_ms", 120_000, 100),
+            delivery_timeout,
             metadata_max_age: section.millis("metadata_max_age_ms", 30_000, 100),
             transaction,
         }

@@ -113,9 +113,17 @@ impl Transaction {
     }
 
     /// Once a record has failed, no other may be written.
-    pub fn enforce(&mut self, buffer: &mut Buffer) {
+    pub fn enforce(&mut self, buffer: &mut Buffer, now: Instant) {
         if let (Some(Order::Commit), Some(cause)) = (&self.order, &buffer.tally.failure) {
             self.order = Some(Order::Abort(Some(cause.clone())));
+        }
+        let objection =
+            if let Some(Order::Abort(cause)) = &self.order { cause.as_ref() } else { None };
+        let mut causes = buffer.tally.failure.iter().chain(objection);
+        if self.fatal_error().is_none()
+            && causes.any(|cause| self.was_ended_by_successor(cause, now))
+        {
+            self.epoch = self.fenced(now);
         }
         let cause = match (&self.epoch, &self.order, &buffer.tally.failure) {
             (Epoch::Dead(error), ..) => error.clone(),
@@ -267,12 +275,7 @@ impl Transaction {
         match step {
             Step::AddPartitions(_) => buffer.tally.fail(0, &error),
             Step::AddGroup | Step::AddOffsets => self.answer(Err(error)),
-            _ if is_fenced => {
-                let timed_out =
-                    self.progress.began_at.is_some_and(|at| now >= at + self.settings.timeout);
-                let transactional_id = self.settings.id.clone();
-                self.epoch = Epoch::Dead(Error::Fenced { transactional_id, timed_out });
-            }
+            _ if is_fenced => self.epoch = self.fenced(now),
             Step::Commit if is_over => self.order = Some(Order::Abort(Some(error))),
             // The coordinator has nothing to abort.
             Step::Abort if is_over => {
@@ -280,9 +283,32 @@ impl Transaction {
                 self.end(buffer);
             }
             Step::Renew | Step::Commit | Step::Abort => {
-                self.epoch = Epoch::Dead(Error::TransactionInDoubt { cause: error.into() });
+                let may_be_committed = matches!(step, Step::Commit);
+                self.epoch =
+                    Epoch::Dead(Error::TransactionStuck { cause: error.into(), may_be_committed });
             }
         }
+    }
+
+    fn has_timed_out(&self, now: Instant) -> bool {
+        self.progress.began_at.is_some_and(|at| now >= at + self.settings.timeout)
+    }
+
+    /// Under KIP-890 an abort would hand this producer the very epoch that was meant to fence it.
+    fn was_ended_by_successor(&self, cause: &Error, now: Instant) -> bool {
+        use ErrorCode as E;
+        let is_ended = matches!(
+            cause.code(),
+            Some(E::INVALID_PRODUCER_EPOCH | E::PRODUCER_FENCED | E::INVALID_TXN_STATE)
+        );
+        self.is_kip_890 && is_ended && !self.has_timed_out(now)
+    }
+
+    fn fenced(&self, now: Instant) -> Epoch {
+        Epoch::Dead(Error::Fenced {
+            transactional_id: self.settings.id.clone(),
+            timed_out: self.has_timed_out(now),
+        })
     }
 
     fn end(&mut self, buffer: &mut Buffer) {

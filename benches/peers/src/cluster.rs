@@ -52,7 +52,7 @@ impl Cluster {
             for _ in written..end {
                 let (key, value) = contents.next_key_and_value();
                 let mut record =
-                    BaseRecord::to(&topic).partition(partition).key(&key).payload(value);
+                    BaseRecord::to(&topic).partition(partition).key(&key[..]).payload(value);
                 record.headers = headers(workload);
                 send(&producer, record)?;
             }
@@ -95,10 +95,16 @@ impl Cluster {
         Ok(())
     }
 
+    pub fn delete_topic(&self, name: &str) -> Result<()> {
+        self.runtime.block_on(self.admin.delete_topics(&[name], &AdminOptions::new()))?;
+        Ok(())
+    }
+
     /// Returns false if the topic was there already.
-    fn create_topic(&self, name: &str) -> Result<bool> {
-        let topic =
-            NewTopic::new(name, PARTITIONS, TopicReplication::Fixed(1)).set("retention.ms", "-1");
+    pub fn create_topic(&self, name: &str) -> Result<bool> {
+        let topic = NewTopic::new(name, PARTITIONS, TopicReplication::Fixed(1))
+            .set("retention.ms", "-1")
+            .set("file.delete.delay.ms", "0");
         let creation = self.admin.create_topics([&topic], &AdminOptions::new());
         match self.runtime.block_on(creation)?.pop().context("the broker gave no verdict")? {
             Ok(_) => Ok(true),
@@ -130,7 +136,7 @@ fn headers(workload: &Workload) -> Option<OwnedHeaders> {
 }
 
 /// Queues a record, waiting for room. A failed delivery shows later, in the end offsets.
-fn send(producer: &BaseProducer, mut record: BaseRecord<'_, [u8; 8], [u8]>) -> Result<()> {
+pub fn send(producer: &BaseProducer, mut record: BaseRecord<'_, [u8], [u8]>) -> Result<()> {
     loop {
         match producer.send(record) {
             Ok(()) => return Ok(()),

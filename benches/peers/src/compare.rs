@@ -31,6 +31,10 @@ pub struct Comparison {
     #[arg(long, value_name = "NAME,...", value_delimiter = ',', default_value = "100B,1KB")]
     workload: Vec<Workload>,
 
+    /// Compare writing, in place of reading. Each run writes a third of the records
+    #[arg(long)]
+    write: bool,
+
     /// Run just these contenders
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
     only: Vec<Contender>,
@@ -43,13 +47,21 @@ impl Comparison {
         let mut report = Report::default();
 
         for mut workload in self.workload.iter().copied() {
-            workload.records = self.records.unwrap_or(workload.records);
-            eprintln!("{}: filling {}", workload.name, workload.topic());
-            cluster.fill(&workload)?;
+            workload.records =
+                self.records.unwrap_or(workload.records / if self.write { 3 } else { 1 });
+            if !self.write {
+                eprintln!("{}: filling {}", workload.name, workload.topic());
+                cluster.fill(&workload)?;
+            }
 
-            // Also warms the broker's JIT and page cache.
-            eprintln!("{}: untimed run, comparing every byte", workload.name);
-            self.take_turns(&cluster, &workload, Depth::Full, 1)?;
+            // Also warms the broker's JIT and page cache. Writers each stamp their own times.
+            eprintln!("{}: untimed run", workload.name);
+            self.take_turns(
+                &cluster,
+                &workload,
+                if self.write { Depth::Edges } else { Depth::Full },
+                1,
+            )?;
 
             eprintln!("{}: timed runs", workload.name);
             let runs = self.take_turns(&cluster, &workload, Depth::Edges, self.runs)?;
@@ -106,15 +118,39 @@ impl Comparison {
             group: format!("peers-{contender}-{:016x}", fastrand::u64(..)),
             records: workload.records,
         };
-        let trial = Trial { contender, depth, task };
-        let measurement = trial.run_in_child()?;
-
+        let measurement = match self.write {
+            true => write(
+                cluster,
+                workload,
+                contender,
+                Task { topic: task.group.clone(), ..task.clone() },
+            )?,
+            false => Trial { contender, depth, task: task.clone(), write: None }.run_in_child()?,
+        };
         let (rows, records) = (measurement.digest.rows, workload.records);
-        ensure!(rows == records, "it made {rows} rows of {records} records");
-        cluster.check_commits(&trial.task.group, workload)?;
-        cluster.delete_group(&trial.task.group)?;
+        ensure!(rows == records, "there are {rows} rows for {records} records");
+        if !self.write {
+            cluster.check_commits(&task.group, workload)?;
+        }
+        cluster.delete_group(&task.group)?;
         Ok(measurement)
     }
+}
+
+/// Has the contender fill a new topic, and then reads that for the checksum.
+fn write(
+    cluster: &Cluster,
+    workload: &Workload,
+    contender: Contender,
+    task: Task,
+) -> Result<Measurement> {
+    cluster.create_topic(&task.topic)?;
+    let writing = Trial { contender, depth: Depth::Edges, task, write: Some(*workload) };
+    let measurement = writing.run_in_child()?;
+    let reading = Trial { contender: Contender::Kafletch, write: None, ..writing };
+    let digest = reading.run_in_child()?.digest;
+    cluster.delete_topic(&reading.task.topic)?;
+    Ok(Measurement { digest, ..measurement })
 }
 
 fn check_agreement(one: &Run, other: &Run) -> Result<()> {

@@ -9,6 +9,7 @@ mod meter;
 mod report;
 mod trial;
 mod workload;
+mod writer;
 
 use clap::Parser;
 
@@ -18,7 +19,7 @@ use crate::{compare::Comparison, trial::Trial};
 enum Command {
     /// Fills the topics, runs the contenders and prints a Markdown table.
     Compare(Comparison),
-    /// Reads one topic with one client and prints the measurement as JSON.
+    /// Reads or writes one topic with one client and prints the measurement as JSON.
     Trial(Trial),
 }
 

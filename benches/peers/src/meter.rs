@@ -27,6 +27,22 @@ pub struct Measurement {
     pub peak_rss_kib: u64,
 }
 
+impl Measurement {
+    /// Of writing, from connecting to the last confirmation. The digest is left for a reader to make.
+    pub fn of(rows: i64, work: impl FnOnce() -> Result<()>) -> Result<Self> {
+        let (cpu_before, started) = (cpu_time()?, Instant::now());
+        work()?;
+        let (cpu, reading) = (cpu_time()? - cpu_before, started.elapsed());
+        Ok(Self {
+            digest: Digest::default(),
+            cpu,
+            reading,
+            rows_while_reading: rows,
+            peak_rss_kib: peak_rss_kib()?,
+        })
+    }
+}
+
 pub struct Meter {
     depth: Depth,
     digest: Digest,

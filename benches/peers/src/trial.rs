@@ -1,4 +1,4 @@
-//! One contender reading one topic once, in a process of its own.
+//! One contender reading or writing one topic once, in a process of its own.
 
 use std::{
     env,
@@ -14,6 +14,8 @@ use crate::{
     contender::{Contender, Task},
     digest::Depth,
     meter::{Measurement, Meter},
+    workload::Workload,
+    writer::Supply,
 };
 
 /// A peer that loses a record would wait for it for ever.
@@ -25,6 +27,9 @@ pub struct Trial {
     pub depth: Depth,
     #[command(flatten)]
     pub task: Task,
+    /// Write records of this kind, in place of reading
+    #[arg(long)]
+    pub write: Option<Workload>,
 }
 
 impl Trial {
@@ -34,6 +39,7 @@ impl Trial {
             .args(["trial", &argument(&self.contender), &argument(&self.depth)])
             .args([&self.task.brokers, &self.task.topic, &self.task.group])
             .arg(self.task.records.to_string())
+            .args(self.write.map(|workload| format!("--write={}", workload.name)))
             .stdout(Stdio::piped())
             .spawn()?;
         wait_within_limit(&mut child)?;
@@ -44,6 +50,12 @@ impl Trial {
     }
 
     pub fn run_here(&self) -> Result<Measurement> {
+        if let Some(workload) = &self.write {
+            let supply = Supply::new(workload)?;
+            return Measurement::of(self.task.records, || {
+                self.contender.produce(&self.task, &supply)
+            });
+        }
         let mut meter = Meter::new(self.depth);
         self.contender.consume(&self.task, &mut meter)?;
         meter.finish()

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::builder::NonEmptyStringValueParser;
 use clap::{ArgAction, Args, Parser, Subcommand, value_parser};
 use kafletch::{InputConfigBuilder, OutputConfigBuilder, Start, Until};
-use tracing::level_filters::LevelFilter;
+use tracing::Level;
 
 use crate::failure::Failure;
 use crate::output::Format;
@@ -21,10 +21,16 @@ pub struct Cli {
     /// Log more: -v for connections and retries, -vv for every request
     #[arg(short, long, global = true, action = ArgAction::Count)]
     verbose: u8,
+
+    /// How to write log lines [default: text]
+    #[arg(long, global = true, value_parser = ["text", "json"])]
+    pub log_format: Option<String>,
 }
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Send events through a broker in this process into Parquet
+    Demo(Demo),
     /// Read topics to stdout or a file
     Consume(Consume),
     /// Write lines, or what `consume` wrote, to a topic
@@ -33,6 +39,30 @@ pub enum Command {
     Topics(Topics),
     /// List consumer groups, or the members, offsets and lag of some
     Groups(Groups),
+    /// Report all that is wrong with a pipeline's file, without connecting
+    Check {
+        #[arg(value_name = "FILE.yaml")]
+        file: PathBuf,
+    },
+    /// Run the streams of a pipeline's file
+    Run(Run),
+}
+
+#[derive(Args)]
+pub struct Demo {
+    /// How many events to send
+    #[arg(short = 'n', long, value_name = "COUNT", default_value_t = 1_000_000, value_parser = value_parser!(u64).range(1..=20_000_000))]
+    pub events: u64,
+}
+
+#[derive(Args)]
+pub struct Run {
+    #[arg(value_name = "FILE.yaml")]
+    pub file: PathBuf,
+
+    /// Stop at the end offsets seen at the start
+    #[arg(long, value_parser = ["end"])]
+    pub until: Option<String>,
 }
 
 #[derive(Args)]
@@ -191,11 +221,11 @@ pub struct Settings {
 }
 
 impl Cli {
-    pub fn log_level(&self) -> LevelFilter {
+    pub fn log_level(&self) -> Option<Level> {
         match self.verbose {
-            0 => LevelFilter::INFO,
-            1 => LevelFilter::DEBUG,
-            _ => LevelFilter::TRACE,
+            0 => None,
+            1 => Some(Level::DEBUG),
+            _ => Some(Level::TRACE),
         }
     }
 }

@@ -2,53 +2,57 @@
 
 mod args;
 mod consume;
+mod demo;
 mod failure;
 mod listing;
+mod logs;
 mod output;
 mod place;
 mod produce;
 mod progress;
+mod run;
 mod signals;
 mod source;
 mod table;
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use clap::Parser;
-use kafletch::cli_support::escape;
 
 use crate::args::{Cli, Command};
 use crate::failure::Failure;
-use crate::progress::Progress;
+use crate::logs::Logs;
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
-    let progress = Progress::hidden();
-    progress.route_logs(cli.log_level());
-    match run(cli.command, &progress) {
+    let logs = Logs::new(cli.log_level(), cli.log_format.map(|format| format == "json"));
+    match run(cli.command, logs.clone()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) if failure.is_closed_pipe() => ExitCode::SUCCESS,
         Err(failure) => {
-            for line in failure.to_string().lines() {
-                _ = writeln!(std::io::stderr(), "error: {}", escape(line.as_bytes()));
-            }
+            failure.to_string().lines().for_each(|line| logs.last_word(line));
             failure.exit_code()
         }
     }
 }
 
-fn run(command: Command, progress: &Progress) -> Result<(), Failure> {
-    // Writes block this thread. The worker keeps the heartbeats and the fetches going meanwhile.
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
-    let runtime = runtime.map_err(|error| Failure::io("start", error))?;
+fn run(command: Command, logs: Logs) -> Result<(), Failure> {
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    if !matches!(command, Command::Run(_)) {
+        logs.start(Default::default());
+        // Writes block this thread. The worker keeps the heartbeats and the fetches going meanwhile.
+        runtime.worker_threads(1);
+    }
+    let runtime = runtime.enable_all().build().map_err(|error| Failure::io("start", error))?;
     let outcome = runtime.block_on(async {
         match command {
-            Command::Consume(args) => consume::run(args, progress).await,
-            Command::Produce(args) => produce::run(args, progress).await,
+            Command::Demo(args) => demo::run(args, &logs.progress).await,
+            Command::Consume(args) => consume::run(args, &logs.progress).await,
+            Command::Produce(args) => produce::run(args, &logs.progress).await,
             Command::Topics(args) => listing::topics(args).await,
             Command::Groups(args) => listing::groups(args).await,
+            Command::Check { file } => run::check(&file),
+            Command::Run(args) => run::run(args, logs).await,
         }
     });
     // A DNS look-up that hangs must not keep the process alive.

@@ -3,7 +3,7 @@
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use kafletch::cli_support::LineFormat;
-use kafletch::{Error, ErrorCode, KafkaOutput, OutputConfig};
+use kafletch::{Error, ErrorCode, FailedRows, KafkaOutput, OutputConfig};
 use tokio::task::JoinHandle;
 use tokio::time::interval;
 
@@ -113,10 +113,10 @@ async fn send_all(
 
 /// Logs records that failed through their own fault. Any other failure would meet the rest too.
 fn count_refused(first: usize, delivered: kafletch::Result<()>) -> kafletch::Result<usize> {
-    let Err(Error::RowsNotWritten { rows, cause, .. }) = delivered else {
+    let Err(Error::RowsNotWritten { failures, .. }) = delivered else {
         return delivered.map(|()| 0);
     };
-    match *cause {
+    let count = |FailedRows { rows, cause, .. }| match cause {
         Error::RecordTooLarge { .. }
         | Error::Refused {
             code: ErrorCode::INVALID_RECORD | ErrorCode::INVALID_TIMESTAMP, ..
@@ -128,5 +128,6 @@ fn count_refused(first: usize, delivered: kafletch::Result<()>) -> kafletch::Res
             Ok(rows.len())
         }
         cause => Err(cause),
-    }
+    };
+    failures.into_iter().map(count).sum()
 }

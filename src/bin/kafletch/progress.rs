@@ -6,11 +6,9 @@ use std::time::Duration;
 
 use indicatif::{HumanCount, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use kafletch::{KafkaInput, TopicPartition};
-use tracing::level_filters::LevelFilter;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
 pub const REFRESH_INTERVAL: Duration = Duration::from_millis(200);
+const BAR: &str = "{wide_bar} {percent}%  {msg}";
 const SPINNER: &str = "{spinner} {msg}";
 
 #[derive(Clone)]
@@ -21,20 +19,9 @@ impl Progress {
         Self(ProgressBar::hidden())
     }
 
-    /// Other crates' logs are left out: rskafka's could show the bytes of a login.
-    pub fn route_logs(&self, level: LevelFilter) {
-        let progress = self.clone();
-        let lines = tracing_subscriber::fmt::layer()
-            .with_target(false)
-            .with_writer(move || progress.clone());
-        tracing_subscriber::registry()
-            .with(lines)
-            .with(Targets::new().with_target("kafletch", level))
-            .init();
-    }
-
     /// Shows the bar, unless stderr is no terminal. It goes when the meter is dropped.
     pub fn show(&self) -> Option<Meter> {
+        self.0.reset();
         self.0.set_draw_target(ProgressDrawTarget::stderr());
         (!self.0.is_hidden()).then(|| Meter { bar: self.0.clone(), starts: HashMap::new() })
     }
@@ -69,7 +56,7 @@ impl Meter {
             left = left.saturating_add((end - position).max(0) as u64);
             is_bounded |= status.until.is_some();
         }
-        let template = if is_bounded { "{wide_bar} {percent}%  {msg}" } else { SPINNER };
+        let template = if is_bounded { BAR } else { SPINNER };
         self.bar.update(|state| {
             state.set_len(done.saturating_add(left));
             state.set_pos(done);
@@ -80,6 +67,12 @@ impl Meter {
     pub fn count(&mut self, rows: u64) {
         self.bar.tick();
         self.draw(SPINNER, rows, "");
+    }
+
+    pub fn count_to(&mut self, rows: u64, total: u64) {
+        self.bar.set_length(total);
+        self.draw(BAR, rows, "");
+        self.bar.set_position(rows);
     }
 
     fn draw(&self, template: &str, rows: u64, rest: &str) {

@@ -20,7 +20,7 @@ impl Membership for Standalone {
         let Holdings { topics, settings, .. } = holdings;
         if std::mem::replace(&mut self.metadata_version, topics.version) != topics.version {
             self.target =
-                topics.metadata.partitions().filter(|at| settings.selects(at.partition)).collect();
+                topics.metadata.partitions().filter(|at| settings.takes(at.partition)).collect();
         }
     }
 

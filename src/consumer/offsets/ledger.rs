@@ -79,6 +79,13 @@ impl Ledger {
         self.open[0].add(offsets);
     }
 
+    /// Notes that delivered rows await an ack from one more branch.
+    #[cfg(feature = "pipelines")]
+    pub fn branch(&mut self, segment: &Segment) {
+        self.open.resize_with(self.open.len().max(segment.branch + 1), Ranges::default);
+        self.open[segment.branch].add(segment.live_offsets());
+    }
+
     /// Moves on over offsets that have no row.
     pub fn pass(&mut self, position: i64) {
         self.position = self.position.max(position);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use tokio::time::Instant;
 
-use super::start::{Purpose, Quest};
+use super::start::{Cue, Purpose, Quest};
 use crate::cluster::{
     BrokerId, Landmark, committed_request, list_offsets_request, read_committed, read_listed,
 };
@@ -48,7 +48,11 @@ impl Locator {
 
     fn ask_coordinator(&mut self, turn: &mut Turn, holdings: &mut Holdings) {
         let waiting: Vec<_> = (holdings.partitions.iter())
-            .filter(|(_, it)| matches!(it.quest, Some(Quest::Commit)) && it.retry.is_due(turn))
+            .filter(|(_, it)| {
+                matches!(it.quest, Some(Quest::Commit))
+                    && it.cue != Cue::Awaited
+                    && it.retry.is_due(turn)
+            })
             .map(|(at, it)| (at.clone(), it.ticket.clone()))
             .collect();
         match &holdings.settings.group {

@@ -12,4 +12,6 @@ pub use committer::{CommitState, Committer};
 pub use ledger::Ledger;
 pub use locator::Locator;
 pub use segment::{Segment, Verdict};
-pub use start::{Loss, Quest};
+#[cfg(feature = "pipelines")]
+pub use start::Position;
+pub use start::{Cue, Loss, Quest};

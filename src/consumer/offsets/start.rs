@@ -34,6 +34,22 @@ pub enum Purpose {
     CheckEnd,
 }
 
+/// What the reader's outputs already hold of a partition.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Cue {
+    /// Nothing is read or committed until they have said.
+    Awaited,
+    /// Where their rows end, which stands in for a missing commit.
+    Given(Option<Position>),
+}
+
+/// An offset, and the leader epoch of the record before it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Position {
+    pub offset: i64,
+    pub epoch: i32,
+}
+
 /// The reader was to go on from `expected`, and cannot.
 #[derive(Debug, Clone, Copy)]
 pub struct Loss {
@@ -142,6 +158,9 @@ impl Holdings {
             committed => committed.map(|it| (it.offset, it.leader_epoch)),
         };
         partition.commit = resume.map_or(CommitState::Unknown, |it| CommitState::Stored(it.0));
+        if let Cue::Given(Some(stored)) = partition.cue {
+            resume.get_or_insert((stored.offset, stored.epoch));
+        }
         match self.former.get(at) {
             Some(&(id, frontier)) if id.is_replaced_by(partition.topic_id) => {
                 outlived = Some(frontier)

@@ -139,7 +139,7 @@ pub(crate) fn translate(mut properties: Vec<Property>, side: Side) -> Result<Nod
         }
     }
     problems.extend(apply_their_defaults(&mut tree).err());
-    problems.extend(expand_references(&mut tree).err());
+    problems.extend(expand_references(&mut tree));
     if problems.is_empty() { Ok(tree) } else { Err(problems) }
 }
 

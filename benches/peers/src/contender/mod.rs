@@ -32,7 +32,7 @@ pub enum Contender {
 }
 
 /// Join the group, turn the whole topic into batches, commit, and leave.
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct Task {
     pub brokers: String,
     pub topic: String,
@@ -69,6 +69,6 @@ impl Task {
     }
 }
 
-fn on_this_thread(work: impl Future<Output = Result<()>>) -> Result<()> {
+pub fn on_this_thread(work: impl Future<Output = Result<()>>) -> Result<()> {
     runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
 }

@@ -10,7 +10,8 @@ use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use super::{CHUNK_BYTES, Emit};
 
 const FILE_MAGIC: &[u8] = b"ARROW1\0\0";
-const PARQUET_BATCH_ROWS: usize = 1024;
+/// An output takes a batch whole, and a few bytes of Arrow can stand for any number of rows.
+const BATCH_ROWS: usize = 1024;
 
 /// The decoder takes memory as bytes arrive, whatever lengths they claim.
 pub fn read_ipc(mut file: File, emit: Emit<'_>) -> io::Result<()> {
@@ -25,7 +26,12 @@ pub fn read_ipc(mut file: File, emit: Emit<'_>) -> io::Result<()> {
     while !chunk.is_empty() {
         let mut bytes = Buffer::from_vec(chunk);
         while !bytes.is_empty() {
-            decoder.decode(&mut bytes).map_err(io::Error::other)?.map_or(Ok(()), emit)?;
+            let Some(batch) = decoder.decode(&mut bytes).map_err(io::Error::other)? else {
+                continue;
+            };
+            for start in (0..batch.num_rows()).step_by(BATCH_ROWS) {
+                emit(batch.slice(start, BATCH_ROWS.min(batch.num_rows() - start)))?;
+            }
         }
         chunk = vec![0; CHUNK_BYTES];
         let size = file.read(&mut chunk)?;
@@ -40,6 +46,6 @@ pub fn read_parquet(file: File, emit: Emit<'_>) -> io::Result<()> {
             "Parquet is read from its end, so it cannot come through a pipe; use -i FILE",
         ));
     }
-    let mut batches = ParquetRecordBatchReader::try_new(file, PARQUET_BATCH_ROWS)?;
+    let mut batches = ParquetRecordBatchReader::try_new(file, BATCH_ROWS)?;
     batches.try_for_each(|batch| emit(batch.map_err(io::Error::other)?))
 }

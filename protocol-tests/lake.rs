@@ -1,0 +1,163 @@
+//! Parquet, exactly once: odd topics, a woken writer, and what must stop it.
+
+use std::fmt::Debug;
+use std::fs::{self, File};
+use std::process::{Command, Stdio};
+
+use kafletch::pipeline::Pipeline;
+use tempfile::TempDir;
+use tracing_subscriber::layer::{Context, Layer};
+use tracing_subscriber::prelude::*;
+
+use crate::support::*;
+
+fn archive(topic: &Topic, output: Value) -> Value {
+    json!({"input": topic.input_block(json!({})), "output": merged(json!({"type": "parquet", "path": "lake"}), output)})
+}
+
+#[test]
+fn a_transactional_topic_lands_once_although_the_commits_are_taken_back() {
+    let (topic, dir) = (Topic::new(1), TempDir::new().unwrap());
+    let producer = Producer::transactional(&JAVA, &topic);
+    for (round, compression) in ["snappy", "gzip", "lz4", "none"].into_iter().enumerate() {
+        producer.transaction(&["aborted"], "abort");
+        producer.transaction(&["a", "b"], "commit");
+        producer.transaction(&["aborted"], "abort");
+        let expected = topic.settled_oracle();
+        let (_, log) =
+            run_in(&dir, &archive(&topic, json!({"compression": compression})), "--until end")
+                .exits_with(0);
+        assert_eq!(
+            (expected.len(), log.contains("are left out")),
+            (2 * round + 2, round > 0),
+            "{log}"
+        );
+        assert_eq!(topic.commits(), topic.ends());
+        topic.admin("set_committed", json!({"partition": 0, "offset": 0}));
+    }
+    assert_eq!(places_in(dir.path().join("lake")), topic.places());
+    let newest = dir.path().join("lake").join(&topic.name).join("0-00000000000000000018.parquet");
+    assert!(!read_with_python(&newest)["schema"].to_string().contains("view"));
+}
+
+#[test]
+fn a_compacted_topic_lands_once_although_it_is_cleaned_in_between() {
+    let topic = Topic::with(
+        1,
+        json!({"cleanup.policy": "compact", "segment.ms": 100, "min.cleanable.dirty.ratio": 0.01}),
+    );
+    let (producer, dir) = (Producer::java(&topic, json!({})), TempDir::new().unwrap());
+    let run = || run_in(&dir, &archive(&topic, json!({})), "--until end").succeeds();
+    producer.send(&["a", "b", "c"].map(|key| Row::keyed(key, "old")));
+    run();
+    producer.send(&["b", "c", "c", "d"].map(|key| Row::keyed(key, "new")));
+    eventually("the old values are cleaned", || {
+        producer.send(&[Row::keyed(&unique("roll"), "roll")]);
+        offsets(&topic.oracle()).starts_with(&[0, 3, 5, 6])
+    });
+    topic.admin("set_committed", json!({"partition": 0, "offset": 0}));
+    run();
+    assert_eq!(
+        places_in(dir.path().join("lake")),
+        sorted(topic.places().into_iter().chain([(0, 1), (0, 2)]))
+    );
+}
+
+/// Stops the whole process between its last look at the folder and its first link.
+struct StopBeforePublishing(std::sync::Once);
+
+impl<S: tracing::Subscriber> Layer<S> for StopBeforePublishing {
+    fn on_event(&self, event: &tracing::Event<'_>, _: Context<'_, S>) {
+        event.record(&mut |_: &tracing::field::Field, message: &dyn Debug| {
+            if format!("{message:?}").starts_with("publishing") {
+                self.0.call_once(|| {
+                    _ = Command::new("sh").args(["-c", "kill -s STOP $PPID"]).status()
+                });
+            }
+        });
+    }
+}
+
+#[test]
+fn a_writer_that_is_held_before_it_publishes_collides_with_its_successor() {
+    const FILE: &str = "KAFLETCH_HELD_WRITER";
+    // With a file to run, this test's binary is that writer.
+    if let Ok(file) = std::env::var(FILE) {
+        let log = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);
+        let ours = tracing_subscriber::filter::Targets::new()
+            .with_target("kafletch", tracing::Level::DEBUG);
+        tracing_subscriber::registry()
+            .with(log)
+            .with(StopBeforePublishing(std::sync::Once::new()))
+            .with(ours)
+            .init();
+        return tokio::runtime::Runtime::new()
+            .unwrap()
+            .block_on(Pipeline::from_yaml_file(file).unwrap().run())
+            .unwrap();
+    }
+    let (topic, dir) = (Topic::filled(1, 100), TempDir::new().unwrap());
+    let (file, log) = (archive(&topic, json!({"roll_interval_ms": 200})), dir.path().join("log"));
+    let readers = LakeReaders::start(dir.path().join("lake"));
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command
+        .args(["--nocapture", "a_writer_that_is_held_before"])
+        .env(FILE, save(&dir, &file))
+        .current_dir(&dir);
+    let held = command.stdout(Stdio::null()).stderr(File::create(&log).unwrap()).start();
+    let logged = |text| fs::read_to_string(&log).unwrap().contains(text);
+    eventually("it is about to publish", || logged("publishing"));
+    topic.fill(100..150);
+    eventually("its session is over", || topic.member_count() == 0);
+    assert_eq!(fs::read_dir(dir.path().join("lake/.tmp")).unwrap().count(), 1);
+
+    run_in(&dir, &file, "--until end").succeeds();
+    assert_eq!(
+        (topic.commit(), fs::read_dir(dir.path().join("lake/.tmp")).unwrap().count()),
+        (Some(150), 0)
+    );
+    held.signal("CONT");
+    eventually("it collides", || logged("collides with another writer's"));
+    topic.fill(150..200);
+    eventually("it goes on", || topic.commit() == Some(200));
+    assert_eq!(readers.finish().1, topic.places());
+}
+
+#[test]
+fn a_full_disk_an_unwritable_folder_and_a_recreated_topic_commit_nothing_beyond_the_files() {
+    let (topic, dir) = (Topic::filled(1, 100), TempDir::new().unwrap());
+    fs::write(dir.path().join("a-file"), "").unwrap();
+    let (_, error) =
+        run_in(&dir, &archive(&topic, json!({"path": "a-file/lake"})), "").exits_with(1);
+    assert!(
+        error.contains("cannot write to \"a-file/lake\": Not a directory")
+            && !error.contains("restart"),
+        "{error}"
+    );
+    assert_eq!(topic.commit(), None);
+
+    // A limit on the size of files stands in for the disk.
+    let file =
+        merged(archive(&topic, json!({})), json!({"max_retries": 1, "retry_backoff_ms": 10}));
+    let limit = ["bash", "-c", "trap '' XFSZ; ulimit -f 100; exec \"$@\"", "-"];
+    let limited = || {
+        let mut command = wrapped(&limit, &run_in(&dir, &file, "--until end"));
+        command.current_dir(&dir);
+        command
+    };
+    limited().succeeds();
+    topic.fill(100..20_000);
+    let (_, error) = limited().exits_with(1);
+    assert!(error.lines().last().unwrap().contains(".tmp\": File too large"), "{error}");
+    assert_eq!((topic.commit(), places_in(dir.path().join("lake")).len()), (Some(100), 100));
+    assert_eq!(fs::read_dir(dir.path().join("lake/.tmp")).unwrap().count(), 0);
+
+    topic.recreate();
+    topic.fill(0..500);
+    let (_, error) = run_in(&dir, &file, "--until end").exits_with(1);
+    assert!(error.contains("the topic was re-created; move them away"), "{error}");
+    assert_eq!(
+        (topic.commit(), fs::read_dir(dir.path().join("lake").join(&topic.name)).unwrap().count()),
+        (None, 1)
+    );
+}

@@ -1,0 +1,113 @@
+//! Two processes run one stream file while they are killed, frozen and cut off from their broker.
+//!
+//! Its streams copy one topic exactly once, copy it at least once, and land it in Parquet beside a
+//! slower output. `KAFLETCH_KILLS` asks for the long form, which has a million records.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::thread::sleep;
+
+use tempfile::TempDir;
+
+use crate::support::*;
+
+/// What a Java `read_committed` consumer finds: each record's partition and number, in order.
+fn numbers_of(topic: &Topic) -> Vec<(i32, i64)> {
+    eventually("no transaction is open", || topic.admin("is_stable", json!({})) == true);
+    let found = topic.admin("numbers", json!({"isolation": "read_committed"}));
+    let mut numbers: Vec<_> = items(&found).map(|it| (number(&it[0]), number(&it[1]))).collect();
+    numbers.sort_by_key(|(partition, _)| *partition);
+    numbers
+}
+
+#[test]
+fn each_record_arrives_once_through_kills_a_freeze_and_a_broker_restart() {
+    let long = std::env::var("KAFLETCH_KILLS").ok().map(|kills| kills.parse().unwrap());
+    let (kills, at_least) = long.map_or((2, 0), |kills| (kills, 1_000_000));
+    let (cluster, dir) = (OwnCluster::start(&[]), TempDir::new().unwrap());
+    let [source, exact, plain, slower] =
+        [(); 4].map(|()| Topic::on(&cluster.brokers, 6, json!({})));
+    let groups = [&exact, &plain, &slower]
+        .map(|target| Topic { group: target.group.clone(), ..source.clone() });
+    let file = json!({"streams": [
+        {
+            "input": groups[0].input_block(json!({"transactional_offsets": true})),
+            "output": exact.output_block(json!({
+                "exactly_once": true, "transactional_id": "copy", "offset_commit_group": exact.group,
+                "transaction_timeout_ms": 5000,
+            })),
+        },
+        {"input": groups[1].input_block(json!({})), "output": plain.output_block(json!({}))},
+        {"input": groups[2].input_block(json!({"auto_commit_interval_ms": 100})), "outputs": [
+            {"type": "parquet", "path": "lake", "roll_interval_ms": 300},
+            slower.output_block(json!({"linger_ms": 1500})),
+        ]},
+    ]});
+    let log = File::options().create(true).append(true).open(dir.path().join("log")).unwrap();
+    let start = || run_in(&dir, &file, "").stderr(log.try_clone().unwrap()).start();
+    let (mut processes, mut rng) = ([start(), start()], fastrand::Rng::with_seed(9));
+    let (load, readers) = (
+        Load::start(&source, if long.is_some() { 4500 } else { 1000 }),
+        LakeReaders::start(dir.path().join("lake")),
+    );
+
+    // A fault is only worth something while records are moving.
+    let until_a_random_moment = |rng: &mut fastrand::Rng| {
+        eventually("both take part", || groups.iter().all(|group| group.member_count() == 2));
+        let before = groups.each_ref().map(Topic::commits);
+        eventually("they make progress", || {
+            [0, 2].iter().all(|it| groups[*it].commits() != before[*it])
+        });
+        sleep(millis(rng.u64(..800)));
+        rng.usize(..2)
+    };
+    for kill in 0..kills {
+        processes[until_a_random_moment(&mut rng)] = start();
+        if kill == kills / 2 {
+            let frozen = &processes[until_a_random_moment(&mut rng)];
+            frozen.signal("STOP");
+            eventually("it is evicted", || groups.iter().all(|group| group.member_count() == 1));
+            sleep(millis(1500));
+            frozen.signal("CONT");
+            until_a_random_moment(&mut rng);
+            cluster.node("kill", 1);
+            cluster.node("restart", 1);
+        }
+    }
+    let sent = load.stop().into_values().max().unwrap() + 1;
+    source.fill(sent..sent.max(at_least));
+    let ends = source.ends();
+    eventually("all is committed", || groups.iter().all(|group| group.commits() == ends));
+    for process in &mut processes {
+        process.signal("TERM");
+        assert_eq!(
+            process.exit_code(),
+            Some(0),
+            "{}",
+            std::fs::read_to_string(dir.path().join("log")).unwrap()
+        );
+    }
+
+    let expected = numbers_of(&source);
+    assert!(numbers_of(&exact) == expected, "the exact copy differs");
+    let [duplicates, _] = [&plain, &slower].map(|target| {
+        let numbers = numbers_of(target);
+        assert!(
+            BTreeSet::from_iter(&numbers) == BTreeSet::from_iter(&expected),
+            "a record is lost"
+        );
+        numbers.len() - expected.len()
+    });
+    assert!(duplicates > 0, "the faults have had no effect");
+    let (reads, places) = readers.finish();
+    assert!(
+        places
+            .into_iter()
+            .eq(ends.iter().flat_map(|(at, end)| (0..*end).map(|offset| (*at, offset))))
+    );
+    assert!(reads > 0);
+    println!(
+        "{} records, {kills} kills, {reads} reads of the folder, {duplicates} duplicates without transactions",
+        expected.len()
+    );
+}

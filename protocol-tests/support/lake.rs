@@ -1,0 +1,66 @@
+//! Stream files, and the Parquet that they make.
+
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use super::*;
+
+impl Topic {
+    /// An `input:` block in the topic's group.
+    pub fn input_block(&self, more: Value) -> Value {
+        let block = json!({
+            "brokers": self.brokers, "topics": [self.name], "consumer_group": self.group,
+            "session_timeout_ms": 6000, "fetch_wait_max_ms": 100, "layout": "records",
+        });
+        merged(block, more)
+    }
+
+    pub fn output_block(&self, more: Value) -> Value {
+        merged(json!({"type": "kafka", "brokers": self.brokers, "topic": self.name}), more)
+    }
+
+    /// The partition and offset of each record that Kafka's own consumer reads.
+    pub fn places(&self) -> Vec<(i32, i64)> {
+        self.oracle().iter().map(|row| (row.partition, row.offset)).collect()
+    }
+}
+
+/// Saves a stream file in `dir`. JSON is YAML.
+pub fn save(dir: impl AsRef<Path>, file: &Value) -> PathBuf {
+    let path = dir.as_ref().join(unique("streams") + ".yaml");
+    std::fs::write(&path, format!("{file:#}")).unwrap();
+    path
+}
+
+/// `kafletch run` in `dir`.
+pub fn run_in(dir: impl AsRef<Path>, file: &Value, arguments: &str) -> Command {
+    let mut command = kafletch(&format!("run {arguments}"));
+    command.arg(save(&dir, file)).current_dir(dir);
+    command
+}
+
+/// pyarrow, DuckDB and polars, reading a folder for as long as it is written.
+pub struct LakeReaders(Child);
+
+impl LakeReaders {
+    pub fn start(lake: impl AsRef<Path>) -> Self {
+        let mut command = Command::new(script("peers/python"));
+        command.arg(script("peers/lake.py")).arg(lake.as_ref());
+        Self(command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap())
+    }
+
+    /// Gives how often they have read it, and each partition and offset that they find now.
+    pub fn finish(self) -> (i64, Vec<(i32, i64)>) {
+        let ended = self.0.wait_with_output().unwrap();
+        assert!(ended.status.success(), "the readers have failed");
+        let report: Value = serde_json::from_slice(&ended.stdout).unwrap();
+        (
+            number(&report["reads"]),
+            items(&report["offsets"]).map(|it| (number(&it[0]), number(&it[1]))).collect(),
+        )
+    }
+}
+
+pub fn places_in(lake: impl AsRef<Path>) -> Vec<(i32, i64)> {
+    LakeReaders::start(lake).finish().1
+}

@@ -1,0 +1,185 @@
+//! The `file` and `stdout` outputs.
+
+use std::fs::{self, File};
+use std::io::{self, IsTerminal, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::time::Duration;
+
+use arrow_array::RecordBatch;
+use tokio::time::Instant;
+
+use crate::config::{Section, named_values};
+use crate::error::{Error, Result};
+use crate::format::{write_jsonl, write_text};
+use crate::input::{Ack, Held};
+use crate::runtime::{BlockingSink, Scope};
+use crate::sync::lock;
+
+const SYNC_INTERVAL: Duration = Duration::from_secs(1);
+/// How far back the start of a torn line is looked for.
+const LONGEST_TORN_LINE: u64 = 64 << 20;
+
+/// Keeps the lines of several tasks apart on stdout, where a file lock would not.
+static STDOUT: Mutex<()> = Mutex::new(());
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Format {
+    Text,
+    Jsonl,
+}
+
+named_values!(Format { Text = "text", Jsonl = "jsonl" });
+
+#[derive(Debug, Clone)]
+pub struct LineSettings {
+    /// `None` is stdout.
+    path: Option<PathBuf>,
+    format: Format,
+}
+
+pub struct LineSink {
+    settings: LineSettings,
+    file: File,
+    is_regular: bool,
+    is_terminal: bool,
+    bytes: Vec<u8>,
+    unsynced: Vec<Held>,
+    due_at: Option<Instant>,
+}
+
+impl LineSettings {
+    pub fn read_stdout(section: &mut Section<'_>) -> Self {
+        Self { path: None, format: section.get("format").unwrap_or(Format::Text) }
+    }
+
+    pub fn read_file(section: &mut Section<'_>) -> Self {
+        let path: PathBuf = section.require("path").unwrap_or_default();
+        let is_json = path.extension().is_some_and(|it| {
+            ["jsonl", "ndjson", "json"].iter().any(|json| it.eq_ignore_ascii_case(json))
+        });
+        let format =
+            section.get("format").unwrap_or(if is_json { Format::Jsonl } else { Format::Text });
+        Self { path: Some(path), format }
+    }
+
+    fn failure(&self, error: io::Error) -> Error {
+        let name = self.path.as_ref().map_or("stdout".into(), |path| format!("{path:?}"));
+        Error::io(format_args!("write to {name}"), error)
+    }
+}
+
+impl LineSink {
+    pub fn open(settings: LineSettings) -> Result<Self> {
+        let stdout = || io::stdout().as_fd().try_clone_to_owned().map(File::from);
+        let file = settings.path.as_deref().map_or_else(stdout, open_for_appending);
+        let file = file.map_err(|error| settings.failure(error))?;
+        Ok(Self {
+            is_regular: file.metadata().is_ok_and(|it| it.is_file()),
+            is_terminal: file.is_terminal(),
+            settings,
+            file,
+            bytes: Vec::new(),
+            unsynced: Vec::new(),
+            due_at: None,
+        })
+    }
+
+    fn append(&mut self) -> io::Result<()> {
+        if self.settings.path.is_none() || !self.is_regular {
+            let _turn = lock(&STDOUT);
+            return self.file.write_all(&self.bytes);
+        }
+        self.file.lock()?;
+        let outcome = mend_last_line(&self.file, self.settings.format).and_then(|size| {
+            // A full disk then leaves whole lines.
+            self.file.write_all(&self.bytes).inspect_err(|_| _ = self.file.set_len(size))
+        });
+        self.file.unlock().and(outcome)
+    }
+}
+
+impl BlockingSink for LineSink {
+    fn write(&mut self, batch: RecordBatch, ack: Ack) -> Result<()> {
+        self.unsynced.push(Held::new(ack));
+        self.bytes.clear();
+        let encoded = match self.settings.format {
+            Format::Text => write_text(&batch, self.is_terminal, &mut self.bytes),
+            Format::Jsonl => write_jsonl(&batch, &mut self.bytes),
+        };
+        encoded.map_err(|cause| Error::Unwritable { cause })?;
+        self.append().map_err(|error| self.settings.failure(error))?;
+        self.due_at.get_or_insert_with(|| Instant::now() + SYNC_INTERVAL);
+        if self.is_regular { Ok(()) } else { self.flush(Scope::All) }
+    }
+
+    fn flush(&mut self, _: Scope) -> Result<()> {
+        if self.due_at.take().is_some() && self.is_regular {
+            self.file.sync_data().map_err(|error| self.settings.failure(error))?;
+        }
+        self.unsynced.drain(..).for_each(Held::ack);
+        Ok(())
+    }
+
+    fn due_at(&self) -> Option<Instant> {
+        self.due_at
+    }
+}
+
+fn open_for_appending(path: &Path) -> io::Result<File> {
+    let folder = std::path::absolute(path)?.with_file_name("");
+    super::create_folder(&folder)?;
+    let is_regular = fs::metadata(path).map_or(true, |it| it.is_file());
+    let file = File::options().create(true).append(true).read(is_regular).open(path)?;
+    if is_regular {
+        File::open(folder)?.sync_all()?;
+    }
+    Ok(file)
+}
+
+/// Ends a last line that a killed writer has left open, and gives the file's size. Its row was not
+/// acked and comes again, so half an object, which would spoil the file for readers, is cut off.
+fn mend_last_line(mut file: &File, format: Format) -> io::Result<u64> {
+    let size = file.metadata()?.len();
+    let read_tail = |length: u64| {
+        let mut tail = vec![0; length.min(size) as usize];
+        file.read_exact_at(&mut tail, size - length.min(size)).map(|()| tail)
+    };
+    if matches!(read_tail(1)?[..], [] | [b'\n']) {
+        return Ok(size);
+    }
+    let tail = read_tail(LONGEST_TORN_LINE)?;
+    let line = tail.rsplit(|byte| *byte == b'\n').next().unwrap_or_default();
+    let is_torn =
+        || serde_json::from_slice::<serde_json::Value>(line).is_err_and(|error| error.is_eof());
+    if format == Format::Jsonl && line.starts_with(b"{\"") && is_torn() {
+        return file.set_len(size - line.len() as u64).map(|()| size - line.len() as u64);
+    }
+    file.write_all(b"\n").map(|()| size + 1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_half_a_row_is_cut_off_and_any_other_open_line_is_ended() {
+        let path = tempfile::NamedTempFile::new().unwrap();
+        for (format, before, after) in [
+            (Format::Jsonl, "{\"a\":1}\n{\"a\":\"b", "{\"a\":1}\n"),
+            (Format::Jsonl, "{\"a\":1}", "{\"a\":1}\n"),
+            (Format::Jsonl, "someone's notes", "someone's notes\n"),
+            (Format::Text, "{\"a\":", "{\"a\":\n"),
+            (Format::Text, "", ""),
+        ] {
+            fs::write(&path, before).unwrap();
+            let size = mend_last_line(&open_for_appending(path.path()).unwrap(), format).unwrap();
+            assert_eq!(
+                (fs::read_to_string(&path).unwrap(), size),
+                (after.into(), after.len() as u64)
+            );
+        }
+    }
+}

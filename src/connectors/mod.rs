@@ -1,0 +1,19 @@
+//! The sources and sinks that are built in.
+
+mod kafka;
+mod lines;
+pub mod parquet;
+
+pub use kafka::{KafkaSink, KafkaSource, probe};
+pub use lines::{LineSettings, LineSink};
+
+/// Creates a folder and those above it, so that they outlast a power cut.
+fn create_folder(path: &std::path::Path) -> std::io::Result<()> {
+    let path = std::path::absolute(path)?;
+    let missing = path.ancestors().take_while(|folder| !folder.exists()).count();
+    std::fs::create_dir_all(&path)?;
+    path.ancestors()
+        .skip(1)
+        .take(missing)
+        .try_for_each(|parent| std::fs::File::open(parent)?.sync_all())
+}

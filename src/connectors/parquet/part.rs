@@ -1,0 +1,125 @@
+//! A partition's next file, while it is being written.
+//!
+//! Rows wait as Arrow until they make a row group, and the file is open only while one is added.
+//! So a partition costs neither encoders nor a file descriptor in between.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+use parquet::arrow::ArrowWriter;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use tokio::time::Instant;
+
+use super::ParquetSettings;
+use super::folder::remove;
+use super::footer::Footer;
+use crate::consumer::{Position, Segment};
+use crate::input::Held;
+
+/// What the writer keeps of each column of each row group, until the footer.
+const CHUNK_METADATA_BYTES: usize = 1024;
+/// Columns whose values hardly repeat, so that a dictionary would only cost time.
+const UNIQUE: [&str; 6] = ["__value__", "__meta_offset", "__meta_key", "value", "offset", "key"];
+
+/// Dropping it removes its temporary file, and has its rows read again unless they are acked.
+pub struct Part {
+    pub path: PathBuf,
+    pub schema: SchemaRef,
+    pub opened_at: Instant,
+    /// The ack of the first rows. While it is open, no later row can be committed.
+    pub first: Option<Held>,
+    /// That of the last rows. If any rows are undone or lost, these are.
+    pub last: Segment,
+    pub end: Position,
+    waiting: Vec<RecordBatch>,
+    pub waiting_bytes: usize,
+    writer: Option<ArrowWriter<Vec<u8>>>,
+}
+
+impl Part {
+    pub fn new(path: PathBuf, schema: SchemaRef, last: Segment, end: Position) -> Self {
+        Self {
+            path,
+            schema,
+            opened_at: Instant::now(),
+            first: None,
+            last,
+            end,
+            waiting: Vec::new(),
+            waiting_bytes: 0,
+            writer: None,
+        }
+    }
+
+    pub fn push(&mut self, rows: RecordBatch) {
+        self.waiting_bytes += rows.get_array_memory_size();
+        self.waiting.push(rows);
+    }
+
+    pub fn written_bytes(&self) -> usize {
+        self.writer.as_ref().map_or(0, ArrowWriter::bytes_written)
+    }
+
+    /// The memory that only the end of the file frees.
+    pub fn metadata_bytes(&self) -> usize {
+        let groups = self.writer.as_ref().map_or(&[][..], ArrowWriter::flushed_row_groups);
+        groups.len() * groups.first().map_or(0, |group| group.num_columns()) * CHUNK_METADATA_BYTES
+    }
+
+    pub fn write_row_group(&mut self, settings: &ParquetSettings) -> io::Result<()> {
+        let writer = self.encode(settings)?;
+        writer.flush()?;
+        self.drain()
+    }
+
+    /// Completes and syncs the file.
+    pub fn finish(&mut self, settings: &ParquetSettings, footer: &Footer) -> io::Result<()> {
+        let writer = self.encode(settings)?;
+        footer.entries().for_each(|entry| writer.append_key_value_metadata(entry));
+        writer.finish()?;
+        self.drain()
+    }
+
+    fn encode(&mut self, settings: &ParquetSettings) -> io::Result<&mut ArrowWriter<Vec<u8>>> {
+        let writer = match self.writer.take() {
+            Some(writer) => writer,
+            None => {
+                File::create_new(&self.path)?;
+                ArrowWriter::try_new(Vec::new(), self.schema.clone(), Some(properties(settings)))?
+            }
+        };
+        let writer = self.writer.insert(writer);
+        self.waiting_bytes = 0;
+        std::mem::take(&mut self.waiting).into_iter().try_for_each(|rows| writer.write(&rows))?;
+        Ok(writer)
+    }
+
+    /// Each row group is synced through the descriptor that wrote it, as no other would be sure to
+    /// hear of a failure.
+    fn drain(&mut self) -> io::Result<()> {
+        let bytes = self.writer.as_mut().map(|writer| std::mem::take(writer.inner_mut()));
+        let mut file = File::options().append(true).open(&self.path)?;
+        file.write_all(&bytes.unwrap_or_default())?;
+        file.sync_all()
+    }
+}
+
+impl Drop for Part {
+    fn drop(&mut self) {
+        _ = remove(&self.path);
+    }
+}
+
+fn properties(settings: &ParquetSettings) -> WriterProperties {
+    let builder = WriterProperties::builder()
+        .set_compression(settings.compression)
+        .set_statistics_enabled(EnabledStatistics::Chunk)
+        .set_offset_index_disabled(true);
+    UNIQUE
+        .into_iter()
+        .fold(builder, |it, column| it.set_column_dictionary_enabled(column.into(), false))
+        .build()
+}

@@ -1,0 +1,243 @@
+//! Which rows go into a partition's next file, and when that is published.
+
+use std::collections::HashMap;
+use std::io::{self, ErrorKind};
+use std::time::Duration;
+
+use arrow_array::{RecordBatch, UInt32Array};
+use arrow_select::take::take_record_batch;
+use tokio::time::Instant;
+
+use super::ParquetSettings;
+use super::folder::Folder;
+use super::footer::Footer;
+use super::part::Part;
+use crate::batch::contiguous_batch;
+use crate::consumer::{Position, Provenance};
+use crate::error::{Error, Result};
+use crate::input::{Ack, Held};
+use crate::partition::TopicPartition;
+use crate::runtime::{BlockingSink, Scope};
+
+const ROW_GROUP_BYTES: usize = 32 << 20;
+/// A temporary file that nobody has touched for this long beyond its time has no writer.
+const ORPHAN_AGE: Duration = Duration::from_secs(24 * 3600);
+
+pub struct ParquetSink {
+    lake: Lake,
+    chains: HashMap<TopicPartition, Chain>,
+}
+
+/// What all chains share.
+struct Lake {
+    settings: ParquetSettings,
+    folder: Folder,
+}
+
+struct Chain {
+    of: Provenance,
+    end: Option<Position>,
+    part: Option<Part>,
+    has_warned: bool,
+}
+
+impl ParquetSink {
+    pub fn open(settings: ParquetSettings) -> Result<Self> {
+        let folder = Folder::open(&settings.path)?;
+        Ok(Self { lake: Lake { settings, folder }, chains: HashMap::new() })
+    }
+
+    /// A quarter of the budget is for the metadata of row groups, and the rest for waiting rows.
+    fn keep_budget(&mut self) -> Result<()> {
+        let budget = self.lake.settings.buffer_max_bytes;
+        while let Some(chain) =
+            fullest(&mut self.chains, |part| part.waiting_bytes, budget - budget / 4)
+        {
+            chain.write_row_group(&mut self.lake)?;
+        }
+        while let Some(chain) = fullest(&mut self.chains, Part::metadata_bytes, budget / 4) {
+            chain.publish(&mut self.lake)?;
+        }
+        Ok(())
+    }
+}
+
+/// The chain that takes the most, if together they exceed the budget.
+fn fullest(
+    chains: &mut HashMap<TopicPartition, Chain>,
+    size: fn(&Part) -> usize,
+    budget: usize,
+) -> Option<&mut Chain> {
+    let size = |chain: &Chain| chain.part.as_ref().map_or(0, size);
+    let is_over = chains.values().map(size).sum::<usize>() > budget;
+    is_over.then(|| chains.values_mut().max_by_key(|chain| size(chain)))?
+}
+
+impl BlockingSink for ParquetSink {
+    fn assign(&mut self, partitions: Vec<Provenance>) -> Result<Vec<Option<Position>>> {
+        let Lake { settings, folder } = &mut self.lake;
+        folder.sweep(&partitions, settings.roll_interval + ORPHAN_AGE)?;
+        let assign = |of: Provenance| {
+            let end = folder.chain_end(&of)?;
+            self.chains
+                .insert(of.partition.clone(), Chain { of, end, part: None, has_warned: false });
+            Ok(end)
+        };
+        partitions.into_iter().map(assign).collect()
+    }
+
+    fn write(&mut self, batch: RecordBatch, ack: Ack) -> Result<()> {
+        let acks: Vec<_> = ack.split_by_partition().into_iter().map(Held::new).collect();
+        for held in acks {
+            let chain =
+                held.get().segments().first().and_then(|it| self.chains.get_mut(it.partition()));
+            let unassigned =
+                || Error::Unwritable { cause: "Parquet takes rows only from a Kafka input".into() };
+            chain.ok_or_else(unassigned)?.write(&batch, held, &mut self.lake)?;
+        }
+        self.keep_budget()
+    }
+
+    fn flush(&mut self, scope: Scope) -> Result<()> {
+        let (now, interval) = (Instant::now(), self.lake.settings.roll_interval);
+        for (at, chain) in &mut self.chains {
+            let is_wanted = match &scope {
+                Scope::All => true,
+                Scope::Due => {
+                    chain.part.as_ref().is_some_and(|part| part.opened_at + interval <= now)
+                }
+                Scope::Partitions(partitions) => partitions.binary_search(at).is_ok(),
+            };
+            if is_wanted {
+                chain.publish(&mut self.lake)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn due_at(&self) -> Option<Instant> {
+        let parts = self.chains.values().filter_map(|chain| chain.part.as_ref());
+        parts.map(|part| part.opened_at + self.lake.settings.roll_interval).min()
+    }
+}
+
+impl Chain {
+    /// `held` has one segment.
+    fn write(&mut self, batch: &RecordBatch, held: Held, lake: &mut Lake) -> Result<()> {
+        let segment = held.get().segments()[0].clone();
+        self.part.take_if(|part| !part.last.is_whole());
+        let Some(first_new) = self.skip_stored(held.get())? else { return Ok(()) };
+        if first_new == segment.rows.end {
+            held.ack();
+            return Ok(());
+        }
+        let indices = UInt32Array::from_iter_values(first_new as u32..segment.rows.end as u32);
+        let rows = contiguous_batch(&take_record_batch(batch, &indices)?)?;
+        if self.part.as_ref().is_some_and(|part| part.schema != rows.schema()) {
+            self.publish(lake)?;
+        }
+        let offset = held.get().offsets()[segment.rows.end - 1] + 1;
+        let Some(epoch) = held.get().epoch_before(offset) else { return Ok(()) };
+        let end = Position { offset, epoch };
+        let new = || {
+            Part::new(
+                lake.folder.temporary_path(&self.of.partition),
+                rows.schema(),
+                segment.clone(),
+                end,
+            )
+        };
+        let part = self.part.get_or_insert_with(new);
+        (part.last, part.end) = (segment, end);
+        part.push(rows);
+        match part.first {
+            Some(_) => held.ack(),
+            None => part.first = Some(held),
+        }
+
+        let roll_bytes = lake.settings.roll_bytes;
+        let room = roll_bytes.saturating_sub(part.written_bytes()).max(roll_bytes / 8);
+        if part.waiting_bytes >= room.min(ROW_GROUP_BYTES) {
+            self.write_row_group(lake)?;
+        }
+        Ok(())
+    }
+
+    /// Gives the first row that lies beyond the chain's end. `None` if the rows are void.
+    fn skip_stored(&mut self, ack: &Ack) -> Result<Option<usize>> {
+        let rows = ack.segments()[0].rows();
+        let Some(end) = self.end else { return Ok(Some(rows.start)) };
+        let stored = ack.offsets()[rows.clone()].partition_point(|offset| *offset < end.offset);
+        if stored > 0 {
+            let (at, offset) = (&self.of.partition, ack.offsets()[rows.start + stored - 1]);
+            let Some(epoch) = ack.epoch_before(offset + 1) else { return Ok(None) };
+            // Epochs never fall along a log, so no earlier row can have a later one than the last.
+            let is_last = offset + 1 == end.offset;
+            if epoch.min(end.epoch) >= 0 && (epoch > end.epoch || (is_last && epoch < end.epoch)) {
+                let cause = format!(
+                    "the log has diverged: offset {offset} now has leader epoch {epoch}, but the files \
+                     end at offset {} with epoch {}",
+                    end.offset, end.epoch
+                );
+                return Err(Error::ChainBroken { partition: at.clone(), cause });
+            }
+            if !std::mem::replace(&mut self.has_warned, true) {
+                tracing::warn!(
+                    "the files hold {at} up to offset {}, so rows before it are left out",
+                    end.offset
+                );
+            }
+        }
+        Ok(Some(rows.start + stored))
+    }
+
+    fn write_row_group(&mut self, lake: &mut Lake) -> Result<()> {
+        let Some(part) = &mut self.part else { return Ok(()) };
+        if !is_still_there(part.write_row_group(&lake.settings), part)? {
+            return self.give_way(lake);
+        }
+        if part.written_bytes() >= lake.settings.roll_bytes { self.publish(lake) } else { Ok(()) }
+    }
+
+    fn publish(&mut self, lake: &mut Lake) -> Result<()> {
+        self.part.take_if(|part| !part.last.is_whole());
+        let Some(part) = &mut self.part else { return Ok(()) };
+        let start = self.end.map_or(0, |end| end.offset);
+        let finished = part.finish(&lake.settings, &Footer::new(&self.of, part.end));
+        if !(is_still_there(finished, part)?
+            && lake.folder.publish(&part.path, &self.of.partition, start)?)
+        {
+            return self.give_way(lake);
+        }
+        self.end = Some(part.end);
+        part.first.take().into_iter().for_each(Held::ack);
+        self.part = None;
+        Ok(())
+    }
+
+    /// The part's rows are read again, and then those that the other writer lacks are kept.
+    fn give_way(&mut self, lake: &mut Lake) -> Result<()> {
+        tracing::warn!(
+            "the next file of {} collides with another writer's, and is dropped",
+            self.of.partition
+        );
+        (self.part, self.has_warned) = (None, false);
+        lake.folder.forget_listings();
+        self.end = lake.folder.chain_end(&self.of)?;
+        Ok(())
+    }
+}
+
+/// A new owner removes the temporary files of the old.
+fn is_still_there(written: io::Result<()>, part: &Part) -> Result<bool> {
+    match written {
+        Ok(()) => Ok(true),
+        Err(error)
+            if error.kind() == ErrorKind::NotFound
+                && part.path.parent().is_some_and(|it| it.exists()) =>
+        {
+            Ok(false)
+        }
+        Err(error) => Err(Error::io(format_args!("write to {:?}", part.path), error)),
+    }
+}

@@ -1,0 +1,91 @@
+//! Running a sink that does file I/O where it holds up no other task.
+
+use std::panic::resume_unwind;
+use std::sync::{Arc, Mutex};
+
+use arrow_array::RecordBatch;
+use futures_util::future::BoxFuture;
+use tokio::task::spawn_blocking;
+use tokio::time::Instant;
+use tracing::Span;
+
+use super::{AnySink, Scope};
+use crate::consumer::{Position, Provenance};
+use crate::error::{Error, Result};
+use crate::input::Ack;
+use crate::sync::lock;
+
+/// [`AnySink`], with methods that may block.
+pub trait BlockingSink: Send + 'static {
+    fn write(&mut self, batch: RecordBatch, ack: Ack) -> Result<()>;
+
+    fn flush(&mut self, scope: Scope) -> Result<()>;
+
+    fn due_at(&self) -> Option<Instant>;
+
+    fn assign(&mut self, partitions: Vec<Provenance>) -> Result<Vec<Option<Position>>> {
+        Ok(vec![None; partitions.len()])
+    }
+}
+
+pub struct Blocking<S> {
+    sink: Arc<Mutex<S>>,
+    due_at: Option<Instant>,
+}
+
+impl<S: BlockingSink> Blocking<S> {
+    pub async fn open(
+        open: impl FnOnce() -> Result<S> + Send + 'static,
+    ) -> Result<Box<dyn AnySink>> {
+        Ok(Box::new(Self { sink: Arc::new(elsewhere(open).await?.into()), due_at: None }))
+    }
+
+    fn call<T: Send + 'static>(
+        &mut self,
+        act: impl FnOnce(&mut S) -> Result<T> + Send + 'static,
+    ) -> BoxFuture<'_, Result<T>> {
+        let sink = self.sink.clone();
+        let call = move || {
+            let mut sink = lock(&sink);
+            Ok((act(&mut sink)?, sink.due_at()))
+        };
+        Box::pin(async move {
+            let value;
+            (value, self.due_at) = elsewhere(call).await?;
+            Ok(value)
+        })
+    }
+}
+
+impl<S: BlockingSink> AnySink for Blocking<S> {
+    fn write(&mut self, batch: RecordBatch, ack: Ack) -> BoxFuture<'_, Result<()>> {
+        self.call(|sink| sink.write(batch, ack))
+    }
+
+    fn flush(&mut self, scope: Scope) -> BoxFuture<'_, Result<()>> {
+        self.call(|sink| sink.flush(scope))
+    }
+
+    fn due_at(&self) -> Option<Instant> {
+        self.due_at
+    }
+
+    fn assign(
+        &mut self,
+        partitions: Vec<Provenance>,
+    ) -> BoxFuture<'_, Result<Vec<Option<Position>>>> {
+        self.call(|sink| sink.assign(partitions))
+    }
+}
+
+async fn elsewhere<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let span = Span::current();
+    spawn_blocking(move || span.in_scope(work)).await.unwrap_or_else(|error| {
+        match error.try_into_panic() {
+            Ok(panic) => resume_unwind(panic),
+            Err(_) => Err(Error::Closed),
+        }
+    })
+}

@@ -1,0 +1,80 @@
+//! Where a task's batches come from.
+
+use std::future::pending;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+
+use crate::consumer::{Position, Provenance};
+use crate::error::Result;
+use crate::input::Event;
+use crate::partition::TopicPartition;
+
+/// Gives a task its batches. [`Ack::from_fn`](crate::Ack::from_fn) makes their acks.
+///
+/// After a failure the task gets a new source, which should go on after the last row that was acked
+/// with all before it.
+pub trait Source: Send + 'static {
+    /// Waits for the next event. `None` ends the task, once the sinks are flushed and it is given
+    /// again. Must be cancel-safe.
+    fn next_event(&mut self) -> impl Future<Output = Result<Option<Event>>> + Send;
+
+    /// Called last, also after a failure. Store here how far the acks have come.
+    fn close(&mut self) -> impl Future<Output = Result<()>> + Send {
+        async { Ok(()) }
+    }
+}
+
+/// A source as a task holds it, with what only Kafka's has.
+pub trait AnySource: Send {
+    fn next_event(&mut self) -> BoxFuture<'_, Result<Option<Event>>>;
+
+    fn close(&mut self) -> BoxFuture<'_, Result<()>>;
+
+    /// Numbers that grow as rows become durable.
+    fn progress(&self) -> Vec<(Option<TopicPartition>, i64)>;
+
+    /// Runs while the sinks are blocked, and never completes.
+    fn stand_by(&mut self) -> BoxFuture<'_, ()> {
+        pending().boxed()
+    }
+
+    fn provenance(&self, _: &TopicPartition) -> Option<Provenance> {
+        None
+    }
+
+    /// Lets a newly assigned partition start. `stored` applies if it has no committed offset.
+    fn start(&self, _: &TopicPartition, _stored: Option<Position>) {}
+}
+
+/// `acked` counts the acked batches, also over restarts.
+pub fn adapt_source(source: impl Source, acked: Arc<AtomicI64>) -> Box<dyn AnySource> {
+    Box::new(Adapter { source, acked })
+}
+
+struct Adapter<S> {
+    source: S,
+    acked: Arc<AtomicI64>,
+}
+
+impl<S: Source> AnySource for Adapter<S> {
+    fn next_event(&mut self) -> BoxFuture<'_, Result<Option<Event>>> {
+        Box::pin(async {
+            let event = self.source.next_event().await?;
+            if let Some(Event::Batch(_, ack)) = &event {
+                ack.count_in(self.acked.clone());
+            }
+            Ok(event)
+        })
+    }
+
+    fn close(&mut self) -> BoxFuture<'_, Result<()>> {
+        self.source.close().boxed()
+    }
+
+    fn progress(&self) -> Vec<(Option<TopicPartition>, i64)> {
+        vec![(None, self.acked.load(Ordering::Relaxed))]
+    }
+}

@@ -1,0 +1,189 @@
+//! Keeping one task running.
+
+use std::collections::BTreeMap;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use tokio::sync::watch;
+use tokio::time::sleep;
+
+use super::monitor::Watch;
+use super::{Task, TaskState};
+use crate::config::Section;
+use crate::error::{Error, Result};
+use crate::partition::TopicPartition;
+
+/// Connects the source and the sinks of the task with this number.
+pub type Opener = Arc<dyn Fn(usize) -> BoxFuture<'static, Result<Task>> + Send + Sync>;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Restarts {
+    pub max_retries: Option<u32>,
+    pub backoff: Duration,
+    pub max_backoff: Duration,
+}
+
+/// Dropping its sender asks for a stop.
+pub struct Stop(pub watch::Receiver<()>);
+
+pub struct Supervisor {
+    pub number: usize,
+    pub open: Opener,
+    pub restarts: Restarts,
+    pub watch: Arc<Watch>,
+    pub stop: Stop,
+}
+
+/// What is remembered from one attempt to the next.
+#[derive(Default)]
+struct History {
+    has_run: bool,
+    failures: u32,
+    progress: BTreeMap<Option<TopicPartition>, i64>,
+}
+
+impl Default for Restarts {
+    fn default() -> Self {
+        Self {
+            max_retries: None,
+            backoff: Duration::from_secs(1),
+            max_backoff: Duration::from_secs(60),
+        }
+    }
+}
+
+impl Restarts {
+    pub fn read(section: &mut Section<'_>) -> Self {
+        let [backoff, max_backoff] =
+            [Self::default().backoff, Self::default().max_backoff].map(|it| it.as_millis() as i64);
+        Self {
+            max_retries: section.number("max_retries", -1, -1..=u32::MAX.into()).try_into().ok(),
+            backoff: section.millis("retry_backoff_ms", backoff, 1),
+            max_backoff: section.millis("retry_backoff_max_ms", max_backoff, 1),
+        }
+    }
+
+    /// `None` once they are used up. `failures` counts from 1.
+    fn pause_after(&self, failures: u32) -> Option<Duration> {
+        let pause = self.backoff.saturating_mul(1 << (failures - 1).min(31)).min(self.max_backoff);
+        // Tasks that failed together should not return together.
+        self.max_retries
+            .is_none_or(|most| failures <= most)
+            .then(|| pause.mul_f64(1.0 - 0.2 * fastrand::f64()))
+    }
+}
+
+impl Stop {
+    pub async fn wait(&self) {
+        _ = self.0.clone().changed().await;
+    }
+
+    fn is_asked(&self) -> bool {
+        self.0.has_changed().is_err()
+    }
+}
+
+impl Supervisor {
+    pub async fn run(self) -> Result<()> {
+        let mut history = History::default();
+        loop {
+            let Err(error) = self.attempt(&mut history).await else {
+                self.watch.set_state(TaskState::Finished);
+                return Ok(());
+            };
+            history.failures = history.failures.saturating_add(1);
+            let may_help = is_worth_a_restart(&error, history.has_run) && !self.stop.is_asked();
+            let Some(pause) = self.restarts.pause_after(history.failures).filter(|_| may_help)
+            else {
+                tracing::error!("the task has failed: {error}");
+                self.watch.set_state(TaskState::Failed(error.clone()));
+                return Err(error);
+            };
+            tracing::warn!("the task will restart in {pause:.1?}: {error}");
+            self.watch.set_state(TaskState::Restarting(error.clone()));
+            tokio::select! {
+                () = sleep(pause) => {}
+                () = self.stop.wait() => {
+                    self.watch.set_state(TaskState::Failed(error.clone()));
+                    return Err(error);
+                }
+            }
+        }
+    }
+
+    async fn attempt(&self, history: &mut History) -> Result<()> {
+        let mut task = tokio::select! {
+            biased;
+            () = self.stop.wait() => return Ok(()),
+            task = guarded(async { (self.open)(self.number).await }) => task?,
+        };
+        history.has_run = true;
+        self.watch.attach(task.probe.take());
+        self.watch.set_state(TaskState::Running);
+
+        let outcome = guarded(task.run(&self.stop, |rows| self.watch.count_rows(rows))).await;
+        if outcome.is_err() {
+            // Their open acks end with them, so that closing the source does not wait.
+            _ = guarded(async {
+                task.sinks.clear();
+                Ok(())
+            })
+            .await;
+            history.note(task.source.progress());
+        }
+        let closed = guarded(task.close()).await;
+        self.watch.attach(None);
+        outcome.and(closed)
+    }
+}
+
+impl History {
+    /// Getting further than at the last failure is a success.
+    fn note(&mut self, progress: Vec<(Option<TopicPartition>, i64)>) {
+        for (at, now) in progress {
+            if self.progress.insert(at, now).is_some_and(|then| now > then) {
+                self.failures = 0;
+            }
+        }
+    }
+}
+
+fn is_worth_a_restart(error: &Error, has_run: bool) -> bool {
+    match error {
+        // At start-up it is more likely a wrong address than an outage.
+        Error::Connection { .. } | Error::Protocol { .. } => has_run,
+        Error::Fenced { timed_out, .. } => *timed_out,
+        Error::TransactionStuck { cause, .. } => cause.is_retriable(),
+        _ => error.is_retriable(),
+    }
+}
+
+async fn guarded<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|panic| {
+        let text = panic
+            .downcast_ref::<String>()
+            .map(String::as_str)
+            .or(panic.downcast_ref::<&str>().copied());
+        Err(Error::transient(format_args!("it panicked: {}", text.unwrap_or("with no message"))))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pauses_double_up_to_a_cap_until_the_retries_are_used_up() {
+        let restarts = Restarts { max_retries: Some(100), ..Restarts::default() };
+        for (failures, seconds) in [(1, 1.0), (2, 2.0), (3, 4.0), (7, 60.0), (100, 60.0)] {
+            assert!(
+                (0.8 * seconds..=seconds)
+                    .contains(&restarts.pause_after(failures).unwrap().as_secs_f64())
+            );
+        }
+        assert_eq!(restarts.pause_after(101), None);
+    }
+}

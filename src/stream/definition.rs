@@ -1,0 +1,206 @@
+//! What a stream is made of, and the rules that span its parts.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::AtomicI64;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, TryFutureExt};
+
+use crate::connectors::LineSettings;
+use crate::connectors::parquet::ParquetSettings;
+use crate::error::Result;
+use crate::input::InputConfig;
+use crate::output::{Mismatch, OutputConfig, check_pairing};
+use crate::runtime::{AnySink, AnySource, Restarts, Sink, Source, adapt_sink, adapt_source};
+
+pub(super) const MAX_TASKS: usize = 1024;
+
+/// One input, its outputs, and how many tasks move rows between them. A row is acked when every
+/// output has it.
+#[must_use]
+pub struct Stream {
+    pub(super) id: String,
+    pub(super) tasks: usize,
+    pub(super) restarts: Restarts,
+    pub(super) input: Input,
+    pub(super) outputs: Vec<Output>,
+}
+
+pub(super) enum Input {
+    Kafka(Box<InputConfig>),
+    Custom(Open<(usize, Arc<AtomicI64>), dyn AnySource>),
+}
+
+pub(super) enum Output {
+    Kafka(Box<OutputConfig>),
+    Parquet(ParquetSettings),
+    Lines(LineSettings),
+    Custom(Open<usize, dyn AnySink>),
+}
+
+type Open<With, Part> = Box<dyn Fn(With) -> BoxFuture<'static, Result<Box<Part>>> + Send + Sync>;
+
+/// A broken rule. The message continues a sentence that starts with the key.
+pub(super) struct Objection {
+    pub stream: usize,
+    pub place: Place,
+    pub key: &'static str,
+    pub message: String,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Place {
+    Stream,
+    Input,
+    Output(usize),
+}
+
+impl Stream {
+    /// A stream whose tasks are members of the input's `consumer_group`.
+    pub fn from_kafka(id: impl Into<String>, input: InputConfig) -> Self {
+        Self::new(id.into(), Input::Kafka(input.into()))
+    }
+
+    /// A stream with a source of your own. `open` gets the task's number, at each start and restart.
+    pub fn from_source<S, F>(
+        id: impl Into<String>,
+        open: impl Fn(usize) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        S: Source,
+        F: Future<Output = Result<S>> + Send + 'static,
+    {
+        let open =
+            move |(task, acked)| open(task).map_ok(|source| adapt_source(source, acked)).boxed();
+        Self::new(id.into(), Input::Custom(Box::new(open)))
+    }
+
+    /// Adds a sink of your own. `open` gets the task's number, at each start and restart.
+    pub fn with_sink<S, F>(mut self, open: impl Fn(usize) -> F + Send + Sync + 'static) -> Self
+    where
+        S: Sink,
+        F: Future<Output = Result<S>> + Send + 'static,
+    {
+        self.outputs
+            .push(Output::Custom(Box::new(move |task| open(task).map_ok(adapt_sink).boxed())));
+        self
+    }
+
+    /// Adds a Kafka output. Each task has its own transactional id, made from that of `output`.
+    pub fn with_kafka(mut self, output: OutputConfig) -> Self {
+        self.outputs.push(Output::Kafka(output.into()));
+        self
+    }
+
+    /// Sets the number of tasks. Default: 1.
+    pub fn with_tasks(self, tasks: usize) -> Self {
+        Self { tasks, ..self }
+    }
+
+    /// Sets how often in a row a failed task is restarted. Default: without end.
+    pub fn with_max_retries(mut self, count: u32) -> Self {
+        self.restarts.max_retries = Some(count);
+        self
+    }
+
+    /// Sets the pause before a restart, and the most that it doubles to. Default: 1 s and 60 s.
+    pub fn with_retry_backoff(mut self, first: Duration, longest: Duration) -> Self {
+        (self.restarts.backoff, self.restarts.max_backoff) = (first, longest);
+        self
+    }
+
+    pub(super) fn new(id: String, input: Input) -> Self {
+        Self { id, tasks: 1, restarts: Restarts::default(), input, outputs: Vec::new() }
+    }
+
+    pub(super) fn kafka_input(&self) -> Option<&InputConfig> {
+        if let Input::Kafka(config) = &self.input { Some(config) } else { None }
+    }
+
+    fn kafka_outputs(&self) -> impl Iterator<Item = (usize, &OutputConfig)> {
+        self.outputs.iter().enumerate().filter_map(|(index, output)| match output {
+            Output::Kafka(config) => Some((index, &**config)),
+            _ => None,
+        })
+    }
+
+    fn competes_with(&self, other: &Self) -> bool {
+        let (Some(one), Some(other)) = (self.kafka_input(), other.kafka_input()) else {
+            return false;
+        };
+        let [ours, theirs] = [one, other].map(|it| it.consumer.topics.names().unwrap_or_default());
+        one.cluster.brokers == other.cluster.brokers
+            && one
+                .consumer
+                .joined_group()
+                .is_some_and(|group| other.consumer.joined_group() == Some(group))
+            && ours.iter().any(|topic| theirs.contains(topic))
+    }
+
+    fn check(&self, mut object: impl FnMut(Place, &'static str, String)) {
+        if !(1..=MAX_TASKS).contains(&self.tasks) {
+            object(Place::Stream, "tasks", format!("must be from 1 to {MAX_TASKS}"));
+        }
+        if self.outputs.is_empty() {
+            object(Place::Stream, "output", "is required, or else `outputs`".into());
+        }
+        let input = self.kafka_input();
+        if input.is_some_and(|input| input.consumer_group().is_none()) {
+            object(Place::Input, "consumer_group", "is required in a stream".into());
+        }
+        for mismatch in check_pairing(input, self.kafka_outputs()) {
+            match mismatch {
+                Mismatch::Input(key, message) => object(Place::Input, key, message),
+                Mismatch::Output(index, key, message) => object(Place::Output(index), key, message),
+            }
+        }
+        let has_no_members = input.is_some_and(|input| input.consumer.partitions.is_some());
+        for (index, output) in self.kafka_outputs() {
+            if has_no_members && output.is_exactly_once() && output.instance.is_none() {
+                let message = "is required with `partitions`, where only the transactional id fences an old process";
+                object(Place::Output(index), "instance", message.into());
+            }
+        }
+    }
+}
+
+impl fmt::Debug for Stream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Stream")
+            .field("id", &self.id)
+            .field("tasks", &self.tasks)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Checks each stream, and that none gets in another's way.
+pub(super) fn check(streams: &[Stream]) -> Vec<Objection> {
+    let (mut objections, mut transactional_ids) = (Vec::new(), Vec::new());
+    for (index, stream) in streams.iter().enumerate() {
+        let mut object =
+            |place, key, message| objections.push(Objection { stream: index, place, key, message });
+        stream.check(&mut object);
+        if streams[..index].iter().any(|earlier| earlier.id == stream.id) {
+            object(Place::Stream, "id", format!("is {:?} in two streams", stream.id));
+        }
+        if streams[..index].iter().any(|earlier| earlier.competes_with(stream)) {
+            let message = "is that of an earlier stream on the same topic, so each would get only some rows; use another group, or `outputs`";
+            object(Place::Input, "consumer_group", message.into());
+        }
+        for (place, output) in stream.kafka_outputs() {
+            let Some(transaction) = &output.producer.transaction else { continue };
+            let id = (&output.cluster.brokers, &transaction.id, &output.instance);
+            if transactional_ids.contains(&id) {
+                object(
+                    Place::Output(place),
+                    "transactional_id",
+                    "is used twice, so the outputs would fence each other".into(),
+                );
+            }
+            transactional_ids.push(id);
+        }
+    }
+    objections
+}

@@ -1,0 +1,192 @@
+//! Reading a pipeline's YAML file.
+
+use std::net::SocketAddr;
+
+use tracing::Level;
+
+use super::definition::{Input, MAX_TASKS, Objection, Output, Place, check};
+use super::{Pipeline, Stream};
+use crate::batch::Layout;
+use crate::cluster::Name;
+use crate::config::{
+    ConfigError, FromNode, Node, Problem, Section, Value, named_values, yaml_document,
+};
+use crate::connectors::LineSettings;
+use crate::connectors::parquet::ParquetSettings;
+use crate::input::InputConfig;
+use crate::output::OutputConfig;
+use crate::runtime::Restarts;
+use crate::security::Hooks;
+
+/// The `logging` block, which is for the binary to act on.
+#[derive(Debug, Clone, Copy, Default)]
+#[allow(missing_docs, reason = "only the binary sees it")]
+pub struct Logging {
+    pub level: Option<Level>,
+    pub is_json: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Kafka,
+    Parquet,
+    File,
+    Stdout,
+}
+
+named_values!(Kind { Kafka = "kafka", Parquet = "parquet", File = "file", Stdout = "stdout" });
+
+/// `name` is what errors call the text.
+pub(super) fn read(text: &str, name: &str) -> Result<Pipeline, ConfigError> {
+    let (document, mut problems) = yaml_document(text, name)?;
+    let (pipeline, more) = Section::read_all(&document, read_pipeline);
+    let objections =
+        check(&pipeline.streams).into_iter().map(|objection| locate(objection, &document));
+    // A setting that could not be read causes further objections, which would only mislead.
+    for problem in more.into_iter().chain(objections) {
+        let is_echo = |earlier: &Problem| match earlier.key() {
+            None => earlier.line() == problem.line(),
+            Some(key) => {
+                problem.key().is_some_and(|it| it == key || key.starts_with(&format!("{it}.")))
+                    && earlier.line() <= problem.line()
+            }
+        };
+        if !problems.iter().any(is_echo) {
+            problems.push(problem);
+        }
+    }
+    problems.sort_by_key(Problem::line);
+    if problems.is_empty() { Ok(pipeline) } else { Err(ConfigError { problems }) }
+}
+
+fn read_pipeline(section: &mut Section<'_>) -> Pipeline {
+    let mut pipeline = Pipeline::new();
+    pipeline.metrics = section.block("metrics", |it| it.require("listen")).flatten();
+    pipeline.logging = section.block_or_empty("logging", Logging::read);
+    pipeline.streams = if section.has("streams") {
+        section.list("streams", read_stream)
+    } else if ["input", "output", "outputs"].iter().any(|key| section.has(key)) {
+        section.allow(&["streams"]);
+        vec![read_stream(section, 0)]
+    } else {
+        section.allow(&["streams", "input", "output"]);
+        section.reject("streams", "is required, or else `input` and `output`");
+        Vec::new()
+    };
+    pipeline
+}
+
+fn read_stream(section: &mut Section<'_>, index: usize) -> Stream {
+    let id = section.get("id").map_or(format!("stream-{index}"), |Name(id)| id);
+    section.block("pipeline", refuse_processors);
+    let mut outputs = Vec::new();
+    if section.has("outputs") {
+        outputs = section.list("outputs", |it, _| read_output(it));
+    }
+    match section.block("output", read_output) {
+        Some(_) if section.has("outputs") => {
+            section.reject("output", "cannot stand beside `outputs`")
+        }
+        output => outputs.extend(output),
+    }
+    // `meta` would damage headers and drop deletes.
+    let wants_records = outputs.iter().any(|output| matches!(output, Output::Kafka(_)));
+    if !section.has("input") {
+        section.reject("input", "is required");
+    }
+    let input = section.block_or_empty("input", |section| {
+        let mut input = InputConfig::read(section, &Hooks::default());
+        if wants_records && !section.has("layout") {
+            input.batch.layout = Layout::Records;
+        }
+        input
+    });
+    Stream {
+        tasks: section.number("tasks", 1, 1..=MAX_TASKS as i64) as usize,
+        restarts: Restarts::read(section),
+        outputs,
+        ..Stream::new(id, Input::Kafka(input.into()))
+    }
+}
+
+fn read_output(section: &mut Section<'_>) -> Output {
+    section.get::<String>("name");
+    match section.require("type") {
+        Some(Kind::Kafka) => Output::Kafka(OutputConfig::read(section, &Hooks::default()).into()),
+        Some(Kind::Parquet) => Output::Parquet(ParquetSettings::read(section)),
+        Some(Kind::File) => Output::Lines(LineSettings::read_file(section)),
+        known => {
+            if known.is_none() {
+                section.allow_all();
+            }
+            Output::Lines(LineSettings::read_stdout(section))
+        }
+    }
+}
+
+/// ArkFlow's files have this block also where it does nothing.
+fn refuse_processors(section: &mut Section<'_>) {
+    section.allow(&["thread_num", "processors"]);
+    if section.has_items("processors") {
+        section.list("processors", |processor, _| {
+            let kind = processor.get::<String>("type").unwrap_or_default();
+            processor.allow_all();
+            processor.reject_block(format_args!(
+                "is the processor {kind:?}, but kafletch has no processors"
+            ));
+        });
+    }
+}
+
+fn locate(Objection { stream, place, key, message }: Objection, document: &Node) -> Problem {
+    let mut steps = Vec::new();
+    if document.get("streams").is_some() {
+        steps.push(("streams", Some(stream)));
+    }
+    let step = |node: &'_ Node, (key, index): (&str, Option<usize>)| -> Option<Node> {
+        let node = node.get(key)?;
+        match (&node.value, index) {
+            (Value::List(items), Some(index)) => items.get(index).cloned(),
+            _ => Some(node.clone()),
+        }
+    };
+    let of_stream = steps.first().and_then(|first| step(document, *first));
+    let has_list = of_stream.as_ref().unwrap_or(document).get("outputs").is_some();
+    steps.extend(match place {
+        Place::Stream => None,
+        Place::Input => Some(("input", None)),
+        Place::Output(index) if has_list => Some(("outputs", Some(index))),
+        Place::Output(_) => Some(("output", None)),
+    });
+    steps.push((key, None));
+    let node = steps.iter().fold(document.clone(), |node, it| step(&node, *it).unwrap_or(node));
+    let name = |(key, index): &(&str, Option<usize>)| {
+        index.map_or(key.to_string(), |index| format!("{key}[{index}]"))
+    };
+    Problem::of_key(&node.origin, &Vec::from_iter(steps.iter().map(name)).join("."), message)
+}
+
+impl Logging {
+    fn read(section: &mut Section<'_>) -> Self {
+        let format = section.get::<String>("format").unwrap_or("text".into()).to_lowercase();
+        if !["text", "plain", "json"].contains(&format.as_str()) {
+            section.reject("format", format_args!("must be text or json, not {format:?}"));
+        }
+        Self { level: section.get("level"), is_json: format == "json" }
+    }
+}
+
+impl FromNode for Level {
+    fn from_text(text: &str) -> Result<Self, String> {
+        text.trim()
+            .parse()
+            .map_err(|_| format!("must be one of error, warn, info, debug, trace, not {text:?}"))
+    }
+}
+
+impl FromNode for SocketAddr {
+    fn from_text(text: &str) -> Result<Self, String> {
+        let address = text.trim().replacen("localhost:", "127.0.0.1:", 1).parse();
+        address.map_err(|_| format!("needs IP:PORT, such as 127.0.0.1:9464, not {text:?}"))
+    }
+}

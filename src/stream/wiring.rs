@@ -1,0 +1,99 @@
+//! Connecting one task of a stream.
+
+use std::sync::atomic::AtomicI64;
+use std::sync::{Arc, LazyLock};
+
+use futures_util::FutureExt;
+
+use super::Stream;
+use super::definition::{Input, Output};
+use crate::connectors::parquet::{ParquetSettings, ParquetSink};
+use crate::connectors::{KafkaSink, KafkaSource, LineSink, probe};
+use crate::error::Result;
+use crate::input::{InputConfig, KafkaInput};
+use crate::output::{KafkaOutput, OutputConfig};
+use crate::runtime::{AnySource, Blocking, Opener, Task};
+
+/// Keeps two machines that run one file from fencing each other.
+static INSTANCE: LazyLock<String> =
+    LazyLock::new(|| format!("{:016x}", getrandom::u64().unwrap_or_else(|_| fastrand::u64(..))));
+
+impl Stream {
+    /// Gives the number of tasks to run, and the way to start each.
+    pub(super) fn into_opener(mut self) -> (usize, Opener) {
+        if let Input::Kafka(input) = &mut self.input {
+            input.batch.fixed_schema |=
+                self.outputs.iter().any(|it| matches!(it, Output::Parquet(_) | Output::Lines(_)));
+            input.consumer.awaits_cues = true;
+            input.consumer.first_plan = Some(Arc::default());
+            self.tasks = self
+                .tasks
+                .min(input.consumer.partitions.as_ref().map_or(usize::MAX, |it| it.len()));
+        }
+        let (tasks, stream) = (self.tasks, Arc::new(self));
+        let acked: Vec<Arc<AtomicI64>> = (0..tasks).map(|_| Arc::default()).collect();
+        (tasks, Arc::new(move |task| stream.clone().open(task, acked[task].clone()).boxed()))
+    }
+
+    /// Outputs go first, so that one which cannot be opened causes no rebalance.
+    async fn open(self: Arc<Self>, task: usize, acked: Arc<AtomicI64>) -> Result<Task> {
+        let (mut sinks, mut outputs, mut claimant) = (Vec::new(), Vec::new(), None);
+        for output in &self.outputs {
+            match output {
+                Output::Kafka(config) if config.offset_commit_group.is_some() => {
+                    claimant = Some(output_of(config, task))
+                }
+                Output::Kafka(config) => {
+                    outputs.push(KafkaOutput::connect(output_of(config, task)).await?)
+                }
+                Output::Parquet(settings) => {
+                    let buffer_max_bytes = settings.buffer_max_bytes / self.tasks;
+                    let settings = ParquetSettings { buffer_max_bytes, ..settings.clone() };
+                    sinks.push(Blocking::open(|| ParquetSink::open(settings)).await?);
+                }
+                Output::Lines(settings) => {
+                    let settings = settings.clone();
+                    sinks.push(Blocking::open(|| LineSink::open(settings)).await?);
+                }
+                Output::Custom(open) => sinks.push(open(task).await?),
+            }
+        }
+        let (source, probe): (Box<dyn AnySource>, _) = match &self.input {
+            Input::Custom(open) => (open((task, acked)).await?, probe(None, &outputs)),
+            Input::Kafka(config) => {
+                let config = self.input_of(config, task);
+                let input = match claimant {
+                    None => KafkaInput::connect(config).await?,
+                    Some(claimant) => {
+                        let (input, output) = KafkaOutput::connect_paired(config, claimant).await?;
+                        outputs.push(output);
+                        input
+                    }
+                };
+                let probe = probe(Some(&input), &outputs);
+                (Box::new(KafkaSource(input)), probe)
+            }
+        };
+        sinks.extend(outputs.into_iter().map(KafkaSink::boxed));
+        Ok(Task { source, sinks, probe: Some(probe) })
+    }
+
+    fn input_of(&self, config: &InputConfig, task: usize) -> InputConfig {
+        let mut config = config.clone();
+        config.consumer.share = (task, self.tasks);
+        if let Some(id) = config.consumer.membership.instance_id.as_mut().filter(|_| self.tasks > 1)
+        {
+            *id = format!("{id}-{task}");
+        }
+        config
+    }
+}
+
+fn output_of(config: &OutputConfig, task: usize) -> OutputConfig {
+    let mut config = config.clone();
+    let instance = config.instance.take().unwrap_or_else(|| INSTANCE.clone());
+    if let Some(transaction) = &mut config.producer.transaction {
+        transaction.id = format!("{}-{instance}-{task}", transaction.id);
+    }
+    config
+}
