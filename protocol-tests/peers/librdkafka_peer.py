@@ -311,10 +311,15 @@ def encode(data: str | bytes | None) -> str | None:
 
 def read(request: Json) -> list[Json]:
     """The first `count` records of partition 0, with their CRCs checked."""
-    consumer = Consumer(client_config(request, {"group.id": "unused", "check.crcs": True}))
+    consumer = Consumer(
+        client_config(request, {"group.id": "unused", "check.crcs": True})
+    )
     try:
         consumer.assign([TopicPartition(request["topic"], 0, 0)])
-        return [row(message) for message in consumer.consume(request["count"], PATIENCE_SECONDS)]
+        return [
+            row(message)
+            for message in consumer.consume(request["count"], PATIENCE_SECONDS)
+        ]
     finally:
         consumer.close()
 
