@@ -64,6 +64,7 @@ fn a_compacted_topic_lands_once_although_it_is_cleaned_in_between() {
 }
 
 /// Stops the whole process between its last look at the folder and its first link.
+/// Threads stop one by one, so this one waits for its turn.
 struct StopBeforePublishing(std::sync::Once);
 
 impl<S: tracing::Subscriber> Layer<S> for StopBeforePublishing {
@@ -71,7 +72,7 @@ impl<S: tracing::Subscriber> Layer<S> for StopBeforePublishing {
         event.record(&mut |_: &tracing::field::Field, message: &dyn Debug| {
             if format!("{message:?}").starts_with("publishing") {
                 self.0.call_once(|| {
-                    _ = Command::new("sh").args(["-c", "kill -s STOP $PPID"]).status()
+                    _ = Command::new("sh").args(["-c", "kill -s STOP $PPID; sleep 3"]).status()
                 });
             }
         });
@@ -134,6 +135,12 @@ fn a_full_disk_an_unwritable_folder_and_a_recreated_topic_commit_nothing_beyond_
             && !error.contains("restart"),
         "{error}"
     );
+    // Not even root may write there.
+    let (_, error) = run_in(&dir, &archive(&topic, json!({"path": "/sys/lake"})), "").exits_with(1);
+    assert!(
+        error.contains("cannot write to \"/sys/lake\"") && !error.contains("restart"),
+        "{error}"
+    );
     assert_eq!(topic.commit(), None);
 
     // A limit on the size of files stands in for the disk.
@@ -152,8 +159,11 @@ fn a_full_disk_an_unwritable_folder_and_a_recreated_topic_commit_nothing_beyond_
     assert_eq!((topic.commit(), places_in(dir.path().join("lake")).len()), (Some(100), 100));
     assert_eq!(fs::read_dir(dir.path().join("lake/.tmp")).unwrap().count(), 0);
 
+    let mut running = run_in(&dir, &archive(&topic, json!({})), "").stderr(Stdio::null()).start();
+    eventually("it has an open file", || topic.member_count() == 1);
     topic.recreate();
     topic.fill(0..500);
+    assert_eq!(running.exit_code(), Some(1));
     let (_, error) = run_in(&dir, &file, "--until end").exits_with(1);
     assert!(error.contains("the topic was re-created; move them away"), "{error}");
     assert_eq!(

@@ -46,6 +46,28 @@ fn get(address: &str, path: &str) -> (u16, String) {
     (answer[9..12].parse().unwrap(), answer.split_once("\r\n\r\n").unwrap().1.into())
 }
 
+fn address_in(first_log_line: Value) -> String {
+    first_log_line["message"].as_str().unwrap().split('/').nth(2).unwrap().into()
+}
+
+#[test]
+fn a_file_as_windows_saves_it_runs_and_its_probes_say_that_it_is_well() {
+    let (topic, dir) = (Topic::filled(1, 5), TempDir::new().unwrap());
+    let output = json!({"type": "parquet", "path": "lac é", "roll_interval_ms": "100"});
+    let file = json!({"metrics": {"listen": "127.0.0.1:0"}, "tasks": "2", "input": topic.input_block(json!({})), "output": output});
+    fs::write(dir.path().join("ü.yaml"), format!("\u{feff}{file:#}").replace('\n', "\r\n"))
+        .unwrap();
+    let mut running =
+        kafletch("run ü.yaml --log-format json").current_dir(&dir).stderr(Stdio::piped()).start();
+    let mut log = BufReader::new(running.0.stderr.take().unwrap()).lines();
+    let address = address_in(serde_json::from_str(&log.next().unwrap().unwrap()).unwrap());
+    eventually("it is ready", || get(&address, "/ready").0 == 200);
+    assert_eq!(get(&address, "/health").0, 200);
+    eventually("the rows have landed", || {
+        dir.path().join("lac é").join(&topic.name).read_dir().is_ok_and(|it| it.count() > 0)
+    });
+}
+
 #[test]
 fn metrics_and_probes_show_each_task_and_sigterm_drains_commits_and_leaves() {
     let (topic, dir) = (Topic::filled(1, 50), TempDir::new().unwrap());
@@ -57,8 +79,7 @@ fn metrics_and_probes_show_each_task_and_sigterm_drains_commits_and_leaves() {
     let mut running = run_in(&dir, &file, "").stderr(Stdio::piped()).start();
     let lines = BufReader::new(running.0.stderr.take().unwrap()).lines();
     let mut log = lines.map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
-    let first = log.next().unwrap();
-    let address = first["message"].as_str().unwrap().split('/').nth(2).unwrap();
+    let address = &address_in(log.next().unwrap());
 
     eventually("one stream has failed", || {
         get(address, "/health") == (503, "task 0 of stream \"full\" is failed\n".into())

@@ -64,7 +64,7 @@ mod stream;
 /// Streams of tasks that move batches from a source to sinks, and restart when they fail.
 #[cfg(feature = "pipelines")]
 pub mod pipeline {
-    pub use crate::runtime::{Monitor, Sink, Source, TaskState, TaskStatus};
+    pub use crate::runtime::{Monitor, Sink, Source, TaskContext, TaskState, TaskStatus};
     pub use crate::stream::{Pipeline, Stream};
 }
 

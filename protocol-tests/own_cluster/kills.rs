@@ -1,7 +1,8 @@
 //! Two processes run one stream file while they are killed, frozen and cut off from their broker.
 //!
 //! Its streams copy one topic exactly once, copy it at least once, and land it in Parquet beside a
-//! slower output. `KAFLETCH_KILLS` asks for the long form, which has a million records.
+//! slower output. Two more land the transactional copy and a compacted one.
+//! `KAFLETCH_KILLS` asks for the long form, which has a million records.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -27,6 +28,14 @@ fn each_record_arrives_once_through_kills_a_freeze_and_a_broker_restart() {
     let (cluster, dir) = (OwnCluster::start(&[]), TempDir::new().unwrap());
     let [source, exact, plain, slower] =
         [(); 4].map(|()| Topic::on(&cluster.brokers, 6, json!({})));
+    let cleaned =
+        json!({"cleanup.policy": "compact", "segment.ms": 1000, "min.cleanable.dirty.ratio": 0.01});
+    let compacted = Topic::on(&cluster.brokers, 6, cleaned);
+    let copies = [&exact, &compacted].map(|copy| Topic { group: unique("group"), ..copy.clone() });
+    let archive = |copy: &Topic| {
+        let output = json!({"type": "parquet", "path": copy.name, "roll_interval_ms": 2000});
+        json!({"input": copy.input_block(json!({"auto_commit_interval_ms": 1000})), "output": output})
+    };
     let groups = [&exact, &plain, &slower]
         .map(|target| Topic { group: target.group.clone(), ..source.clone() });
     let file = json!({"streams": [
@@ -37,11 +46,16 @@ fn each_record_arrives_once_through_kills_a_freeze_and_a_broker_restart() {
                 "transaction_timeout_ms": 5000,
             })),
         },
-        {"input": groups[1].input_block(json!({})), "output": plain.output_block(json!({}))},
+        {"input": groups[1].input_block(json!({})), "outputs": [
+            plain.output_block(json!({})),
+            compacted.output_block(json!({"key_field": "topic"})),
+        ]},
         {"input": groups[2].input_block(json!({"auto_commit_interval_ms": 100})), "outputs": [
             {"type": "parquet", "path": "lake", "roll_interval_ms": 300},
             slower.output_block(json!({"linger_ms": 1500})),
         ]},
+        archive(&copies[0]),
+        archive(&copies[1]),
     ]});
     let log = File::options().create(true).append(true).open(dir.path().join("log")).unwrap();
     let start = || run_in(&dir, &file, "").stderr(log.try_clone().unwrap()).start();
@@ -78,6 +92,9 @@ fn each_record_arrives_once_through_kills_a_freeze_and_a_broker_restart() {
     source.fill(sent..sent.max(at_least));
     let ends = source.ends();
     eventually("all is committed", || groups.iter().all(|group| group.commits() == ends));
+    eventually("the copies have landed", || {
+        copies.iter().all(|copy| copy.commits() == copy.ends())
+    });
     for process in &mut processes {
         process.signal("TERM");
         assert_eq!(
@@ -106,6 +123,11 @@ fn each_record_arrives_once_through_kills_a_freeze_and_a_broker_restart() {
             .eq(ends.iter().flat_map(|(at, end)| (0..*end).map(|offset| (*at, offset))))
     );
     assert!(reads > 0);
+    let [of_exact, of_compacted] = copies.map(|copy| places_in(dir.path().join(copy.name)));
+    assert_eq!(of_exact.len(), expected.len());
+    let (survivors, written) = (compacted.places(), compacted.ends().into_values().sum::<i64>());
+    assert!(survivors.len() < written as usize, "nothing was compacted");
+    assert!(survivors.iter().all(|place| of_compacted.binary_search(place).is_ok()));
     println!(
         "{} records, {kills} kills, {reads} reads of the folder, {duplicates} duplicates without transactions",
         expected.len()

@@ -13,6 +13,8 @@ use crate::wire::records::{BatchHeader, RecordSink, Records, Span};
 
 fn settings(layout: Layout) -> BatchSettings {
     BatchSettings {
+        #[cfg(feature = "pipelines")]
+        is_layout_stated: true,
         layout,
         contiguous: false,
         fixed_schema: false,

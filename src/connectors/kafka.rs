@@ -1,5 +1,6 @@
 //! `KafkaInput` and `KafkaOutput` as parts of a task.
 
+use std::collections::HashMap;
 use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,61 +11,62 @@ use futures_util::future::BoxFuture;
 use tokio::time::Instant;
 
 use crate::consumer::{Position, Provenance};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::input::{Ack, Event, KafkaInput, Waiting};
 use crate::output::KafkaOutput;
 use crate::partition::TopicPartition;
 use crate::runtime::{AnySink, AnySource, Probe, Scope};
 
-pub struct KafkaSource(pub KafkaInput);
+pub struct KafkaSource {
+    input: KafkaInput,
+    /// The offset of each partition's first row.
+    starts: HashMap<TopicPartition, i64>,
+}
+
+impl KafkaSource {
+    pub fn boxed(input: KafkaInput) -> Box<dyn AnySource> {
+        Box::new(Self { input, starts: HashMap::new() })
+    }
+}
 
 impl AnySource for KafkaSource {
     fn next_event(&mut self) -> BoxFuture<'_, Result<Option<Event>>> {
-        self.0.next_event().boxed()
+        Box::pin(async {
+            let event = self.input.next_event().await?;
+            if let Some(Event::Batch(_, ack)) = &event {
+                for segment in ack.segments() {
+                    self.starts.entry(segment.partition.clone()).or_insert(segment.offsets.start);
+                }
+            }
+            Ok(event)
+        })
     }
 
     fn close(&mut self) -> BoxFuture<'_, Result<()>> {
-        self.0.close().boxed()
+        self.input.close().boxed()
     }
 
-    fn progress(&self) -> Vec<(Option<TopicPartition>, i64)> {
-        self.0
-            .partitions()
-            .into_iter()
-            .filter_map(|it| Some((Some(it.partition), it.frontier?)))
-            .collect()
+    fn has_progressed(&self) -> bool {
+        self.input.partitions().iter().any(|it| {
+            self.starts.get(&it.partition).is_some_and(|start| it.frontier > Some(*start))
+        })
     }
 
     /// The member stays in its group and follows its rebalances. Their events wait for the task.
+    /// Fetching stops when the buffer is full. A pause would drop that after each slow write.
     fn stand_by(&mut self) -> BoxFuture<'_, ()> {
         Box::pin(async {
-            let _guards = (Waiting::begin(self.0.consumer()), Pause::begin(&self.0));
+            let _waiting = Waiting::begin(self.input.consumer());
             pending().await
         })
     }
 
     fn provenance(&self, at: &TopicPartition) -> Option<Provenance> {
-        self.0.consumer().with(|consumer| consumer.provenance(at))
+        self.input.consumer().with(|consumer| consumer.provenance(at))
     }
 
-    fn start(&self, at: &TopicPartition, stored: Option<Position>) {
-        self.0.consumer().with(|consumer| consumer.cue(at, stored));
-    }
-}
-
-struct Pause<'a>(&'a KafkaInput);
-
-impl<'a> Pause<'a> {
-    fn begin(input: &'a KafkaInput) -> Self {
-        tracing::debug!("the outputs are blocked, so the input is paused");
-        input.consumer().with(|consumer| consumer.set_all_paused(true));
-        Self(input)
-    }
-}
-
-impl Drop for Pause<'_> {
-    fn drop(&mut self) {
-        self.0.consumer().with(|consumer| consumer.set_all_paused(false));
+    fn start(&self, at: &TopicPartition, ends: &[Option<Position>]) {
+        self.input.consumer().with(|consumer| consumer.cue(at, ends));
     }
 }
 
@@ -86,19 +88,16 @@ impl KafkaSink {
 impl AnySink for KafkaSink {
     fn write(&mut self, batch: RecordBatch, ack: Ack) -> BoxFuture<'_, Result<()>> {
         self.due_at = self.due_at.or(self.patience.map(|patience| Instant::now() + patience));
-        Box::pin(async move { self.output.forward(&batch, ack).await })
+        Box::pin(async move {
+            let outcome = self.output.setback.take().or_else(tolerate);
+            outcome.inspect_err(|_| ack.undo())?;
+            self.output.forward(&batch, ack).await
+        })
     }
 
-    /// Rows that failed are undone, so the task need not restart to get them again.
     fn flush(&mut self, _: Scope) -> BoxFuture<'_, Result<()>> {
         self.due_at = None;
-        Box::pin(async {
-            match self.output.commit().await {
-                Err(error) if error.is_retriable() => tracing::warn!("{error}"),
-                outcome => outcome?,
-            }
-            Ok(())
-        })
+        Box::pin(async { self.output.commit().await.or_else(tolerate) })
     }
 
     fn due_at(&self) -> Option<Instant> {
@@ -112,6 +111,23 @@ impl AnySink for KafkaSink {
     fn close(&mut self) -> BoxFuture<'_, Result<()>> {
         self.output.close().boxed()
     }
+}
+
+/// Rows that failed are undone, so the task need not restart to get them again. It does after an
+/// outage, so that this shows in its state and counts towards `max_retries`.
+fn tolerate(error: Error) -> Result<()> {
+    fn is_outage(error: &Error) -> bool {
+        match error {
+            Error::Undone { cause } | Error::TransactionAborted { cause } => is_outage(cause),
+            Error::RowsNotWritten { failures } => failures.iter().any(|it| is_outage(&it.cause)),
+            _ => matches!(error, Error::DeliveryTimeout { .. }),
+        }
+    }
+    if !error.is_retriable() || is_outage(&error) {
+        return Err(error);
+    }
+    tracing::debug!("{error}");
+    Ok(())
 }
 
 pub fn probe(input: Option<&KafkaInput>, outputs: &[KafkaOutput]) -> Probe {

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, IsTerminal, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::Duration;
@@ -119,6 +119,12 @@ impl BlockingSink for LineSink {
         if self.due_at.take().is_some() && self.is_regular {
             self.file.sync_data().map_err(|error| self.settings.failure(error))?;
         }
+        if let Some(path) = self.settings.path.as_ref().filter(|path| !is_at(&self.file, path)) {
+            tracing::warn!(
+                "{path:?} was moved or removed, so its latest rows go to a new file again"
+            );
+            *self = Self::open(self.settings.clone())?;
+        }
         self.unsynced.drain(..).for_each(Held::ack);
         Ok(())
     }
@@ -126,6 +132,11 @@ impl BlockingSink for LineSink {
     fn due_at(&self) -> Option<Instant> {
         self.due_at
     }
+}
+
+fn is_at(file: &File, path: &Path) -> bool {
+    let identity = |found: io::Result<fs::Metadata>| found.ok().map(|it| (it.dev(), it.ino()));
+    identity(file.metadata()) == identity(fs::metadata(path))
 }
 
 fn open_for_appending(path: &Path) -> io::Result<File> {

@@ -248,7 +248,7 @@ impl Consumer {
             return Err(Error::NotAssigned { partition: at.clone() });
         }
         partition.seek(start);
-        self.holdings.plan.starts.remove(at);
+        self.holdings.plan.spend_start(at);
         self.holdings.inbox.forget_errors_of(at);
         Ok(())
     }

@@ -1,7 +1,9 @@
 //! What a pipeline's task needs of the consumer besides reading.
 
+use std::sync::atomic::Ordering;
+
 use super::offsets::{Cue, Position};
-use super::{Consumer, Segment};
+use super::{Consumer, OffsetReset, Segment};
 use crate::partition::{TopicId, TopicPartition};
 
 /// Which log a partition's offsets belong to.
@@ -19,16 +21,18 @@ impl Consumer {
     }
 
     /// Lets a partition start, unless it has been assigned anew since the reader heard of it.
-    pub fn cue(&mut self, at: &TopicPartition, stored: Option<Position>) {
+    /// `ends` says where each output's rows end, if it knows.
+    pub fn cue(&mut self, at: &TopicPartition, ends: &[Option<Position>]) {
+        // An output that knows no end gets what the reset gives it, but `latest` must not cost the
+        // others the rows after their ends.
+        let stored = match self.holdings.settings.reset {
+            OffsetReset::Latest => ends.iter().flatten().min().copied(),
+            _ => ends.iter().min().copied().flatten(),
+        };
         let is_announced = self.holdings.inbox.has_announced(at);
         if let Some(partition) = self.holdings.partitions.get_mut(at).filter(|_| is_announced) {
             (partition.cue, self.is_stirred) = (Cue::Given(stored), true);
         }
-    }
-
-    pub fn set_all_paused(&mut self, is_paused: bool) {
-        let all = Vec::from_iter(self.holdings.partitions.keys().cloned());
-        _ = self.set_paused(&all, is_paused);
     }
 
     /// Has rows that await an ack await one from the segment's branch too.
@@ -46,6 +50,11 @@ impl Consumer {
 }
 
 impl Segment {
+    /// Whether the log has lost any of its rows, so that others may come under their offsets.
+    pub(crate) fn is_truncated(&self) -> bool {
+        self.era.truncated_at.load(Ordering::Relaxed) < self.offsets.end
+    }
+
     pub(crate) fn in_branch(&self, branch: usize) -> Self {
         Self { branch, ..self.clone() }
     }

@@ -1,12 +1,14 @@
 //! Where a read starts and ends.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use tokio::time::Instant;
 
 use crate::cluster::Metadata;
 use crate::partition::{TopicId, TopicPartition};
+use crate::sync::lock;
 
 /// Where to read a partition from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -48,8 +50,10 @@ pub type Offsets = BTreeMap<TopicPartition, i64>;
 pub struct Plan {
     /// The topics as they were then.
     pub metadata: Metadata,
-    /// Starts that overrule the commit. Each is removed once it is committed itself.
+    /// Starts that overrule the commit.
     pub starts: Offsets,
+    /// Those that have been committed or have lapsed. A stream's tasks and their restarts share it.
+    pub spent_starts: Arc<Mutex<BTreeSet<TopicPartition>>>,
     /// The commits on connecting, until their partitions are in the first assignment. One that
     /// comes later with another commit has been read by someone else, and its start has lapsed.
     pub commits: BTreeMap<TopicPartition, Option<i64>>,
@@ -68,6 +72,14 @@ pub enum Ends {
 }
 
 impl Plan {
+    pub fn start_of(&self, at: &TopicPartition) -> Option<i64> {
+        self.starts.get(at).copied().filter(|_| !lock(&self.spent_starts).contains(at))
+    }
+
+    pub fn spend_start(&self, at: &TopicPartition) {
+        lock(&self.spent_starts).insert(at.clone());
+    }
+
     /// Whether the partition was there on connecting, in this very topic.
     pub fn knows(&self, at: &TopicPartition, topic_id: TopicId) -> bool {
         self.metadata.placement(at).is_some()

@@ -176,6 +176,21 @@ impl Topics {
         }
     }
 
+    /// Whether some topic is sure to be among both.
+    #[cfg(feature = "pipelines")]
+    pub fn overlaps(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Named(ours), Self::Named(theirs)) => {
+                ours.iter().any(|name| theirs.contains(name))
+            }
+            (Self::Named(names), Self::Matching(pattern))
+            | (Self::Matching(pattern), Self::Named(names)) => {
+                names.iter().any(|name| pattern.is_match(name))
+            }
+            (Self::Matching(ours), Self::Matching(theirs)) => ours.as_str() == theirs.as_str(),
+        }
+    }
+
     pub fn includes(&self, name: &str, topic: &Topic) -> bool {
         match self {
             Self::Named(names) => names.binary_search_by(|it| it.as_str().cmp(name)).is_ok(),

@@ -1,7 +1,7 @@
 //! Settling the rows of a batch.
 
 use std::fmt;
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use arrow_buffer::ScalarBuffer;
@@ -34,7 +34,7 @@ enum Issuer {
 struct Callback {
     unsettled_parts: AtomicUsize,
     call: Mutex<Option<Box<dyn FnOnce(bool) + Send>>>,
-    counter: OnceLock<Arc<AtomicI64>>,
+    witness: OnceLock<Arc<AtomicBool>>,
 }
 
 impl Callback {
@@ -43,10 +43,7 @@ impl Callback {
             return;
         }
         let Some(call) = lock(&self.call).take() else { return };
-        self.counter
-            .get()
-            .iter()
-            .for_each(|it| _ = it.fetch_add(is_acked.into(), Ordering::Relaxed));
+        self.witness.get().iter().for_each(|it| _ = it.fetch_or(is_acked, Ordering::Relaxed));
         call(is_acked);
     }
 }
@@ -67,7 +64,7 @@ impl Ack {
     /// deliver the rows again.
     pub fn from_fn(settled: impl FnOnce(bool) + Send + 'static) -> Self {
         let call = Mutex::new(Some(Box::new(settled) as _));
-        let callback = Callback { unsettled_parts: 1.into(), call, counter: OnceLock::new() };
+        let callback = Callback { unsettled_parts: 1.into(), call, witness: OnceLock::new() };
         let (issuer, offsets) = (Issuer::Callback(callback.into()), Vec::new().into());
         Self { issuer, segments: Vec::new(), offsets, is_settled: false.into() }
     }
@@ -181,10 +178,10 @@ impl Ack {
         consumer.with(|consumer| consumer.epoch_before(self.segments.first()?, offset))
     }
 
-    /// Has an ack of [`from_fn`](Self::from_fn) add 1 to `counter` when it is acked.
-    pub(crate) fn count_in(&self, counter: Arc<AtomicI64>) {
+    /// Has an ack of [`from_fn`](Self::from_fn) set `witness` when it is acked.
+    pub(crate) fn report_to(&self, witness: Arc<AtomicBool>) {
         if let Issuer::Callback(callback) = &self.issuer {
-            _ = callback.counter.set(counter);
+            _ = callback.witness.set(witness);
         }
     }
 }

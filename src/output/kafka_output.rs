@@ -42,7 +42,7 @@ pub struct KafkaOutput {
     columns: ColumnChoice,
     /// Present under `exactly_once`.
     transactor: Option<Transactor>,
-    setback: Setback,
+    pub(crate) setback: Setback,
     unheard: Arc<Unheard>,
 }
 

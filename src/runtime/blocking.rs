@@ -23,6 +23,10 @@ pub trait BlockingSink: Send + 'static {
 
     fn due_at(&self) -> Option<Instant>;
 
+    fn buffered_bytes(&self) -> usize {
+        0
+    }
+
     fn assign(&mut self, partitions: Vec<Provenance>) -> Result<Vec<Option<Position>>> {
         Ok(vec![None; partitions.len()])
     }
@@ -31,13 +35,18 @@ pub trait BlockingSink: Send + 'static {
 pub struct Blocking<S> {
     sink: Arc<Mutex<S>>,
     due_at: Option<Instant>,
+    buffered_bytes: usize,
 }
 
 impl<S: BlockingSink> Blocking<S> {
     pub async fn open(
         open: impl FnOnce() -> Result<S> + Send + 'static,
     ) -> Result<Box<dyn AnySink>> {
-        Ok(Box::new(Self { sink: Arc::new(elsewhere(open).await?.into()), due_at: None }))
+        Ok(Box::new(Self {
+            sink: Arc::new(elsewhere(open).await?.into()),
+            due_at: None,
+            buffered_bytes: 0,
+        }))
     }
 
     fn call<T: Send + 'static>(
@@ -47,11 +56,11 @@ impl<S: BlockingSink> Blocking<S> {
         let sink = self.sink.clone();
         let call = move || {
             let mut sink = lock(&sink);
-            Ok((act(&mut sink)?, sink.due_at()))
+            Ok((act(&mut sink)?, sink.due_at(), sink.buffered_bytes()))
         };
         Box::pin(async move {
             let value;
-            (value, self.due_at) = elsewhere(call).await?;
+            (value, self.due_at, self.buffered_bytes) = elsewhere(call).await?;
             Ok(value)
         })
     }
@@ -68,6 +77,10 @@ impl<S: BlockingSink> AnySink for Blocking<S> {
 
     fn due_at(&self) -> Option<Instant> {
         self.due_at
+    }
+
+    fn buffered_bytes(&self) -> usize {
+        self.buffered_bytes
     }
 
     fn assign(

@@ -1,6 +1,7 @@
 //! Tasks that move Arrow batches from a source to sinks, and restart when they fail.
 
 mod blocking;
+mod context;
 mod monitor;
 mod sink;
 mod source;
@@ -8,8 +9,9 @@ mod supervisor;
 mod task;
 
 pub use blocking::{Blocking, BlockingSink};
+pub use context::TaskContext;
 pub use monitor::{Monitor, Probe, TaskState, TaskStatus};
 pub use sink::{AnySink, Scope, Sink, adapt_sink};
 pub use source::{AnySource, Source, adapt_source};
-pub use supervisor::{Opener, Restarts, Stop, Supervisor};
+pub use supervisor::{Opener, Policy, Stop, Supervisor};
 pub use task::Task;

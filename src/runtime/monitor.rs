@@ -106,8 +106,13 @@ impl Watch {
         lock(&self.0).0.rows += rows as u64;
     }
 
+    pub fn set_sink_bytes(&self, bytes: usize) {
+        lock(&self.0).0.gauges.output_buffer_bytes = bytes as u64;
+    }
+
     pub fn attach(&self, next: Option<Probe>) {
         let (status, probe) = &mut *lock(&self.0);
+        status.gauges = Gauges::default();
         if let Some(last) = std::mem::replace(probe, next) {
             last(&mut status.counters, &mut Gauges::default());
         }

@@ -22,8 +22,8 @@ pub trait Sink: Send + 'static {
     /// [Compact](crate::compact) a batch that you keep.
     fn write(&mut self, batch: RecordBatch, ack: Ack) -> impl Future<Output = Result<()>> + Send;
 
-    /// Makes all that was written durable, and acks it. Called when partitions are revoked, before
-    /// the task ends, and [`flush_interval`](Self::flush_interval) after a write.
+    /// Makes all that was written durable, and acks it. Called when partitions are revoked or lost,
+    /// before the task ends, and [`flush_interval`](Self::flush_interval) after a write.
     fn flush(&mut self) -> impl Future<Output = Result<()>> + Send {
         async { Ok(()) }
     }
@@ -42,6 +42,11 @@ pub trait AnySink: Send {
 
     /// When it wants a flush of [`Scope::Due`].
     fn due_at(&self) -> Option<Instant>;
+
+    /// The memory that its waiting rows take, unless a probe counts that.
+    fn buffered_bytes(&self) -> usize {
+        0
+    }
 
     /// Gives where each partition's stored rows end, if the sink knows.
     fn assign(

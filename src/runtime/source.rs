@@ -2,7 +2,7 @@
 
 use std::future::pending;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -33,8 +33,8 @@ pub trait AnySource: Send {
 
     fn close(&mut self) -> BoxFuture<'_, Result<()>>;
 
-    /// Numbers that grow as rows become durable.
-    fn progress(&self) -> Vec<(Option<TopicPartition>, i64)>;
+    /// Whether any row has become durable since it was opened.
+    fn has_progressed(&self) -> bool;
 
     /// Runs while the sinks are blocked, and never completes.
     fn stand_by(&mut self) -> BoxFuture<'_, ()> {
@@ -45,18 +45,17 @@ pub trait AnySource: Send {
         None
     }
 
-    /// Lets a newly assigned partition start. `stored` applies if it has no committed offset.
-    fn start(&self, _: &TopicPartition, _stored: Option<Position>) {}
+    /// Lets a newly assigned partition start. Where the sinks end counts if it has no commit.
+    fn start(&self, _: &TopicPartition, _ends: &[Option<Position>]) {}
 }
 
-/// `acked` counts the acked batches, also over restarts.
-pub fn adapt_source(source: impl Source, acked: Arc<AtomicI64>) -> Box<dyn AnySource> {
-    Box::new(Adapter { source, acked })
+pub fn adapt_source(source: impl Source) -> Box<dyn AnySource> {
+    Box::new(Adapter { source, is_any_acked: Arc::default() })
 }
 
 struct Adapter<S> {
     source: S,
-    acked: Arc<AtomicI64>,
+    is_any_acked: Arc<AtomicBool>,
 }
 
 impl<S: Source> AnySource for Adapter<S> {
@@ -64,7 +63,7 @@ impl<S: Source> AnySource for Adapter<S> {
         Box::pin(async {
             let event = self.source.next_event().await?;
             if let Some(Event::Batch(_, ack)) = &event {
-                ack.count_in(self.acked.clone());
+                ack.report_to(self.is_any_acked.clone());
             }
             Ok(event)
         })
@@ -74,7 +73,7 @@ impl<S: Source> AnySource for Adapter<S> {
         self.source.close().boxed()
     }
 
-    fn progress(&self) -> Vec<(Option<TopicPartition>, i64)> {
-        vec![(None, self.acked.load(Ordering::Relaxed))]
+    fn has_progressed(&self) -> bool {
+        self.is_any_acked.load(Ordering::Relaxed)
     }
 }

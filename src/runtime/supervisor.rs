@@ -1,6 +1,5 @@
 //! Keeping one task running.
 
-use std::collections::BTreeMap;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,16 +13,17 @@ use super::monitor::Watch;
 use super::{Task, TaskState};
 use crate::config::Section;
 use crate::error::{Error, Result};
-use crate::partition::TopicPartition;
 
 /// Connects the source and the sinks of the task with this number.
 pub type Opener = Arc<dyn Fn(usize) -> BoxFuture<'static, Result<Task>> + Send + Sync>;
 
+/// When a task is restarted, and when it is given up.
 #[derive(Debug, Clone, Copy)]
-pub struct Restarts {
+pub struct Policy {
     pub max_retries: Option<u32>,
     pub backoff: Duration,
     pub max_backoff: Duration,
+    pub stop_timeout: Duration,
 }
 
 /// Dropping its sender asks for a stop.
@@ -32,7 +32,7 @@ pub struct Stop(pub watch::Receiver<()>);
 pub struct Supervisor {
     pub number: usize,
     pub open: Opener,
-    pub restarts: Restarts,
+    pub policy: Policy,
     pub watch: Arc<Watch>,
     pub stop: Stop,
 }
@@ -42,27 +42,29 @@ pub struct Supervisor {
 struct History {
     has_run: bool,
     failures: u32,
-    progress: BTreeMap<Option<TopicPartition>, i64>,
 }
 
-impl Default for Restarts {
+impl Default for Policy {
     fn default() -> Self {
         Self {
             max_retries: None,
             backoff: Duration::from_secs(1),
             max_backoff: Duration::from_secs(60),
+            stop_timeout: Duration::from_secs(30),
         }
     }
 }
 
-impl Restarts {
+impl Policy {
     pub fn read(section: &mut Section<'_>) -> Self {
-        let [backoff, max_backoff] =
-            [Self::default().backoff, Self::default().max_backoff].map(|it| it.as_millis() as i64);
+        let Self { backoff, max_backoff, stop_timeout, .. } = Self::default();
+        let [backoff, max_backoff, stop_timeout] =
+            [backoff, max_backoff, stop_timeout].map(|it| it.as_millis() as i64);
         Self {
             max_retries: section.number("max_retries", -1, -1..=u32::MAX.into()).try_into().ok(),
             backoff: section.millis("retry_backoff_ms", backoff, 1),
             max_backoff: section.millis("retry_backoff_max_ms", max_backoff, 1),
+            stop_timeout: section.millis("stop_timeout_ms", stop_timeout, 0),
         }
     }
 
@@ -96,8 +98,7 @@ impl Supervisor {
             };
             history.failures = history.failures.saturating_add(1);
             let may_help = is_worth_a_restart(&error, history.has_run) && !self.stop.is_asked();
-            let Some(pause) = self.restarts.pause_after(history.failures).filter(|_| may_help)
-            else {
+            let Some(pause) = self.policy.pause_after(history.failures).filter(|_| may_help) else {
                 tracing::error!("the task has failed: {error}");
                 self.watch.set_state(TaskState::Failed(error.clone()));
                 return Err(error);
@@ -124,7 +125,12 @@ impl Supervisor {
         self.watch.attach(task.probe.take());
         self.watch.set_state(TaskState::Running);
 
-        let outcome = guarded(task.run(&self.stop, |rows| self.watch.count_rows(rows))).await;
+        let outcome = tokio::select! {
+            outcome = guarded(task.run(&self.stop, &self.watch)) => outcome,
+            () = self.stop.wait().then(|()| sleep(self.policy.stop_timeout)) => {
+                Err(Error::transient("an output is still busy after `stop_timeout_ms`, and its rows will come again"))
+            }
+        };
         if outcome.is_err() {
             // Their open acks end with them, so that closing the source does not wait.
             _ = guarded(async {
@@ -132,22 +138,13 @@ impl Supervisor {
                 Ok(())
             })
             .await;
-            history.note(task.source.progress());
+            if task.source.has_progressed() {
+                history.failures = 0;
+            }
         }
         let closed = guarded(task.close()).await;
         self.watch.attach(None);
         outcome.and(closed)
-    }
-}
-
-impl History {
-    /// Getting further than at the last failure is a success.
-    fn note(&mut self, progress: Vec<(Option<TopicPartition>, i64)>) {
-        for (at, now) in progress {
-            if self.progress.insert(at, now).is_some_and(|then| now > then) {
-                self.failures = 0;
-            }
-        }
     }
 }
 
@@ -177,13 +174,13 @@ mod tests {
 
     #[test]
     fn pauses_double_up_to_a_cap_until_the_retries_are_used_up() {
-        let restarts = Restarts { max_retries: Some(100), ..Restarts::default() };
+        let policy = Policy { max_retries: Some(100), ..Policy::default() };
         for (failures, seconds) in [(1, 1.0), (2, 2.0), (3, 4.0), (7, 60.0), (100, 60.0)] {
             assert!(
                 (0.8 * seconds..=seconds)
-                    .contains(&restarts.pause_after(failures).unwrap().as_secs_f64())
+                    .contains(&policy.pause_after(failures).unwrap().as_secs_f64())
             );
         }
-        assert_eq!(restarts.pause_after(101), None);
+        assert_eq!(policy.pause_after(101), None);
     }
 }

@@ -6,6 +6,7 @@ use arrow_array::RecordBatch;
 use futures_util::future::join_all;
 use tokio::time::{Instant, sleep, sleep_until};
 
+use super::monitor::Watch;
 use super::supervisor::Stop;
 use super::{AnySink, AnySource, Probe, Scope};
 use crate::error::Result;
@@ -24,17 +25,14 @@ pub struct Task {
 
 impl Task {
     /// Returns with everything flushed, when the source has ended or on `stop`.
-    pub(super) async fn run(
-        &mut self,
-        stop: &Stop,
-        mut count_rows: impl FnMut(usize),
-    ) -> Result<()> {
+    pub(super) async fn run(&mut self, stop: &Stop, watch: &Watch) -> Result<()> {
         let mut is_flushed = true;
         loop {
             let due_at = self.sinks.iter().filter_map(|sink| sink.due_at()).min();
             if due_at.is_some_and(|at| at <= Instant::now()) {
                 self.flush_due().await?;
             }
+            watch.set_sink_bytes(self.sinks.iter().map(|sink| sink.buffered_bytes()).sum());
             let event = tokio::select! {
                 biased;
                 () = stop.wait() => return self.flush(Scope::All).await,
@@ -46,7 +44,7 @@ impl Task {
                 // A flush can have rows read again, so the source is asked once more.
                 None => is_flushed = self.flush(Scope::All).await.map(|()| true)?,
                 Some(Event::Batch(batch, ack)) => {
-                    count_rows(batch.num_rows());
+                    watch.count_rows(batch.num_rows());
                     is_flushed = false;
                     self.write(batch, ack).await?;
                 }
@@ -94,16 +92,13 @@ impl Task {
         Ok(())
     }
 
-    /// Rows may be skipped only if every sink has them.
     async fn assign(&mut self, partitions: &[TopicPartition]) -> Result<()> {
         let owned: Vec<_> = partitions.iter().filter_map(|at| self.source.provenance(at)).collect();
         let assignments = self.sinks.iter_mut().map(|sink| sink.assign(owned.clone()));
         let stored = patiently(&mut *self.source, assignments).await?;
         for (index, provenance) in owned.iter().enumerate() {
-            self.source.start(
-                &provenance.partition,
-                stored.iter().map(|ends| ends[index]).min().flatten(),
-            );
+            let ends: Vec<_> = stored.iter().map(|ends| ends[index]).collect();
+            self.source.start(&provenance.partition, &ends);
         }
         Ok(())
     }

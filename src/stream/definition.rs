@@ -1,19 +1,20 @@
 //! What a stream is made of, and the rules that span its parts.
 
 use std::fmt;
-use std::sync::Arc;
-use std::sync::atomic::AtomicI64;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, TryFutureExt};
 
+use crate::batch::Layout;
 use crate::connectors::LineSettings;
 use crate::connectors::parquet::ParquetSettings;
 use crate::error::Result;
 use crate::input::InputConfig;
 use crate::output::{Mismatch, OutputConfig, check_pairing};
-use crate::runtime::{AnySink, AnySource, Restarts, Sink, Source, adapt_sink, adapt_source};
+use crate::runtime::{
+    AnySink, AnySource, Policy, Sink, Source, TaskContext, adapt_sink, adapt_source,
+};
 
 pub(super) const MAX_TASKS: usize = 1024;
 
@@ -23,24 +24,24 @@ pub(super) const MAX_TASKS: usize = 1024;
 pub struct Stream {
     pub(super) id: String,
     pub(super) tasks: usize,
-    pub(super) restarts: Restarts,
+    pub(super) policy: Policy,
     pub(super) input: Input,
     pub(super) outputs: Vec<Output>,
 }
 
 pub(super) enum Input {
     Kafka(Box<InputConfig>),
-    Custom(Open<(usize, Arc<AtomicI64>), dyn AnySource>),
+    Custom(Open<dyn AnySource>),
 }
 
 pub(super) enum Output {
     Kafka(Box<OutputConfig>),
     Parquet(ParquetSettings),
     Lines(LineSettings),
-    Custom(Open<usize, dyn AnySink>),
+    Custom(Open<dyn AnySink>),
 }
 
-type Open<With, Part> = Box<dyn Fn(With) -> BoxFuture<'static, Result<Box<Part>>> + Send + Sync>;
+type Open<Part> = Box<dyn Fn(TaskContext) -> BoxFuture<'static, Result<Box<Part>>> + Send + Sync>;
 
 /// A broken rule. The message continues a sentence that starts with the key.
 pub(super) struct Objection {
@@ -63,22 +64,24 @@ impl Stream {
         Self::new(id.into(), Input::Kafka(input.into()))
     }
 
-    /// A stream with a source of your own. `open` gets the task's number, at each start and restart.
+    /// A stream with a source of your own. `open` is called at each task's start and restart.
     pub fn from_source<S, F>(
         id: impl Into<String>,
-        open: impl Fn(usize) -> F + Send + Sync + 'static,
+        open: impl Fn(TaskContext) -> F + Send + Sync + 'static,
     ) -> Self
     where
         S: Source,
         F: Future<Output = Result<S>> + Send + 'static,
     {
-        let open =
-            move |(task, acked)| open(task).map_ok(|source| adapt_source(source, acked)).boxed();
+        let open = move |task| open(task).map_ok(adapt_source).boxed();
         Self::new(id.into(), Input::Custom(Box::new(open)))
     }
 
-    /// Adds a sink of your own. `open` gets the task's number, at each start and restart.
-    pub fn with_sink<S, F>(mut self, open: impl Fn(usize) -> F + Send + Sync + 'static) -> Self
+    /// Adds a sink of your own. `open` is called at each task's start and restart.
+    pub fn with_sink<S, F>(
+        mut self,
+        open: impl Fn(TaskContext) -> F + Send + Sync + 'static,
+    ) -> Self
     where
         S: Sink,
         F: Future<Output = Result<S>> + Send + 'static,
@@ -89,9 +92,9 @@ impl Stream {
     }
 
     /// Adds a Kafka output. Each task has its own transactional id, made from that of `output`.
-    pub fn with_kafka(mut self, output: OutputConfig) -> Self {
-        self.outputs.push(Output::Kafka(output.into()));
-        self
+    /// The input's layout then defaults to `records`.
+    pub fn with_kafka(self, output: OutputConfig) -> Self {
+        self.with_output(Output::Kafka(output.into()))
     }
 
     /// Sets the number of tasks. Default: 1.
@@ -101,18 +104,35 @@ impl Stream {
 
     /// Sets how often in a row a failed task is restarted. Default: without end.
     pub fn with_max_retries(mut self, count: u32) -> Self {
-        self.restarts.max_retries = Some(count);
+        self.policy.max_retries = Some(count);
         self
     }
 
     /// Sets the pause before a restart, and the most that it doubles to. Default: 1 s and 60 s.
     pub fn with_retry_backoff(mut self, first: Duration, longest: Duration) -> Self {
-        (self.restarts.backoff, self.restarts.max_backoff) = (first, longest);
+        (self.policy.backoff, self.policy.max_backoff) = (first, longest);
+        self
+    }
+
+    /// Sets how long the outputs have to flush after a stop. Default: 30 s.
+    pub fn with_stop_timeout(mut self, timeout: Duration) -> Self {
+        self.policy.stop_timeout = timeout;
+        self
+    }
+
+    pub(super) fn with_output(mut self, output: Output) -> Self {
+        // `meta` would damage headers and drop deletes.
+        if let (Input::Kafka(input), Output::Kafka(_)) = (&mut self.input, &output)
+            && !input.batch.is_layout_stated
+        {
+            input.batch.layout = Layout::Records;
+        }
+        self.outputs.push(output);
         self
     }
 
     pub(super) fn new(id: String, input: Input) -> Self {
-        Self { id, tasks: 1, restarts: Restarts::default(), input, outputs: Vec::new() }
+        Self { id, tasks: 1, policy: Policy::default(), input, outputs: Vec::new() }
     }
 
     pub(super) fn kafka_input(&self) -> Option<&InputConfig> {
@@ -130,13 +150,13 @@ impl Stream {
         let (Some(one), Some(other)) = (self.kafka_input(), other.kafka_input()) else {
             return false;
         };
-        let [ours, theirs] = [one, other].map(|it| it.consumer.topics.names().unwrap_or_default());
-        one.cluster.brokers == other.cluster.brokers
-            && one
-                .consumer
-                .joined_group()
-                .is_some_and(|group| other.consumer.joined_group() == Some(group))
-            && ours.iter().any(|topic| theirs.contains(topic))
+        let (ours, theirs) = (&one.consumer, &other.consumer);
+        let numbers = ours.partitions.as_ref().zip(theirs.partitions.as_ref());
+        one.cluster.brokers.iter().any(|broker| other.cluster.brokers.contains(broker))
+            && ours.group.is_some()
+            && ours.group == theirs.group
+            && ours.topics.overlaps(&theirs.topics)
+            && numbers.is_none_or(|(ours, theirs)| !ours.is_disjoint(theirs))
     }
 
     fn check(&self, mut object: impl FnMut(Place, &'static str, String)) {

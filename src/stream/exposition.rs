@@ -34,7 +34,7 @@ const METRICS: &[Metric] = &[
     }),
     ("task_errors_total", "Times that the task has failed.", |it| it.failures),
     ("input_buffer_bytes", "Bytes fetched and not yet read.", |it| it.gauges.input_buffer_bytes),
-    ("output_buffer_bytes", "Bytes sent to Kafka and not yet confirmed.", |it| {
+    ("output_buffer_bytes", "Bytes that the outputs hold in memory.", |it| {
         it.gauges.output_buffer_bytes
     }),
 ];

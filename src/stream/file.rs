@@ -4,9 +4,8 @@ use std::net::SocketAddr;
 
 use tracing::Level;
 
-use super::definition::{Input, MAX_TASKS, Objection, Output, Place, check};
+use super::definition::{MAX_TASKS, Objection, Output, Place, check};
 use super::{Pipeline, Stream};
-use crate::batch::Layout;
 use crate::cluster::Name;
 use crate::config::{
     ConfigError, FromNode, Node, Problem, Section, Value, named_values, yaml_document,
@@ -15,7 +14,7 @@ use crate::connectors::LineSettings;
 use crate::connectors::parquet::ParquetSettings;
 use crate::input::InputConfig;
 use crate::output::OutputConfig;
-use crate::runtime::Restarts;
+use crate::runtime::Policy;
 use crate::security::Hooks;
 
 /// The `logging` block, which is for the binary to act on.
@@ -46,10 +45,7 @@ pub(super) fn read(text: &str, name: &str) -> Result<Pipeline, ConfigError> {
     for problem in more.into_iter().chain(objections) {
         let is_echo = |earlier: &Problem| match earlier.key() {
             None => earlier.line() == problem.line(),
-            Some(key) => {
-                problem.key().is_some_and(|it| it == key || key.starts_with(&format!("{it}.")))
-                    && earlier.line() <= problem.line()
-            }
+            Some(key) => problem.key().is_some_and(|it| is_within(key, it) || is_within(it, key)),
         };
         if !problems.iter().any(is_echo) {
             problems.push(problem);
@@ -57,6 +53,10 @@ pub(super) fn read(text: &str, name: &str) -> Result<Pipeline, ConfigError> {
     }
     problems.sort_by_key(Problem::line);
     if problems.is_empty() { Ok(pipeline) } else { Err(ConfigError { problems }) }
+}
+
+fn is_within(key: &str, block: &str) -> bool {
+    key.strip_prefix(block).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
 fn read_pipeline(section: &mut Section<'_>) -> Pipeline {
@@ -89,24 +89,16 @@ fn read_stream(section: &mut Section<'_>, index: usize) -> Stream {
         }
         output => outputs.extend(output),
     }
-    // `meta` would damage headers and drop deletes.
-    let wants_records = outputs.iter().any(|output| matches!(output, Output::Kafka(_)));
     if !section.has("input") {
         section.reject("input", "is required");
     }
-    let input = section.block_or_empty("input", |section| {
-        let mut input = InputConfig::read(section, &Hooks::default());
-        if wants_records && !section.has("layout") {
-            input.batch.layout = Layout::Records;
-        }
-        input
-    });
-    Stream {
+    let input = section.block_or_empty("input", |it| InputConfig::read(it, &Hooks::default()));
+    let stream = Stream {
         tasks: section.number("tasks", 1, 1..=MAX_TASKS as i64) as usize,
-        restarts: Restarts::read(section),
-        outputs,
-        ..Stream::new(id, Input::Kafka(input.into()))
-    }
+        policy: Policy::read(section),
+        ..Stream::from_kafka(id, input)
+    };
+    outputs.into_iter().fold(stream, Stream::with_output)
 }
 
 fn read_output(section: &mut Section<'_>) -> Output {

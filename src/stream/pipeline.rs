@@ -124,11 +124,11 @@ impl Pipeline {
             if let (Input::Kafka(input), true) = (&mut stream.input, self.ends) {
                 input.consumer.until = Some(Until::End);
             }
-            let (id, restarts) = (stream.id.clone(), stream.restarts);
+            let (id, policy) = (stream.id.clone(), stream.policy);
             let (count, open) = stream.into_opener();
             for number in 0..count {
                 let (watch, stop) = (self.monitor.add(&id, number), Stop(stopped.clone()));
-                let supervisor = Supervisor { number, open: open.clone(), restarts, watch, stop };
+                let supervisor = Supervisor { number, open: open.clone(), policy, watch, stop };
                 // At the highest level, so that every line that is logged says whose it is.
                 let (span, stream) =
                     (tracing::error_span!("task", stream = id, number), id.clone());

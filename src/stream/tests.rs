@@ -162,7 +162,7 @@ async fn tasks_divide_the_partitions_that_are_named() {
         let log = seen.clone();
         let named =
             Stream::from_kafka("s", input(&broker, group).partitions([4, 0, 2]).build().unwrap());
-        let stream = named.with_tasks(tasks).with_sink(move |task| {
+        let stream = named.with_tasks(tasks).with_sink(move |TaskContext { task, .. }| {
             let log = log.clone();
             std::future::ready(Ok(Scripted(move |_, ack: Ack| {
                 log.lock().unwrap().push((task, ack.segments()[0].partition().partition()));
@@ -188,22 +188,87 @@ impl Sink for Slow {
 }
 
 #[tokio::test]
-async fn a_blocked_sink_pauses_its_input_and_keeps_it_in_the_group() {
+async fn a_blocked_sink_keeps_its_input_in_the_group() {
     let broker = broker_with(1, 3);
     let impatient =
         Stream::from_kafka("s", input(&broker, "g").max_poll_interval_ms(3500).build().unwrap());
     let pipeline = Pipeline::new()
         .with_stream(impatient.with_sink(|_| async { Ok(Slow(Duration::from_secs(6))) }));
     let monitor = pipeline.monitor();
-    let stop = async {
-        eventually(|| monitor.tasks()[0].gauges.input_buffer_bytes > 0).await;
-        eventually(|| monitor.tasks()[0].gauges.input_buffer_bytes == 0).await;
-        assert_eq!(monitor.tasks()[0].rows, 1);
-        eventually(|| monitor.tasks()[0].rows >= 3).await;
-    };
-    pipeline.run_until(stop).await.unwrap();
+    pipeline.run_until(eventually(|| monitor.tasks()[0].rows >= 3)).await.unwrap();
     let task = &monitor.tasks()[0];
     assert_eq!((task.rows, task.counters.rebalances, broker.requests(Api::LeaveGroup)), (3, 1, 1));
+}
+
+#[tokio::test]
+async fn a_stop_gives_up_on_a_blocked_sink_and_leaves_the_group() {
+    let broker = broker_with(1, 3);
+    let blocked = stream(&broker, "g").with_sink(|_| async { Ok(Slow(Duration::MAX)) });
+    let pipeline = Pipeline::new().with_stream(blocked.with_stop_timeout(MOMENT));
+    let monitor = pipeline.monitor();
+    let error = pipeline.run_until(eventually(|| monitor.tasks()[0].rows == 1)).await.unwrap_err();
+    assert!(error.to_string().contains("`stop_timeout_ms`"));
+    assert_eq!(
+        (broker.committed("g", &partition(0)), broker.requests(Api::LeaveGroup)),
+        (Some(0), 1)
+    );
+}
+
+#[tokio::test]
+async fn a_start_is_taken_once_and_success_makes_up_for_a_failed_opening() {
+    let (broker, seen) = (broker_with(1, 4), Arc::new(Mutex::new(Vec::new())));
+    let (log, openings) = (seen.clone(), AtomicUsize::new(0));
+    let from_one = input(&broker, "g").start(Start::Offset(1)).build().unwrap();
+    let stream = Stream::from_kafka("s", from_one).with_sink(move |_| {
+        let (log, opening) = (log.clone(), openings.fetch_add(1, Ordering::Relaxed));
+        let sink = Scripted(move |batch: RecordBatch, ack: Ack| {
+            if (opening, offsets(&batch)) == (1, &[3]) {
+                return Err(Error::transient("down again"));
+            }
+            log.lock().unwrap().extend_from_slice(offsets(&batch));
+            ack.ack();
+            Ok(())
+        });
+        std::future::ready(if opening == 0 { Err(Error::transient("down")) } else { Ok(sink) })
+    });
+    let stream = stream.with_max_retries(1).with_retry_backoff(MOMENT, MOMENT);
+    Pipeline::new().with_stream(stream).until_end().run().await.unwrap();
+    assert_eq!(*seen.lock().unwrap(), [1, 2, 3]);
+}
+
+#[tokio::test]
+async fn an_outage_of_a_kafka_output_fails_its_task() {
+    let (broker, target) = (broker_with(1, 0), broker_with(1, 0));
+    let output = OutputConfig::builder().brokers([target.address()]).topic("t");
+    let copy = stream(&broker, "g").with_kafka(output.delivery_timeout_ms(300).build().unwrap());
+    assert_eq!(copy.kafka_input().unwrap().layout(), Layout::Records);
+    let pipeline = Pipeline::new().with_stream(copy.with_max_retries(0));
+    let monitor = pipeline.monitor();
+    let outage = async {
+        eventually(|| monitor.tasks()[0].state == TaskState::Running).await;
+        drop(target);
+        fill(&broker, 0, 1);
+        sleep(Duration::from_secs(60)).await;
+    };
+    assert!(pipeline.run_until(outage).await.is_err() && monitor.tasks()[0].rows == 2);
+    assert_eq!(broker.committed("g", &partition(0)), Some(0));
+}
+
+#[tokio::test]
+async fn a_file_that_is_removed_is_made_anew_and_loses_no_later_row() {
+    let (broker, dir) = (broker_with(1, 1), TempDir::new().unwrap());
+    let (address, path) = (broker.address(), dir.path().join("rows"));
+    let input =
+        format!("brokers: '{address}', topics: t, consumer_group: g, auto_commit_interval_ms: 10");
+    let yaml = format!("input: {{{input}}}\noutput: {{type: file, path: {path:?}}}");
+    let stop = async {
+        eventually(|| broker.committed("g", &partition(0)) == Some(1)).await;
+        fs::remove_file(&path).unwrap();
+        fill(&broker, 0, 2);
+        eventually(|| broker.committed("g", &partition(0)) == Some(3)).await;
+    };
+    Pipeline::from_yaml(&yaml).unwrap().run_until(stop).await.unwrap();
+    assert_eq!(fs::read_to_string(&path).unwrap(), "value\nvalue\n");
 }
 
 struct Lines {
@@ -395,6 +460,49 @@ async fn a_slower_output_holds_the_commit_and_gets_what_parquet_already_has() {
     assert_eq!((files(dir.path()).len(), broker.committed("g", &partition(0))), (2, Some(2)));
 }
 
+#[tokio::test]
+async fn another_outputs_undo_keeps_the_open_file_and_latest_leaves_no_gap_beside_it() {
+    let (broker, dir, seen) =
+        (broker_with(1, 1), TempDir::new().unwrap(), Arc::new(Mutex::new(Vec::new())));
+    archive(&broker, dir.path(), "consumer_group: earlier", "").until_end().run().await.unwrap();
+    fill(&broker, 0, 4);
+    let input = "consumer_group: g, batch_max_rows: 1, auto_offset_reset: latest";
+    let (mut pipeline, log) = (archive(&broker, dir.path(), input, ""), seen.clone());
+    let undoes_once = move |batch: RecordBatch, ack: Ack| {
+        let mut log = log.lock().unwrap();
+        log.extend_from_slice(offsets(&batch));
+        if *log == [1, 2, 3] {
+            ack.undo()
+        } else {
+            ack.ack()
+        }
+        Ok(())
+    };
+    let both = scripted(pipeline.streams.remove(0), undoes_once);
+    pipeline.with_stream(both).until_end().run().await.unwrap();
+    assert_eq!(*seen.lock().unwrap(), [1, 2, 3, 3, 4]);
+    assert_eq!(files(dir.path()), [(0, vec![0]), (1, vec![1, 2, 3, 4])]);
+}
+
+#[tokio::test]
+async fn rows_that_the_log_loses_leave_the_open_file_and_a_revocation_publishes_it() {
+    let (broker, dir) = (broker_with(1, 5), TempDir::new().unwrap());
+    let input_block = "consumer_group: g, batch_max_rows: 1, session_timeout_ms: 3000";
+    let pipeline = archive(&broker, dir.path(), input_block, "");
+    let monitor = pipeline.monitor();
+    let stop = async {
+        eventually(|| monitor.tasks()[0].rows == 5).await;
+        eventually(|| monitor.tasks()[0].gauges.output_buffer_bytes > 0).await;
+        broker.truncate(&partition(0), 3);
+        fill(&broker, 0, 1);
+        eventually(|| monitor.tasks()[0].rows == 10).await;
+        let _rival = KafkaInput::connect(input(&broker, "g").build().unwrap()).await.unwrap();
+        eventually(|| broker.committed("g", &partition(0)) == Some(4)).await;
+        assert_eq!(files(dir.path()), [(0, vec![0, 1, 2, 3])]);
+    };
+    pipeline.run_until(stop).await.unwrap();
+}
+
 fn problems(yaml: &str) -> Vec<String> {
     let error = Pipeline::from_yaml(yaml).unwrap_err().to_string();
     error.lines().map(|line| line.replace("<yaml>:", "")).collect()
@@ -453,10 +561,25 @@ metrics: {listen: 9464}";
         "{found:#?}"
     );
 
-    let twice = "  - {input: {brokers: b, topics: t, consumer_group: g}, output: {type: stdout}}\n";
-    assert!(
-        problems(&format!("streams:\n{twice}{twice}"))[0].contains("each would get only some rows")
-    );
+    for (first, second, competes) in [
+        ("topics: t", "topics: t", true),
+        ("topics: t, partitions: 0", "topics: t, partitions: [0, 1]", true),
+        ("topics: t, partitions: 0", "topics: t, partitions: 1", false),
+        ("topics: tt", "topic_pattern: t+", true),
+        ("topics: u", "topic_pattern: t+", false),
+    ] {
+        let stream = |input| {
+            format!(
+                "- {{input: {{brokers: b, consumer_group: g, {input}}}, output: {{type: stdout}}}}"
+            )
+        };
+        let outcome =
+            Pipeline::from_yaml(&format!("streams:\n{}\n{}", stream(first), stream(second)));
+        assert_eq!(
+            outcome.err().map(|it| it.to_string().contains("only some rows")),
+            competes.then_some(true)
+        );
+    }
     for yaml in ["", "just text", "streams: []", "streams: {id: a}"] {
         assert!(problems(yaml)[0].contains("`streams`"), "{yaml}");
     }

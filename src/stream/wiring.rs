@@ -1,6 +1,5 @@
 //! Connecting one task of a stream.
 
-use std::sync::atomic::AtomicI64;
 use std::sync::{Arc, LazyLock};
 
 use futures_util::FutureExt;
@@ -12,7 +11,7 @@ use crate::connectors::{KafkaSink, KafkaSource, LineSink, probe};
 use crate::error::Result;
 use crate::input::{InputConfig, KafkaInput};
 use crate::output::{KafkaOutput, OutputConfig};
-use crate::runtime::{AnySource, Blocking, Opener, Task};
+use crate::runtime::{Blocking, Opener, Task, TaskContext};
 
 /// Keeps two machines that run one file from fencing each other.
 static INSTANCE: LazyLock<String> =
@@ -31,12 +30,12 @@ impl Stream {
                 .min(input.consumer.partitions.as_ref().map_or(usize::MAX, |it| it.len()));
         }
         let (tasks, stream) = (self.tasks, Arc::new(self));
-        let acked: Vec<Arc<AtomicI64>> = (0..tasks).map(|_| Arc::default()).collect();
-        (tasks, Arc::new(move |task| stream.clone().open(task, acked[task].clone()).boxed()))
+        (tasks, Arc::new(move |task| stream.clone().open(task).boxed()))
     }
 
     /// Outputs go first, so that one which cannot be opened causes no rebalance.
-    async fn open(self: Arc<Self>, task: usize, acked: Arc<AtomicI64>) -> Result<Task> {
+    async fn open(self: Arc<Self>, task: usize) -> Result<Task> {
+        let context = || TaskContext { stream: self.id.clone(), task, tasks: self.tasks };
         let (mut sinks, mut outputs, mut claimant) = (Vec::new(), Vec::new(), None);
         for output in &self.outputs {
             match output {
@@ -55,11 +54,11 @@ impl Stream {
                     let settings = settings.clone();
                     sinks.push(Blocking::open(|| LineSink::open(settings)).await?);
                 }
-                Output::Custom(open) => sinks.push(open(task).await?),
+                Output::Custom(open) => sinks.push(open(context()).await?),
             }
         }
-        let (source, probe): (Box<dyn AnySource>, _) = match &self.input {
-            Input::Custom(open) => (open((task, acked)).await?, probe(None, &outputs)),
+        let (source, probe) = match &self.input {
+            Input::Custom(open) => (open(context()).await?, probe(None, &outputs)),
             Input::Kafka(config) => {
                 let config = self.input_of(config, task);
                 let input = match claimant {
@@ -71,7 +70,7 @@ impl Stream {
                     }
                 };
                 let probe = probe(Some(&input), &outputs);
-                (Box::new(KafkaSource(input)), probe)
+                (KafkaSource::boxed(input), probe)
             }
         };
         sinks.extend(outputs.into_iter().map(KafkaSink::boxed));

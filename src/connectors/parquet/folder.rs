@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, SystemTime};
 
 use super::footer::Footer;
 use crate::cluster::TopicName;
@@ -25,7 +25,8 @@ pub struct Folder {
 }
 
 struct Listing {
-    taken_at: Instant,
+    /// By the wall clock, which goes on while the machine is suspended.
+    taken_at: SystemTime,
     /// The start of each partition's newest file.
     newest: HashMap<i32, i64>,
 }
@@ -99,14 +100,12 @@ impl Folder {
     /// Gives a synced file its name. Gives false if another writer has got ahead.
     pub fn publish(&mut self, temporary: &Path, at: &TopicPartition, start: i64) -> Result<bool> {
         let path = self.path(at, start);
-        let is_next = self.newest(at)?.is_none_or(|newest| newest < start);
+        if self.newest(at)?.is_some_and(|newest| newest >= start) {
+            return Ok(false);
+        }
         tracing::debug!("publishing {path:?}");
         // A rename would replace what is there. If the file is gone, a new owner has removed it.
-        match if is_next {
-            fs::hard_link(temporary, &path)
-        } else {
-            Err(ErrorKind::AlreadyExists.into())
-        } {
+        match fs::hard_link(temporary, &path) {
             Ok(()) => self.sync(at).map(|()| true),
             Err(error)
                 if matches!(error.kind(), ErrorKind::AlreadyExists | ErrorKind::NotFound) =>
@@ -129,7 +128,11 @@ impl Folder {
     }
 
     fn newest(&mut self, at: &TopicPartition) -> Result<Option<i64>> {
-        if self.listings.get(&at.topic).is_none_or(|it| it.taken_at.elapsed() > LISTING_LIFE) {
+        if self
+            .listings
+            .get(&at.topic)
+            .is_none_or(|it| it.taken_at.elapsed().map_or(true, |age| age > LISTING_LIFE))
+        {
             if TopicName::from_text(at.topic()).is_err()
                 || at.topic().eq_ignore_ascii_case(TEMPORARY)
             {
@@ -142,7 +145,7 @@ impl Folder {
                 list(&folder).map_err(|error| Error::io(format_args!("use {folder:?}"), error))?;
             // Rows will be acked because of these files, whose writer may have died before its sync.
             self.sync(at)?;
-            self.listings.insert(at.topic.clone(), Listing { taken_at: Instant::now(), newest });
+            self.listings.insert(at.topic.clone(), Listing { taken_at: SystemTime::now(), newest });
         }
         Ok(self.listings[&at.topic].newest.get(&at.partition).copied())
     }
@@ -176,4 +179,27 @@ fn mark(of: &TopicPartition) -> String {
 pub fn remove(path: &Path) -> io::Result<()> {
     fs::remove_file(path)
         .or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn of_two_writers_that_both_saw_a_name_free_the_second_leaves_the_file_alone() {
+        let (dir, at) = (tempfile::TempDir::new().unwrap(), TopicPartition::new("t", 0));
+        let mut writers = ["first", "second"].map(|text| {
+            let mut folder = Folder::open(dir.path()).unwrap();
+            let temporary = folder.temporary_path(&at);
+            fs::write(&temporary, text).unwrap();
+            assert_eq!(folder.newest(&at), Ok(None));
+            (folder, temporary)
+        });
+        let published = writers.each_mut().map(|(folder, temporary)| {
+            folder.listings.values_mut().for_each(|it| it.taken_at = SystemTime::now());
+            folder.publish(temporary, &at, 0)
+        });
+        assert_eq!(published, [Ok(true), Ok(false)]);
+        assert_eq!(fs::read_to_string(writers[0].0.path(&at, 0)).unwrap(), "first");
+    }
 }

@@ -31,7 +31,7 @@ pub struct Part {
     pub opened_at: Instant,
     /// The ack of the first rows. While it is open, no later row can be committed.
     pub first: Option<Held>,
-    /// That of the last rows. If any rows are undone or lost, these are.
+    /// That of the last rows. If the log has lost any rows, these are among them.
     pub last: Segment,
     pub end: Position,
     waiting: Vec<RecordBatch>,
@@ -52,6 +52,13 @@ impl Part {
             waiting_bytes: 0,
             writer: None,
         }
+    }
+
+    /// Another output's undo has later rows come again, and they are then known. But nothing holds
+    /// the commit back once the first rows are undone.
+    pub fn is_void(&self) -> bool {
+        let mut first = self.first.iter().flat_map(|held| held.get().segments());
+        self.last.is_truncated() || !first.all(Segment::is_whole)
     }
 
     pub fn push(&mut self, rows: RecordBatch) {

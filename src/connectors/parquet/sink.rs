@@ -119,13 +119,18 @@ impl BlockingSink for ParquetSink {
         let parts = self.chains.values().filter_map(|chain| chain.part.as_ref());
         parts.map(|part| part.opened_at + self.lake.settings.roll_interval).min()
     }
+
+    fn buffered_bytes(&self) -> usize {
+        let parts = self.chains.values().filter_map(|chain| chain.part.as_ref());
+        parts.map(|part| part.waiting_bytes + part.metadata_bytes()).sum()
+    }
 }
 
 impl Chain {
     /// `held` has one segment.
     fn write(&mut self, batch: &RecordBatch, held: Held, lake: &mut Lake) -> Result<()> {
         let segment = held.get().segments()[0].clone();
-        self.part.take_if(|part| !part.last.is_whole());
+        self.part.take_if(|part| part.is_void());
         let Some(first_new) = self.skip_stored(held.get())? else { return Ok(()) };
         if first_new == segment.rows.end {
             held.ack();
@@ -163,32 +168,25 @@ impl Chain {
         Ok(())
     }
 
-    /// Gives the first row that lies beyond the chain's end. `None` if the rows are void.
+    /// Gives the first row that the files and the part lack. `None` if the rows are void.
     fn skip_stored(&mut self, ack: &Ack) -> Result<Option<usize>> {
-        let rows = ack.segments()[0].rows();
-        let Some(end) = self.end else { return Ok(Some(rows.start)) };
-        let stored = ack.offsets()[rows.clone()].partition_point(|offset| *offset < end.offset);
-        if stored > 0 {
-            let (at, offset) = (&self.of.partition, ack.offsets()[rows.start + stored - 1]);
-            let Some(epoch) = ack.epoch_before(offset + 1) else { return Ok(None) };
-            // Epochs never fall along a log, so no earlier row can have a later one than the last.
-            let is_last = offset + 1 == end.offset;
-            if epoch.min(end.epoch) >= 0 && (epoch > end.epoch || (is_last && epoch < end.epoch)) {
-                let cause = format!(
-                    "the log has diverged: offset {offset} now has leader epoch {epoch}, but the files \
-                     end at offset {} with epoch {}",
-                    end.offset, end.epoch
-                );
-                return Err(Error::ChainBroken { partition: at.clone(), cause });
-            }
-            if !std::mem::replace(&mut self.has_warned, true) {
-                tracing::warn!(
-                    "the files hold {at} up to offset {}, so rows before it are left out",
-                    end.offset
-                );
-            }
+        let (at, first) = (&self.of.partition, ack.segments()[0].rows.start);
+        let stored = self.end.map_or(Ok(0), |end| count_before(end, ack));
+        let stored = stored.map_err(|cause| Error::ChainBroken { partition: at.clone(), cause })?;
+        if let Some(end) = self.end
+            && stored > 0
+            && !std::mem::replace(&mut self.has_warned, true)
+        {
+            tracing::warn!(
+                "the files hold {at} up to offset {}, so rows before it are left out",
+                end.offset
+            );
         }
-        Ok(Some(rows.start + stored))
+        let known = self.part.as_ref().map_or(Ok(stored), |part| count_before(part.end, ack));
+        if known.is_err() {
+            self.part = None;
+        }
+        Ok(known.ok().map(|count| first + count))
     }
 
     fn write_row_group(&mut self, lake: &mut Lake) -> Result<()> {
@@ -200,7 +198,7 @@ impl Chain {
     }
 
     fn publish(&mut self, lake: &mut Lake) -> Result<()> {
-        self.part.take_if(|part| !part.last.is_whole());
+        self.part.take_if(|part| part.is_void());
         let Some(part) = &mut self.part else { return Ok(()) };
         let start = self.end.map_or(0, |end| end.offset);
         let finished = part.finish(&lake.settings, &Footer::new(&self.of, part.end));
@@ -226,6 +224,24 @@ impl Chain {
         self.end = lake.folder.chain_end(&self.of)?;
         Ok(())
     }
+}
+
+/// How many of the ack's rows lie before `end`. Fails if `end` is not from the same log.
+fn count_before(end: Position, ack: &Ack) -> Result<usize, String> {
+    let offsets = &ack.offsets()[ack.segments()[0].rows()];
+    let count = offsets.partition_point(|offset| *offset < end.offset);
+    let Some(offset) = offsets[..count].last() else { return Ok(0) };
+    let epoch = ack.epoch_before(offset + 1).unwrap_or(-1);
+    // Epochs never fall along a log, so no earlier row can have a later one than the last.
+    let is_last = offset + 1 == end.offset;
+    if epoch.min(end.epoch) >= 0 && (epoch > end.epoch || (is_last && epoch < end.epoch)) {
+        return Err(format!(
+            "the log has diverged: offset {offset} now has leader epoch {epoch}, but the files \
+             end at offset {} with epoch {}",
+            end.offset, end.epoch
+        ));
+    }
+    Ok(count)
 }
 
 /// A new owner removes the temporary files of the old.

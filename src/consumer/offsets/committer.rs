@@ -126,7 +126,7 @@ impl Committer {
         for (at, partition) in &mut holdings.partitions {
             if partition.awaits_anchor && !partition.has_uncommitted() {
                 partition.awaits_anchor = false;
-                holdings.plan.starts.remove(at);
+                holdings.plan.spend_start(at);
             }
         }
         if self.is_in_flight {

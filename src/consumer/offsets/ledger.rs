@@ -1,6 +1,7 @@
 //! What was delivered of a partition, and what of that is acked.
 
 use std::ops::Range;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 
 use super::ranges::Ranges;
@@ -119,6 +120,9 @@ impl Ledger {
     /// Goes on from `offset` of a log that is not the one seen so far. Acks below it stay valid.
     pub fn jump(&mut self, offset: i64, epoch: i32) {
         self.rewind(offset);
+        for era in self.earlier_eras.iter().filter_map(Weak::upgrade) {
+            era.truncated_at.fetch_min(offset, Ordering::Relaxed);
+        }
         self.position = offset;
         // Those of the rows before it still matter, should the frontier lie among them.
         self.epochs.retain(|(from, _)| *from < offset - 1);

@@ -68,6 +68,7 @@ pub enum Verdict {
 pub struct Era {
     /// Only changed under the consumer's lock.
     void_from: AtomicI64,
+    pub(in crate::consumer) truncated_at: AtomicI64,
 }
 
 impl Era {
@@ -78,6 +79,6 @@ impl Era {
 
 impl Default for Era {
     fn default() -> Self {
-        Self { void_from: AtomicI64::new(i64::MAX) }
+        Self { void_from: i64::MAX.into(), truncated_at: i64::MAX.into() }
     }
 }

@@ -8,7 +8,7 @@ use crate::cluster::{Committed, Landmark};
 use crate::consumer::holdings::Holdings;
 use crate::consumer::inbox::Inbox;
 use crate::consumer::partition::Partition;
-use crate::consumer::plan::{Ends, Offsets, epoch_millis};
+use crate::consumer::plan::{Ends, epoch_millis};
 use crate::consumer::{OffsetReset, Settings, Start};
 use crate::error::{Error, LossCause};
 use crate::partition::TopicPartition;
@@ -143,10 +143,11 @@ impl Holdings {
             .remove(at)
             .is_some_and(|then| then != committed.as_ref().map(|now| now.offset))
         {
-            self.plan.starts.remove(at);
+            self.plan.spend_start(at);
         }
         let is_original = self.plan.knows(at, partition.topic_id);
-        let planned = |offsets: &Offsets| offsets.get(at).copied().filter(|_| is_original);
+        let [start, floor] = [self.plan.start_of(at), self.plan.floors.get(at).copied()]
+            .map(|it| it.filter(|_| is_original));
 
         let mut outlived = None;
         let cluster_id = self.topics.metadata.cluster_id.as_deref();
@@ -169,12 +170,10 @@ impl Holdings {
             _ => {}
         }
 
-        if let Some(start) = planned(&self.plan.starts).filter(|_| has_group || resume.is_none()) {
+        if let Some(start) = start.filter(|_| has_group || resume.is_none()) {
             return partition.start_at(Ledger::without_epoch(start), has_group);
         }
-        if let Some(floor) =
-            planned(&self.plan.floors).filter(|it| resume.is_none_or(|at| at.0 < *it))
-        {
+        if let Some(floor) = floor.filter(|it| resume.is_none_or(|at| at.0 < *it)) {
             if let Some((offset, _)) = resume {
                 let count = floor - offset;
                 tracing::warn!(
