@@ -3,6 +3,7 @@
 use std::{fmt, io};
 
 use crate::config::{ConfigError, Origin, Problem};
+use crate::format::Format;
 use crate::partition::TopicPartition;
 use crate::wire::ErrorCode;
 
@@ -80,6 +81,28 @@ pub enum Error {
     #[error("cannot read {partition} at offset {offset}: {cause}")]
     #[non_exhaustive]
     Unreadable { partition: TopicPartition, offset: i64, cause: String },
+
+    /// A key or a value is not what its format says. Seek past it, or set `on_error`.
+    #[error("bad record in {partition} at offset {offset}: {cause}")]
+    #[non_exhaustive]
+    BadRecord { partition: TopicPartition, offset: i64, cause: String },
+
+    /// The dead-letter topic has not taken a bad record, so its batch is read again.
+    #[error(
+        "cannot send the bad record of {partition} at offset {offset} to `dead_letter_topic`: {cause}"
+    )]
+    #[non_exhaustive]
+    DeadLetterFailed { partition: TopicPartition, offset: i64, cause: Box<Error> },
+
+    /// The schema registry refuses a request, or lacks what the settings ask for.
+    #[error("cannot {action} at the schema registry: {cause}")]
+    #[non_exhaustive]
+    Registry { action: String, cause: String },
+
+    /// A key or a value does not fit its format or its schema.
+    #[error("cannot write the {part} as {}: {cause}", format.name())]
+    #[non_exhaustive]
+    Unencodable { part: &'static str, format: Format, cause: String },
 
     /// A record batch is larger than `decompress_max_bytes`.
     #[error(
@@ -212,7 +235,7 @@ impl Error {
             Self::Refused { code, .. } => code.is_retriable(),
             Self::DeliveryTimeout { .. } => true,
             Self::RowsNotWritten { failures } => failures.iter().all(|it| it.cause.is_retriable()),
-            Self::Undone { cause } => cause.is_retriable(),
+            Self::Undone { cause } | Self::DeadLetterFailed { cause, .. } => cause.is_retriable(),
             Self::Other { is_retriable, .. } => *is_retriable,
             Self::Io { kind, .. } => !matches!(
                 kind,
@@ -238,6 +261,8 @@ impl Error {
         match self {
             Self::UnknownPartition { partition, .. }
             | Self::Unreadable { partition, .. }
+            | Self::BadRecord { partition, .. }
+            | Self::DeadLetterFailed { partition, .. }
             | Self::BatchTooLarge { partition, .. }
             | Self::DataLoss { partition, .. }
             | Self::DeliveryTimeout { partition, .. }

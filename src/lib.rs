@@ -45,7 +45,6 @@ mod producer;
 
 mod batch;
 
-#[cfg(feature = "pipelines")]
 mod format;
 
 mod input;
@@ -79,7 +78,7 @@ pub mod internals;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli_support {
-    pub use crate::format::*;
+    pub use crate::format::{Cell, LineDecoder, LineFormat, escape, write_jsonl, write_text};
     pub use crate::stream::Logging;
 
     pub fn logging(pipeline: &crate::pipeline::Pipeline) -> Logging {
@@ -101,9 +100,10 @@ pub use crate::consumer::{
     Assignor, GroupProtocol, OffsetReset, PartitionStatus, Segment, Start, Until,
 };
 pub use crate::error::{Error, FailedRows, LossCause, Result};
+pub use crate::format::Format;
 pub use crate::input::{
     Ack, Admin, Event, GroupInfo, GroupOffset, InputConfig, InputConfigBuilder, KafkaInput,
-    NewTopic, PartitionInfo, TopicInfo,
+    NewTopic, OnError, PartitionInfo, TopicInfo,
 };
 pub use crate::metrics::{InputStats, OutputStats};
 pub use crate::output::{KafkaOutput, OutputConfig, OutputConfigBuilder, Record};

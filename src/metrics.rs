@@ -8,6 +8,10 @@ pub struct InputStats {
     pub rows: u64,
     /// Tombstones that made no row, which happens in the `meta` layout.
     pub tombstones_skipped: u64,
+    /// Records that could not be decoded, and were left out under `on_error: skip`.
+    pub records_skipped: u64,
+    /// Those that went to the dead-letter topic.
+    pub records_dead_lettered: u64,
     /// Answers to fetch requests.
     pub fetches: u64,
     /// Bytes of record batches fetched, before decompression.

@@ -106,6 +106,10 @@ impl Topic {
     }
 
     pub fn member_count(&self) -> usize {
-        items(&self.admin("describe_group", json!({}))["members"]).count()
+        match JAVA.try_call("describe_group", json!({"brokers": self.brokers, "group": self.group}))
+        {
+            Err(error) if error.starts_with("GroupIdNotFound") => 0,
+            described => items(&described.unwrap()["members"]).count(),
+        }
     }
 }

@@ -6,8 +6,8 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use arrow_array::types::{ArrowPrimitiveType, Int32Type, UInt32Type};
 use arrow_array::{
-    Array, ArrayRef, BinaryViewArray, Int64Array, ListArray, MapArray, PrimitiveArray, RecordBatch,
-    StructArray, TimestampMillisecondArray, TimestampNanosecondArray, UInt64Array,
+    Array, ArrayRef, Int64Array, ListArray, MapArray, PrimitiveArray, RecordBatch, StructArray,
+    TimestampMillisecondArray, TimestampNanosecondArray, UInt64Array,
 };
 use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer, ScalarBuffer};
 use arrow_schema::{ArrowError, SchemaRef};
@@ -16,6 +16,7 @@ use super::compact::contiguous;
 use super::constants::Constants;
 use super::ext::{self, Entries};
 use super::layout::{Layout, Schemas, UTC};
+use super::raw::Raw;
 use super::rows::{Limits, Rows};
 use super::views::lossy_text;
 use crate::config::Section;
@@ -74,12 +75,7 @@ pub struct Batcher {
 struct Columns<'a> {
     runs: &'a [Run<'a>],
     offsets: ScalarBuffer<i64>,
-    timestamps: Vec<i64>,
-    keys: BinaryViewArray,
-    values: BinaryViewArray,
-    header_ends: Vec<i32>,
-    header_keys: BinaryViewArray,
-    header_values: BinaryViewArray,
+    raw: Raw,
 }
 
 impl Batcher {
@@ -105,11 +101,23 @@ impl Batcher {
     }
 
     /// `runs` must cover the rows. Gives the batch, and the offset of each row.
+    #[cfg(any(test, feature = "internals"))]
     pub fn seal(
+        &mut self,
+        rows: Rows,
+        runs: &[Run<'_>],
+        now: SystemTime,
+    ) -> Result<(RecordBatch, ScalarBuffer<i64>), ArrowError> {
+        self.seal_and_inspect(rows, runs, now, |_| {})
+    }
+
+    /// `inspect` sees the records before the layout has changed them.
+    pub fn seal_and_inspect(
         &mut self,
         mut rows: Rows,
         runs: &[Run<'_>],
         now: SystemTime,
+        inspect: impl FnOnce(&Raw),
     ) -> Result<(RecordBatch, ScalarBuffer<i64>), ArrowError> {
         self.last_size = (rows.offsets.len(), rows.header_keys.len());
         let buffers: Arc<[Buffer]> = std::mem::take(&mut rows.buffers).into();
@@ -117,9 +125,7 @@ impl Batcher {
             rows.close_headers();
         }
         let offsets = ScalarBuffer::from(rows.offsets);
-        let columns = Columns {
-            runs,
-            offsets: offsets.clone(),
+        let raw = Raw {
             timestamps: rows.timestamps,
             keys: rows.keys.finish(&buffers)?,
             values: rows.values.finish(&buffers)?,
@@ -127,6 +133,8 @@ impl Batcher {
             header_keys: rows.header_keys.finish(&buffers)?,
             header_values: rows.header_values.finish(&buffers)?,
         };
+        inspect(&raw);
+        let columns = Columns { runs, offsets: offsets.clone(), raw };
         let (schema, mut arrays) = match self.settings.layout {
             Layout::Meta => self.meta(columns, now)?,
             Layout::Records => (self.schema(), self.records(columns)?),
@@ -139,21 +147,21 @@ impl Batcher {
 
     fn records(&mut self, columns: Columns<'_>) -> Result<Vec<ArrayRef>, ArrowError> {
         let rows = columns.offsets.len();
-        let nulls = nulls_unless(&columns.timestamps, |millis| millis != NO_TIMESTAMP);
-        let timestamps = TimestampMillisecondArray::try_new(columns.timestamps.into(), nulls)?;
-        let header_ends = match columns.header_keys.is_empty() {
+        let nulls = nulls_unless(&columns.raw.timestamps, |millis| millis != NO_TIMESTAMP);
+        let timestamps = TimestampMillisecondArray::try_new(columns.raw.timestamps.into(), nulls)?;
+        let header_ends = match columns.raw.header_keys.is_empty() {
             true => self.constants.lists_of_none(rows),
-            false => OffsetBuffer::new(columns.header_ends.into()),
+            false => OffsetBuffer::new(columns.raw.header_ends.into()),
         };
-        let pairs = self.pairs(lossy_text(columns.header_keys), columns.header_values)?;
+        let pairs = self.pairs(lossy_text(columns.raw.header_keys), columns.raw.header_values)?;
         let item = self.schemas.header_item.clone();
         Ok(vec![
             Arc::new(self.constants.topics(columns.runs, rows)?),
             Arc::new(partitions::<Int32Type>(columns.runs, rows, |number| number)),
             Arc::new(Int64Array::try_new(columns.offsets, None)?),
             Arc::new(timestamps.with_timezone(UTC)),
-            Arc::new(columns.keys),
-            Arc::new(columns.values),
+            Arc::new(columns.raw.keys),
+            Arc::new(columns.raw.values),
             Arc::new(ListArray::try_new(item, header_ends, Arc::new(pairs), None)?),
         ])
     }
@@ -166,23 +174,27 @@ impl Batcher {
         let rows = columns.offsets.len();
         let ext = self.ext(&columns)?;
         let fits = i64::MIN / NANOS_PER_MILLI..=i64::MAX / NANOS_PER_MILLI;
-        let nulls = nulls_unless(&columns.timestamps, |millis| {
+        let nulls = nulls_unless(&columns.raw.timestamps, |millis| {
             millis != NO_TIMESTAMP && fits.contains(&millis)
         });
-        columns.timestamps.iter_mut().for_each(|time| *time = time.wrapping_mul(NANOS_PER_MILLI));
-        let timestamps = TimestampNanosecondArray::try_new(columns.timestamps.into(), nulls)?;
+        columns
+            .raw
+            .timestamps
+            .iter_mut()
+            .for_each(|time| *time = time.wrapping_mul(NANOS_PER_MILLI));
+        let timestamps = TimestampNanosecondArray::try_new(columns.raw.timestamps.into(), nulls)?;
         let ingest_time = now.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos() as i64);
 
         let is_present =
             |column: &dyn Array| self.settings.fixed_schema || column.null_count() < rows;
-        let (has_key, has_timestamp) = (is_present(&columns.keys), is_present(&timestamps));
+        let (has_key, has_timestamp) = (is_present(&columns.raw.keys), is_present(&timestamps));
         let arrays: [Option<ArrayRef>; _] = [
-            Some(Arc::new(columns.values)),
+            Some(Arc::new(columns.raw.values)),
             Some(Arc::new(self.constants.text("kafka", rows)?)),
             Some(Arc::new(partitions::<UInt32Type>(columns.runs, rows, i32::cast_unsigned))),
             // Offsets are never negative, so their bits serve as they are.
             Some(Arc::new(UInt64Array::try_new(columns.offsets.into_inner().into(), None)?)),
-            has_key.then(|| Arc::new(columns.keys) as _),
+            has_key.then(|| Arc::new(columns.raw.keys) as _),
             has_timestamp.then(|| Arc::new(timestamps) as _),
             Some(Arc::new(TimestampNanosecondArray::from_value(ingest_time, rows))),
             Some(Arc::new(ext)),
@@ -192,7 +204,7 @@ impl Batcher {
 
     fn ext(&mut self, columns: &Columns<'_>) -> Result<MapArray, ArrowError> {
         let rows = columns.offsets.len();
-        let Entries { offsets, keys, values } = match columns.header_keys.is_empty() {
+        let Entries { offsets, keys, values } = match columns.raw.header_keys.is_empty() {
             true => Entries {
                 offsets: self.constants.lists_of_one(rows),
                 keys: self.constants.text(ext::TOPIC, rows)?,
@@ -200,9 +212,9 @@ impl Batcher {
             },
             false => ext::entries(
                 columns.runs,
-                &columns.header_ends,
-                &columns.header_keys,
-                &columns.header_values,
+                &columns.raw.header_ends,
+                &columns.raw.header_keys,
+                &columns.raw.header_values,
             )?,
         };
         MapArray::try_new(

@@ -9,6 +9,7 @@ use arrow_buffer::{ArrowNativeType, NullBuffer};
 use arrow_schema::{DataType, TimeUnit};
 
 use super::ext::{HEADER_PREFIX, TOPIC};
+use super::typed::{KEY_REST, REST, Typed, is_meta, is_records, names};
 use crate::config::Section;
 use crate::error::{Error, Result};
 use crate::wire::records::{Header, MAX_HEADERS, NewRecord};
@@ -22,6 +23,12 @@ struct Part {
     in_records: &'static str,
 }
 
+const VALUE: usize = 0;
+const KEY: usize = 1;
+const HEADERS: usize = 2;
+const TIMESTAMP: usize = 3;
+const PARTITION: usize = 4;
+
 const PARTS: [Part; 5] = [
     Part { setting: "value_field", in_meta: "__value__", in_records: "value" },
     Part { setting: "key_field", in_meta: "__meta_key", in_records: "key" },
@@ -32,7 +39,18 @@ const PARTS: [Part; 5] = [
 
 /// For each part, the name of its column if the settings give one. An empty name is no column.
 #[derive(Debug, Clone)]
-pub struct ColumnChoice([Option<String>; 5]);
+pub struct ColumnChoice {
+    names: [Option<String>; 5],
+    /// Whether the value has a format, and so can be made of many columns.
+    is_typed: bool,
+}
+
+/// Encoded keys or values, which take the place of their column.
+pub struct Replacement {
+    pub bytes: LargeBinaryArray,
+    /// A header that would name the schema of the bytes before.
+    pub stale_header: &'static str,
+}
 
 /// The columns of one batch that make its records.
 pub struct Columns<'a> {
@@ -52,50 +70,81 @@ struct Column<'a> {
 }
 
 impl ColumnChoice {
-    pub fn read(section: &mut Section<'_>) -> Self {
+    pub fn read(section: &mut Section<'_>, is_typed: bool) -> Self {
         let names = PARTS.map(|part| section.get::<String>(part.setting));
-        if names[0].as_deref() == Some("") {
+        if names[VALUE].as_deref() == Some("") {
             section.reject("value_field", "must not be empty");
         }
-        Self(names)
+        Self { names, is_typed }
     }
 
-    pub fn pick<'a>(&self, batch: &'a RecordBatch) -> Result<Columns<'a>> {
-        let fields = batch.schema_ref().fields();
-        let is_meta =
-            fields.iter().any(|it| it.name() == "__value__" || it.name().starts_with("__meta_"));
-        // In other people's tables, a column called `key` or `partition` may mean anything.
-        let is_records = !is_meta && self.0[0].as_deref().is_none_or(|name| name == "value");
-        let [value, key, headers, timestamp, partition] = std::array::from_fn(|index| {
-            let (Part { setting, in_meta, in_records }, chosen) =
-                (&PARTS[index], self.0[index].as_deref());
-            let name = chosen.unwrap_or(if is_records { in_records } else { in_meta });
-            match fields.find(name).filter(|_| !name.is_empty()) {
-                Some((at, field)) => {
-                    Ok(Some(Column { name: field.name(), setting, array: batch.column(at) }))
-                }
-                None if name.is_empty() || (chosen.is_none() && index > 0) => Ok(None),
-                None => {
-                    let names: Vec<_> = fields.iter().map(|field| field.name()).collect();
-                    let cause =
-                        format!("there is no column {name:?} among {names:?}; set `{setting}`");
-                    Err(Error::Unwritable { cause })
-                }
-            }
-        });
-        let bytes = |column: Option<Column<'_>>| {
-            column.map_or(Ok(Bytes::Null), |it| it.read("binary or text", Bytes::of))
+    pub fn typed_key(&self, batch: &RecordBatch) -> Result<Option<Typed>> {
+        Ok(self.find(batch, KEY)?.and_then(|column| Typed::named(batch, column.name, KEY_REST)))
+    }
+
+    pub fn typed_value(&self, batch: &RecordBatch) -> Result<Typed> {
+        let chosen =
+            self.names[VALUE].as_ref().map(|_| self.find(batch, VALUE)).transpose()?.flatten();
+        Ok(chosen
+            .and_then(|column| Typed::named(batch, column.name, REST))
+            .unwrap_or_else(|| Typed::value_of(batch)))
+    }
+
+    /// The replacements are those of the key and of the value.
+    pub fn pick<'a>(
+        &self,
+        batch: &'a RecordBatch,
+        replacements: &[Option<Replacement>; 2],
+    ) -> Result<Columns<'a>> {
+        let bytes = |index, replacement: &Option<Replacement>| match replacement {
+            Some(replacement) => Ok(Bytes::Large(replacement.bytes.clone())),
+            None => self.find(batch, index)?.map_or(Ok(Bytes::Null), |it| {
+                it.read("binary or text, or else a format", Bytes::of)
+            }),
         };
+        let stale = replacements.iter().flatten().map(|it| it.stale_header).collect();
         Ok(Columns {
             rows: batch.num_rows(),
-            value: bytes(value?)?,
-            key: bytes(key?)?,
-            headers: headers?.map(Headers::read).transpose()?,
-            timestamps: timestamp?
+            value: bytes(VALUE, &replacements[1])?,
+            key: bytes(KEY, &replacements[0])?,
+            headers: self.find(batch, HEADERS)?.map(|it| Headers::read(it, stale)).transpose()?,
+            timestamps: self
+                .find(batch, TIMESTAMP)?
                 .map(|it| it.read("timestamps or integers", millis))
                 .transpose()?,
-            partitions: partition?.map(|it| it.read("integers", integers)).transpose()?,
+            partitions: self
+                .find(batch, PARTITION)?
+                .map(|it| it.read("integers", integers))
+                .transpose()?,
         })
+    }
+
+    fn find<'a>(&self, batch: &'a RecordBatch, index: usize) -> Result<Option<Column<'a>>> {
+        // In other people's tables, a column called `key` or `partition` may mean anything.
+        let is_records = match self.names[VALUE].as_deref() {
+            None if self.is_typed => is_records(names(batch)),
+            chosen => !is_meta(names(batch)) && chosen.is_none_or(|name| name == "value"),
+        };
+        let (Part { setting, in_meta, in_records }, chosen) =
+            (&PARTS[index], self.names[index].as_deref());
+        let name = chosen.unwrap_or(if is_records { in_records } else { in_meta });
+        match batch.schema_ref().fields().find(name).filter(|_| !name.is_empty()) {
+            Some((at, field)) => {
+                Ok(Some(Column { name: field.name(), setting, array: batch.column(at) }))
+            }
+            None if name.is_empty() || (chosen.is_none() && index != VALUE) => Ok(None),
+            None => {
+                let (names, or_else) = (
+                    Vec::from_iter(names(batch)),
+                    if chosen.is_none() { ", or `value_format`" } else { "" },
+                );
+                Err(Error::Unwritable {
+                    cause: format!(
+                        "there is no column {name:?} among {names:?}; set `{setting}`{or_else}"
+                    ),
+                })
+            }
+        }
     }
 }
 
@@ -186,10 +235,11 @@ struct Headers<'a> {
     values: Bytes,
     /// Whether it is `__meta_ext`, which also holds the topic, and puts a prefix before each key.
     is_ext: bool,
+    stale: Vec<&'static str>,
 }
 
 impl<'a> Headers<'a> {
-    fn read(column: Column<'a>) -> Result<Self> {
+    fn read(column: Column<'a>, stale: Vec<&'static str>) -> Result<Self> {
         fn ends<T: ArrowNativeType>(offsets: &[T]) -> Vec<usize> {
             offsets.iter().map(|offset| offset.as_usize()).collect()
         }
@@ -209,7 +259,7 @@ impl<'a> Headers<'a> {
             let [keys, values] = entries.columns() else { return None };
             let (keys, values, is_ext) =
                 (Bytes::of(keys)?, Bytes::of(values)?, column.name == "__meta_ext");
-            Some(Self { ends, nulls: array.nulls(), keys, values, is_ext })
+            Some(Self { ends, nulls: array.nulls(), keys, values, is_ext, stale })
         })
     }
 
@@ -225,7 +275,9 @@ impl<'a> Headers<'a> {
                 key if key == TOPIC.as_bytes() => continue,
                 key => key.strip_prefix(HEADER_PREFIX.as_bytes()).unwrap_or(key),
             };
-            headers.push((key, self.values.get(entry)));
+            if self.stale.iter().all(|stale| stale.as_bytes() != key) {
+                headers.push((key, self.values.get(entry)));
+            }
         }
     }
 }

@@ -42,7 +42,6 @@ pub(super) fn contiguous(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
     })
 }
 
-#[cfg(feature = "pipelines")]
 pub fn contiguous_batch(batch: &RecordBatch) -> Result<RecordBatch, ArrowError> {
     let fields: Vec<_> =
         batch.schema_ref().fields().iter().map(|it| contiguous_field(it)).collect();

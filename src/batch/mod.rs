@@ -6,7 +6,9 @@ mod compact;
 mod constants;
 mod ext;
 mod layout;
+mod raw;
 mod rows;
+mod typed;
 mod views;
 
 #[cfg(test)]
@@ -14,10 +16,12 @@ mod tests;
 
 #[cfg(feature = "pipelines")]
 pub use self::{
-    compact::contiguous_batch,
     ext::{HEADER_PREFIX, TOPIC},
+    typed::{KEY_REST, REST, field_name, is_meta, is_records, names},
 };
 pub use batcher::{BatchSettings, Batcher, Run};
-pub use columns::ColumnChoice;
-pub use compact::compact;
+pub use columns::{ColumnChoice, Replacement};
+pub use compact::{compact, contiguous_batch};
 pub use layout::Layout;
+pub use raw::Raw;
+pub use typed::{Typed, with_typed};

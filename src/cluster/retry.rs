@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 pub const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// Longer than one attempt to connect, so that its own error is the one reported.
-const STARTUP_PATIENCE: Duration = Duration::from_secs(12);
+pub const STARTUP_PATIENCE: Duration = Duration::from_secs(12);
 /// Longer than a leader change or a rebalance takes in a healthy cluster.
 const PERSISTENT: Duration = Duration::from_secs(3);
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);

@@ -131,7 +131,9 @@ impl<'a> Section<'a> {
             }
             let is_word =
                 key.bytes().all(|byte| byte.is_ascii_alphabetic() || b"_.-".contains(&byte));
-            if section.prefix.contains("security.") && (node.is_blank() || !is_word) {
+            if ["security.", "schema_registry."].iter().any(|it| section.prefix.contains(it))
+                && (node.is_blank() || !is_word)
+            {
                 // A comma or a missing space can turn a part of a password into a key.
                 let message = "has something that is not a setting; quote values, and put a \
                                space after each colon";
@@ -226,6 +228,17 @@ pub(crate) trait FromNode: Sized {
             Value::List(_) => Err("must be one value, not a list".into()),
             Value::Map(_) => Err("must be a value, not a block".into()),
         }
+    }
+}
+
+/// For a setting that may be text or a block.
+impl FromNode for Node {
+    fn from_text(text: &str) -> Result<Self, String> {
+        Ok(Self::text(text))
+    }
+
+    fn from_node(node: &Node) -> Result<Self, String> {
+        Ok(node.clone())
     }
 }
 

@@ -143,6 +143,8 @@ pub fn probe(input: Option<&KafkaInput>, outputs: &[KafkaOutput]) -> Probe {
             counters.retries += stats.retries;
             counters.data_losses += stats.data_losses;
             counters.tombstones_skipped += stats.tombstones_skipped;
+            counters.records_skipped += stats.records_skipped;
+            counters.records_dead_lettered += stats.records_dead_lettered;
             gauges.input_buffer_bytes = stats.buffered_bytes;
             gauges.lags = partitions
                 .iter()

@@ -57,4 +57,4 @@ pub use offsets::{Segment, Verdict};
 pub use partition::PartitionStatus;
 pub use plan::{Start, Until};
 pub use reading::Reader;
-pub use settings::{GroupProtocol, OffsetReset, Settings};
+pub use settings::{GroupProtocol, OffsetReset, Settings, Topics};

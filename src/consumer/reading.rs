@@ -78,6 +78,24 @@ impl Consumer {
         self.holdings.inbox.stats.tombstones_skipped += count;
     }
 
+    /// `withheld` counts the rows that were taken and are not delivered after all.
+    pub fn count_rejects(&mut self, withheld: u64, skipped: u64, dead_lettered: u64) {
+        let stats = &mut self.holdings.inbox.stats;
+        stats.rows -= withheld;
+        stats.records_skipped += skipped;
+        stats.records_dead_lettered += dead_lettered;
+    }
+
+    /// Reports an error of one partition, which then rests for a while.
+    pub fn halt(&mut self, error: Error, now: Instant) {
+        if let Some(partition) =
+            error.partition().and_then(|at| self.holdings.partitions.get_mut(at))
+        {
+            self.holdings.inbox.failed(&mut partition.retry, error, now);
+            self.is_stirred = true;
+        }
+    }
+
     fn lend(
         &mut self,
         serial: u64,

@@ -177,7 +177,6 @@ impl Topics {
     }
 
     /// Whether some topic is sure to be among both.
-    #[cfg(feature = "pipelines")]
     pub fn overlaps(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Named(ours), Self::Named(theirs)) => {

@@ -1,15 +1,44 @@
-//! Rows as lines of text or JSON, and back. No I/O.
+//! JSON, Avro and Protobuf to Arrow and back, and rows as lines. Only `registry` does I/O.
+//!
+//! A schema of any format gives a [`Shape`], and a shape gives the columns. Each format has a direct
+//! way from bytes to a [`Column`] for the usual types. All else, and all writing, goes through a
+//! [`Cell`], which can hold any value.
 
 #![allow(missing_docs, reason = "only the binary sees any of it")]
 
+mod avro;
 mod cell;
-mod jsonl;
+mod column;
+mod decoder;
+mod encoder;
+mod flaw;
+mod framing;
+mod json;
+#[cfg(feature = "pipelines")]
 mod lines;
+#[cfg_attr(not(feature = "protobuf"), path = "protobuf/absent.rs")]
+mod protobuf;
+mod registry;
+mod schema;
+mod settings;
+mod shape;
 mod terminal;
-mod text;
+
+#[cfg(all(feature = "protobuf", any(test, feature = "internals")))]
+pub mod trial;
+
+#[cfg(all(test, feature = "protobuf"))]
+mod tests;
 
 pub use cell::Cell;
-pub use jsonl::write_jsonl;
-pub use lines::{LineDecoder, LineFormat};
+use column::Column;
+pub use decoder::{Decoded, Decoder, Framed, rest_field};
+pub use encoder::Encoder;
+pub use flaw::MAX_DECODED_BYTES;
+use flaw::{Allowance, Checked, Flaw};
+#[cfg(feature = "pipelines")]
+pub use lines::*;
+pub use registry::Registry;
+pub use settings::{Format, Formats, Part};
+use shape::{Member, Shape};
 pub use terminal::escape;
-pub use text::write_text;

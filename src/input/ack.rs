@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use arrow_buffer::ScalarBuffer;
+use arrow_buffer::{BooleanBuffer, ScalarBuffer};
 
 use crate::consumer::{Handle, Segment, Verdict};
 use crate::sync::lock;
@@ -118,6 +118,36 @@ impl Ack {
         parts
     }
 
+    /// The offset of each row of the whole batch.
+    pub(crate) fn offsets(&self) -> &[i64] {
+        &self.offsets
+    }
+
+    /// Fits it to a batch that has only the `kept` rows. Each segment is undone from its row in
+    /// `ends` on. Rows that are left out before that are settled with their neighbours.
+    pub(super) fn keep(&mut self, kept: &BooleanBuffer, ends: &[usize]) {
+        let mut next_row = 0;
+        for (segment, end) in std::mem::take(&mut self.segments).into_iter().zip(ends) {
+            let (mut before, after) = self.part(vec![segment]).split_at(*end);
+            after.undo();
+            let count = before
+                .segments
+                .first()
+                .map_or(0, |it| kept.slice(it.rows.start, it.rows.len()).count_set_bits());
+            if let Some(mut segment) = before.segments.pop_if(|_| count > 0) {
+                segment.rows = next_row..next_row + count;
+                self.segments.push(segment);
+            }
+            before.ack();
+            next_row += count;
+        }
+        self.offsets = kept.set_indices().map(|row| self.offsets[row]).collect();
+    }
+
+    pub(super) fn consumer(&self) -> Option<&Handle> {
+        if let Issuer::Kafka(consumer) = &self.issuer { Some(consumer) } else { None }
+    }
+
     pub(crate) fn is_of(&self, consumer: &Arc<Handle>) -> bool {
         matches!(&self.issuer, Issuer::Kafka(own) if Arc::ptr_eq(own, consumer))
     }
@@ -166,11 +196,6 @@ impl Ack {
         acks
     }
 
-    /// The offset of each row of the whole batch.
-    pub(crate) fn offsets(&self) -> &[i64] {
-        &self.offsets
-    }
-
     /// The leader epoch of a row of the first segment, by the offset after it. `None` if any of
     /// the segment is void.
     pub(crate) fn epoch_before(&self, offset: i64) -> Option<i32> {
@@ -209,7 +234,15 @@ impl Held {
     }
 
     pub fn get(&self) -> &Ack {
-        self.0.as_ref().expect("only `ack` takes it")
+        self.0.as_ref().expect("it is only taken at the end")
+    }
+
+    pub(super) fn get_mut(&mut self) -> &mut Ack {
+        self.0.as_mut().expect("it is only taken at the end")
+    }
+
+    pub(super) fn into_inner(mut self) -> Ack {
+        self.0.take().expect("it is only taken at the end")
     }
 
     pub fn ack(mut self) {

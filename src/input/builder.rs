@@ -1,6 +1,6 @@
 //! Gathering an input's settings from code, files and `KEY=VALUE` pairs.
 
-use super::{InputConfig, Layers, Side, layered_builder, setters, text, texts};
+use super::{InputConfig, Layers, OnError, Side, layered_builder, setters, text, texts};
 use crate::batch::Layout;
 use crate::cluster::{ClusterConfig, Isolation};
 use crate::config::{ConfigError, Node};
@@ -77,6 +77,10 @@ impl InputConfigBuilder {
         revoke_timeout_ms(u32);
         /// Whether a paired output commits the offsets, in its transactions. Default: false.
         transactional_offsets(bool);
+        /// What becomes of a record that cannot be decoded. Default: fail.
+        on_error(OnError) by |it: OnError| text(it.name());
+        /// Where such records go under [`OnError::DeadLetter`]. It must exist.
+        dead_letter_topic(impl AsRef<str>) by text;
     }
 
     /// Reads each partition from here, whatever is committed. It applies to a partition once.

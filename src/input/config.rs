@@ -3,10 +3,12 @@
 use std::path::Path;
 
 use super::InputConfigBuilder;
+use super::rejects::RejectSettings;
 use crate::batch::{BatchSettings, Layout};
 use crate::cluster::ClusterConfig;
 use crate::config::{ConfigError, Section};
 use crate::consumer::Settings;
+use crate::format::Formats;
 use crate::security::Hooks;
 
 /// The settings of a [`KafkaInput`](crate::KafkaInput), all checked.
@@ -15,6 +17,8 @@ pub struct InputConfig {
     pub(crate) cluster: ClusterConfig,
     pub(crate) consumer: Settings,
     pub(crate) batch: BatchSettings,
+    pub(crate) formats: Formats,
+    pub(super) on_error: RejectSettings,
 }
 
 impl InputConfig {
@@ -42,6 +46,13 @@ impl InputConfig {
         section.expect_type("kafka");
         let cluster = ClusterConfig::read(section, hooks);
         let consumer = Settings::read(section, cluster.request_timeout);
-        Self { cluster, consumer, batch: BatchSettings::read(section) }
+        let (formats, on_error) =
+            (Formats::read(section, hooks), RejectSettings::read(section, &consumer.topics));
+        if let Some(key) = formats.asks_for_latest()
+            && consumer.topics.names().is_none_or(|names| names.len() > 1)
+        {
+            section.reject(&key, "is latest, which needs one topic in `topics`");
+        }
+        Self { cluster, consumer, batch: BatchSettings::read(section), formats, on_error }
     }
 }

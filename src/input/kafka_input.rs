@@ -1,17 +1,21 @@
 //! Reading Kafka into Arrow.
 
 use std::fmt;
+use std::future::poll_fn;
 use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, ready};
 use std::time::{Duration, SystemTime};
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
+use futures_util::future::BoxFuture;
 use futures_util::{Stream, stream};
 use tokio::task::yield_now;
 use tokio::time::Instant;
 
-use super::{Ack, Event, InputConfig};
-use crate::batch::{Batcher, Run};
+use super::typing::Typing;
+use super::{Ack, Event, Held, InputConfig};
+use crate::batch::{BatchSettings, Batcher, Raw, Run};
 use crate::consumer::{self, Handle, Notice, PartitionStatus, Reader, Start};
 use crate::error::{Error, Result};
 use crate::metrics::InputStats;
@@ -31,7 +35,9 @@ const YIELD_INTERVAL: Duration = Duration::from_millis(1);
 /// last commit and to learn its verdict.
 pub struct KafkaInput {
     consumer: Arc<Handle>,
+    /// Before any decoding.
     schema: SchemaRef,
+    typing: Option<Arc<Typing>>,
     desk: Mutex<Desk>,
 }
 
@@ -40,6 +46,9 @@ struct Desk {
     reader: Reader,
     batcher: Batcher,
     next_yield: Instant,
+    /// A batch on its way to typed columns, which may wait for a schema or for its dead letters.
+    /// It is kept here so that a read can be cancelled. Dropping it has its rows read again.
+    pending: Option<BoxFuture<'static, Result<Option<Event>>>>,
 }
 
 impl KafkaInput {
@@ -59,20 +68,25 @@ impl KafkaInput {
 
     pub(crate) async fn start(config: InputConfig) -> Result<Self> {
         let reader = Reader::new(&config.consumer);
-        let batcher = Batcher::new(config.batch);
+        let typing = Box::pin(Typing::connect(&config)).await?;
+        let contiguous = config.batch.contiguous && typing.is_none();
+        let batcher = Batcher::new(BatchSettings { contiguous, ..config.batch });
         let consumer = consumer::connect(config.cluster, Arc::new(config.consumer)).await?;
         let schema = batcher.schema();
         Ok(Self {
             consumer,
             schema,
-            desk: Mutex::new(Desk { reader, batcher, next_yield: Instant::now() }),
+            typing,
+            desk: Mutex::new(Desk { reader, batcher, next_yield: Instant::now(), pending: None }),
         })
     }
 
     /// The schema of the batches. In the `meta` layout, unless `fixed_schema` is set, a batch
     /// leaves out the key and the timestamp column if no row has one.
+    ///
+    /// Where the records' own schemas make the columns, these are the ones known so far.
     pub fn schema(&self) -> SchemaRef {
-        self.schema.clone()
+        self.typing.as_ref().map_or(self.schema.clone(), |it| it.schema(self.schema.clone()))
     }
 
     /// Waits for a record, and gives it with whatever else is buffered. `None` means that a bounded
@@ -96,19 +110,27 @@ impl KafkaInput {
     ///
     /// Cancel-safe: if the future is dropped, no event is lost.
     pub async fn next_event(&self) -> Result<Option<Event>> {
-        if lock(&self.desk).should_yield() {
-            yield_now().await;
-        }
         loop {
+            if lock(&self.desk).should_yield() {
+                yield_now().await;
+            }
             let next_turn = self.consumer.next_turn();
-            if let Some(event) = self.take_event()? {
-                return Ok(Some(event));
+            if !self.has_pending() {
+                if let Some(event) = self.take_event()? {
+                    return Ok(Some(event));
+                }
+                if !self.has_pending() && self.consumer.with(|consumer| consumer.is_at_end()) {
+                    return Ok(None);
+                }
             }
-            if self.consumer.with(|consumer| consumer.is_at_end()) {
-                return Ok(None);
+            let event = tokio::select! {
+                biased;
+                event = poll_fn(|cx| self.poll_pending(cx)) => event?,
+                event = self.wait(next_turn) => event?,
+            };
+            if event.is_some() {
+                return Ok(event);
             }
-            let _waiting = Waiting::begin(&self.consumer);
-            next_turn.await;
         }
     }
 
@@ -134,12 +156,14 @@ impl KafkaInput {
     /// Stops fetching, waits up to `revoke_timeout_ms` for open acks, commits, and leaves the
     /// group. An error means that some acked rows were not committed, and will come again.
     pub async fn close(&self) -> Result<()> {
+        self.drop_pending();
         self.consumer.wait_for(|consumer| consumer.close()).await
     }
 
     /// Stops the rows of these partitions and drops what is buffered of them. A pause lasts until
     /// [`resume`](Self::resume) or the end of the ownership.
     pub fn pause(&self, partitions: &[TopicPartition]) -> Result<()> {
+        self.drop_pending();
         self.consumer.with(|consumer| consumer.set_paused(partitions, true))
     }
 
@@ -150,6 +174,7 @@ impl KafkaInput {
 
     /// Moves an owned partition's position and frontier, and voids all its acks.
     pub fn seek(&self, partition: &TopicPartition, to: Start) -> Result<()> {
+        self.drop_pending();
         self.consumer.with(|consumer| consumer.seek(partition, to))
     }
 
@@ -167,6 +192,35 @@ impl KafkaInput {
         &self.consumer
     }
 
+    fn has_pending(&self) -> bool {
+        self.typing.is_some() && lock(&self.desk).pending.is_some()
+    }
+
+    fn drop_pending(&self) {
+        if self.typing.is_some() {
+            lock(&self.desk).pending = None;
+        }
+    }
+
+    fn poll_pending(&self, cx: &mut Context<'_>) -> Poll<Result<Option<Event>>> {
+        let pending = &mut lock(&self.desk).pending;
+        let outcome = ready!(pending.as_mut().map_or(Poll::Pending, |it| it.as_mut().poll(cx)));
+        *pending = None;
+        Poll::Ready(outcome)
+    }
+
+    /// A pending batch must not keep the reader from hearing of a rebalance.
+    async fn wait(&self, next_turn: impl Future<Output = ()>) -> Result<Option<Event>> {
+        if self.has_pending()
+            && let Some(event) = self.take_notice(Instant::now())?
+        {
+            return Ok(Some(event));
+        }
+        let _waiting = Waiting::begin(&self.consumer);
+        next_turn.await;
+        Ok(None)
+    }
+
     fn take_event(&self) -> Result<Option<Event>> {
         let now = Instant::now();
         if let Some(event) = self.take_notice(now)? {
@@ -174,6 +228,7 @@ impl KafkaInput {
         }
         match self.take_batch(now)? {
             Some(event) => Ok(Some(event)),
+            None if self.has_pending() => Ok(None),
             // Decoding may have stopped at an error before its first row.
             None => self.take_notice(now),
         }
@@ -183,6 +238,9 @@ impl KafkaInput {
         let Some(notice) = self.consumer.with(|consumer| consumer.take_notice(now)) else {
             return Ok(None);
         };
+        if let Notice::Revoking(_) | Notice::Lost(_) = notice {
+            self.drop_pending();
+        }
         Ok(Some(match notice {
             Notice::Assigned(partitions) => Event::Assigned(partitions),
             Notice::Revoking(partitions) => Event::Revoking(partitions),
@@ -192,8 +250,8 @@ impl KafkaInput {
     }
 
     fn take_batch(&self, now: Instant) -> Result<Option<Event>> {
-        let Desk { reader, batcher, .. } = &mut *lock(&self.desk);
-        if !self.consumer.with(|consumer| consumer.may_have_rows()) {
+        let Desk { reader, batcher, pending, .. } = &mut *lock(&self.desk);
+        if pending.is_some() || !self.consumer.with(|consumer| consumer.may_have_rows()) {
             return Ok(None);
         }
         let mut rows = batcher.rows();
@@ -208,9 +266,17 @@ impl KafkaInput {
             .iter()
             .map(|it| Run { partition: &it.partition, rows: it.rows.len() })
             .collect();
-        match batcher.seal(rows, &runs, SystemTime::now()) {
+        let mut to_type = None;
+        let keep_raw =
+            |raw: &Raw| to_type = self.typing.clone().map(|typing| (typing, raw.clone()));
+        match batcher.seal_and_inspect(rows, &runs, SystemTime::now(), keep_raw) {
             Ok((batch, offsets)) => {
-                Ok(Some(Event::Batch(batch, Ack::new(self.consumer.clone(), segments, offsets))))
+                let ack = Ack::new(self.consumer.clone(), segments, offsets);
+                let Some((typing, raw)) = to_type else {
+                    return Ok(Some(Event::Batch(batch, ack)));
+                };
+                *pending = Some(Box::pin(typing.process(batch, raw, Held::new(ack))));
+                Ok(None)
             }
             Err(error) => {
                 Ack::new(self.consumer.clone(), segments, Vec::new().into()).undo();
@@ -222,6 +288,7 @@ impl KafkaInput {
 
 impl Drop for KafkaInput {
     fn drop(&mut self) {
+        self.drop_pending();
         self.consumer.with(|consumer| consumer.close());
     }
 }

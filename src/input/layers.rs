@@ -118,6 +118,23 @@ macro_rules! layered_builder {
             request_timeout_ms(u32);
             /// How often to look for new partitions and topics. Default: 30000.
             metadata_max_age_ms(u32);
+            /// What the keys are. Default: bytes.
+            key_format($crate::Format) by |it: $crate::Format| text(it.name());
+            /// What the values are. Default: bytes.
+            value_format($crate::Format) by |it: $crate::Format| text(it.name());
+            /// The keys' schema: a file's path, the schema's text, or `latest`.
+            key_schema(impl AsRef<str>) by text;
+            /// The values' schema: a file's path, the schema's text, or `latest`.
+            value_schema(impl AsRef<str>) by text;
+            /// The keys' message type in a Protobuf schema. Default: the first.
+            key_message(impl AsRef<str>) by text;
+            /// The values' message type in a Protobuf schema. Default: the first.
+            value_message(impl AsRef<str>) by text;
+        }
+
+        /// The schema registry's URL. [`set`](Self::set) takes the rest of its block.
+        pub fn schema_registry(self, url: impl AsRef<str>) -> Self {
+            self.set("schema_registry.url", url)
         }
 
         /// How to encrypt and log in, laid over what earlier files have said. Default: plaintext.

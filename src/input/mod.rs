@@ -8,6 +8,8 @@ mod event;
 mod kafka_input;
 mod layers;
 mod properties;
+mod rejects;
+mod typing;
 
 pub use ack::Ack;
 pub(crate) use ack::Held;
@@ -21,3 +23,4 @@ pub(crate) use kafka_input::Waiting;
 pub(crate) use layers::{Layers, Side, layered_builder, setters, text, texts};
 #[cfg(feature = "internals")]
 pub(crate) use properties::translate;
+pub use rejects::OnError;

@@ -15,7 +15,7 @@ use crate::cluster::{GroupState, Metadata, read_committed};
 use crate::config::{decode_text, parse_properties};
 use crate::connectors::parquet::Footer;
 use crate::consumer::{Counts, assign};
-use crate::format::{LineDecoder, LineFormat};
+use crate::format::{Format, LineDecoder, LineFormat, trial};
 use crate::input::{Side, translate};
 use crate::security::sasl::Conversation;
 use crate::security::sasl::kerberos::{conf, gss, key, keytab, messages};
@@ -249,7 +249,10 @@ pub fn config(data: &[u8]) {
 
 /// A line of `jsonl`. One that is refused adds no row.
 pub fn jsonl(data: &[u8]) {
-    let mut decoder = LineDecoder::new(LineFormat::Jsonl);
+    let mut decoder = LineDecoder::new(LineFormat::Jsonl {
+        is_key_typed: data.len() % 3 == 0,
+        is_value_typed: data.len() % 2 == 0,
+    });
     let is_taken = decoder.push(data, 0).is_ok();
     let batch = decoder.finish();
     assert!(batch.num_rows() <= usize::from(is_taken));
@@ -267,4 +270,31 @@ pub fn footer(data: &[u8]) {
 /// A script of events for the simulation.
 pub fn state_machines(data: &[u8]) {
     simulation::run(data);
+}
+
+/// Schemas and then a record, separated by four `|`.
+pub fn avro(data: &[u8]) {
+    typed(Format::Avro, data);
+}
+
+/// Likewise.
+pub fn protobuf(data: &[u8]) {
+    typed(Format::Protobuf, data);
+}
+
+/// Likewise. Without a schema, one is inferred.
+pub fn json(data: &[u8]) {
+    typed(Format::Json, data);
+}
+
+fn typed(format: Format, mut data: &[u8]) {
+    let mut schemas = Vec::new();
+    while let Some(end) = data.windows(4).position(|it| it == b"||||").filter(|_| schemas.len() < 2)
+    {
+        schemas.push(str::from_utf8(&data[..end]).unwrap_or_default());
+        data = &data[end + 4..];
+    }
+    if format == Format::Json || !schemas.is_empty() {
+        trial::exercise(format, &schemas, data);
+    }
 }

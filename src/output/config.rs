@@ -7,6 +7,7 @@ use super::OutputConfigBuilder;
 use crate::batch::ColumnChoice;
 use crate::cluster::{ClusterConfig, Name, TopicName};
 use crate::config::{ConfigError, Section};
+use crate::format::{Format, Formats};
 use crate::producer::Settings;
 use crate::security::Hooks;
 
@@ -17,6 +18,7 @@ pub struct OutputConfig {
     pub(crate) producer: Settings,
     pub(crate) topic: String,
     pub(crate) columns: ColumnChoice,
+    pub(crate) formats: Formats,
     pub(crate) commit_interval: Duration,
     pub(crate) offset_commit_group: Option<String>,
     /// In a stream, what tells this process's transactional ids from those of others.
@@ -39,13 +41,25 @@ impl OutputConfig {
         self.producer.transaction.is_some()
     }
 
+    /// What the keys of batches are written as.
+    pub fn key_format(&self) -> Format {
+        self.formats.key.format
+    }
+
+    /// What the values of batches are written as.
+    pub fn value_format(&self) -> Format {
+        self.formats.value.format
+    }
+
     pub(crate) fn read(section: &mut Section<'_>, hooks: &Hooks) -> Self {
         section.expect_type("kafka");
+        let formats = Formats::read(section, hooks);
         let config = Self {
             cluster: ClusterConfig::read(section, hooks),
             producer: Settings::read(section),
             topic: read_topic(section).map(|TopicName(name)| name).unwrap_or_default(),
-            columns: ColumnChoice::read(section),
+            columns: ColumnChoice::read(section, formats.value.format != Format::Bytes),
+            formats,
             commit_interval: section.millis("commit_interval_ms", 100, 0),
             offset_commit_group: section.get("offset_commit_group").map(|Name(name)| name),
             instance: section.get("instance").map(|Name(name)| name),

@@ -2,10 +2,10 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use arrow_array::RecordBatch;
 
+use super::encoding::{Encoded, Encoding};
 use super::pairing::{Mismatch, check_pairing};
 use super::setback::Setback;
 use super::transactor::{Request, Transactor};
@@ -17,6 +17,7 @@ use crate::error::{Error, Result};
 use crate::input::{Ack, Held, InputConfig, KafkaInput};
 use crate::metrics::OutputStats;
 use crate::producer::{Appender, Client, Delivery, Producer, Receipt, Unheard, Written};
+use crate::wire::records::now_millis;
 
 /// Writes Arrow batches and single records, in order within each partition, and once each.
 ///
@@ -40,6 +41,7 @@ pub struct KafkaOutput {
     pub(crate) client: Arc<Client>,
     topic: String,
     columns: ColumnChoice,
+    encoding: Encoding,
     /// Present under `exactly_once`.
     transactor: Option<Transactor>,
     pub(crate) setback: Setback,
@@ -58,8 +60,8 @@ impl KafkaOutput {
                 "needs its input: use `KafkaOutput::connect_paired`",
             ));
         }
-        let client = Self::connect_client(&config).await?;
-        Ok(Self::new(client, config, None))
+        let (client, encoding) = Self::connect_client(&config).await?;
+        Ok(Self::new(client, encoding, config, None))
     }
 
     /// Connects an input with `transactional_offsets`, and the output whose `offset_commit_group`
@@ -77,7 +79,7 @@ impl KafkaOutput {
             return Err(Error::setting("offset_commit_group", "is required in a pair"));
         }
         // The output goes first, as the input would wait for what a crashed one has left open.
-        let client = Self::connect_client(&output).await?;
+        let (client, encoding) = Self::connect_client(&output).await?;
         let input = KafkaInput::start(input).await?;
         if input.consumer().with(|it| it.cluster_id()) != client.cluster_id() {
             return Err(Error::setting(
@@ -85,11 +87,12 @@ impl KafkaOutput {
                 "needs the input and the output on one cluster",
             ));
         }
-        let output = Self::new(client, output, Some(&input));
+        let output = Self::new(client, encoding, output, Some(&input));
         Ok((input, output))
     }
 
-    /// Queues a record, after waiting for room in the buffer.
+    /// Queues a record, after waiting for room in the buffer. Its bytes go as they are, whatever the
+    /// formats.
     ///
     /// Cancel-safe: if the future is dropped, the record was not queued.
     pub async fn send(&self, record: Record<'_>) -> Result<Delivery<Written>> {
@@ -101,13 +104,14 @@ impl KafkaOutput {
         self.client.prepare(topic, record.partition.unwrap_or(0)).await?;
         let (delivery, receipt) = Delivery::of_record(&self.unheard);
         let fill = |appender: &mut Appender<'_>| {
-            appender.push(0, record.partition, &record.stamped(now()))
+            appender.push(0, record.partition, &record.stamped(now_millis()))
         };
         self.queue(topic, receipt, None, fill).await.map(|()| delivery)
     }
 
     /// Queues a record for each row, after waiting for room in the buffer. They are encoded straight
-    /// from the columns, and the batch is not kept. A row that the broker refuses fails alone.
+    /// from the columns, and the batch is not kept. A row that the broker refuses, or that does not
+    /// fit its schema, fails alone.
     ///
     /// Cancel-safe: if the future is dropped, no row was queued.
     pub async fn send_batch(&self, batch: &RecordBatch) -> Result<Delivery> {
@@ -184,18 +188,23 @@ impl KafkaOutput {
         self.transactor.as_ref().is_some_and(|transactor| transactor.input().is_some())
     }
 
-    async fn connect_client(config: &OutputConfig) -> Result<Arc<Client>> {
+    async fn connect_client(config: &OutputConfig) -> Result<(Arc<Client>, Encoding)> {
         if config.instance.is_some() {
             return Err(Error::setting("instance", "is for the output of a stream"));
         }
         let settings = Arc::new(config.producer.clone());
-        // Boxed, so that the depth of this future does not add to the caller's.
-        Box::pin(Client::connect(config.cluster.clone(), settings, &config.topic))
-            .await
-            .map(Arc::new)
+        // Boxed, so that the depth of these futures does not add to the caller's.
+        let client =
+            Box::pin(Client::connect(config.cluster.clone(), settings, &config.topic)).await?;
+        Ok((client.into(), Box::pin(Encoding::connect(config)).await?))
     }
 
-    fn new(client: Arc<Client>, config: OutputConfig, input: Option<&KafkaInput>) -> Self {
+    fn new(
+        client: Arc<Client>,
+        encoding: Encoding,
+        config: OutputConfig,
+        input: Option<&KafkaInput>,
+    ) -> Self {
         let (input, setback) = (input.map(|it| it.consumer().clone()), Setback::default());
         let transactor = (config.producer.transaction.is_some()).then(|| {
             Transactor::start(client.clone(), input, config.commit_interval, setback.clone())
@@ -204,6 +213,7 @@ impl KafkaOutput {
             client,
             topic: config.topic,
             columns: config.columns,
+            encoding,
             transactor,
             setback,
             unheard: Arc::default(),
@@ -222,13 +232,17 @@ impl KafkaOutput {
         receipt: Arc<Receipt>,
         ack: Option<Held>,
     ) -> Result<()> {
-        let columns = self.columns.pick(batch)?;
+        let Encoded { parts, failures } = self.encoding.encode(batch, &self.columns).await?;
+        let columns = self.columns.pick(batch, &parts)?;
         self.client
             .prepare(&self.topic, columns.farthest_partition())
             .await
             .map_err(advise_on_partitions)?;
         let fill = |appender: &mut Appender<'_>| {
-            columns.for_each(now(), |row, partition, record| appender.push(row, partition, record));
+            columns.for_each(now_millis(), |row, partition, record| match failures.get(&row) {
+                None => appender.push(row, partition, record),
+                Some(cause) => appender.fail(row, cause),
+            });
         };
         self.queue(&self.topic, receipt, ack, fill).await
     }
@@ -294,8 +308,4 @@ fn advise_on_partitions(error: Error) -> Error {
         },
         other => other,
     }
-}
-
-fn now() -> i64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64)
 }

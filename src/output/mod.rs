@@ -2,6 +2,7 @@
 
 mod builder;
 mod config;
+mod encoding;
 mod kafka_output;
 mod pairing;
 mod record;

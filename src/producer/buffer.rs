@@ -179,8 +179,12 @@ impl Appender<'_> {
                 setting: "`buffer_max_bytes`",
             }
         };
-        self.receipt.fail(&[row], &cause);
-        self.tally.fail(1, &cause);
+        self.fail(row, &cause);
+    }
+
+    pub fn fail(&mut self, row: usize, cause: &Error) {
+        self.receipt.fail(&[row], cause);
+        self.tally.fail(1, cause);
     }
 }
 

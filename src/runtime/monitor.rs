@@ -54,6 +54,8 @@ pub struct Counters {
     pub retries: u64,
     pub data_losses: u64,
     pub tombstones_skipped: u64,
+    pub records_skipped: u64,
+    pub records_dead_lettered: u64,
     pub records_written: u64,
     pub bytes_written: u64,
     pub aborts: u64,

@@ -36,10 +36,15 @@ impl Task {
             let event = tokio::select! {
                 biased;
                 () = stop.wait() => return self.flush(Scope::All).await,
-                event = self.source.next_event() => event?,
+                event = self.source.next_event() => event,
                 () = maybe(due_at.map(sleep_until)) => continue,
             };
-            match event {
+            if event.is_err()
+                && let Err(error) = self.flush(Scope::All).await
+            {
+                tracing::warn!("the rows before the input's failure are not all stored: {error}");
+            }
+            match event? {
                 None if is_flushed => return Ok(()),
                 // A flush can have rows read again, so the source is asked once more.
                 None => is_flushed = self.flush(Scope::All).await.map(|()| true)?,

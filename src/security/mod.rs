@@ -2,6 +2,7 @@
 
 mod builder;
 pub mod der;
+pub mod http;
 pub mod sasl;
 mod settings;
 pub mod tls;

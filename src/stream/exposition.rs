@@ -21,6 +21,12 @@ const METRICS: &[Metric] = &[
     ("tombstones_skipped_total", "Tombstones that made no row.", |it| {
         it.counters.tombstones_skipped
     }),
+    ("records_skipped_total", "Records that could not be decoded, and were left out.", |it| {
+        it.counters.records_skipped
+    }),
+    ("records_dead_lettered_total", "Records that went to the dead-letter topic.", |it| {
+        it.counters.records_dead_lettered
+    }),
     ("commits_total", "Commits of offsets and of transactions.", |it| it.counters.commits),
     ("aborts_total", "Transactions aborted.", |it| it.counters.aborts),
     ("rebalances_total", "Generations of the group that the task has been in.", |it| {

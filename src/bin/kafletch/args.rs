@@ -105,6 +105,9 @@ pub struct Consume {
     /// The columns [default: records for jsonl and table, otherwise meta]
     #[arg(long, value_parser = ["meta", "records"])]
     pub layout: Option<String>,
+
+    #[command(flatten)]
+    pub formats: Formats,
 }
 
 #[derive(Args)]
@@ -139,6 +142,47 @@ pub struct Produce {
     /// How to compress [default: none]
     #[arg(short = 'z', long, value_parser = ["none", "gzip", "snappy", "lz4", "zstd"])]
     pub compression: Option<String>,
+
+    #[command(flatten)]
+    pub formats: Formats,
+}
+
+const FORMATS: [&str; 5] = ["bytes", "string", "json", "avro", "protobuf"];
+
+#[derive(Args)]
+pub struct Formats {
+    /// What the keys in the topic are [default: bytes]
+    #[arg(long, value_parser = FORMATS)]
+    key_format: Option<String>,
+
+    /// What the values in the topic are [default: bytes]
+    #[arg(long, value_parser = FORMATS)]
+    value_format: Option<String>,
+
+    /// The keys' schema
+    #[arg(long, value_name = "FILE|TEXT|latest")]
+    key_schema: Option<String>,
+
+    /// The values' schema
+    #[arg(long, value_name = "FILE|TEXT|latest")]
+    value_schema: Option<String>,
+
+    /// Where the schema registry is
+    #[arg(long, value_name = "URL")]
+    registry: Option<String>,
+}
+
+impl Formats {
+    /// The setting of each flag.
+    pub fn settings(&self) -> [(&'static str, &Option<String>); 5] {
+        [
+            ("key_format", &self.key_format),
+            ("value_format", &self.value_format),
+            ("key_schema", &self.key_schema),
+            ("value_schema", &self.value_schema),
+            ("schema_registry.url", &self.registry),
+        ]
+    }
 }
 
 #[derive(Args)]

@@ -52,11 +52,12 @@ fn configure(args: &Consume, format: Format) -> Result<InputConfig, Failure> {
     if !args.topics.is_empty() {
         builder = builder.topics(&args.topics);
     }
-    for (key, flag) in [
+    let flags = [
         ("consumer_group", &args.group),
         ("partitions", &args.partitions),
         ("layout", &args.layout),
-    ] {
+    ];
+    for (key, flag) in flags.into_iter().chain(args.formats.settings()) {
         if let Some(value) = flag {
             builder = builder.set(key, value);
         }

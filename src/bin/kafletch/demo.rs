@@ -148,7 +148,14 @@ fn look_into(folder: &Path) -> io::Result<Found> {
                 ["partition", "offset", "timestamp", "key", "value"],
             );
             let row = |row| {
-                names.iter().map(|name| Ok(Cell::of(&batch[name], row)?.to_string())).collect()
+                let cell = |name: &&str| {
+                    Cell::show(
+                        batch.schema_ref().field_with_name(name).map_err(|it| it.to_string())?,
+                        &batch[name],
+                        row,
+                    )
+                };
+                names.iter().map(cell).collect()
             };
             found.sample = (0..batch.num_rows())
                 .map(row)

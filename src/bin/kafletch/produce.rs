@@ -19,8 +19,8 @@ const NAMED_RECORDS: usize = 10;
 
 pub async fn run(args: Produce, progress: &Progress) -> Result<(), Failure> {
     let path = args.input.as_deref().filter(|path| path.as_os_str() != "-");
-    let kind = kind(&args, Format::choose(args.format, path)?)?;
-    let config = configure(&args)?;
+    let (format, config) = (Format::choose(args.format, path)?, configure(&args)?);
+    let kind = kind(&args, format, &config)?;
     let is_atomic = config.is_exactly_once();
     let mut source = Source::open(path, kind)?;
 
@@ -42,7 +42,7 @@ pub async fn run(args: Produce, progress: &Progress) -> Result<(), Failure> {
     sent
 }
 
-fn kind(args: &Produce, format: Format) -> Result<Kind, Failure> {
+fn kind(args: &Produce, format: Format, config: &OutputConfig) -> Result<Kind, Failure> {
     let is_shaped =
         args.key_separator.is_some() || !args.headers.is_empty() || args.partition.is_some();
     match format {
@@ -55,7 +55,11 @@ fn kind(args: &Produce, format: Format) -> Result<Kind, Failure> {
         _ if is_shaped => {
             Err(Failure::Usage("-K, -H and -p are for text; other formats bring their own".into()))
         }
-        Format::Jsonl => Ok(Kind::Lines(LineFormat::Jsonl)),
+        Format::Jsonl => {
+            let formats = [config.key_format(), config.value_format()];
+            let [is_key_typed, is_value_typed] = formats.map(|it| it != kafletch::Format::Bytes);
+            Ok(Kind::Lines(LineFormat::Jsonl { is_key_typed, is_value_typed }))
+        }
         Format::Arrow => Ok(Kind::Arrow),
         Format::Parquet => Ok(Kind::Parquet),
     }
@@ -63,7 +67,8 @@ fn kind(args: &Produce, format: Format) -> Result<Kind, Failure> {
 
 fn configure(args: &Produce) -> Result<OutputConfig, Failure> {
     let mut builder = args.settings.for_output()?;
-    for (key, flag) in [("topic", &args.topic), ("compression", &args.compression)] {
+    let flags = [("topic", &args.topic), ("compression", &args.compression)];
+    for (key, flag) in flags.into_iter().chain(args.formats.settings()) {
         if let Some(value) = flag {
             builder = builder.set(key, value);
         }
@@ -118,6 +123,7 @@ fn count_refused(first: usize, delivered: kafletch::Result<()>) -> kafletch::Res
     };
     let count = |FailedRows { rows, cause, .. }| match cause {
         Error::RecordTooLarge { .. }
+        | Error::Unencodable { .. }
         | Error::Refused {
             code: ErrorCode::INVALID_RECORD | ErrorCode::INVALID_TIMESTAMP, ..
         } => {

@@ -29,7 +29,7 @@ impl Segment {
         self.topic_id.known()
     }
 
-    /// From the first row's offset to after the last row's. Not every offset has a row.
+    /// The offsets that it settles, which take in those of its rows. Not every offset has a row.
     pub fn offsets(&self) -> Range<i64> {
         self.offsets.clone()
     }

@@ -221,6 +221,11 @@ fn field(bytes: &mut Vec<u8>, field: Option<&[u8]>) {
     bytes.extend_from_slice(field.unwrap_or_default());
 }
 
+/// The timestamp of a record that is made now.
+pub fn now_millis() -> i64 {
+    std::time::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as i64)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

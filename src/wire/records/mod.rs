@@ -11,7 +11,7 @@ mod record;
 pub use batch::BatchHeader;
 pub use compress::{Codec, Compressor};
 pub use decompress::Decompressor;
-pub use draft::{Body, Draft, Header, NewRecord, Stamp};
+pub use draft::{Body, Draft, Header, NewRecord, Stamp, now_millis};
 pub use record::{MAX_HEADERS, Record, Records, Span};
 
 /// Why a record batch cannot be read.

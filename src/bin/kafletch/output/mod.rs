@@ -54,6 +54,10 @@ impl Output {
     }
 
     pub fn write(&mut self, batch: &RecordBatch, ack: Ack) -> Result<(), Failure> {
+        if let Some(Err(why)) = self.sink.as_ref().map(|sink| sink.encoder.check(batch)) {
+            ack.undo();
+            return Err(Failure::Incomplete(why));
+        }
         for ack in ack.split_by_partition() {
             let partition = ack.segments()[0].partition();
             match self.held.get(partition) {
@@ -137,7 +141,7 @@ impl Output {
             None => Destination::stdout()?,
         };
         Ok(Sink {
-            encoder: Encoder::new(self.format, &self.schema, destination.is_terminal())?,
+            encoder: Encoder::new(self.format, self.schema.clone(), destination.is_terminal()),
             destination,
         })
     }

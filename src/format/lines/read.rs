@@ -5,11 +5,14 @@ use std::sync::Arc;
 
 use arrow_array::builder::{ArrayBuilder, BinaryBuilder, Int32Builder, Int64Builder, MapBuilder};
 use arrow_array::{ArrayRef, RecordBatch};
+use arrow_schema::{Field, Schema};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Map, Value};
 
+use super::typed::take_typed;
 use crate::batch::{HEADER_PREFIX, TOPIC};
+use crate::format::rest_field;
 
 /// Columns that say where a row was read, which means nothing to a writer.
 const IGNORED: [&str; 5] =
@@ -18,8 +21,9 @@ const IGNORED: [&str; 5] =
 pub enum LineFormat {
     /// A line is a value, or a key and a value.
     Text { key_separator: Option<String>, headers: Vec<(String, String)>, partition: Option<i32> },
-    /// A line is a row of either layout, as [`write_jsonl`](super::write_jsonl) makes it.
-    Jsonl,
+    /// A line is a row of either layout, as [`write_jsonl`](super::write_jsonl) makes it. A key or a
+    /// value that is typed stays JSON, and any other line is then a value as a whole.
+    Jsonl { is_key_typed: bool, is_value_typed: bool },
 }
 
 pub struct LineDecoder {
@@ -69,11 +73,16 @@ impl LineDecoder {
                     headers: headers.collect(),
                 }
             }
-            LineFormat::Jsonl if line.trim_ascii().is_empty() => return Ok(()),
-            LineFormat::Jsonl => {
-                *object = serde_json::from_slice(line)
-                    .map_err(|error| format!("it is not a JSON object: {error}"))?;
-                Row { timestamp: now, ..Row::default() }.with_fields(object)?
+            LineFormat::Jsonl { .. } if line.trim_ascii().is_empty() => return Ok(()),
+            LineFormat::Jsonl { is_key_typed, is_value_typed } => {
+                let [key, value] = take_typed(line, [*is_key_typed, *is_value_typed], object)
+                    .map_err(|flaw| flaw.to_string())?;
+                let (key, value) = (key.map(Cow::Owned), value.map(Cow::Owned));
+                let row =
+                    Row { timestamp: now, key, value, ..Row::default() }.with_fields(object)?;
+                let has_value = *is_value_typed
+                    || ["value", "__value__"].iter().any(|name| object.contains_key(*name));
+                has_value.then_some(row).ok_or_else(|| not_a_row("an object without a value"))?
             }
         };
         self.partitions.append_option(row.partition);
@@ -95,7 +104,16 @@ impl LineDecoder {
             ("value", Arc::new(self.values.finish())),
             ("headers", Arc::new(self.headers.finish())),
         ];
-        RecordBatch::try_from_iter(columns).expect("each row adds to every column")
+        let field = |(name, array): &(&str, ArrayRef)| match (&self.format, *name) {
+            (LineFormat::Jsonl { is_key_typed: true, .. }, "key")
+            | (LineFormat::Jsonl { is_value_typed: true, .. }, "value") => {
+                rest_field().with_name(*name).with_data_type(array.data_type().clone())
+            }
+            _ => Field::new(*name, array.data_type().clone(), true),
+        };
+        let schema = Schema::new(Vec::from_iter(columns.iter().map(field)));
+        RecordBatch::try_new(schema.into(), columns.map(|(_, array)| array).into())
+            .expect("each row adds to every column")
     }
 }
 
@@ -123,8 +141,7 @@ impl<'a> Row<'a> {
             };
             taken.ok_or_else(|| not_a_row(&format!("its field {name:?}")))?;
         }
-        let has_value = ["value", "__value__"].iter().any(|name| object.contains_key(*name));
-        if has_value { Ok(self) } else { Err(not_a_row("an object without a value")) }
+        Ok(self)
     }
 }
 

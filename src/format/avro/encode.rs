@@ -1,0 +1,227 @@
+//! Cells in the binary encoding.
+
+use arrow_buffer::i256;
+
+use super::schema::{DURATION_PARTS, Field, Id, Schema, Type};
+use crate::format::cell::{Clock, MILLI};
+use crate::format::framing::{parse_uuid, write_zigzag};
+use crate::format::{Allowance, Cell, Checked, Flaw};
+
+type Members<'a> = [(Cell<'a>, Cell<'a>)];
+
+impl Schema {
+    pub fn encode(&self, cell: &Cell<'_>, is_framed: bool, out: &mut Vec<u8>) -> Checked<()> {
+        match self.get(self.root) {
+            Type::Bytes(None) if is_framed => {
+                cell.to_bytes().map(|it| out.extend(&*it)).ok_or_else(|| cell.mistyped("bytes"))
+            }
+            _ => self.write(self.root, cell, out, &mut Allowance::new()),
+        }
+    }
+
+    fn write(
+        &self,
+        id: Id,
+        given: &Cell<'_>,
+        out: &mut Vec<u8>,
+        allowance: &mut Allowance,
+    ) -> Checked<()> {
+        // Also bounds the search among unions within unions.
+        allowance.spend(Cell::WEIGHT)?;
+        let cell = given.without_branch();
+        match (self.get(id), cell) {
+            (Type::Union(branches), _) => self.write_union(branches, given, out, allowance),
+            (Type::Record(fields), Cell::Object(members)) => {
+                allowance.nested(|it| self.write_record(fields, members, out, it))
+            }
+            (Type::Array(of), Cell::List(items)) => allowance.nested(|allowance| {
+                write_block(items, out, |item, out| self.write(*of, item, out, allowance))
+            }),
+            (Type::Map(of), Cell::Object(entries)) => allowance.nested(|allowance| {
+                write_block(entries, out, |(key, value), out| {
+                    let key = key.to_text().map_or_else(|| key.to_string(), String::from);
+                    write_sized(key.as_bytes(), None, out);
+                    self.write(*of, value, out, allowance).map_err(|flaw| flaw.within(&key))
+                })
+            }),
+            (kind, _) => write_scalar(kind, cell, out).ok_or_else(|| cell.mistyped(self.name(id))),
+        }
+    }
+
+    /// A null where the type allows none counts as absent, which is all that a column can say.
+    fn write_record(
+        &self,
+        fields: &[Field],
+        members: &Members<'_>,
+        out: &mut Vec<u8>,
+        allowance: &mut Allowance,
+    ) -> Checked<()> {
+        let mut taken = 0;
+        for (index, field) in fields.iter().enumerate() {
+            let is_it = |(name, _): &&(Cell<'_>, _)| name.is(&field.name);
+            let given = members
+                .get(index)
+                .filter(is_it)
+                .or_else(|| members.iter().find(is_it))
+                .map(|(_, value)| value);
+            taken += usize::from(given.is_some());
+            let outcome = match given.filter(|it| **it != Cell::Null || self.is_nullable(field.of))
+            {
+                Some(value) => self.write(field.of, value, out, allowance),
+                None => self.write(
+                    field.of,
+                    &self.default_of(field).unwrap_or(Cell::Null),
+                    out,
+                    allowance,
+                ),
+            };
+            outcome.map_err(|flaw| flaw.within(&field.name))?;
+        }
+        let is_stray = |(name, value): &&(Cell<'_>, Cell<'_>)| {
+            *value != Cell::Null && !fields.iter().any(|it| name.is(&it.name))
+        };
+        match members.iter().take_while(|_| taken < members.len()).find(is_stray) {
+            Some((name, _)) => Err(Flaw::new("is not in the schema").within(&name.to_string())),
+            None => Ok(()),
+        }
+    }
+
+    fn is_nullable(&self, id: Id) -> bool {
+        matches!(self.get(id), Type::Union(branches) if self.choices(branches).count() < branches.len())
+    }
+
+    /// Takes the branch that the cell names, or else the first that fits. Last it tries the cell as
+    /// Avro's own JSON, which wraps the value in an object.
+    fn write_union(
+        &self,
+        branches: &[Id],
+        cell: &Cell<'_>,
+        out: &mut Vec<u8>,
+        allowance: &mut Allowance,
+    ) -> Checked<()> {
+        let index_of = |name: &str| {
+            branches
+                .iter()
+                .position(|id| self.name(*id) == name || self.branch_name(branches, *id) == name)
+        };
+        let named = if let Cell::Branch(name, _) = cell {
+            index_of(name).map(|index| (index, cell))
+        } else {
+            None
+        };
+        let unwrapped = match cell {
+            Cell::Object(members) if let [(name, value)] = &members[..] => {
+                name.to_text().and_then(index_of).map(|index| (index, value))
+            }
+            _ => None,
+        };
+        let is_null = *cell == Cell::Null;
+        let mut others = Vec::from_iter(
+            (0..branches.len())
+                .filter(|it| matches!(self.get(branches[*it]), Type::Null) == is_null),
+        );
+        // A float would round what a later branch can hold.
+        others.sort_by_key(|index| match self.get(branches[*index]) {
+            Type::Float => 2,
+            Type::Double => 1,
+            _ => 0,
+        });
+        let (start, mut first_flaw) = (out.len(), None);
+        for (index, value) in
+            named.into_iter().chain(others.into_iter().map(|index| (index, cell))).chain(unwrapped)
+        {
+            write_zigzag(index as i64, out);
+            match self.write(branches[index], value, out, allowance) {
+                Ok(()) => return Ok(()),
+                Err(flaw) => _ = first_flaw.get_or_insert(flaw),
+            }
+            out.truncate(start);
+        }
+        Err(first_flaw.unwrap_or_else(|| cell.mistyped("union")))
+    }
+}
+
+fn write_scalar(kind: &Type, cell: &Cell<'_>, out: &mut Vec<u8>) -> Option<()> {
+    match kind {
+        Type::Null if *cell == Cell::Null => {}
+        Type::Boolean => out.push(cell.to_flag()?.into()),
+        Type::Int => write_zigzag(cell.to_integer::<i32>()?.into(), out),
+        Type::Long => write_zigzag(
+            if let Cell::Time(time) = cell {
+                time.ticks().try_into().ok()?
+            } else {
+                cell.to_integer()?
+            },
+            out,
+        ),
+        Type::Float => out.extend(cell.to_single()?.to_le_bytes()),
+        Type::Double => out.extend(cell.to_double()?.to_le_bytes()),
+        Type::Time(clock @ Clock::Date, tick)
+        | Type::Time(clock @ Clock::TimeOfDay, tick @ MILLI) => {
+            write_zigzag(i32::try_from(cell.to_ticks(*clock, *tick)?).ok()?.into(), out)
+        }
+        Type::Time(clock, tick) => write_zigzag(cell.to_ticks(*clock, *tick)?, out),
+        Type::String => write_sized(cell.to_text()?.as_bytes(), None, out)?,
+        Type::Json => {
+            let mut text = Vec::new();
+            cell.write_json(&mut text);
+            write_sized(&text, None, out)?;
+        }
+        Type::Bytes(size) => write_sized(&cell.to_bytes()?, *size, out)?,
+        Type::Decimal { size, precision, scale } => {
+            write_decimal(cell.to_decimal(*precision, *scale)?, *size, out)?
+        }
+        Type::Uuid => out.extend(parse_uuid(cell.to_text()?)?),
+        Type::Duration
+            if let Cell::Object(members) = cell
+                && members.len() == DURATION_PARTS.len() =>
+        {
+            for part in DURATION_PARTS {
+                out.extend(
+                    members
+                        .iter()
+                        .find(|(name, _)| name.is(part))?
+                        .1
+                        .to_integer::<u32>()?
+                        .to_le_bytes(),
+                );
+            }
+        }
+        Type::Enum { symbols, .. } => {
+            write_zigzag(symbols.iter().position(|it| cell.is(it))? as i64, out)
+        }
+        _ => return None,
+    }
+    Some(())
+}
+
+fn write_decimal(digits: i256, size: Option<usize>, out: &mut Vec<u8>) -> Option<()> {
+    let wide = digits.to_be_bytes();
+    let sign = if digits.is_negative() { 0xff } else { 0 };
+    let spare =
+        wide.windows(2).take_while(|pair| pair[0] == sign && (pair[1] ^ sign) < 0x80).count();
+    let padding = size
+        .map_or(Some(0), |size| size.checked_sub(wide.len() - spare))
+        .filter(|it| *it <= u16::MAX.into())?;
+    write_sized(&[&vec![sign; padding], &wide[spare..]].concat(), size, out)
+}
+
+fn write_sized(bytes: &[u8], size: Option<usize>, out: &mut Vec<u8>) -> Option<()> {
+    if size.is_none() {
+        write_zigzag(bytes.len() as i64, out);
+    }
+    size.is_none_or(|size| size == bytes.len()).then(|| out.extend(bytes))
+}
+
+fn write_block<T>(
+    items: &[T],
+    out: &mut Vec<u8>,
+    mut write: impl FnMut(&T, &mut Vec<u8>) -> Checked<()>,
+) -> Checked<()> {
+    if !items.is_empty() {
+        write_zigzag(items.len() as i64, out);
+    }
+    items.iter().try_for_each(|item| write(item, out))?;
+    out.push(0);
+    Ok(())
+}

@@ -1,0 +1,12 @@
+//! Avro's schemas and its binary encoding.
+
+mod derive;
+mod encode;
+mod plan;
+mod read;
+mod schema;
+mod shape;
+
+pub use derive::derive;
+pub use plan::Plan;
+pub use schema::Schema;

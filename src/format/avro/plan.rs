@@ -1,0 +1,255 @@
+//! A writer's schema resolved against the columns, once, into the steps that decode its records.
+
+use std::sync::Arc;
+
+use super::schema::{Field, Id, Schema, Type};
+use crate::format::cell::{Clock, MILLI};
+use crate::format::framing::Cursor;
+use crate::format::shape::{MAX_COLUMNS, Members};
+use crate::format::{Allowance, Cell, Checked, Column, Flaw, Shape};
+
+pub struct Plan {
+    writer: Arc<Schema>,
+    root: Step,
+}
+
+enum Step {
+    Null,
+    Boolean,
+    Int,
+    Long,
+    Float,
+    Double,
+    String,
+    Bytes,
+    /// The whole record, which is how the registry's framing holds a schema of just `bytes`.
+    Remainder,
+    Enum(Vec<String>),
+    Union(Vec<Self>),
+    Array(Box<Self>),
+    Map(Box<Self>),
+    /// Fills one member of a union's struct.
+    Member(usize, Box<Self>),
+    Record(Box<Record>),
+    /// A field that the reader's schema leaves out.
+    Skip(Id),
+    /// Rarer types, promotions, and what becomes JSON text.
+    ByCell(Id, Box<Shape>),
+    Fail(Flaw),
+}
+
+struct Record {
+    /// For each of the writer's fields, its column.
+    fields: Vec<(usize, Step)>,
+    names: Vec<String>,
+    /// The columns that the writer has no field for.
+    defaults: Vec<(usize, Shape, Cell<'static>)>,
+}
+
+struct Planner<'a> {
+    writer: &'a Schema,
+    /// Whether the columns are those of a reader's schema, and not of all writers together.
+    has_reader: bool,
+    /// Unions within unions could multiply the steps.
+    steps_left: usize,
+}
+
+impl Plan {
+    pub fn new(writer: Arc<Schema>, shape: &Shape, has_reader: bool, is_framed: bool) -> Self {
+        let mut planner = Planner { writer: &writer, has_reader, steps_left: 10 * MAX_COLUMNS };
+        let root = match writer.get(writer.root) {
+            Type::Bytes(None) if is_framed => Step::Remainder,
+            _ => planner.step(writer.root, shape),
+        };
+        Self { writer, root }
+    }
+
+    pub fn decode(
+        &self,
+        bytes: &[u8],
+        (shape, column): (&Shape, &mut Column),
+        allowance: &mut Allowance,
+    ) -> Checked<()> {
+        if let Step::Remainder = self.root {
+            return column.push_cell(shape, &Cell::Bytes(bytes.into()), allowance);
+        }
+        let mut input = Cursor(bytes);
+        self.run(&self.root, &mut input, column, allowance)?;
+        match input.0.len() {
+            0 => Ok(()),
+            count => Err(Flaw::new(format_args!("goes on for {count} bytes after its last field"))),
+        }
+    }
+
+    #[inline(always)]
+    fn run<'a>(
+        &'a self,
+        mut step: &'a Step,
+        input: &mut Cursor<'a>,
+        column: &mut Column,
+        allowance: &mut Allowance,
+    ) -> Checked<()> {
+        if let Step::Union(branches) = step {
+            step = input.choice(branches)?;
+        }
+        match step {
+            Step::Null => column.push_null(),
+            Step::Boolean => column.push(input.boolean()?),
+            Step::Int => column.push(input.int()?),
+            Step::Long => column.push(input.zigzag()?),
+            Step::Float => column.push(f32::from_le_bytes(input.array()?)),
+            Step::Double => column.push(f64::from_le_bytes(input.array()?)),
+            Step::String => column.push_text(input.prefixed()?)?,
+            Step::Bytes => column.push_bytes(input.prefixed()?),
+            Step::Enum(symbols) => {
+                let symbol = input.choice(symbols)?;
+                allowance.spend(symbol.len())?;
+                column.push_bytes(symbol.as_bytes());
+            }
+            _ => self.run_nested(step, input, column, allowance)?,
+        }
+        Ok(())
+    }
+
+    /// The depth is bounded by that of the columns.
+    fn run_nested<'a>(
+        &'a self,
+        step: &'a Step,
+        input: &mut Cursor<'a>,
+        column: &mut Column,
+        allowance: &mut Allowance,
+    ) -> Checked<()> {
+        match step {
+            Step::Record(record) => {
+                for (number, (index, step)) in record.fields.iter().enumerate() {
+                    let outcome = match column.children.get_mut(*index) {
+                        Some(child) => self.run(step, input, child, allowance),
+                        None => self.run_nested(step, input, column, allowance),
+                    };
+                    outcome.map_err(|flaw| flaw.within(&record.names[number]))?;
+                }
+                for (index, shape, default) in &record.defaults {
+                    column.children[*index].push_cell(shape, default, allowance)?;
+                }
+                column.close_struct();
+            }
+            Step::Array(item) => {
+                input.blocks(column.item_weight(), allowance, |input, it| {
+                    self.run(item, input, &mut column.children[0], it)
+                })?;
+                column.close_list();
+            }
+            Step::Map(value) => {
+                input.blocks(column.item_weight(), allowance, |input, allowance| {
+                    column.children[0].push_text(input.prefixed()?)?;
+                    self.run(value, input, &mut column.children[1], allowance)
+                })?;
+                column.close_list();
+            }
+            Step::Member(index, step) => {
+                self.run(step, input, &mut column.children[*index], allowance)?;
+                column.close_struct_with_nulls();
+            }
+            Step::Skip(id) => _ = self.writer.read(*id, input, allowance)?,
+            Step::ByCell(id, shape) => {
+                column.push_cell(shape, &self.writer.read(*id, input, allowance)?, allowance)?
+            }
+            Step::Fail(flaw) => return Err(flaw.clone()),
+            _ => unreachable!("`run` takes the other steps"),
+        }
+        Ok(())
+    }
+}
+
+impl Planner<'_> {
+    fn step(&mut self, id: Id, shape: &Shape) -> Step {
+        self.steps_left = self.steps_left.saturating_sub(1);
+        match (self.writer.get(id), shape) {
+            (Type::Null, _) => Step::Null,
+            _ if self.steps_left == 0 => Step::ByCell(id, shape.clone().into()),
+            (Type::Union(branches), _) => {
+                Step::Union(branches.iter().map(|id| self.branch(branches, *id, shape)).collect())
+            }
+            (_, Shape::Union(_)) => self.branch(&[], id, shape),
+            (Type::Boolean, Shape::Flag) => Step::Boolean,
+            (Type::Int, Shape::Int32) => Step::Int,
+            (Type::Int | Type::Long, Shape::Int64) => Step::Long,
+            (Type::Float, Shape::Float32) => Step::Float,
+            (Type::Double, Shape::Float64) => Step::Double,
+            (Type::String | Type::Json | Type::Bytes(None), Shape::Text) => Step::String,
+            (Type::String | Type::Bytes(None), Shape::Bytes) => Step::Bytes,
+            (Type::Time(clock, tick), _) if *shape == Shape::Time(*clock, *tick) => {
+                match (clock, tick) {
+                    (Clock::Date, _) | (Clock::TimeOfDay, &MILLI) => Step::Int,
+                    _ => Step::Long,
+                }
+            }
+            // A reader that has no logical type here reads the number.
+            (Type::Time(..), Shape::Int32) => Step::Int,
+            (Type::Time(..), Shape::Int64) => Step::Long,
+            (Type::Enum { symbols, .. }, Shape::Text) => Step::Enum(symbols.clone()),
+            (Type::Enum { symbols, .. }, Shape::Symbol(reader)) => {
+                let (known, default) = &**reader;
+                let known = std::collections::HashSet::<_>::from_iter(known);
+                Step::Enum(
+                    symbols
+                        .iter()
+                        .map(|it| if known.contains(it) { it } else { default })
+                        .cloned()
+                        .collect(),
+                )
+            }
+            (Type::Array(item), Shape::List(shape)) => Step::Array(self.step(*item, shape).into()),
+            (Type::Map(value), Shape::Map(entry)) => Step::Map(self.step(*value, &entry[1]).into()),
+            (Type::Record(fields), Shape::Struct(members)) => {
+                self.record(fields, members).unwrap_or_else(Step::Fail)
+            }
+            _ => Step::ByCell(id, shape.clone().into()),
+        }
+    }
+
+    fn branch(&mut self, branches: &[Id], id: Id, shape: &Shape) -> Step {
+        let Shape::Union(members) = shape else { return self.step(id, shape) };
+        match members.find(self.writer.branch_name(branches, id), 0) {
+            Some(index) => Step::Member(index, self.step(id, &members.list[index].shape).into()),
+            None => Step::ByCell(id, shape.clone().into()),
+        }
+    }
+
+    fn record(&mut self, fields: &[Field], members: &Members) -> Checked<Step> {
+        self.steps_left = self.steps_left.saturating_sub(fields.len() + members.list.len());
+        let mut indices = Vec::from_iter(
+            fields.iter().enumerate().map(|(guess, it)| members.find(&it.name, guess)),
+        );
+        let mut is_written = vec![false; members.list.len()];
+        indices.iter().flatten().for_each(|index| is_written[*index] = true);
+        let mut defaults = Vec::new();
+        for (index, member) in
+            members.list.iter().enumerate().filter(|(index, _)| !is_written[*index])
+        {
+            let renamed = fields
+                .iter()
+                .zip(&mut indices)
+                .find(|(field, it)| it.is_none() && member.aliases.contains(&field.name));
+            match (renamed, member.default.clone()) {
+                (Some((_, found)), _) => *found = Some(index),
+                (None, None) if self.has_reader => {
+                    return Err(Flaw::new("is not in the writer's schema, and has no default")
+                        .within(&member.name));
+                }
+                (None, default) => {
+                    defaults.push((index, member.shape.clone(), default.unwrap_or(Cell::Null)))
+                }
+            }
+        }
+        let step = |(field, index): (&Field, Option<usize>)| match index {
+            Some(index) => (index, self.step(field.of, &members.list[index].shape)),
+            None => (usize::MAX, Step::Skip(field.of)),
+        };
+        let names = fields.iter().map(|field| field.name.clone()).collect();
+        Ok(Step::Record(
+            Record { fields: fields.iter().zip(indices).map(step).collect(), names, defaults }
+                .into(),
+        ))
+    }
+}

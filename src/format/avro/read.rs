@@ -1,0 +1,165 @@
+//! The binary encoding: its pieces, and any value as a cell.
+
+use std::borrow::Cow;
+
+use arrow_buffer::i256;
+
+use super::schema::{DURATION_PARTS, Id, Schema, Type};
+use crate::format::cell::Time;
+use crate::format::framing::{Cursor, uuid_text};
+use crate::format::{Allowance, Cell, Checked, Flaw};
+
+impl<'a> Cursor<'a> {
+    #[inline(always)]
+    pub(super) fn int(&mut self) -> Checked<i32> {
+        self.zigzag()?.try_into().map_err(|_| Flaw::new("is too large for an int"))
+    }
+
+    #[inline(always)]
+    pub(super) fn boolean(&mut self) -> Checked<u8> {
+        match self.array()? {
+            [flag @ (0 | 1)] => Ok(flag),
+            _ => Err(Flaw::new("is not a boolean")),
+        }
+    }
+
+    /// A negative length is taken for a huge one.
+    #[inline(always)]
+    pub(super) fn prefixed(&mut self) -> Checked<&'a [u8]> {
+        let length = self.zigzag()?;
+        self.take(length as u64)
+    }
+
+    /// A branch of a union, or a symbol of an enum.
+    #[inline(always)]
+    pub(super) fn choice<'b, T>(&mut self, among: &'b [T]) -> Checked<&'b T> {
+        let index = usize::try_from(self.zigzag()?).ok();
+        index
+            .and_then(|index| among.get(index))
+            .ok_or_else(|| Flaw::new("has an index beyond its union or enum"))
+    }
+
+    /// Calls `item` before each item of an array or a map. Each takes at least `weight` once decoded.
+    #[inline(always)]
+    pub(super) fn blocks(
+        &mut self,
+        weight: usize,
+        allowance: &mut Allowance,
+        mut item: impl FnMut(&mut Self, &mut Allowance) -> Checked<()>,
+    ) -> Checked<()> {
+        loop {
+            let count = match self.zigzag()? {
+                0 => return Ok(()),
+                count @ 1.. => count as u64,
+                // The size in bytes follows.
+                count => self.zigzag().map(|_| count.unsigned_abs())?,
+            };
+            allowance.spend(usize::try_from(count).unwrap_or(usize::MAX).saturating_mul(weight))?;
+            (0..count).try_for_each(|_| item(self, allowance))?;
+        }
+    }
+
+    fn sized(&mut self, size: Option<usize>) -> Checked<&'a [u8]> {
+        match size {
+            Some(size) => self.take(size as u64),
+            None => self.prefixed(),
+        }
+    }
+
+    fn text(&mut self) -> Checked<Cell<'a>> {
+        str::from_utf8(self.prefixed()?).map(Cell::text).map_err(|_| Flaw::new("is not UTF-8"))
+    }
+}
+
+impl Schema {
+    pub(super) fn read<'a>(
+        &'a self,
+        id: Id,
+        input: &mut Cursor<'a>,
+        allowance: &mut Allowance,
+    ) -> Checked<Cell<'a>> {
+        let kind = self.get(id);
+        Ok(match kind {
+            Type::Null => Cell::Null,
+            Type::Boolean => Cell::Flag(input.boolean()? == 1),
+            Type::Int => Cell::Integer(input.int()?.into()),
+            Type::Long => Cell::Integer(input.zigzag()?.into()),
+            Type::Float => Cell::Single(f32::from_le_bytes(input.array()?)),
+            Type::Double => Cell::Double(f64::from_le_bytes(input.array()?)),
+            Type::Time(clock, tick) => Cell::Time(Time::new(*clock, input.zigzag()?, *tick)),
+            Type::String | Type::Json => input.text()?,
+            Type::Bytes(size) | Type::Decimal { size, .. } => {
+                wrapped(kind, input.sized(*size)?.into())?
+            }
+            Type::Uuid => wrapped(kind, input.take(16)?.into())?,
+            Type::Duration => wrapped(kind, input.take(12)?.into())?,
+            Type::Enum { symbols, .. } => {
+                let symbol = input.choice(symbols)?;
+                allowance.spend(symbol.len()).map(|()| Cell::text(symbol))?
+            }
+            Type::Union(branches) => {
+                let id = *input.choice(branches)?;
+                match self.read(id, input, allowance)? {
+                    cell if cell == Cell::Null || self.choices(branches).nth(1).is_none() => cell,
+                    cell => Cell::Branch(self.branch_name(branches, id), cell.into()),
+                }
+            }
+            _ => allowance.nested(|allowance| self.read_parts(kind, input, allowance))?,
+        })
+    }
+
+    fn read_parts<'a>(
+        &'a self,
+        kind: &'a Type,
+        input: &mut Cursor<'a>,
+        allowance: &mut Allowance,
+    ) -> Checked<Cell<'a>> {
+        let (mut items, mut members) = (Vec::new(), Vec::new());
+        match kind {
+            Type::Array(item) => {
+                input.blocks(Cell::WEIGHT, allowance, |input, it| {
+                    self.read(*item, input, it).map(|cell| items.push(cell))
+                })?;
+                return Ok(Cell::List(items));
+            }
+            Type::Map(value) => input.blocks(2 * Cell::WEIGHT, allowance, |input, allowance| {
+                members.push((input.text()?, self.read(*value, input, allowance)?));
+                Ok(())
+            })?,
+            Type::Record(fields) => {
+                for field in fields {
+                    allowance.spend(2 * Cell::WEIGHT + field.name.len())?;
+                    let value = self
+                        .read(field.of, input, allowance)
+                        .map_err(|it| it.within(&field.name))?;
+                    members.push((Cell::text(&field.name), value));
+                }
+            }
+            _ => unreachable!("`read` takes the types that have no parts"),
+        }
+        Ok(Cell::Object(members))
+    }
+}
+
+/// The value that a type keeps in these bytes.
+pub fn wrapped<'a>(kind: &Type, bytes: Cow<'a, [u8]>) -> Checked<Cell<'a>> {
+    Ok(match kind {
+        Type::Decimal { scale, .. } => {
+            let sign = if bytes.first().is_some_and(|byte| *byte >= 0x80) { 0xff } else { 0 };
+            let mut wide = [sign; 32];
+            let (excess, digits) = bytes.split_at(bytes.len().saturating_sub(wide.len()));
+            wide[32 - digits.len()..].copy_from_slice(digits);
+            if excess.iter().any(|byte| *byte != sign) || (wide[0] ^ sign) >= 0x80 {
+                return Err(Flaw::new("is too large for a decimal"));
+            }
+            Cell::Decimal(i256::from_be_bytes(wide), *scale)
+        }
+        Type::Uuid => Cell::text(uuid_text(Cursor(&bytes).array()?)),
+        Type::Duration => {
+            let parts =
+                bytes.as_chunks().0.iter().map(|it| Cell::Integer(u32::from_le_bytes(*it).into()));
+            Cell::Object(DURATION_PARTS.into_iter().map(Cell::text).zip(parts).collect())
+        }
+        _ => Cell::Bytes(bytes),
+    })
+}

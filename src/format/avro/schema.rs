@@ -1,0 +1,237 @@
+//! Parsing a schema into a table of types, in which a type can refer to itself.
+
+use std::collections::{HashMap, HashSet};
+
+use serde_json::Value;
+
+use crate::format::cell::{Clock, DAY, MICRO, MILLI, NANO};
+use crate::format::schema::Document;
+
+/// A type's place in its schema.
+pub type Id = usize;
+
+#[derive(Default)]
+pub struct Schema {
+    /// Each with its name, or else its kind, which is what a union knows it by.
+    types: Vec<(String, Type)>,
+    by_full_name: HashMap<String, Id>,
+    pub root: Id,
+}
+
+pub enum Type {
+    Null,
+    Boolean,
+    Int,
+    Long,
+    Float,
+    Double,
+    String,
+    /// A string that stands for any JSON value. Only derived schemas have it.
+    Json,
+    /// With its size, if that is fixed.
+    Bytes(Option<usize>),
+    Decimal {
+        size: Option<usize>,
+        precision: u8,
+        scale: i8,
+    },
+    /// In 16 bytes. The other kind is just a string.
+    Uuid,
+    Duration,
+    Time(Clock, i64),
+    Enum {
+        symbols: Vec<String>,
+        default: Option<String>,
+    },
+    Array(Id),
+    Map(Id),
+    Union(Vec<Id>),
+    Record(Vec<Field>),
+}
+
+pub struct Field {
+    pub name: String,
+    pub aliases: Vec<String>,
+    pub of: Id,
+    pub default: Option<Value>,
+}
+
+/// The logical types that are times, with the type that each annotates.
+pub const TIMES: [(&str, &str, Clock, i64); 9] = [
+    ("date", "int", Clock::Date, DAY),
+    ("time-millis", "int", Clock::TimeOfDay, MILLI),
+    ("time-micros", "long", Clock::TimeOfDay, MICRO),
+    ("timestamp-millis", "long", Clock::Utc, MILLI),
+    ("timestamp-micros", "long", Clock::Utc, MICRO),
+    ("timestamp-nanos", "long", Clock::Utc, NANO),
+    ("local-timestamp-millis", "long", Clock::Local, MILLI),
+    ("local-timestamp-micros", "long", Clock::Local, MICRO),
+    ("local-timestamp-nanos", "long", Clock::Local, NANO),
+];
+
+pub const DURATION_PARTS: [&str; 3] = ["months", "days", "millis"];
+
+impl Schema {
+    /// An error continues a sentence that starts with "the schema".
+    pub fn parse(document: &Document) -> Result<Self, String> {
+        let mut schema = Self::default();
+        for text in document.imports.iter().map(|it| &it.text).chain([&document.text]) {
+            let json =
+                serde_json::from_str(text).map_err(|error| format!("is not JSON: {error}"))?;
+            schema.root = schema.add(&json, "")?;
+        }
+        Ok(schema)
+    }
+
+    pub fn get(&self, id: Id) -> &Type {
+        &self.types[id].1
+    }
+
+    pub fn name(&self, id: Id) -> &str {
+        &self.types[id].0
+    }
+
+    /// A name without its namespace, unless another branch has the same.
+    pub fn branch_name(&self, branches: &[Id], id: Id) -> &str {
+        let short = |id| self.name(id).rsplit('.').next().unwrap_or_default();
+        if branches.iter().any(|other| *other != id && short(*other) == short(id)) {
+            self.name(id)
+        } else {
+            short(id)
+        }
+    }
+
+    /// The branches but null.
+    pub fn choices<'a>(&'a self, branches: &'a [Id]) -> impl Iterator<Item = Id> + 'a {
+        branches.iter().copied().filter(|id| !matches!(self.get(*id), Type::Null))
+    }
+
+    fn add(&mut self, json: &Value, namespace: &str) -> Result<Id, String> {
+        let kind = match json {
+            Value::Array(branches) => return self.add_union(branches, namespace),
+            Value::String(kind) => kind.as_str(),
+            _ => match json.get("type").ok_or("has something that is not a type")? {
+                Value::String(kind) => kind,
+                inner => return self.add(inner, namespace),
+            },
+        };
+        let logical = json["logicalType"].as_str().unwrap_or_default();
+        let time = TIMES.iter().find(|(name, base, ..)| (*name, *base) == (logical, kind));
+        let parsed = match kind {
+            _ if let Some((_, _, clock, tick)) = time => Type::Time(*clock, *tick),
+            "null" => Type::Null,
+            "boolean" => Type::Boolean,
+            "int" => Type::Int,
+            "long" => Type::Long,
+            "float" => Type::Float,
+            "double" => Type::Double,
+            "string" if logical == "json" => Type::Json,
+            "string" => Type::String,
+            "bytes" => bytes(json, None),
+            "array" if json.is_object() => Type::Array(self.add(&json["items"], namespace)?),
+            "map" if json.is_object() => Type::Map(self.add(&json["values"], namespace)?),
+            "record" | "error" | "enum" | "fixed" if json.is_object() => {
+                return self.add_named(json, kind, namespace);
+            }
+            name => {
+                let found = self
+                    .by_full_name
+                    .get(&full_name(name, namespace))
+                    .or(self.by_full_name.get(name));
+                return found
+                    .copied()
+                    .ok_or_else(|| format!("uses the type {name:?} without defining it"));
+            }
+        };
+        Ok(self.push(kind, parsed))
+    }
+
+    fn add_union(&mut self, branches: &[Value], namespace: &str) -> Result<Id, String> {
+        const MAX_BRANCHES: usize = 1000;
+        let ids: Vec<_> =
+            branches.iter().map(|it| self.add(it, namespace)).collect::<Result<_, _>>()?;
+        let names: HashSet<_> = ids.iter().map(|id| self.name(*id)).collect();
+        if names.len() < ids.len()
+            || ids.len() > MAX_BRANCHES
+            || ids.iter().any(|id| matches!(self.get(*id), Type::Union(_)))
+        {
+            return Err(format!(
+                "has a union with a type twice, with a union in it, or with more than {MAX_BRANCHES} types"
+            ));
+        }
+        Ok(self.push("union", Type::Union(ids)))
+    }
+
+    fn add_named(&mut self, json: &Value, kind: &str, namespace: &str) -> Result<Id, String> {
+        let name = json["name"].as_str().ok_or_else(|| format!("has a {kind} without a name"))?;
+        let name = full_name(name, json["namespace"].as_str().unwrap_or(namespace));
+        let id = self.push(&name, Type::Record(Vec::new()));
+        self.by_full_name.insert(name.clone(), id);
+        let lacks = |what| format!("lacks the {what} of {name:?}");
+        self.types[id].1 = match kind {
+            "enum" => Type::Enum {
+                symbols: texts(&json["symbols"]).ok_or_else(|| lacks("symbols"))?,
+                default: json["default"].as_str().map(String::from),
+            },
+            "fixed" => {
+                let size = json["size"].as_u64().and_then(|it| u32::try_from(it).ok());
+                bytes(json, Some(size.ok_or_else(|| lacks("size"))? as usize))
+            }
+            _ => {
+                let fields = json["fields"].as_array().ok_or_else(|| lacks("fields"))?;
+                Type::Record(
+                    self.fields(fields, name.rsplit_once('.').map_or("", |(space, _)| space))?,
+                )
+            }
+        };
+        Ok(id)
+    }
+
+    fn fields(&mut self, fields: &[Value], namespace: &str) -> Result<Vec<Field>, String> {
+        let (mut parsed, mut names) = (Vec::new(), HashSet::new());
+        for field in fields {
+            let name = field["name"].as_str().filter(|name| names.insert(*name));
+            parsed.push(Field {
+                name: name.ok_or("has a field without a name of its own")?.into(),
+                aliases: texts(&field["aliases"]).unwrap_or_default(),
+                of: self.add(&field["type"], namespace)?,
+                default: field.get("default").cloned(),
+            });
+        }
+        Ok(parsed)
+    }
+
+    fn push(&mut self, name: &str, parsed: Type) -> Id {
+        self.types.push((name.into(), parsed));
+        self.types.len() - 1
+    }
+}
+
+/// A logical type that is unknown or wrongly declared counts as none, as the specification says.
+fn bytes(json: &Value, size: Option<usize>) -> Type {
+    match (
+        json["logicalType"].as_str(),
+        size,
+        json["precision"].as_u64(),
+        json["scale"].as_u64().unwrap_or(0),
+    ) {
+        (Some("decimal"), _, Some(precision @ 1..=76), scale) if scale <= precision => {
+            Type::Decimal { size, precision: precision as u8, scale: scale as i8 }
+        }
+        (Some("uuid"), Some(16), ..) => Type::Uuid,
+        (Some("duration"), Some(12), ..) => Type::Duration,
+        _ => Type::Bytes(size),
+    }
+}
+
+fn full_name(name: &str, namespace: &str) -> String {
+    if name.contains('.') || namespace.is_empty() {
+        name.into()
+    } else {
+        format!("{namespace}.{name}")
+    }
+}
+
+fn texts(json: &Value) -> Option<Vec<String>> {
+    json.as_array()?.iter().map(|it| it.as_str().map(String::from)).collect()
+}

@@ -1,0 +1,122 @@
+//! The columns of a schema, and its defaults.
+
+use serde_json::Value;
+
+use super::read::wrapped;
+use super::schema::{DURATION_PARTS, Field, Id, Schema, Type};
+use crate::format::shape::Extent;
+use crate::format::{Cell, Member, Shape};
+
+impl Schema {
+    pub fn shape(&self) -> Shape {
+        self.shape_of(self.root, &mut Vec::new(), &mut Extent::default())
+    }
+
+    fn shape_of(&self, id: Id, ancestors: &mut Vec<Id>, extent: &mut Extent) -> Shape {
+        match self.get(id) {
+            Type::Null => Shape::Null,
+            Type::Boolean => Shape::Flag,
+            Type::Int => Shape::Int32,
+            Type::Long => Shape::Int64,
+            Type::Float => Shape::Float32,
+            Type::Double => Shape::Float64,
+            Type::Enum { symbols, default: Some(default) } => {
+                Shape::Symbol((symbols.clone(), default.clone()).into())
+            }
+            Type::String | Type::Json | Type::Uuid | Type::Enum { .. } => Shape::Text,
+            Type::Bytes(_) => Shape::Bytes,
+            Type::Decimal { precision, scale, .. } => Shape::Decimal(*precision, *scale),
+            Type::Time(clock, tick) => Shape::Time(*clock, *tick),
+            Type::Duration => Shape::Struct(
+                DURATION_PARTS.into_iter().map(|it| Member::new(it, Shape::UInt32)).collect(),
+            ),
+            Type::Array(item) => {
+                extent.enter(1, |it| Shape::List(self.shape_of(*item, ancestors, it).into()))
+            }
+            Type::Map(value) => extent.enter(2, |it| {
+                Shape::Map([Shape::Text, self.shape_of(*value, ancestors, it)].into())
+            }),
+            Type::Union(branches) => match Vec::from_iter(self.choices(branches))[..] {
+                [] => Shape::Null,
+                [only] => self.shape_of(only, ancestors, extent),
+                ref choices => extent.enter(choices.len(), |extent| {
+                    let member = |id: &Id| {
+                        Member::new(
+                            self.branch_name(branches, *id),
+                            self.shape_of(*id, ancestors, extent),
+                        )
+                    };
+                    Shape::Union(choices.iter().map(member).collect())
+                }),
+            },
+            Type::Record(_) if ancestors.contains(&id) => Shape::Json,
+            Type::Record(fields) => extent.enter(fields.len(), |extent| {
+                ancestors.push(id);
+                let member = |field: &Field| Member {
+                    aliases: field.aliases.clone(),
+                    default: self.default_of(field),
+                    ..Member::new(&field.name, self.shape_of(field.of, ancestors, extent))
+                };
+                let members = fields.iter().map(member).collect();
+                ancestors.pop();
+                Shape::Struct(members)
+            }),
+        }
+    }
+
+    /// One that is not of the field's type counts as none.
+    pub(super) fn default_of(&self, field: &Field) -> Option<Cell<'static>> {
+        self.constant(field.of, field.default.as_ref()?)
+    }
+
+    fn constant(&self, id: Id, json: &Value) -> Option<Cell<'static>> {
+        let entry = |id, (name, value): (&String, _)| {
+            Some((Cell::text(name.clone()), self.constant(id, value)?))
+        };
+        Some(match (self.get(id), json) {
+            // Only one branch is looked into, so that nested unions take no longer.
+            (Type::Union(branches), _) => {
+                self.constant(*branches.iter().find(|id| is_of_kind(self.get(**id), json))?, json)?
+            }
+            (kind, _) if !is_of_kind(kind, json) => return None,
+            (_, Value::Null) => Cell::Null,
+            (_, Value::Bool(flag)) => Cell::Flag(*flag),
+            (_, Value::Number(number)) => {
+                number.as_i128().map(Cell::Integer).or(number.as_f64().map(Cell::Double))?
+            }
+            (
+                kind @ (Type::Bytes(_) | Type::Decimal { .. } | Type::Uuid | Type::Duration),
+                Value::String(text),
+            ) => {
+                let bytes: Vec<u8> =
+                    text.chars().map(|c| c.try_into().ok()).collect::<Option<_>>()?;
+                wrapped(kind, bytes.into()).ok()?
+            }
+            (_, Value::String(text)) => Cell::text(text.clone()),
+            (Type::Array(item), Value::Array(items)) => {
+                Cell::List(items.iter().map(|it| self.constant(*item, it)).collect::<Option<_>>()?)
+            }
+            (Type::Map(of), Value::Object(entries)) => {
+                Cell::Object(entries.iter().map(|it| entry(*of, it)).collect::<Option<_>>()?)
+            }
+            (Type::Record(fields), Value::Object(given)) => {
+                let known =
+                    fields.iter().filter_map(|it| Some((it.of, given.get_key_value(&it.name)?)));
+                Cell::Object(known.map(|(id, it)| entry(id, it)).collect::<Option<_>>()?)
+            }
+            _ => return None,
+        })
+    }
+}
+
+fn is_of_kind(kind: &Type, json: &Value) -> bool {
+    match kind {
+        Type::Null => json.is_null(),
+        Type::Boolean => json.is_boolean(),
+        Type::Int | Type::Long | Type::Time(..) => json.is_i64(),
+        Type::Float | Type::Double => json.is_number(),
+        Type::Array(_) => json.is_array(),
+        Type::Map(_) | Type::Record(_) => json.is_object(),
+        _ => json.is_string(),
+    }
+}

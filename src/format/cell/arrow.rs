@@ -1,0 +1,133 @@
+//! Cells from Arrow arrays.
+
+use std::borrow::Cow;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Decimal128Type, Decimal256Type, Float32Type, Float64Type};
+use arrow_array::{Array, ArrayRef, downcast_integer_array, downcast_temporal_array};
+use arrow_buffer::{ArrowNativeType, i256};
+use arrow_schema::{DataType, Field, Fields};
+
+use super::{Cell, Time};
+use crate::batch::Typed;
+use crate::format::shape::{clock_of, is_json, is_union};
+use crate::format::{Checked, Flaw};
+
+impl<'a> Cell<'a> {
+    pub fn of(field: &'a Field, column: &'a dyn Array, row: usize) -> Checked<Self> {
+        match Self::plain(column, row)? {
+            Self::Bytes(Cow::Borrowed(text)) if is_json(field) => Self::from_json(text),
+            Self::Object(members) if is_union(field) => {
+                let fields = column.as_struct_opt().into_iter().flat_map(|it| it.fields());
+                let present = fields.zip(members).find(|(_, (_, value))| *value != Self::Null);
+                Ok(present.map_or(Self::Null, |(field, (_, value))| {
+                    Self::Branch(field.name(), value.into())
+                }))
+            }
+            cell => Ok(cell),
+        }
+    }
+
+    /// For people to read.
+    pub fn show(field: &'a Field, column: &'a dyn Array, row: usize) -> Result<String, String> {
+        Self::of(field, column, row)
+            .map(|cell| cell.to_string())
+            .map_err(|flaw| flaw.within(field.name()).to_string())
+    }
+
+    pub fn object(fields: &'a Fields, columns: &'a [ArrayRef], row: usize) -> Checked<Self> {
+        let members = fields.iter().zip(columns).map(|(field, column)| {
+            let value = Self::of(field, column, row).map_err(|flaw| flaw.within(field.name()))?;
+            Ok((Self::text(field.name()), value))
+        });
+        members.collect::<Checked<_>>().map(Self::Object)
+    }
+
+    fn plain(column: &'a dyn Array, row: usize) -> Checked<Self> {
+        fn span<T: ArrowNativeType>(offsets: &[T], row: usize) -> std::ops::Range<usize> {
+            offsets[row].as_usize()..offsets[row + 1].as_usize()
+        }
+        let list = |field, items: &'a ArrayRef, span: std::ops::Range<usize>| {
+            span.map(|item| Self::of(field, items, item)).collect::<Checked<_>>().map(Self::List)
+        };
+        let unknown = || {
+            Flaw::new(format_args!("has the type {}, which cannot be written", column.data_type()))
+        };
+        Ok(match column.data_type() {
+            _ if column.is_null(row) => Self::Null,
+            DataType::Null => Self::Null,
+            DataType::Boolean => Self::Flag(column.as_boolean().value(row)),
+            DataType::BinaryView => Self::Bytes(column.as_binary_view().value(row).into()),
+            DataType::Binary => Self::Bytes(column.as_binary::<i32>().value(row).into()),
+            DataType::LargeBinary => Self::Bytes(column.as_binary::<i64>().value(row).into()),
+            DataType::FixedSizeBinary(_) => {
+                Self::Bytes(column.as_fixed_size_binary().value(row).into())
+            }
+            DataType::Utf8View => Self::text(column.as_string_view().value(row)),
+            DataType::Utf8 => Self::text(column.as_string::<i32>().value(row)),
+            DataType::LargeUtf8 => Self::text(column.as_string::<i64>().value(row)),
+            DataType::Float32 => Self::Single(column.as_primitive::<Float32Type>().value(row)),
+            DataType::Float64 => Self::Double(column.as_primitive::<Float64Type>().value(row)),
+            DataType::Decimal128(_, scale) => Self::Decimal(
+                i256::from_i128(column.as_primitive::<Decimal128Type>().value(row)),
+                *scale,
+            ),
+            DataType::Decimal256(_, scale) => {
+                Self::Decimal(column.as_primitive::<Decimal256Type>().value(row), *scale)
+            }
+            DataType::List(item) => {
+                let array = column.as_list::<i32>();
+                list(item, array.values(), span(array.offsets(), row))?
+            }
+            DataType::LargeList(item) => {
+                let array = column.as_list::<i64>();
+                list(item, array.values(), span(array.offsets(), row))?
+            }
+            DataType::Map(..) => {
+                let map = column.as_map();
+                let (_, value) = map.entries_fields();
+                let entry =
+                    |at| Ok((Self::plain(map.keys(), at)?, Self::of(value, map.values(), at)?));
+                Self::Object(span(map.offsets(), row).map(entry).collect::<Checked<_>>()?)
+            }
+            DataType::Struct(fields) => Self::object(fields, column.as_struct().columns(), row)?,
+            DataType::Dictionary(..) => {
+                let dictionary = column.as_any_dictionary();
+                let index =
+                    Self::plain(dictionary.keys(), row)?.to_integer().ok_or_else(unknown)?;
+                Self::plain(dictionary.values(), index)?
+            }
+            other => match clock_of(other) {
+                Some((clock, tick)) => {
+                    let ticks = ticks(column, row).ok_or_else(unknown)?;
+                    Self::Time(Time::new(clock, ticks, tick))
+                }
+                None => {
+                    downcast_integer_array!(column => Self::Integer(column.value(row).into()), _ => return Err(unknown()))
+                }
+            },
+        })
+    }
+}
+
+fn ticks(column: &dyn Array, row: usize) -> Option<i64> {
+    match column.data_type() {
+        DataType::Duration(_) => Some(column.to_data().buffer::<i64>(0)[row]),
+        _ => downcast_temporal_array!(column => column.value(row).to_i64(), _ => None),
+    }
+}
+
+impl Typed {
+    /// The value with all that its rest has kept. `None` is a tombstone, or the lack of a key.
+    pub fn cell(&self, row: usize) -> Checked<Option<Cell<'_>>> {
+        let mut cell = Cell::of(&self.field, &self.array, row)?;
+        match self.rest.as_ref().map(|rest| Cell::plain(rest, row)).transpose()? {
+            Some(Cell::Bytes(Cow::Borrowed(text))) => cell.restore(Cell::from_json(text)?),
+            _ if cell == Cell::Null && (self.array.is_null(row) || !is_json(&self.field)) => {
+                return Ok(None);
+            }
+            _ => {}
+        }
+        Ok(Some(cell))
+    }
+}

@@ -1,0 +1,144 @@
+//! A cell as the type that a column or a schema wants. `None` means that it does not fit.
+
+use std::borrow::Cow;
+
+use arrow_buffer::i256;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+
+use super::{Cell, Clock, Time};
+
+/// As many as 256 bits hold.
+const MAX_DIGITS: usize = 76;
+
+impl Cell<'_> {
+    pub fn to_flag(&self) -> Option<bool> {
+        if let Self::Flag(flag) = self { Some(*flag) } else { None }
+    }
+
+    pub fn to_integer<T: TryFrom<i128>>(&self) -> Option<T> {
+        let number = match self {
+            Self::Integer(number) => *number,
+            _ => scaled(&self.numeral()?, 0)?.to_i128()?,
+        };
+        number.try_into().ok()
+    }
+
+    /// Rounds, but not to infinity.
+    pub fn to_double(&self) -> Option<f64> {
+        match self {
+            Self::Integer(number) => Some(*number as f64),
+            Self::Single(number) => Some((*number).into()),
+            Self::Double(number) => Some(*number),
+            // JSON has no numbers for these.
+            Self::Bytes(_) => self.to_text()?.parse().ok().filter(|it: &f64| !it.is_finite()),
+            _ => self.numeral()?.parse().ok().filter(|it: &f64| it.is_finite()),
+        }
+    }
+
+    pub fn to_single(&self) -> Option<f32> {
+        self.to_double().filter(|it| it.is_finite() == (*it as f32).is_finite()).map(|it| it as f32)
+    }
+
+    pub fn to_decimal(&self, precision: u8, scale: i8) -> Option<i256> {
+        let digits = match self {
+            Self::Decimal(digits, own) if *own == scale => *digits,
+            Self::Bytes(_) => scaled(self.to_text()?, scale)?,
+            _ => scaled(&self.numeral()?, scale)?,
+        };
+        let limit = i256::from(10).checked_pow(precision.into())?;
+        (digits.checked_abs()? < limit).then_some(digits)
+    }
+
+    /// A number counts as ticks. A finer time is rounded down.
+    pub fn to_ticks(&self, clock: Clock, tick: i64) -> Option<i64> {
+        let is_instant = |clock| matches!(clock, Clock::Utc | Clock::Local);
+        let time = match self {
+            Self::Time(time)
+                if time.clock == clock || (is_instant(time.clock) && is_instant(clock)) =>
+            {
+                *time
+            }
+            Self::Bytes(_) => Time::parse(clock, self.to_text()?)?,
+            _ => return self.to_integer(),
+        };
+        time.nanos.div_euclid(tick.into()).try_into().ok()
+    }
+
+    pub fn to_text(&self) -> Option<&str> {
+        if let Self::Bytes(bytes) = self { str::from_utf8(bytes).ok() } else { None }
+    }
+
+    /// Also takes the `{"base64": ...}` that stands for bytes in JSON.
+    pub fn to_bytes(&self) -> Option<Cow<'_, [u8]>> {
+        match self {
+            Self::Bytes(bytes) => Some(Cow::Borrowed(bytes)),
+            Self::Object(members) => match &members[..] {
+                [(key, Self::Bytes(text))] if key.is("base64") => {
+                    STANDARD.decode(text).ok().map(Cow::Owned)
+                }
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
+    fn numeral(&self) -> Option<String> {
+        let is_number = matches!(
+            self,
+            Self::Integer(_)
+                | Self::Single(_)
+                | Self::Double(_)
+                | Self::Decimal(..)
+                | Self::Numeral(_)
+        );
+        is_number.then(|| self.to_string())
+    }
+}
+
+/// The number times ten to the power of `scale`, if that is whole.
+pub fn scaled(numeral: &str, scale: i8) -> Option<i256> {
+    let (mantissa, exponent) = numeral.split_once(['e', 'E']).unwrap_or((numeral, "0"));
+    let (sign, mantissa) = mantissa.strip_prefix('-').map_or(("", mantissa), |rest| ("-", rest));
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let all = [whole, fraction].concat();
+    if all.is_empty() || !all.bytes().all(|byte| byte.is_ascii_digit()) {
+        return None;
+    }
+    let digits = all.trim_end_matches('0');
+    let zeros = i64::from(exponent.parse::<i32>().ok()?) + i64::from(scale) + whole.len() as i64
+        - digits.len() as i64;
+    match digits.trim_start_matches('0') {
+        "" => Some(i256::ZERO),
+        digits => {
+            let zeros =
+                usize::try_from(zeros).ok().filter(|zeros| digits.len() + zeros <= MAX_DIGITS)?;
+            i256::from_string(&format!("{sign}{digits}{}", "0".repeat(zeros)))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_number_converts_only_if_no_digit_is_lost() {
+        let decimal =
+            |text| Some(Cell::Decimal(Cell::Numeral(text).to_decimal(5, 2)?, 2).to_string());
+        for (text, expected) in
+            [("1.5", "1.50"), ("-0.050", "-0.05"), ("12e1", "120.00"), ("0e99", "0.00")]
+        {
+            assert_eq!(decimal(text).as_deref(), Some(expected));
+        }
+        assert_eq!(["0.001", "1000.0", "1e2000000000", "-"].map(decimal), [None, None, None, None]);
+        assert_eq!(
+            Cell::Numeral("9007199254740993.0").to_integer(),
+            Some(9_007_199_254_740_993i64)
+        );
+        assert_eq!(
+            [Cell::Double(0.5), Cell::Integer(1 << 31)].map(|it| it.to_integer::<i32>()),
+            [None; 2]
+        );
+    }
+}

@@ -1,0 +1,110 @@
+//! One value of any type, whether it comes from a column or from a record.
+
+mod arrow;
+mod convert;
+mod time;
+
+use std::borrow::Cow;
+use std::fmt;
+
+use arrow_buffer::i256;
+pub use time::{Clock, DAY, MICRO, MILLI, NANO, SECOND, Time};
+
+use super::{Flaw, escape};
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Cell<'a> {
+    Null,
+    Flag(bool),
+    Integer(i128),
+    Single(f32),
+    Double(f64),
+    /// The digits, and how many of them follow the point.
+    Decimal(i256, i8),
+    /// A JSON number that is no `Integer`, as it was written.
+    Numeral(&'a str),
+    Time(Time),
+    /// Also text.
+    Bytes(Cow<'a, [u8]>),
+    List(Vec<Self>),
+    /// The fields of a struct, or the entries of a map.
+    Object(Vec<(Self, Self)>),
+    /// The value of a union, with the name of its type.
+    Branch(&'a str, Box<Self>),
+}
+
+impl<'a> Cell<'a> {
+    /// What it counts for in an allowance, without what it holds.
+    pub const WEIGHT: usize = size_of::<Self>();
+
+    pub fn text(text: impl Into<Cow<'a, str>>) -> Self {
+        Self::Bytes(match text.into() {
+            Cow::Borrowed(text) => text.as_bytes().into(),
+            Cow::Owned(text) => text.into_bytes().into(),
+        })
+    }
+
+    /// Whether it is the text `name`.
+    pub fn is(&self, name: &str) -> bool {
+        matches!(self, Self::Bytes(bytes) if **bytes == *name.as_bytes())
+    }
+
+    pub fn without_branch(&self) -> &Self {
+        if let Self::Branch(_, value) = self { value.without_branch() } else { self }
+    }
+
+    /// Does not show the value, which may be confidential.
+    #[cold]
+    pub fn mistyped(&self, expected: impl fmt::Display) -> Flaw {
+        let found = match self {
+            Self::Null => "null",
+            Self::Flag(_) => "a boolean",
+            Self::Time(_) => "a time",
+            Self::Bytes(_) => "a string",
+            Self::List(_) => "a list",
+            Self::Object(_) => "an object",
+            Self::Branch(_, value) => return value.mistyped(expected),
+            _ => "a number",
+        };
+        Flaw::new(format_args!("is {found} that does not fit the type {expected}"))
+    }
+}
+
+/// For people to read.
+impl fmt::Display for Cell<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Null => f.write_str("-"),
+            Self::Flag(flag) => write!(f, "{flag}"),
+            Self::Integer(number) => write!(f, "{number}"),
+            Self::Single(number) => write!(f, "{number:?}"),
+            Self::Double(number) => write!(f, "{number:?}"),
+            Self::Decimal(digits, scale @ ..=0) => {
+                write!(f, "{digits}{}", "0".repeat(scale.unsigned_abs().into()))
+            }
+            Self::Decimal(digits, scale) => {
+                let (text, scale) = (digits.to_string(), *scale as usize);
+                let padded = format!("{:0>1$}", text.trim_start_matches('-'), scale + 1);
+                let (whole, fraction) = padded.split_at(padded.len() - scale);
+                write!(f, "{}{whole}.{fraction}", if digits.is_negative() { "-" } else { "" })
+            }
+            Self::Numeral(text) => f.write_str(text),
+            Self::Time(time) => write!(f, "{time}"),
+            Self::Bytes(bytes) => f.write_str(&escape(bytes)),
+            Self::List(items) => {
+                f.write_str(&Vec::from_iter(items.iter().map(Self::to_string)).join(", "))
+            }
+            Self::Object(members) => match &members[..] {
+                // A header.
+                [(first, key), (second, value)] if first.is("key") && second.is("value") => {
+                    write!(f, "{key}={value}")
+                }
+                _ => {
+                    let pairs = members.iter().map(|(key, value)| format!("{key}={value}"));
+                    f.write_str(&Vec::from_iter(pairs).join(", "))
+                }
+            },
+            Self::Branch(_, value) => write!(f, "{value}"),
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! Dates, times and durations, and their text.
+
+use std::fmt;
+
+use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, SecondsFormat, Timelike};
+
+// The lengths of ticks, in nanoseconds.
+pub const NANO: i64 = 1;
+pub const MICRO: i64 = 1_000;
+pub const MILLI: i64 = 1_000_000;
+pub const SECOND: i64 = 1_000_000_000;
+pub const DAY: i64 = 86_400 * SECOND;
+
+/// What a time is counted from.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Clock {
+    Date,
+    TimeOfDay,
+    Utc,
+    /// The start of 1970, in no particular time zone.
+    Local,
+    /// Nothing: it is a duration.
+    Span,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Time {
+    pub clock: Clock,
+    pub nanos: i128,
+    /// The unit that it came in.
+    pub tick: i64,
+}
+
+impl Time {
+    pub fn new(clock: Clock, ticks: i64, tick: i64) -> Self {
+        Self { clock, nanos: i128::from(ticks) * i128::from(tick), tick }
+    }
+
+    /// Reads RFC 3339, or seconds such as `1.5s`. A time without an offset counts as UTC.
+    pub fn parse(clock: Clock, text: &str) -> Option<Self> {
+        let since_1970 = |time: NaiveDateTime| {
+            i128::from(time.and_utc().timestamp()) * i128::from(SECOND)
+                + i128::from(time.nanosecond())
+        };
+        let nanos = match clock {
+            Clock::Date => since_1970(text.parse::<NaiveDate>().ok()?.into()),
+            Clock::TimeOfDay => since_1970(
+                DateTime::UNIX_EPOCH.date_naive().and_time(text.parse::<NaiveTime>().ok()?),
+            ),
+            Clock::Utc | Clock::Local => {
+                let zoned = DateTime::parse_from_rfc3339(text).map(|it| it.naive_utc());
+                since_1970(zoned.or_else(|_| text.replacen(' ', "T", 1).parse()).ok()?)
+            }
+            Clock::Span => super::convert::scaled(text.strip_suffix('s')?, 9)?.to_i128()?,
+        };
+        Some(Self { clock, nanos, tick: NANO })
+    }
+
+    pub fn ticks(&self) -> i128 {
+        self.nanos / i128::from(self.tick)
+    }
+
+    /// `None` if the calendar does not reach that far.
+    pub fn text(&self) -> Option<String> {
+        let (seconds, nanos) =
+            (self.nanos.div_euclid(SECOND.into()), self.nanos.rem_euclid(SECOND.into()));
+        let time = || DateTime::from_timestamp(seconds.try_into().ok()?, nanos as u32);
+        let years = |time: &DateTime<_>| (0..=9999).contains(&chrono::Datelike::year(time));
+        let digits = match self.tick {
+            NANO => SecondsFormat::AutoSi,
+            MICRO => SecondsFormat::Micros,
+            MILLI => SecondsFormat::Millis,
+            _ => SecondsFormat::Secs,
+        };
+        let stamp = || Some(time().filter(years)?.to_rfc3339_opts(digits, true));
+        Some(match self.clock {
+            Clock::Date => time().filter(years)?.date_naive().to_string(),
+            Clock::TimeOfDay => {
+                time().filter(|_| (0..DAY.into()).contains(&self.nanos))?.time().to_string()
+            }
+            Clock::Utc => stamp()?,
+            Clock::Local => stamp()?.replace('Z', ""),
+            Clock::Span => {
+                let seconds = super::Cell::Decimal(self.nanos.into(), 9).to_string();
+                format!("{}s", seconds.trim_end_matches('0').trim_end_matches('.'))
+            }
+        })
+    }
+}
+
+impl fmt::Display for Time {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text().unwrap_or_else(|| self.ticks().to_string()))
+    }
+}

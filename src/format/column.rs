@@ -1,0 +1,334 @@
+//! A column in the making, which can take back a record that turns out to be bad.
+//!
+//! It does not know its shape, so that a value costs no second look at its type. Whoever pushes must
+//! keep to the shape that it was made for.
+
+use std::sync::Arc;
+
+use arrow_array::{
+    ArrayRef, BinaryArray, BooleanArray, ListArray, MapArray, NullArray, PrimitiveArray,
+    StringArray, StructArray, cast::AsArray, downcast_primitive,
+};
+use arrow_buffer::{
+    BooleanBuffer, BooleanBufferBuilder, Buffer, MutableBuffer, NullBuffer, OffsetBuffer,
+    ScalarBuffer, ToByteSlice,
+};
+use arrow_schema::{ArrowError, DataType, Field};
+
+use super::shape::Members;
+use super::{Allowance, Cell, Checked, Flaw, Shape};
+
+pub struct Column {
+    len: usize,
+    kind: Kind,
+    /// The values, or where each row ends after a leading 0.
+    fixed: MutableBuffer,
+    bytes: Vec<u8>,
+    /// Listed, so that a row with a value costs nothing here.
+    null_rows: Vec<u32>,
+    pub children: Vec<Self>,
+    /// The least that a row takes.
+    pub weight: usize,
+}
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Fixed(usize),
+    Bytes,
+    List,
+    Struct,
+}
+
+impl Column {
+    pub fn new(shape: &Shape, rows: usize) -> Self {
+        let kind = match shape {
+            Shape::Null => Kind::Fixed(0),
+            Shape::Flag => Kind::Fixed(1),
+            Shape::Text | Shape::Symbol(_) | Shape::Bytes | Shape::Json => Kind::Bytes,
+            Shape::List(_) | Shape::Map(_) => Kind::List,
+            Shape::Struct(_) | Shape::Union(_) => Kind::Struct,
+            _ => Kind::Fixed(shape.width()),
+        };
+        let children =
+            Vec::from_iter(shape.children().into_iter().map(|child| Self::new(child, rows)));
+        let (width, inner) = match kind {
+            Kind::Fixed(width) => (width, 0),
+            Kind::Bytes | Kind::List => (size_of::<i32>(), 0),
+            Kind::Struct => (0, children.iter().map(|child| child.weight).sum()),
+        };
+        let mut fixed = MutableBuffer::with_capacity(width * (rows + 1));
+        if let Kind::Bytes | Kind::List = kind {
+            fixed.push(0i32);
+        }
+        let bytes = Vec::with_capacity(if let Kind::Bytes = kind { rows * 16 } else { 0 });
+        Self {
+            len: 0,
+            kind,
+            fixed,
+            bytes,
+            null_rows: Vec::new(),
+            children,
+            weight: size_of::<u32>() + width + inner,
+        }
+    }
+
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// A flag is pushed as a `u8`.
+    #[inline(always)]
+    pub fn push<T: ToByteSlice>(&mut self, value: T) {
+        self.fixed.push(value);
+        self.len += 1;
+    }
+
+    /// Text must be UTF-8, or else the whole batch fails.
+    #[inline(always)]
+    pub fn push_bytes(&mut self, bytes: &[u8]) {
+        self.bytes.extend_from_slice(bytes);
+        self.push(self.bytes.len() as i32);
+    }
+
+    #[inline(always)]
+    pub fn push_text(&mut self, bytes: &[u8]) -> Checked<()> {
+        if !bytes.is_ascii() && str::from_utf8(bytes).is_err() {
+            return Err(Flaw::new("is not UTF-8"));
+        }
+        self.push_bytes(bytes);
+        Ok(())
+    }
+
+    /// Ends a row of a list or a map with the items that its children have by now.
+    #[inline(always)]
+    pub fn close_list(&mut self) {
+        self.push(self.children[0].len as i32);
+    }
+
+    /// Each child must have its value by now.
+    #[inline(always)]
+    pub fn close_struct(&mut self) {
+        self.len += 1;
+    }
+
+    /// Gives null to the children that have no value yet.
+    pub fn close_struct_with_nulls(&mut self) {
+        self.children.iter_mut().filter(|child| child.len == self.len).for_each(Self::push_null);
+        self.len += 1;
+    }
+
+    /// What one more item of a list, or entry of a map, takes at least.
+    #[inline]
+    pub fn item_weight(&self) -> usize {
+        self.children.iter().map(|child| child.weight).sum()
+    }
+
+    pub fn push_null(&mut self) {
+        self.null_rows.push(self.len as u32);
+        self.push_zero();
+    }
+
+    /// Zero, false, or an empty string or list.
+    pub fn push_zero(&mut self) {
+        match self.kind {
+            Kind::Fixed(width) => {
+                self.fixed.extend_zeros(width);
+                self.len += 1;
+            }
+            Kind::Bytes => self.push(self.bytes.len() as i32),
+            Kind::List => self.close_list(),
+            Kind::Struct => self.close_struct_with_nulls(),
+        }
+    }
+
+    /// Also takes back the parts of a row that was never closed.
+    pub fn truncate(&mut self, len: usize) {
+        self.len = len;
+        self.null_rows.truncate(self.null_rows.partition_point(|row| (*row as usize) < len));
+        let inner = match self.kind {
+            Kind::Fixed(width) => return self.fixed.truncate(len * width),
+            Kind::Struct => len,
+            Kind::Bytes | Kind::List => {
+                self.fixed.truncate((len + 1) * size_of::<i32>());
+                self.fixed.typed_data::<i32>()[len] as usize
+            }
+        };
+        self.bytes.truncate(inner);
+        self.children.iter_mut().for_each(|child| child.truncate(inner));
+    }
+
+    /// The way for any value. After a failure the column must be truncated.
+    pub fn push_cell(
+        &mut self,
+        shape: &Shape,
+        cell: &Cell<'_>,
+        allowance: &mut Allowance,
+    ) -> Checked<()> {
+        match (shape, cell.without_branch()) {
+            (_, Cell::Null) => self.push_null(),
+            (Shape::Union(members), _) => return self.push_branch(members, cell, allowance),
+            (Shape::Json, cell) => {
+                let start = self.bytes.len();
+                cell.write_json(&mut self.bytes);
+                self.push(self.bytes.len() as i32);
+                allowance.spend(self.bytes.len() - start)?;
+            }
+            (Shape::List(item), Cell::List(items)) => {
+                allowance.spend(items.len().saturating_mul(self.item_weight()))?;
+                items.iter().try_for_each(|it| self.children[0].push_cell(item, it, allowance))?;
+                self.close_list();
+            }
+            (Shape::Map(entry), Cell::Object(entries)) => {
+                allowance.spend(entries.len().saturating_mul(self.item_weight()))?;
+                for (key, value) in entries {
+                    self.children[0].push_scalar(&entry[0], key, allowance)?;
+                    self.children[1].push_cell(&entry[1], value, allowance)?;
+                }
+                self.close_list();
+            }
+            (Shape::Struct(members), Cell::Object(fields)) => {
+                self.push_fields(members, fields, allowance)?
+            }
+            (_, cell) => self.push_scalar(shape, cell, allowance)?,
+        }
+        Ok(())
+    }
+
+    fn push_scalar(
+        &mut self,
+        shape: &Shape,
+        cell: &Cell<'_>,
+        allowance: &mut Allowance,
+    ) -> Checked<()> {
+        let before = self.bytes.len();
+        let pushed = match *shape {
+            Shape::Flag => cell.to_flag().map(|it| self.push(u8::from(it))),
+            Shape::Int32 => cell.to_integer::<i32>().map(|it| self.push(it)),
+            Shape::Int64 => cell.to_integer::<i64>().map(|it| self.push(it)),
+            Shape::UInt32 => cell.to_integer::<u32>().map(|it| self.push(it)),
+            Shape::UInt64 => cell.to_integer::<u64>().map(|it| self.push(it)),
+            Shape::Float32 => cell.to_single().map(|it| self.push(it)),
+            Shape::Float64 => cell.to_double().map(|it| self.push(it)),
+            Shape::Decimal(precision @ ..=38, scale) => {
+                cell.to_decimal(precision, scale).map(|it| self.push(it.as_i128()))
+            }
+            Shape::Decimal(precision, scale) => {
+                cell.to_decimal(precision, scale).map(|it| self.push(it))
+            }
+            Shape::Time(clock, tick) if shape.width() == size_of::<i32>() => cell
+                .to_ticks(clock, tick)
+                .and_then(|it| i32::try_from(it).ok())
+                .map(|it| self.push(it)),
+            Shape::Time(clock, tick) => cell.to_ticks(clock, tick).map(|it| self.push(it)),
+            Shape::Text | Shape::Symbol(_) => {
+                cell.to_text().map(|it| self.push_bytes(it.as_bytes()))
+            }
+            Shape::Bytes => cell.to_bytes().map(|it| self.push_bytes(&it)),
+            _ => None,
+        };
+        pushed.ok_or_else(|| cell.mistyped(shape))?;
+        allowance.spend(self.bytes.len() - before)
+    }
+
+    fn push_fields(
+        &mut self,
+        members: &Members,
+        fields: &[(Cell<'_>, Cell<'_>)],
+        allowance: &mut Allowance,
+    ) -> Checked<()> {
+        for (guess, (name, value)) in fields.iter().enumerate() {
+            let name = name.to_text().unwrap_or_default();
+            let index =
+                members.find(name, guess).filter(|index| self.children[*index].len == self.len);
+            let index = index.ok_or_else(|| Flaw::new("has no column").within(name))?;
+            self.children[index]
+                .push_cell(&members.list[index].shape, value, allowance)
+                .map_err(|it| it.within(name))?;
+        }
+        self.close_struct_with_nulls();
+        Ok(())
+    }
+
+    /// Takes the member of the branch's name, or else the first that fits.
+    fn push_branch(
+        &mut self,
+        members: &Members,
+        cell: &Cell<'_>,
+        allowance: &mut Allowance,
+    ) -> Checked<()> {
+        let named = if let Cell::Branch(name, _) = cell { members.find(name, 0) } else { None };
+        for index in named.map_or(0..members.list.len(), |index| index..index + 1) {
+            allowance.spend(Cell::WEIGHT)?;
+            if self.children[index].push_cell(&members.list[index].shape, cell, allowance).is_ok() {
+                self.close_struct_with_nulls();
+                return Ok(());
+            }
+            self.children[index].truncate(self.len);
+        }
+        Err(cell.mistyped("Union"))
+    }
+
+    /// `field` is that of its shape.
+    pub fn finish(self, field: &Field) -> Result<ArrayRef, ArrowError> {
+        let Self { len, kind, fixed, bytes, null_rows, children, .. } = self;
+        if i32::try_from(bytes.len()).is_err() {
+            return Err(ArrowError::OffsetOverflowError(bytes.len()));
+        }
+        let nulls = (!null_rows.is_empty()).then(|| {
+            let mut validity = BooleanBufferBuilder::new(len);
+            validity.append_n(len, true);
+            null_rows.iter().for_each(|row| validity.set_bit(*row as usize, false));
+            NullBuffer::new(validity.finish())
+        });
+        let fixed = Buffer::from(fixed);
+        let offsets = || OffsetBuffer::<i32>::new(fixed.clone().into());
+        let of_fields = |children: Vec<Self>, fields: &[Arc<Field>]| {
+            children
+                .into_iter()
+                .zip(fields)
+                .map(|(child, field)| child.finish(field))
+                .collect::<Result<Vec<_>, _>>()
+        };
+        macro_rules! primitive {
+            ($type:ty) => {
+                Arc::new(
+                    PrimitiveArray::<$type>::try_new(ScalarBuffer::from(fixed), nulls)?
+                        .with_data_type(field.data_type().clone()),
+                )
+            };
+        }
+        Ok(match field.data_type() {
+            DataType::Null => Arc::new(NullArray::new(len)),
+            DataType::Boolean => Arc::new(BooleanArray::new(
+                BooleanBuffer::collect_bool(len, |row| fixed[row] != 0),
+                nulls,
+            )),
+            DataType::Utf8 if matches!(kind, Kind::Struct) => Arc::new(StringArray::try_new(
+                OffsetBuffer::from_repeated_length(2, len),
+                b"{}".repeat(len).into(),
+                nulls,
+            )?),
+            DataType::Utf8 => Arc::new(StringArray::try_new(offsets(), bytes.into(), nulls)?),
+            DataType::Binary => Arc::new(BinaryArray::try_new(offsets(), bytes.into(), nulls)?),
+            DataType::List(item) => {
+                let items = of_fields(children, std::slice::from_ref(item))?.remove(0);
+                Arc::new(ListArray::try_new(item.clone(), offsets(), items, nulls)?)
+            }
+            DataType::Map(entry, _) => {
+                let entries = Self::of_entries(children).finish(entry)?.as_struct().clone();
+                Arc::new(MapArray::try_new(entry.clone(), offsets(), entries, nulls, false)?)
+            }
+            DataType::Struct(fields) => {
+                Arc::new(StructArray::try_new(fields.clone(), of_fields(children, fields)?, nulls)?)
+            }
+            other => {
+                downcast_primitive!(other => (primitive), _ => unreachable!("no shape gives {other}"))
+            }
+        })
+    }
+
+    fn of_entries(children: Vec<Self>) -> Self {
+        Self { len: children[0].len, kind: Kind::Struct, children, ..Self::new(&Shape::Null, 0) }
+    }
+}

@@ -1,0 +1,91 @@
+//! What is wrong with one record, and the limits that keep it from harming the rest.
+
+use std::fmt;
+
+use super::escape;
+
+/// How deeply values may be nested, as in Protobuf's own libraries.
+pub const MAX_DEPTH: usize = 100;
+/// A few bytes can stand for any number of nulls or defaults, so what they become is limited too.
+pub const MAX_DECODED_BYTES: usize = 256 << 20;
+const MAX_MESSAGE_CHARS: usize = 600;
+
+pub type Checked<T> = Result<T, Flaw>;
+
+/// Boxed, so that results fit registers.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Flaw(Box<Details>);
+
+#[derive(Debug, Clone, PartialEq)]
+struct Details {
+    /// From the inside out.
+    path: Vec<String>,
+    cause: String,
+}
+
+impl Flaw {
+    /// `cause` continues a sentence that starts with "it".
+    #[cold]
+    pub fn new(cause: impl fmt::Display) -> Self {
+        Self(Details { path: Vec::new(), cause: cause.to_string() }.into())
+    }
+
+    #[cold]
+    pub fn within(mut self, field: &str) -> Self {
+        self.0.path.push(field.into());
+        self
+    }
+
+    #[cold]
+    pub fn cut_short() -> Self {
+        Self::new("is cut short")
+    }
+}
+
+impl fmt::Display for Flaw {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let path = Vec::from_iter(self.0.path.iter().rev().take(10).map(String::as_str)).join(".");
+        let subject = if path.is_empty() { "it".into() } else { format!("field `{path}`") };
+        let message = format!("{subject} {}", self.0.cause);
+        f.write_str(&escape(String::from_iter(message.chars().take(MAX_MESSAGE_CHARS)).as_bytes()))
+    }
+}
+
+/// What one record may still take.
+pub struct Allowance {
+    spent: usize,
+    depth: usize,
+}
+
+impl Allowance {
+    pub fn new() -> Self {
+        Self { spent: 0, depth: 0 }
+    }
+
+    pub fn spent(&self) -> usize {
+        self.spent
+    }
+
+    #[inline]
+    pub fn spend(&mut self, bytes: usize) -> Checked<()> {
+        self.spent = self.spent.saturating_add(bytes);
+        match self.spent {
+            ..=MAX_DECODED_BYTES => Ok(()),
+            _ => {
+                Err(Flaw::new(format_args!("decodes to more than {} MiB", MAX_DECODED_BYTES >> 20)))
+            }
+        }
+    }
+
+    /// Runs `work` one level further down.
+    #[inline]
+    pub fn nested<T>(&mut self, work: impl FnOnce(&mut Self) -> Checked<T>) -> Checked<T> {
+        if self.depth >= MAX_DEPTH {
+            return Err(Flaw::new(format_args!("is nested more than {MAX_DEPTH} deep")));
+        }
+        self.depth += 1;
+        let outcome = work(self);
+        self.depth -= 1;
+        outcome
+    }
+}

@@ -1,0 +1,14 @@
+//! JSON, and the ways to say what its columns are.
+
+mod decode;
+mod infer;
+mod scan;
+mod schema;
+mod write;
+
+pub use decode::decode;
+pub use infer::infer;
+#[cfg(feature = "pipelines")]
+pub use scan::members_of;
+pub use schema::{declared, derive, shape_of};
+pub use write::omit_optional_nulls;

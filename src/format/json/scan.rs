@@ -1,0 +1,291 @@
+//! Reading JSON text piece by piece.
+//!
+//! serde_json can neither say where a value began nor give a number as it was written, and both are
+//! needed to keep what fits no column.
+
+use std::borrow::Cow;
+
+use crate::format::{Allowance, Cell, Checked, Flaw};
+
+pub struct Scanner<'a> {
+    text: &'a str,
+    at: usize,
+}
+
+impl<'a> Scanner<'a> {
+    pub fn new(bytes: &'a [u8]) -> Checked<Self> {
+        let text = str::from_utf8(bytes).map_err(|_| Flaw::new("is not UTF-8"))?;
+        Ok(Self { text, at: if text.starts_with('\u{feff}') { 3 } else { 0 } })
+    }
+
+    /// The next byte that is not white space, or 0 at the end.
+    #[inline(always)]
+    pub fn peek(&mut self) -> u8 {
+        loop {
+            match self.byte() {
+                b' ' | b'\n' | b'\r' | b'\t' => self.at += 1,
+                byte => return byte,
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn position(&self) -> usize {
+        self.at
+    }
+
+    #[inline(always)]
+    pub fn since(&self, start: usize) -> &'a str {
+        &self.text[start..self.at]
+    }
+
+    pub fn finish(mut self) -> Checked<()> {
+        self.peek();
+        if self.at == self.text.len() { Ok(()) } else { Err(self.flaw()) }
+    }
+
+    /// Calls `item` before each item of the list that starts here.
+    #[inline(always)]
+    pub fn items(&mut self, item: impl FnMut(&mut Self) -> Checked<()>) -> Checked<()> {
+        self.sequence(b']', item)
+    }
+
+    /// Calls `member` before each value of the object that starts here.
+    #[inline(always)]
+    pub fn members(
+        &mut self,
+        mut member: impl FnMut(&mut Self, Cow<'a, str>) -> Checked<()>,
+    ) -> Checked<()> {
+        self.sequence(
+            b'}',
+            #[inline(always)]
+            |this| {
+                let name = this.string()?;
+                this.expect(b':')?;
+                member(this, name)
+            },
+        )
+    }
+
+    #[inline(always)]
+    fn sequence(
+        &mut self,
+        close: u8,
+        mut each: impl FnMut(&mut Self) -> Checked<()>,
+    ) -> Checked<()> {
+        self.at += 1;
+        let mut has_more = self.peek() != close;
+        while has_more {
+            each(self)?;
+            has_more = self.peek() == b',';
+            self.at += usize::from(has_more);
+        }
+        self.expect(close)
+    }
+
+    #[inline(always)]
+    pub fn string(&mut self) -> Checked<Cow<'a, str>> {
+        self.expect(b'"')?;
+        let plain = self.plain_run();
+        if self.byte() != b'"' {
+            return self.unescape(plain.into()).map(Cow::Owned);
+        }
+        self.at += 1;
+        Ok(plain.into())
+    }
+
+    /// A number of up to 18 digits and nothing else, or else nothing is read.
+    #[inline(always)]
+    pub fn small_integer(&mut self) -> Option<i64> {
+        let (bytes, is_negative) = (self.text.as_bytes(), self.byte() == b'-');
+        let start = self.at + usize::from(is_negative);
+        let (mut end, mut number) = (start, 0i64);
+        while let Some(digit @ b'0'..=b'9') = bytes.get(end) {
+            (end, number) = (end + 1, number.wrapping_mul(10).wrapping_add((digit - b'0').into()));
+        }
+        let is_plain =
+            end - start == 1 || ((2..=18).contains(&(end - start)) && bytes[start] != b'0');
+        (is_plain && !matches!(bytes.get(end), Some(b'.' | b'e' | b'E'))).then(|| {
+            self.at = end;
+            if is_negative { -number } else { number }
+        })
+    }
+
+    /// Anything but a list or an object.
+    #[inline]
+    pub fn scalar(&mut self) -> Checked<Cell<'a>> {
+        match self.peek() {
+            b'"' => self.string().map(Cell::text),
+            b'n' => self.word("null").map(|()| Cell::Null),
+            b't' => self.word("true").map(|()| Cell::Flag(true)),
+            b'f' => self.word("false").map(|()| Cell::Flag(false)),
+            _ => self.numeral().map(|text| text.parse().map_or(Cell::Numeral(text), Cell::Integer)),
+        }
+    }
+
+    #[inline(always)]
+    pub fn word(&mut self, word: &str) -> Checked<()> {
+        let is_there = self.text.as_bytes()[self.at..].starts_with(word.as_bytes());
+        is_there.then(|| self.at += word.len()).ok_or_else(|| self.flaw())
+    }
+
+    #[inline]
+    pub fn numeral(&mut self) -> Checked<&'a str> {
+        let start = self.at;
+        self.skip_if(b"-");
+        if !self.skip_if(b"0") {
+            self.digits()?;
+        }
+        if self.skip_if(b".") {
+            self.digits()?;
+        }
+        if self.skip_if(b"eE") {
+            self.skip_if(b"+-");
+            self.digits()?;
+        }
+        Ok(self.since(start))
+    }
+
+    /// Checks the next value, and gives its text.
+    pub fn raw(&mut self, allowance: &mut Allowance) -> Checked<&'a str> {
+        let (first, start) = (self.peek(), self.at);
+        match first {
+            b'[' => allowance.nested(|it| self.items(|this| this.raw(it).map(drop)))?,
+            b'{' => allowance.nested(|it| self.members(|this, _| this.raw(it).map(drop)))?,
+            _ => _ = self.scalar()?,
+        }
+        Ok(self.since(start))
+    }
+
+    fn cell(&mut self, allowance: &mut Allowance) -> Checked<Cell<'a>> {
+        allowance.spend(Cell::WEIGHT)?;
+        let (mut items, mut members) = (Vec::new(), Vec::new());
+        match self.peek() {
+            b'[' => {
+                allowance
+                    .nested(|it| self.items(|this| this.cell(it).map(|item| items.push(item))))?;
+                Ok(Cell::List(items))
+            }
+            b'{' => {
+                allowance.nested(|it| {
+                    self.members(|this, name| {
+                        this.cell(it).map(|value| members.push((Cell::text(name), value)))
+                    })
+                })?;
+                Ok(Cell::Object(members))
+            }
+            _ => self.scalar(),
+        }
+    }
+
+    /// Up to the next quote, backslash or control character. Looks at eight bytes at a time.
+    #[inline(always)]
+    fn plain_run(&mut self) -> &'a str {
+        const ONES: u64 = u64::MAX / 255;
+        let start = self.at;
+        while let Some(chunk) = self.text.as_bytes()[self.at..].first_chunk() {
+            let word = u64::from_le_bytes(*chunk);
+            let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word;
+            let equal = |byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
+            let stops = (below(word, 0x20) | equal(b'"') | equal(b'\\')) & (ONES << 7);
+            if stops != 0 {
+                self.at += stops.trailing_zeros() as usize / 8;
+                return self.since(start);
+            }
+            self.at += chunk.len();
+        }
+        while !matches!(self.byte(), ..0x20 | b'"' | b'\\') {
+            self.at += 1;
+        }
+        self.since(start)
+    }
+
+    #[inline(never)]
+    fn unescape(&mut self, mut text: String) -> Checked<String> {
+        while !self.skip_if(b"\"") {
+            self.word("\\")?;
+            match b"\"\\/bfnrt".iter().position(|byte| *byte == self.byte()) {
+                Some(index) => {
+                    self.at += 1;
+                    text.push(b"\"\\/\x08\x0c\n\r\t"[index].into());
+                }
+                None => text.push(self.code_point()?),
+            }
+            text.push_str(self.plain_run());
+        }
+        Ok(text)
+    }
+
+    fn code_point(&mut self) -> Checked<char> {
+        let first = self.code_unit()?;
+        let second = match first {
+            0xd800..0xdc00 if self.skip_if(b"\\") => Some(self.code_unit()?),
+            _ => None,
+        };
+        let decoded = char::decode_utf16([first].into_iter().chain(second)).next();
+        decoded.and_then(Result::ok).ok_or_else(|| Flaw::new("has half a surrogate pair"))
+    }
+
+    fn code_unit(&mut self) -> Checked<u16> {
+        self.word("u")?;
+        (0..4).try_fold(0, |unit, _| {
+            let digit = char::from(self.byte()).to_digit(16).ok_or_else(|| self.flaw())?;
+            self.at += 1;
+            Ok(unit << 4 | digit as u16)
+        })
+    }
+
+    #[inline(always)]
+    fn digits(&mut self) -> Checked<()> {
+        let start = self.at;
+        while self.byte().is_ascii_digit() {
+            self.at += 1;
+        }
+        if self.at > start { Ok(()) } else { Err(self.flaw()) }
+    }
+
+    #[inline(always)]
+    fn expect(&mut self, byte: u8) -> Checked<()> {
+        (self.peek() == byte).then(|| self.at += 1).ok_or_else(|| self.flaw())
+    }
+
+    #[inline(always)]
+    fn skip_if<const N: usize>(&mut self, any_of: &[u8; N]) -> bool {
+        let is_there = any_of.iter().any(|byte| *byte == self.byte());
+        self.at += usize::from(is_there);
+        is_there
+    }
+
+    #[inline(always)]
+    fn byte(&self) -> u8 {
+        self.text.as_bytes().get(self.at).copied().unwrap_or(0)
+    }
+
+    #[cold]
+    fn flaw(&self) -> Flaw {
+        match self.at < self.text.len() {
+            true => Flaw::new(format_args!("is not JSON from byte {} on", self.at)),
+            false => Flaw::cut_short(),
+        }
+    }
+}
+
+impl<'a> Cell<'a> {
+    pub fn from_json(bytes: &'a [u8]) -> Checked<Self> {
+        let mut scanner = Scanner::new(bytes)?;
+        let cell = scanner.cell(&mut Allowance::new())?;
+        scanner.finish().map(|()| cell)
+    }
+}
+
+/// The names in an object, each with the text of its value.
+#[cfg(feature = "pipelines")]
+pub fn members_of(bytes: &[u8]) -> Checked<Vec<(Cow<'_, str>, &str)>> {
+    let (mut scanner, mut members) = (Scanner::new(bytes)?, Vec::new());
+    if scanner.peek() != b'{' {
+        return Err(Flaw::new("is not a JSON object"));
+    }
+    scanner
+        .members(|it, name| it.raw(&mut Allowance::new()).map(|text| members.push((name, text))))?;
+    scanner.finish().map(|()| members)
+}

@@ -1,0 +1,198 @@
+//! JSON Schema, and the short form that names a type for each field. Only types are taken from a
+//! schema, and no other rule of it is checked.
+
+use serde_json::{Map, Value, json};
+
+use crate::config::{self, Node};
+use crate::format::cell::{Clock, DAY, MICRO, MILLI};
+use crate::format::schema::Document;
+use crate::format::shape::Extent;
+use crate::format::{Cell, Member, Shape};
+
+const TYPES: [(&str, Shape); 13] = [
+    ("string", Shape::Text),
+    ("boolean", Shape::Flag),
+    ("int32", Shape::Int32),
+    ("int64", Shape::Int64),
+    ("uint32", Shape::UInt32),
+    ("uint64", Shape::UInt64),
+    ("float32", Shape::Float32),
+    ("float64", Shape::Float64),
+    ("date", Shape::Time(Clock::Date, DAY)),
+    ("timestamp_ms", Shape::Time(Clock::Utc, MILLI)),
+    ("timestamp_us", Shape::Time(Clock::Utc, MICRO)),
+    ("bytes", Shape::Bytes),
+    ("json", Shape::Json),
+];
+
+/// The short form.
+pub fn declared(node: &Node) -> Result<Shape, String> {
+    let decimal = |text: &str| {
+        let (precision, scale) =
+            text.strip_prefix("decimal(")?.strip_suffix(')')?.split_once(',')?;
+        let (precision, scale): (u8, u8) =
+            (precision.trim().parse().ok()?, scale.trim().parse().ok()?);
+        (scale <= precision && (1..=76).contains(&precision))
+            .then_some(Shape::Decimal(precision, scale as i8))
+    };
+    match &node.value {
+        config::Value::Text(text) => {
+            let named = TYPES.into_iter().find(|(name, _)| name == text).map(|(_, shape)| shape);
+            named.or_else(|| decimal(text)).ok_or_else(|| {
+                let names = TYPES.map(|(name, _)| name).join(", ");
+                format!("has the type {text:?}, which is none of {names} or \"decimal(P,S)\"; a JSON Schema must be quoted")
+            })
+        }
+        config::Value::List(items) if items.len() == 1 => {
+            Ok(Shape::List(declared(&items[0])?.into()))
+        }
+        config::Value::Map(fields) => {
+            let members = fields.iter().map(|(name, node)| Ok(Member::new(name, declared(node)?)));
+            members.collect::<Result<_, String>>().map(Shape::Struct)
+        }
+        _ => Err("needs one type for each field, and one in each list".into()),
+    }
+}
+
+pub fn shape_of(document: &Document) -> Result<Shape, String> {
+    let parse =
+        |text| serde_json::from_str::<Value>(text).map_err(|error| format!("is not JSON: {error}"));
+    let imports = document.imports.iter().map(|it| Ok((it.name.as_str(), parse(&it.text)?)));
+    let (main, imports) = (parse(&document.text)?, imports.collect::<Result<Vec<_>, String>>()?);
+    Ok(Walk { imports: &imports, ancestors: Vec::new() }.shape(
+        &main,
+        &main,
+        &mut Extent::default(),
+    ))
+}
+
+struct Walk<'a> {
+    imports: &'a [(&'a str, Value)],
+    ancestors: Vec<&'a Value>,
+}
+
+impl<'a> Walk<'a> {
+    /// `root` is the document that `schema` lies in.
+    fn shape(&mut self, root: &'a Value, schema: &'a Value, extent: &mut Extent) -> Shape {
+        if self.ancestors.iter().any(|it| std::ptr::eq(*it, schema)) {
+            return Shape::Json;
+        }
+        self.ancestors.push(schema);
+        let shape = self.composed(root, schema, extent);
+        self.ancestors.pop();
+        shape
+    }
+
+    fn composed(&mut self, root: &'a Value, schema: &'a Value, extent: &mut Extent) -> Shape {
+        let target = schema["$ref"].as_str().map(|reference| self.resolve(root, reference));
+        if let Some(None) = target {
+            return Shape::Json;
+        }
+        let choices = ["oneOf", "anyOf", "allOf"]
+            .into_iter()
+            .filter_map(|key| schema[key].as_array())
+            .flatten();
+        let parts: Vec<_> = choices.map(|it| (root, it)).chain(target.flatten()).collect();
+        let own = self.typed(root, schema, extent);
+        if parts.is_empty() {
+            return own;
+        }
+        extent.enter(parts.len(), |extent| {
+            let shapes = parts.into_iter().map(|(root, part)| self.shape(root, part, extent));
+            // Beside a type, a part without one only adds rules.
+            match own {
+                Shape::Json => shapes.fold(Shape::Null, |all, one| all.merge(&one)),
+                own => shapes.filter(|it| *it != Shape::Json).fold(own, |all, one| all.merge(&one)),
+            }
+        })
+    }
+
+    fn resolve(&self, root: &'a Value, reference: &str) -> Option<(&'a Value, &'a Value)> {
+        let (name, pointer) = reference.split_once('#').unwrap_or((reference, ""));
+        let imported = || {
+            self.imports
+                .iter()
+                .find(|(own, it)| *own == name || it["$id"] == name)
+                .map(|(_, it)| it)
+        };
+        let root = if name.is_empty() || root["$id"] == name { root } else { imported()? };
+        Some((root, root.pointer(pointer)?))
+    }
+
+    fn typed(&mut self, root: &'a Value, schema: &'a Value, extent: &mut Extent) -> Shape {
+        let names = match &schema["type"] {
+            Value::Array(names) => {
+                names.iter().filter_map(Value::as_str).filter(|it| *it != "null").collect()
+            }
+            Value::Null if schema["properties"].is_object() => vec!["object"],
+            Value::Null
+                if schema["enum"].as_array().is_some_and(|it| it.iter().all(Value::is_string)) =>
+            {
+                vec!["string"]
+            }
+            name => Vec::from_iter(name.as_str()),
+        };
+        match (&names[..], schema["format"].as_str()) {
+            (["null"], _) => Shape::Null,
+            (["boolean"], _) => Shape::Flag,
+            (["integer"], Some("uint64")) => Shape::UInt64,
+            (["integer"], _) => Shape::Int64,
+            (["number"] | ["number", "integer"] | ["integer", "number"], _) => Shape::Float64,
+            (["string"], Some("date-time")) => Shape::Time(Clock::Utc, MICRO),
+            (["string"], Some("date")) => Shape::Time(Clock::Date, DAY),
+            (["string"], _) => Shape::Text,
+            (["array"], _) => {
+                extent.enter(1, |it| Shape::List(self.shape(root, &schema["items"], it).into()))
+            }
+            (["object"], _) => self.object(root, schema, extent),
+            _ => Shape::Json,
+        }
+    }
+
+    fn object(&mut self, root: &'a Value, schema: &'a Value, extent: &mut Extent) -> Shape {
+        let values = &schema["additionalProperties"];
+        match schema["properties"].as_object().filter(|it| !it.is_empty()) {
+            Some(properties) => extent.enter(properties.len(), |extent| {
+                let required = schema["required"].as_array().map_or(&[][..], Vec::as_slice);
+                let member = |(name, property): (&String, _)| Member {
+                    default: (!required.iter().any(|it| it == name)).then_some(Cell::Null),
+                    ..Member::new(name, self.shape(root, property, extent))
+                };
+                Shape::Struct(properties.iter().map(member).collect())
+            }),
+            None if values.is_object() => {
+                extent.enter(2, |it| Shape::Map([Shape::Text, self.shape(root, values, it)].into()))
+            }
+            None => Shape::Json,
+        }
+    }
+}
+
+/// A schema for the JSON that columns of this shape make.
+pub fn derive(shape: &Shape) -> Value {
+    let of_type = |name: &str| json!({"type": [name, "null"]});
+    let with = |name, key: &str, value: Value| {
+        let mut schema = of_type(name);
+        schema[key] = value;
+        schema
+    };
+    match shape {
+        Shape::Flag => of_type("boolean"),
+        Shape::Int32 | Shape::Int64 | Shape::UInt32 => of_type("integer"),
+        Shape::UInt64 => with("integer", "format", "uint64".into()),
+        Shape::Float32 | Shape::Float64 => of_type("number"),
+        Shape::Time(Clock::Utc, _) => with("string", "format", "date-time".into()),
+        Shape::Time(Clock::Date, _) => with("string", "format", "date".into()),
+        Shape::Time(..) | Shape::Text | Shape::Symbol(_) => of_type("string"),
+        Shape::List(item) => with("array", "items", derive(item)),
+        Shape::Map(entry) => with("object", "additionalProperties", derive(&entry[1])),
+        Shape::Struct(members) => {
+            let properties = members.list.iter().map(|it| (it.name.clone(), derive(&it.shape)));
+            with("object", "properties", Map::from_iter(properties).into())
+        }
+        // A decimal is left open, as a reader would round a `number`.
+        Shape::Null | Shape::Decimal(..) | Shape::Bytes | Shape::Json | Shape::Union(_) => {
+            json!({})
+        }
+    }
+}

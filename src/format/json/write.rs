@@ -1,0 +1,119 @@
+//! Cells as JSON text, with nothing lost and nothing that could steer a terminal.
+
+use std::fmt::Display;
+use std::io::Write;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+
+use crate::format::terminal::is_unsafe;
+use crate::format::{Cell, Shape};
+
+impl Cell<'_> {
+    pub fn write_json(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::Null => plain("null", out),
+            Self::Single(number) if !number.is_finite() => {
+                Self::Double((*number).into()).write_json(out)
+            }
+            Self::Double(number) if !number.is_finite() => {
+                write_string(&number.to_string().replace("inf", "Infinity"), out)
+            }
+            Self::Time(time) => match time.text() {
+                Some(text) => write_string(&text, out),
+                None => plain(time.ticks(), out),
+            },
+            Self::Bytes(bytes) => match str::from_utf8(bytes) {
+                Ok(text) => write_string(text, out),
+                Err(_) => plain(format_args!(r#"{{"base64":"{}"}}"#, STANDARD.encode(bytes)), out),
+            },
+            Self::List(items) => enclose(b"[]", items, out, Self::write_json),
+            Self::Object(members) => enclose(b"{}", members, out, |(name, value), out| {
+                match name {
+                    Self::Bytes(name) => write_string(&String::from_utf8_lossy(name), out),
+                    other => write_string(&other.to_string(), out),
+                }
+                out.push(b':');
+                value.write_json(out);
+            }),
+            Self::Branch(_, value) => value.write_json(out),
+            number_or_flag => plain(number_or_flag, out),
+        }
+    }
+
+    /// Puts back what decoding has found no column for.
+    pub fn restore(&mut self, rest: Self) {
+        match (self, rest) {
+            (Self::Object(members), Self::Object(left)) => {
+                let count = members.len();
+                for (name, rest) in left {
+                    match members[..count].iter_mut().find(|(own, _)| *own == name) {
+                        Some((_, value)) => value.restore(rest),
+                        None => members.push((name, rest)),
+                    }
+                }
+            }
+            (Self::List(items), Self::List(left)) if left.len() <= items.len() => {
+                let pairs = items.iter_mut().zip(left);
+                pairs
+                    .filter(|(_, rest)| *rest != Self::Null)
+                    .for_each(|(item, rest)| item.restore(rest));
+            }
+            (cell, rest) => *cell = rest,
+        }
+    }
+}
+
+/// Columns cannot tell null from absent, and a schema may allow only the latter.
+pub fn omit_optional_nulls(cell: &mut Cell<'_>, shape: &Shape) {
+    match (cell, shape) {
+        (Cell::Object(fields), Shape::Struct(members)) => fields.retain_mut(|(name, value)| {
+            let member = name
+                .to_text()
+                .and_then(|name| members.find(name, 0))
+                .map(|index| &members.list[index]);
+            member.iter().for_each(|member| omit_optional_nulls(value, &member.shape));
+            *value != Cell::Null || member.is_some_and(|member| member.default.is_none())
+        }),
+        (Cell::Object(entries), Shape::Map(entry)) => {
+            entries.iter_mut().for_each(|(_, it)| omit_optional_nulls(it, &entry[1]))
+        }
+        (Cell::List(items), Shape::List(item)) => {
+            items.iter_mut().for_each(|it| omit_optional_nulls(it, item))
+        }
+        _ => {}
+    }
+}
+
+fn enclose<T>(
+    [open, close]: &[u8; 2],
+    items: &[T],
+    out: &mut Vec<u8>,
+    write: impl Fn(&T, &mut Vec<u8>),
+) {
+    out.push(*open);
+    for (index, item) in items.iter().enumerate() {
+        out.extend((index > 0).then_some(b','));
+        write(item, out);
+    }
+    out.push(*close);
+}
+
+pub fn write_string(text: &str, out: &mut Vec<u8>) {
+    out.push(b'"');
+    let mut written = 0;
+    for (at, c) in text.char_indices().filter(|(_, c)| matches!(c, '"' | '\\') || is_unsafe(*c)) {
+        out.extend_from_slice(&text.as_bytes()[written..at]);
+        match c {
+            '"' | '\\' | '\n' | '\r' | '\t' => plain(c.escape_default(), out),
+            _ => plain(format_args!("\\u{:04x}", u32::from(c)), out),
+        }
+        written = at + c.len_utf8();
+    }
+    out.extend_from_slice(&text.as_bytes()[written..]);
+    out.push(b'"');
+}
+
+fn plain(text: impl Display, out: &mut Vec<u8>) {
+    write!(out, "{text}").expect("writing to memory does not fail");
+}

@@ -1,0 +1,51 @@
+//! Finding typed keys and values in a JSON line, with their numbers as they were written.
+
+use serde_json::{Map, Value};
+
+use crate::batch::{KEY_REST, REST, field_name, is_meta, is_records};
+use crate::format::json::members_of;
+use crate::format::{Cell, Checked, Flaw};
+
+/// Gives the JSON text of the key and of the value, where they are typed and not null. The line's
+/// other fields go to `others`.
+pub fn take_typed(
+    line: &[u8],
+    [is_key_typed, is_value_typed]: [bool; 2],
+    others: &mut Map<String, Value>,
+) -> Checked<[Option<Vec<u8>>; 2]> {
+    let members = members_of(line);
+    let names = members.iter().flatten().map(|(name, _)| &**name);
+    let is_meta = is_meta(names.clone());
+    if is_value_typed && !is_meta && !is_records(names) {
+        return Ok([None, Some(line.into())]);
+    }
+    let (mut key, mut value, mut rests, mut fields) = (None, None, [None, None], Vec::new());
+    let members = members?;
+    for (name, text) in &members {
+        let cell = || Cell::from_json(text.as_bytes());
+        match (&**name, is_meta) {
+            ("key", false) | ("__meta_key", true) if is_key_typed => key = Some(cell()?),
+            ("value", false) | ("__value__", true) if is_value_typed => value = Some(cell()?),
+            (KEY_REST, _) if is_key_typed => rests[0] = Some(cell()?),
+            (REST, _) if is_value_typed => rests[1] = Some(cell()?),
+            (_, true) if is_value_typed && let Some(name) = field_name(name) => {
+                fields.push((Cell::text(name), cell()?))
+            }
+            _ => {
+                _ = others.insert(
+                    name.to_string(),
+                    serde_json::from_str(text)
+                        .map_err(|error| Flaw::new(format_args!("is not JSON: {error}")))?,
+                )
+            }
+        }
+    }
+    let value = value.or(is_value_typed.then_some(Cell::Object(fields)));
+    let [key_rest, rest] = rests;
+    Ok([(key, key_rest), (value, rest)].map(|(cell, rest)| {
+        let (mut cell, mut text) = (cell.unwrap_or(Cell::Null), Vec::new());
+        rest.filter(|rest| *rest != Cell::Null).into_iter().for_each(|rest| cell.restore(rest));
+        cell.write_json(&mut text);
+        (cell != Cell::Null).then_some(text)
+    }))
+}

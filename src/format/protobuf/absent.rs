@@ -1,0 +1,45 @@
+//! What stands for Protobuf in a build without it. No schema can be made, so nothing else is reached.
+
+use std::path::Path;
+
+use super::schema::Document;
+use super::{Allowance, Cell, Checked, Column, Shape};
+
+const ABSENT: &str = "needs the `protobuf` feature of kafletch";
+
+#[derive(Clone)]
+pub enum Schema {}
+
+pub enum Plan {}
+
+pub fn read_document(_: &Path) -> Result<Document, String> {
+    Err(ABSENT.into())
+}
+
+impl Schema {
+    pub fn compile(_: &Document, _: Option<&str>, _: &[usize], _: i64) -> Result<Self, String> {
+        Err(ABSENT.into())
+    }
+
+    pub fn path(&self) -> Vec<usize> {
+        match *self {}
+    }
+
+    pub fn shape(&self) -> Shape {
+        match *self {}
+    }
+
+    pub fn encode(&self, _: &Cell<'_>, _: &mut Vec<u8>) -> Checked<()> {
+        match *self {}
+    }
+}
+
+impl Plan {
+    pub fn new(schema: &Schema, _: &Shape) -> Self {
+        match *schema {}
+    }
+
+    pub fn decode(&self, _: &[u8], _: (&Shape, &mut Column), _: &mut Allowance) -> Checked<()> {
+        match *self {}
+    }
+}

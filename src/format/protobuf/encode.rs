@@ -1,0 +1,135 @@
+//! Cells as messages, by way of prost-reflect.
+
+use prost_reflect::prost::Message;
+use prost_reflect::{DynamicMessage, FieldDescriptor, Kind, MessageDescriptor, Value};
+
+use super::Schema;
+use super::shape::{Special, entry_of, scalar_shape, special};
+use crate::format::cell::{Clock, SECOND, Time};
+use crate::format::{Allowance, Cell, Checked, Flaw};
+
+impl Schema {
+    pub fn encode(&self, cell: &Cell<'_>, out: &mut Vec<u8>) -> Checked<()> {
+        let message = message(&self.message, cell, &mut Allowance::new())?;
+        message.encode(out).map_err(|_| Flaw::new("is too large"))
+    }
+}
+
+fn message(
+    of: &MessageDescriptor,
+    cell: &Cell<'_>,
+    allowance: &mut Allowance,
+) -> Checked<DynamicMessage> {
+    let (mut message, cell) = (DynamicMessage::new(of.clone()), cell.without_branch());
+    let mistyped = || cell.mistyped(of.full_name());
+    let mut set_number = |number, cell: &Cell<'_>| {
+        set(&mut message, &of.get_field(number).ok_or_else(mistyped)?, cell, allowance)
+    };
+    match (special(of), cell) {
+        (Some(Special::Time(clock)), _) => {
+            let time = match cell {
+                Cell::Time(time) if (time.clock == Clock::Span) == (clock == Clock::Span) => {
+                    Some(*time)
+                }
+                _ => cell.to_text().and_then(|text| Time::parse(clock, text)),
+            };
+            let (nanos, second) = (time.ok_or_else(mistyped)?.nanos, i128::from(SECOND));
+            // The parts of a duration have one sign, while a timestamp's nanoseconds count forward.
+            let seconds =
+                if clock == Clock::Span { nanos / second } else { nanos.div_euclid(second) };
+            set_number(1, &Cell::Integer(seconds))?;
+            set_number(2, &Cell::Integer(nanos - seconds * second))?;
+        }
+        (Some(Special::Wrapper | Special::JsonParts), _) => set_number(1, cell)?,
+        (Some(Special::JsonValue), Cell::Null) => set_number(1, &Cell::Integer(0))?,
+        (Some(Special::JsonValue), Cell::Bytes(_)) => set_number(3, cell)?,
+        (Some(Special::JsonValue), Cell::Flag(_)) => set_number(4, cell)?,
+        (Some(Special::JsonValue), Cell::Object(_)) => set_number(5, cell)?,
+        (Some(Special::JsonValue), Cell::List(_)) => set_number(6, cell)?,
+        (Some(Special::JsonValue), _) => set_number(2, cell)?,
+        (None, Cell::Object(members)) => {
+            for (name, value) in members.iter().filter(|(_, value)| *value != Cell::Null) {
+                let name = name.to_text().unwrap_or_default();
+                let field = of.get_field_by_name(name).or_else(|| of.get_field_by_json_name(name));
+                let field = field.ok_or_else(|| Flaw::new("is not in the schema"));
+                field
+                    .and_then(|field| set(&mut message, &field, value, allowance))
+                    .map_err(|flaw| flaw.within(name))?;
+            }
+            if let Some(field) = of.fields().find(|it| it.is_required() && !message.has_field(it)) {
+                return Err(Flaw::new("is required").within(field.name()));
+            }
+        }
+        (None, _) => return Err(mistyped()),
+    }
+    Ok(message)
+}
+
+fn set(
+    message: &mut DynamicMessage,
+    field: &FieldDescriptor,
+    cell: &Cell<'_>,
+    allowance: &mut Allowance,
+) -> Checked<()> {
+    if field.containing_oneof().is_some_and(|oneof| oneof.fields().any(|it| message.has_field(&it)))
+    {
+        return Err(Flaw::new("is set beside another field of its oneof"));
+    }
+    let value = match (cell.without_branch(), entry_of(field)) {
+        (Cell::Object(entries), Some([keys, values])) => {
+            let entry = |(key, cell): &(Cell<'_>, _)| {
+                // In JSON, every key is a string.
+                let parsed = key
+                    .to_text()
+                    .filter(|_| keys.kind() != Kind::String)
+                    .and_then(|it| Cell::from_json(it.as_bytes()).ok());
+                let typed =
+                    value(&keys.kind(), parsed.as_ref().unwrap_or(key), allowance)?.into_map_key();
+                Ok((
+                    typed.ok_or_else(|| key.mistyped("of a key"))?,
+                    value(&values.kind(), cell, allowance)?,
+                ))
+            };
+            Value::Map(entries.iter().map(entry).collect::<Checked<_>>()?)
+        }
+        (Cell::List(items), None) if field.is_list() => Value::List(
+            items.iter().map(|it| value(&field.kind(), it, allowance)).collect::<Checked<_>>()?,
+        ),
+        (cell, None) if !field.is_list() => value(&field.kind(), cell, allowance)?,
+        (cell, entry) => return Err(cell.mistyped(if entry.is_some() { "Map" } else { "List" })),
+    };
+    message.try_set_field(field, value).map_err(|_| cell.mistyped("of its field"))
+}
+
+fn value(kind: &Kind, cell: &Cell<'_>, allowance: &mut Allowance) -> Checked<Value> {
+    let cell = cell.without_branch();
+    // Protobuf's own JSON has 64-bit integers in strings.
+    let quoted = || cell.to_text().and_then(|text| text.parse().ok()).map(Cell::Integer);
+    let value = match kind {
+        Kind::Message(of) => {
+            return allowance.nested(|it| message(of, cell, it)).map(Value::Message);
+        }
+        Kind::Bool => cell.to_flag().map(Value::Bool),
+        Kind::Int32 | Kind::Sint32 | Kind::Sfixed32 => cell.to_integer().map(Value::I32),
+        Kind::Uint32 | Kind::Fixed32 => cell.to_integer().map(Value::U32),
+        Kind::Int64 | Kind::Sint64 | Kind::Sfixed64 => {
+            quoted().as_ref().unwrap_or(cell).to_integer().map(Value::I64)
+        }
+        Kind::Uint64 | Kind::Fixed64 => {
+            quoted().as_ref().unwrap_or(cell).to_integer().map(Value::U64)
+        }
+        Kind::Float => cell.to_single().map(Value::F32),
+        Kind::Double => cell.to_double().map(Value::F64),
+        Kind::String => cell.to_text().map(|text| Value::String(text.into())),
+        Kind::Bytes => cell.to_bytes().map(|bytes| Value::Bytes(bytes.into_owned().into())),
+        Kind::Enum(symbols) => {
+            let named = cell
+                .to_text()
+                .and_then(|name| symbols.get_value_by_name(name))
+                .map(|it| it.number());
+            let number = named.or_else(|| quoted().as_ref().unwrap_or(cell).to_integer());
+            return number.map(Value::EnumNumber).ok_or_else(|| cell.mistyped(symbols.full_name()));
+        }
+    };
+    value.ok_or_else(|| cell.mistyped(scalar_shape(kind)))
+}

@@ -1,0 +1,11 @@
+//! Protobuf, with descriptors that are compiled here and not by protoc.
+
+mod compile;
+mod encode;
+mod known;
+mod plan;
+mod read;
+mod shape;
+
+pub use compile::{Schema, read_document};
+pub use plan::Plan;

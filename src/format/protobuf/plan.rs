@@ -1,0 +1,389 @@
+//! The steps that take the usual message straight into its columns.
+//!
+//! They give up on anything else, such as a field that comes twice, a group, or bad bytes. The record
+//! is then read again as a cell, which either succeeds or says what is wrong.
+
+use prost_reflect::{FieldDescriptor, Kind, MessageDescriptor};
+
+use super::Schema;
+use super::read::{Reader, symbol};
+use super::shape::{Special, entry_of, scalar_shape, special};
+use crate::format::cell::SECOND;
+use crate::format::framing::Cursor;
+use crate::format::shape::Members;
+use crate::format::{Allowance, Checked, Column, Shape};
+
+const VARINT: u64 = 0;
+const FIXED_64: u64 = 1;
+const DELIMITED: u64 = 2;
+const FIXED_32: u64 = 5;
+/// Fields and symbols with numbers below this are found in a table.
+const TABLE_SIZE: u32 = 256;
+
+pub struct Plan {
+    schema: Schema,
+    direct: Option<Message>,
+}
+
+struct Message {
+    /// In the order of their numbers.
+    fields: Vec<Field>,
+    /// For each small number, its place among the fields, or a place beyond them.
+    places: Vec<usize>,
+    /// For each column, what it gets if the message has not filled it.
+    fallbacks: Vec<Fallback>,
+}
+
+struct Field {
+    number: u32,
+    column: usize,
+    wire_type: u64,
+    /// What one item takes, if it is repeated.
+    item_weight: Option<usize>,
+    /// The bit of its oneof, or 0.
+    oneof: u64,
+    step: Step,
+}
+
+enum Step {
+    Bool,
+    Varint32,
+    Varint64,
+    Zigzag32,
+    Zigzag64,
+    Fixed32,
+    Fixed64,
+    String,
+    Bytes,
+    Enum(Vec<String>, Kind),
+    Time,
+    Message(Message),
+    Entry(Message),
+    ByCell(MessageDescriptor, Shape),
+}
+
+#[derive(Clone)]
+enum Fallback {
+    Null,
+    Zero,
+    Symbol(String),
+    CloseList,
+    GiveUp,
+}
+
+impl Plan {
+    pub fn new(schema: &Schema, shape: &Shape) -> Self {
+        let direct = match (shape, special(&schema.message)) {
+            (Shape::Struct(members), None) => schema.plan_message(&schema.message, members),
+            _ => None,
+        };
+        Self { schema: schema.clone(), direct }
+    }
+
+    pub fn decode(
+        &self,
+        bytes: &[u8],
+        (shape, column): (&Shape, &mut Column),
+        allowance: &mut Allowance,
+    ) -> Checked<()> {
+        let (row, mut reader) = (column.len(), Reader { tick: self.schema.tick, allowance });
+        if self
+            .direct
+            .as_ref()
+            .and_then(|it| it.run(bytes, &mut column.children, row, &mut reader))
+            .is_some()
+        {
+            column.close_struct();
+            return Ok(());
+        }
+        column.truncate(row);
+        column.push_cell(shape, &reader.read(&self.schema.message, bytes)?, allowance)
+    }
+
+    /// The slower way for every record, to compare with.
+    #[cfg(any(test, feature = "internals"))]
+    pub fn by_cell(schema: &Schema) -> Self {
+        Self { schema: schema.clone(), direct: None }
+    }
+}
+
+impl Message {
+    /// Each of the columns has `row` rows so far.
+    fn run(
+        &self,
+        bytes: &[u8],
+        columns: &mut [Column],
+        row: usize,
+        reader: &mut Reader<'_>,
+    ) -> Option<()> {
+        let (mut input, mut oneofs) = (Cursor(bytes), 0);
+        while !input.0.is_empty() {
+            let tag = input.varint().ok()?;
+            let (number, wire_type) =
+                (u32::try_from(tag).ok().filter(|tag| *tag >= 8)? >> 3, tag & 7);
+            let Some(field) = self.find(number) else {
+                skip(wire_type, &mut input)?;
+                continue;
+            };
+            let column = &mut columns[field.column];
+            match field.item_weight {
+                None if wire_type == field.wire_type
+                    && column.len() == row
+                    && oneofs & field.oneof == 0 =>
+                {
+                    oneofs |= field.oneof;
+                    field.step.run(&mut input, column, reader)?;
+                }
+                Some(weight) if wire_type == field.wire_type => {
+                    field.step.run_item(&mut input, column, weight, reader)?
+                }
+                Some(weight) if wire_type == DELIMITED => {
+                    let mut packed = Cursor(delimited(&mut input)?);
+                    while !packed.0.is_empty() {
+                        field.step.run_item(&mut packed, column, weight, reader)?;
+                    }
+                }
+                _ => return None,
+            }
+        }
+        for (column, fallback) in
+            columns.iter_mut().zip(&self.fallbacks).filter(|(it, _)| it.len() == row)
+        {
+            match fallback {
+                Fallback::Null => column.push_null(),
+                Fallback::Zero => column.push_zero(),
+                Fallback::Symbol(name) => reader
+                    .allowance
+                    .spend(name.len())
+                    .map(|()| column.push_bytes(name.as_bytes()))
+                    .ok()?,
+                Fallback::CloseList => column.close_list(),
+                Fallback::GiveUp => return None,
+            }
+        }
+        Some(())
+    }
+
+    #[inline(always)]
+    fn find(&self, number: u32) -> Option<&Field> {
+        match self.places.get(number as usize) {
+            Some(place) => self.fields.get(*place),
+            None => self
+                .fields
+                .binary_search_by_key(&number, |it| it.number)
+                .ok()
+                .map(|place| &self.fields[place]),
+        }
+    }
+}
+
+impl Step {
+    #[inline(always)]
+    fn run(
+        &self,
+        input: &mut Cursor<'_>,
+        column: &mut Column,
+        reader: &mut Reader<'_>,
+    ) -> Option<()> {
+        match self {
+            Self::Bool => column.push(u8::from(input.varint().ok()? != 0)),
+            Self::Varint32 => column.push(input.varint().ok()? as u32),
+            Self::Varint64 => column.push(input.varint().ok()?),
+            Self::Zigzag32 => column.push(i32::try_from(input.zigzag().ok()?).ok()?),
+            Self::Zigzag64 => column.push(input.zigzag().ok()?),
+            Self::Fixed32 => column.push(u32::from_le_bytes(input.array().ok()?)),
+            Self::Fixed64 => column.push(u64::from_le_bytes(input.array().ok()?)),
+            Self::String => column.push_text(delimited(input)?).ok()?,
+            Self::Bytes => column.push_bytes(delimited(input)?),
+            Self::Enum(table, kind) => {
+                let (number, other) = (input.varint().ok()? as i32, &mut None);
+                let name = table
+                    .get(number as usize)
+                    .unwrap_or_else(|| other.insert(symbol(kind, number)));
+                reader.allowance.spend(name.len()).ok()?;
+                column.push_bytes(name.as_bytes());
+            }
+            Self::Time => column.push(ticks(delimited(input)?, reader.tick)?),
+            Self::Message(message) => {
+                let row = column.len();
+                message.run(delimited(input)?, &mut column.children, row, reader)?;
+                column.close_struct();
+            }
+            Self::Entry(entry) => {
+                let row = column.children[0].len();
+                entry.run(delimited(input)?, &mut column.children, row, reader)?;
+            }
+            Self::ByCell(message, shape) => {
+                let cell = reader.read(message, delimited(input)?).ok()?;
+                column.push_cell(shape, &cell, reader.allowance).ok()?;
+            }
+        }
+        Some(())
+    }
+
+    fn run_item(
+        &self,
+        input: &mut Cursor<'_>,
+        list: &mut Column,
+        weight: usize,
+        reader: &mut Reader<'_>,
+    ) -> Option<()> {
+        reader.allowance.spend(weight).ok()?;
+        self.run(
+            input,
+            if let Self::Entry(_) = self { list } else { &mut list.children[0] },
+            reader,
+        )
+    }
+
+    fn wire_type(&self) -> u64 {
+        match self {
+            Self::Bool
+            | Self::Varint32
+            | Self::Varint64
+            | Self::Zigzag32
+            | Self::Zigzag64
+            | Self::Enum(..) => VARINT,
+            Self::Fixed32 => FIXED_32,
+            Self::Fixed64 => FIXED_64,
+            _ => DELIMITED,
+        }
+    }
+}
+
+#[inline(always)]
+fn delimited<'a>(input: &mut Cursor<'a>) -> Option<&'a [u8]> {
+    let length = input.varint().ok()?;
+    input.take(length).ok()
+}
+
+fn skip(wire_type: u64, input: &mut Cursor<'_>) -> Option<()> {
+    match wire_type {
+        VARINT => input.varint().ok().map(drop),
+        FIXED_64 => input.take(8).ok().map(drop),
+        DELIMITED => delimited(input).map(drop),
+        FIXED_32 => input.take(4).ok().map(drop),
+        _ => None,
+    }
+}
+
+/// Of a `Timestamp` or a `Duration`.
+fn ticks(bytes: &[u8], tick: i64) -> Option<i64> {
+    let mut input = Cursor(bytes);
+    let mut field = |number: u8| match input.0.strip_prefix(&[number << 3]) {
+        Some(rest) => {
+            input.0 = rest;
+            input.varint().ok()
+        }
+        None => Some(0),
+    };
+    let (seconds, nanos) = (field(1)? as i64, field(2)? as i32);
+    let all = seconds.checked_mul(SECOND)?.checked_add(nanos.into())?;
+    input.0.is_empty().then(|| all.div_euclid(tick))
+}
+
+impl Schema {
+    fn plan_message(&self, message: &MessageDescriptor, members: &Members) -> Option<Message> {
+        let fields = message.fields().map(|field| {
+            let column = members.find(field.name(), 0)?;
+            Some((column, &members.list[column].shape, field))
+        });
+        self.plan_fields(fields.collect::<Option<_>>()?, members.list.len(), false)
+    }
+
+    /// In the entry of a map, nothing is absent.
+    fn plan_fields(
+        &self,
+        targets: Vec<(usize, &Shape, FieldDescriptor)>,
+        columns: usize,
+        is_entry: bool,
+    ) -> Option<Message> {
+        let (mut fields, mut fallbacks) = (Vec::new(), vec![Fallback::Null; columns]);
+        for (column, shape, field) in targets {
+            fallbacks[column] = match field.kind() {
+                _ if field.is_list() || field.is_map() => Fallback::CloseList,
+                Kind::Message(_) if is_entry => Fallback::GiveUp,
+                _ if field.supports_presence() && !is_entry => Fallback::Null,
+                Kind::Enum(symbols) => {
+                    Fallback::Symbol(symbol(&field.kind(), symbols.default_value().number()))
+                }
+                _ => Fallback::Zero,
+            };
+            fields.push(self.plan_field(&field, column, shape)?);
+        }
+        fields.sort_by_key(|field| field.number);
+        let small = fields
+            .iter()
+            .map(|it| it.number + 1)
+            .filter(|count| *count <= TABLE_SIZE)
+            .max()
+            .unwrap_or(0);
+        let places = (0..small).map(|number| {
+            fields.binary_search_by_key(&number, |it| it.number).unwrap_or(usize::MAX)
+        });
+        Some(Message { places: places.collect(), fields, fallbacks })
+    }
+
+    fn plan_field(&self, field: &FieldDescriptor, column: usize, shape: &Shape) -> Option<Field> {
+        let step = match (shape, entry_of(field)) {
+            _ if field.is_group() => return None,
+            (Shape::Map(shapes), Some([key, value])) => Step::Entry(self.plan_fields(
+                vec![(0, &shapes[0], key), (1, &shapes[1], value)],
+                2,
+                true,
+            )?),
+            (Shape::List(item), None) if field.is_list() => self.plan_step(field.kind(), item)?,
+            (_, None) if !field.is_list() => self.plan_step(field.kind(), shape)?,
+            _ => return None,
+        };
+        let oneof = match field.containing_oneof().filter(|it| it.fields().len() > 1) {
+            Some(oneof) => 1u64.checked_shl(*oneof.path().last()? as u32)?,
+            None => 0,
+        };
+        let item_weight =
+            (field.is_list() || field.is_map()).then(|| Column::new(shape, 0).item_weight());
+        Some(Field {
+            number: field.number(),
+            column,
+            wire_type: step.wire_type(),
+            item_weight,
+            oneof,
+            step,
+        })
+    }
+
+    fn plan_step(&self, kind: Kind, shape: &Shape) -> Option<Step> {
+        Some(match &kind {
+            Kind::Message(message) => match (special(message), shape) {
+                (Some(Special::Time(clock)), _) if *shape == Shape::Time(clock, self.tick) => {
+                    Step::Time
+                }
+                (None, Shape::Struct(members))
+                    if let Some(plan) = self.plan_message(message, members) =>
+                {
+                    Step::Message(plan)
+                }
+                _ => Step::ByCell(message.clone(), shape.clone()),
+            },
+            _ if scalar_shape(&kind) != *shape => return None,
+            Kind::Bool => Step::Bool,
+            Kind::Int32 | Kind::Uint32 => Step::Varint32,
+            Kind::Int64 | Kind::Uint64 => Step::Varint64,
+            Kind::Sint32 => Step::Zigzag32,
+            Kind::Sint64 => Step::Zigzag64,
+            Kind::Fixed32 | Kind::Sfixed32 | Kind::Float => Step::Fixed32,
+            Kind::Fixed64 | Kind::Sfixed64 | Kind::Double => Step::Fixed64,
+            Kind::String => Step::String,
+            Kind::Bytes => Step::Bytes,
+            Kind::Enum(symbols) => {
+                let largest = symbols
+                    .values()
+                    .map(|it| it.number())
+                    .filter(|it| *it < TABLE_SIZE as i32)
+                    .max()
+                    .unwrap_or(0);
+                Step::Enum((0..=largest).map(|number| symbol(&kind, number)).collect(), kind)
+            }
+        })
+    }
+}

@@ -1,0 +1,117 @@
+//! Any message as a cell, by way of prost-reflect.
+
+use prost_reflect::{
+    DynamicMessage, FieldDescriptor, Kind, MessageDescriptor, ReflectMessage, Value,
+};
+
+use super::shape::{Special, entry_of, special};
+use crate::format::cell::{SECOND, Time};
+use crate::format::{Allowance, Cell, Checked, Flaw};
+
+/// What the decoded message can take for each of its bytes.
+const GROWTH: usize = 8;
+
+pub struct Reader<'a> {
+    pub tick: i64,
+    pub allowance: &'a mut Allowance,
+}
+
+impl Reader<'_> {
+    pub fn read(&mut self, of: &MessageDescriptor, bytes: &[u8]) -> Checked<Cell<'static>> {
+        self.allowance.spend(bytes.len().saturating_mul(GROWTH))?;
+        let message = DynamicMessage::decode(of.clone(), bytes).map_err(|error| {
+            let cause = error.to_string().replace("failed to decode Protobuf message: ", "");
+            Flaw::new(format_args!("is no valid {}: {cause}", of.full_name()))
+        })?;
+        self.message(&message)
+    }
+
+    fn message(&mut self, message: &DynamicMessage) -> Checked<Cell<'static>> {
+        let descriptor = message.descriptor();
+        let first = descriptor.fields().find(|it| !it.supports_presence() || message.has_field(it));
+        match (special(&descriptor), first) {
+            (Some(Special::Time(clock)), _) => {
+                let seconds =
+                    message.get_field_by_number(1).and_then(|it| it.as_i64()).unwrap_or(0);
+                let nanos = message.get_field_by_number(2).and_then(|it| it.as_i32()).unwrap_or(0);
+                let time = Time {
+                    clock,
+                    nanos: i128::from(seconds) * i128::from(SECOND) + i128::from(nanos),
+                    tick: self.tick,
+                };
+                match i64::try_from(time.ticks()) {
+                    Ok(_) => Ok(Cell::Time(time)),
+                    Err(_) => Err(Flaw::new(
+                        "is beyond the range of its column; `protobuf_time_unit: us` covers the years 1 to 9999",
+                    )),
+                }
+            }
+            (Some(_), Some(field)) if field.name() != "null_value" => self.field(message, &field),
+            (Some(_), _) => Ok(Cell::Null),
+            (None, _) => {
+                let member = |field: FieldDescriptor| {
+                    self.allowance.spend(2 * Cell::WEIGHT + field.name().len())?;
+                    let value =
+                        self.field(message, &field).map_err(|flaw| flaw.within(field.name()))?;
+                    Ok((Cell::text(field.name().to_owned()), value))
+                };
+                descriptor.fields().map(member).collect::<Checked<_>>().map(Cell::Object)
+            }
+        }
+    }
+
+    fn field(
+        &mut self,
+        message: &DynamicMessage,
+        field: &FieldDescriptor,
+    ) -> Checked<Cell<'static>> {
+        if field.supports_presence() && !message.has_field(field) {
+            return Ok(Cell::Null);
+        }
+        match (&*message.get_field(field), entry_of(field)) {
+            (Value::Map(entries), Some([keys, values])) => {
+                let mut entries = Vec::from_iter(entries);
+                entries.sort_by_key(|(key, _)| *key);
+                let entry = |(key, value): (&prost_reflect::MapKey, _)| {
+                    Ok((
+                        self.value(&key.clone().into(), &keys.kind())?,
+                        self.value(value, &values.kind())?,
+                    ))
+                };
+                entries.into_iter().map(entry).collect::<Checked<_>>().map(Cell::Object)
+            }
+            (value, _) => self.value(value, &field.kind()),
+        }
+    }
+
+    fn value(&mut self, value: &Value, kind: &Kind) -> Checked<Cell<'static>> {
+        self.allowance.spend(Cell::WEIGHT)?;
+        Ok(match value {
+            Value::Bool(flag) => Cell::Flag(*flag),
+            Value::I32(number) => Cell::Integer((*number).into()),
+            Value::I64(number) => Cell::Integer((*number).into()),
+            Value::U32(number) => Cell::Integer((*number).into()),
+            Value::U64(number) => Cell::Integer((*number).into()),
+            Value::F32(number) => Cell::Single(*number),
+            Value::F64(number) => Cell::Double(*number),
+            Value::String(text) => Cell::text(text.clone()),
+            Value::Bytes(bytes) => Cell::Bytes(bytes.to_vec().into()),
+            Value::EnumNumber(number) => {
+                let name = symbol(kind, *number);
+                self.allowance.spend(name.len()).map(|()| Cell::text(name))?
+            }
+            Value::Message(message) => self.message(message)?,
+            Value::List(items) => {
+                Cell::List(items.iter().map(|it| self.value(it, kind)).collect::<Checked<_>>()?)
+            }
+            Value::Map(_) => Cell::Null,
+        })
+    }
+}
+
+/// A number that the enum does not know stands for itself.
+pub fn symbol(kind: &Kind, number: i32) -> String {
+    kind.as_enum()
+        .and_then(|it| it.get_value(number))
+        .map_or_else(|| number.to_string(), |it| it.name().into())
+}

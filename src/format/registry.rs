@@ -1,0 +1,256 @@
+//! The client of Confluent's Schema Registry, and of those that have its routes.
+
+use std::collections::HashMap;
+
+use hyper::{Method, StatusCode};
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+use super::Format;
+use super::framing::SchemaId;
+use super::schema::{Document, Import, MAX_IMPORTS};
+use crate::cluster::{Backoff, Complaints, at_startup};
+use crate::config::Section;
+use crate::error::{Error, Result};
+use crate::security::Hooks;
+use crate::security::http::{Client, Service, encode_segment};
+
+const MEDIA_TYPE: &str = "application/vnd.schemaregistry.v1+json";
+const MAX_ANSWER_BYTES: usize = 16 << 20;
+
+#[derive(Debug, Clone)]
+pub struct RegistrySettings {
+    service: Service,
+    registers: bool,
+}
+
+/// Its calls wait out an outage. They fail only if waiting cannot help.
+pub struct Registry {
+    client: Client,
+    registers: bool,
+}
+
+pub struct Entry {
+    pub id: Option<SchemaId>,
+    pub format: Format,
+    pub document: Document,
+}
+
+/// A version of a subject, under the name by which a schema refers to it.
+#[derive(Clone)]
+struct Reference {
+    name: String,
+    subject: String,
+    version: i64,
+}
+
+impl RegistrySettings {
+    pub(super) fn read(section: &mut Section<'_>, hooks: &Hooks) -> Option<Self> {
+        let registers = section.get("auto_register").unwrap_or(true);
+        Some(Self { service: Service::read(section, hooks, 10_000)?, registers })
+    }
+}
+
+impl Registry {
+    /// Checks that it is there and takes the credentials, within the time of a start-up.
+    pub async fn connect(settings: Option<&RegistrySettings>) -> Result<Option<Self>> {
+        let Some(settings) = settings else { return Ok(None) };
+        let client = Client::new(settings.service.clone(), "the schema registry", MAX_ANSWER_BYTES);
+        let registry = Self { client, registers: settings.registers };
+        // A role that may read just some schemas is refused this, which shows as much.
+        match at_startup(|| registry.exchange("/schemas/types", None)).await? {
+            (StatusCode::UNAUTHORIZED, answer) => {
+                Err(registry.refusal(StatusCode::UNAUTHORIZED, &answer, "log in"))
+            }
+            _ => Ok(Some(registry)),
+        }
+    }
+
+    /// `None` if the registry says that it has no such schema.
+    pub async fn find(&self, id: SchemaId) -> Result<Option<Entry>> {
+        let kind = if let SchemaId::Guid(_) = id { "guids" } else { "ids" };
+        self.entry(&format!("/schemas/{kind}/{id}"), &format!("look up schema {id}")).await
+    }
+
+    pub async fn latest(&self, subject: &str, format: Format) -> Result<Entry> {
+        let action = format!("look up subject {subject:?}");
+        match self
+            .entry(&format!("/subjects/{}/versions/latest", encode_segment(subject)), &action)
+            .await?
+        {
+            Some(entry) if entry.format == format => Ok(entry),
+            Some(entry) => Err(Error::Registry {
+                action,
+                cause: format!("it is {}, not {}", entry.format.name(), format.name()),
+            }),
+            None => Err(Error::Registry {
+                action,
+                cause: "it has no schema; set `key_schema` or `value_schema`".into(),
+            }),
+        }
+    }
+
+    /// Gives the schema's id in the subject. Each import goes under its own name.
+    pub async fn register(
+        &self,
+        subject: &str,
+        format: Format,
+        document: &Document,
+    ) -> Result<SchemaId> {
+        let mut versions = HashMap::new();
+        let body = |text: &str, uses: &[String], versions: &HashMap<&String, Value>| {
+            let reference =
+                |name| Some(json!({"name": name, "subject": name, "version": versions.get(name)?}));
+            let references = Vec::from_iter(uses.iter().filter_map(reference));
+            json!({"schema": text, "schemaType": format.name().to_uppercase(), "references": references})
+        };
+        for Import { name, text, uses } in &document.imports {
+            let body = body(text, uses, &versions);
+            self.submit(name, &body, self.registers).await?;
+            versions.insert(name, self.submit(name, &body, false).await?["version"].take());
+        }
+        let answer = self
+            .submit(subject, &body(&document.text, &document.uses, &versions), self.registers)
+            .await?;
+        id_in(&answer).ok_or_else(|| strange(&format!("register subject {subject:?}")))
+    }
+
+    async fn submit(&self, subject: &str, body: &Value, registers: bool) -> Result<Value> {
+        let (verb, suffix) = if registers { ("register", "/versions") } else { ("look up", "") };
+        let (path, action) = (
+            format!("/subjects/{}{suffix}", encode_segment(subject)),
+            format!("{verb} the schema in subject {subject:?}"),
+        );
+        let answer = self.ask(&path, Some(body), &action).await?;
+        answer.ok_or_else(|| Error::Registry { action, cause: "it is not registered there".into() })
+    }
+
+    async fn entry(&self, path: &str, action: &str) -> Result<Option<Entry>> {
+        let Some(answer) = self.ask(path, None, action).await? else { return Ok(None) };
+        let format = match answer["schemaType"].as_str() {
+            None | Some("AVRO") => Format::Avro,
+            Some("PROTOBUF") => Format::Protobuf,
+            Some("JSON") => Format::Json,
+            Some(_) => Format::Bytes,
+        };
+        let (text, references) = contents(&answer).ok_or_else(|| strange(action))?;
+        let document =
+            Document { imports: self.imports(references, action).await?, ..Document::new(text) };
+        Ok(Some(Entry { id: id_in(&answer), format, document }))
+    }
+
+    /// Depth first, so that each comes after those that it uses. A name is followed only once.
+    async fn imports(&self, references: Vec<Reference>, action: &str) -> Result<Vec<Import>> {
+        let (mut imports, mut seen) = (Vec::new(), Vec::new());
+        let mut stack = vec![(None, references.into_iter())];
+        while let Some((_, unvisited)) = stack.last_mut() {
+            let Some(Reference { name, subject, version }) =
+                unvisited.find(|it| !seen.contains(&it.name))
+            else {
+                imports.extend(stack.pop().and_then(|(import, _)| import));
+                continue;
+            };
+            let failure = |cause| Error::Registry { action: action.into(), cause };
+            if seen.len() == MAX_IMPORTS {
+                return Err(failure(format!("it refers to more than {MAX_IMPORTS} others")));
+            }
+            let version_text = if version < 0 { "latest".into() } else { version.to_string() };
+            let path = format!(
+                "/subjects/{}/versions/{version_text}?deleted=true",
+                encode_segment(&subject)
+            );
+            let answer = self.ask(&path, None, action).await?;
+            let answer = answer.ok_or_else(|| {
+                failure(format!("it refers to version {version} of {subject:?}, which is gone"))
+            })?;
+            let (text, references) = contents(&answer).ok_or_else(|| strange(action))?;
+            seen.push(name.clone());
+            stack.push((Some(Import { name, text, uses: Vec::new() }), references.into_iter()));
+        }
+        Ok(imports)
+    }
+
+    /// Only a 404 with one of the registry's own codes means "there is none". Any other may come from
+    /// a proxy or a wrong path, and must not make good records look bad.
+    async fn ask(&self, path: &str, body: Option<&Value>, action: &str) -> Result<Option<Value>> {
+        let (mut backoff, mut complaints) = (Backoff::default(), Complaints::default());
+        let (status, answer) = loop {
+            match self.exchange(path, body).await {
+                Err(error) if error.is_retriable() => complaints.warn(&error, Instant::now()),
+                outcome => break outcome?,
+            }
+            sleep(backoff.next_pause()).await;
+        };
+        match (status, answer["error_code"].as_i64()) {
+            _ if status.is_success() => Ok(Some(answer)),
+            (StatusCode::NOT_FOUND, Some(40401..=40403)) => Ok(None),
+            _ => Err(self.refusal(status, &answer, action)),
+        }
+    }
+
+    async fn exchange(&self, path: &str, body: Option<&Value>) -> Result<(StatusCode, Value)> {
+        let (method, body) =
+            body.map_or((Method::GET, String::new()), |it| (Method::POST, it.to_string()));
+        let answer = self.client.send(method, path, MEDIA_TYPE, body.into()).await?;
+        match answer.status.as_u16() {
+            408 | 429 | 500.. => Err(Error::connection(
+                self.client.name(),
+                format_args!("it answers {}", answer.status),
+            )),
+            _ => Ok((answer.status, serde_json::from_slice(&answer.body).unwrap_or_default())),
+        }
+    }
+
+    fn refusal(&self, status: StatusCode, answer: &Value, action: &str) -> Error {
+        let said = answer["message"]
+            .as_str()
+            .map(|it| format!(" ({})", super::escape(&it.as_bytes()[..it.len().min(500)])));
+        match status.as_u16() {
+            // Its message could repeat the credentials.
+            401 | 403 => Error::login(
+                self.client.name(),
+                format_args!("it answers {status}; check `username` and `password`, or `token`"),
+            ),
+            300..=399 | 404 => Error::Registry {
+                action: action.into(),
+                cause: format!("it answers {status}; check `schema_registry.url`"),
+            },
+            _ => Error::Registry {
+                action: action.into(),
+                cause: format!("it answers {status}{}", said.unwrap_or_default()),
+            },
+        }
+    }
+}
+
+fn contents(answer: &Value) -> Option<(String, Vec<Reference>)> {
+    let reference = |it: &Value| {
+        Some(Reference {
+            name: it["name"].as_str()?.into(),
+            subject: it["subject"].as_str()?.into(),
+            version: it["version"].as_i64()?,
+        })
+    };
+    let references = answer["references"].as_array().into_iter().flatten().map(reference);
+    Some((answer["schema"].as_str()?.into(), references.collect::<Option<_>>()?))
+}
+
+fn id_in(answer: &Value) -> Option<SchemaId> {
+    answer["id"].as_i64()?.try_into().ok().map(SchemaId::Number)
+}
+
+fn strange(action: &str) -> Error {
+    let cause = format!(
+        "the answer is not a registry's, or is larger than {} MiB; check `schema_registry.url`",
+        MAX_ANSWER_BYTES >> 20
+    );
+    Error::Registry { action: action.into(), cause }
+}
+
+/// `why` continues a sentence that starts with "the schema".
+pub fn unusable(subject: &str, why: &str) -> Error {
+    Error::Registry {
+        action: format!("use subject {subject:?}"),
+        cause: format!("the schema {}", super::escape(why.as_bytes())),
+    }
+}

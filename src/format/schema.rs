@@ -1,0 +1,70 @@
+//! A schema of any format: as text, and parsed.
+
+use std::sync::Arc;
+
+use super::{Format, Shape, avro, json, protobuf};
+
+/// How many other schemas one may refer to, directly or not.
+pub const MAX_IMPORTS: usize = 500;
+
+#[derive(Clone)]
+pub struct Document {
+    pub text: String,
+    /// The names of the imports that it refers to itself.
+    pub uses: Vec<String>,
+    /// Each comes after those that it uses.
+    pub imports: Vec<Import>,
+}
+
+#[derive(Clone)]
+pub struct Import {
+    pub name: String,
+    pub text: String,
+    pub uses: Vec<String>,
+}
+
+#[derive(Clone)]
+pub enum Schema {
+    Json(Shape),
+    Avro(Arc<avro::Schema>),
+    Protobuf(protobuf::Schema),
+}
+
+/// What says more about a Protobuf schema.
+#[derive(Clone, Copy)]
+pub struct Selection<'a> {
+    pub name: Option<&'a str>,
+    pub path: &'a [usize],
+    pub tick: i64,
+}
+
+impl Document {
+    pub fn new(text: impl Into<String>) -> Self {
+        Self { text: text.into(), uses: Vec::new(), imports: Vec::new() }
+    }
+}
+
+impl Schema {
+    /// An error continues a sentence that starts with "the schema".
+    pub fn parse(
+        format: Format,
+        document: &Document,
+        Selection { name, path, tick }: Selection<'_>,
+    ) -> Result<Self, String> {
+        match format {
+            Format::Avro => avro::Schema::parse(document).map(|it| Self::Avro(it.into())),
+            Format::Protobuf => {
+                protobuf::Schema::compile(document, name, path, tick).map(Self::Protobuf)
+            }
+            _ => json::shape_of(document).map(Self::Json),
+        }
+    }
+
+    pub fn shape(&self) -> Shape {
+        match self {
+            Self::Json(shape) => shape.clone(),
+            Self::Avro(schema) => schema.shape(),
+            Self::Protobuf(schema) => schema.shape(),
+        }
+    }
+}

@@ -1,0 +1,203 @@
+//! The settings that say what keys and values are.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::cell::{MICRO, NANO};
+use super::registry::RegistrySettings;
+use super::schema::{Document, Schema, Selection};
+use super::{json, protobuf};
+use crate::config::{self, FromNode, Node, Section, named_values, read_text};
+use crate::security::Hooks;
+
+/// What the bytes of a key or a value are.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Format {
+    /// Anything. They are not looked into.
+    #[default]
+    Bytes,
+    /// UTF-8.
+    String,
+    /// JSON, with or without the registry's framing.
+    Json,
+    /// Avro's binary encoding.
+    Avro,
+    /// Protobuf's binary encoding.
+    Protobuf,
+}
+
+named_values!(Format { Bytes = "bytes", String = "string", Json = "json", Avro = "avro", Protobuf = "protobuf" });
+
+#[derive(Debug, Clone)]
+pub struct Formats {
+    pub key: Part,
+    pub value: Part,
+    pub registry: Option<RegistrySettings>,
+}
+
+/// The key or the value.
+#[derive(Clone)]
+pub struct Part {
+    /// `key` or `value`.
+    pub name: &'static str,
+    /// The header that may hold its label.
+    pub header: &'static str,
+    pub format: Format,
+    pub source: Option<Source>,
+    pub message: Option<String>,
+    pub tick: i64,
+}
+
+#[derive(Clone)]
+pub enum Source {
+    /// The newest of its subject.
+    Latest,
+    /// The short form for JSON has no document.
+    Given(Schema, Option<Arc<Document>>),
+}
+
+#[derive(Clone, Copy)]
+enum TimeUnit {
+    Nanos,
+    Micros,
+}
+
+named_values!(TimeUnit { Nanos = "ns", Micros = "us" });
+
+impl Formats {
+    pub(crate) fn read(section: &mut Section<'_>, hooks: &Hooks) -> Self {
+        let registry = section.block("schema_registry", |it| RegistrySettings::read(it, hooks));
+        let tick = if let Some(TimeUnit::Micros) = section.get("protobuf_time_unit") {
+            MICRO
+        } else {
+            NANO
+        };
+        let mut part = |keys| Part::read(section, keys, registry.is_some(), tick);
+        let key = part(["key", "__key_schema_id", "key_format", "key_schema", "key_message"]);
+        let value =
+            part(["value", "__value_schema_id", "value_format", "value_schema", "value_message"]);
+        if registry.is_some()
+            && !key.has_schemas()
+            && !value.has_schemas()
+            && !section.has_problems()
+        {
+            section.reject(
+                "schema_registry",
+                "has no effect unless `key_format` or `value_format` is json, avro or protobuf",
+            );
+        }
+        Self { key, value, registry: registry.flatten() }
+    }
+
+    pub fn is_typed(&self) -> bool {
+        self.parts().iter().any(|part| part.format != Format::Bytes)
+    }
+
+    /// The setting that asks for a subject's latest schema, if one does.
+    pub fn asks_for_latest(&self) -> Option<String> {
+        self.parts()
+            .iter()
+            .find(|it| matches!(it.source, Some(Source::Latest)))
+            .map(|it| format!("{}_schema", it.name))
+    }
+
+    pub fn parts(&self) -> [&Part; 2] {
+        [&self.key, &self.value]
+    }
+}
+
+impl Part {
+    fn read(
+        section: &mut Section<'_>,
+        keys: [&'static str; 5],
+        has_registry: bool,
+        tick: i64,
+    ) -> Self {
+        let [name, header, format_key, schema_key, message_key] = keys;
+        let (format, message) =
+            (section.get(format_key).unwrap_or_default(), section.get(message_key));
+        let mut part = Self { name, header, format, source: None, message, tick };
+        if format == Format::Protobuf && !cfg!(feature = "protobuf") {
+            section.reject(format_key, "needs the `protobuf` feature of kafletch");
+        }
+        if part.message.is_some() && format != Format::Protobuf {
+            section.reject(message_key, format_args!("needs `{format_key}: protobuf`"));
+        }
+        match section.get::<Node>(schema_key).map(|node| part.source(&node, has_registry)) {
+            Some(Ok(source)) => part.source = Some(source),
+            Some(Err(why)) => section.reject(schema_key, why),
+            None if matches!(format, Format::Avro | Format::Protobuf) && !has_registry => {
+                section
+                    .reject(format_key, format_args!("needs `{schema_key}` or `schema_registry`"));
+            }
+            None => {}
+        }
+        part
+    }
+
+    pub fn has_schemas(&self) -> bool {
+        !matches!(self.format, Format::Bytes | Format::String)
+    }
+
+    pub fn subject(&self, topic: &str) -> String {
+        format!("{topic}-{}", self.name)
+    }
+
+    /// `path` is where a label points. Without one, the settings choose the message.
+    pub(super) fn parse(&self, document: &Document, path: &[usize]) -> Result<Schema, String> {
+        let name = self.message.as_deref().filter(|_| path.is_empty());
+        Schema::parse(self.format, document, Selection { name, path, tick: self.tick })
+    }
+
+    fn source(&self, node: &Node, has_registry: bool) -> Result<Source, String> {
+        let document = match (&node.value, self.format) {
+            _ if !self.has_schemas() => {
+                return Err(format!("needs `{}_format` json, avro or protobuf", self.name));
+            }
+            (config::Value::Text(text), _) if text == "latest" => {
+                return has_registry
+                    .then_some(Source::Latest)
+                    .ok_or("is latest, which needs `schema_registry`".into());
+            }
+            // Avro's primitive types are schemas too.
+            (config::Value::Text(text), Format::Avro)
+                if let Some(quoted) = avro_primitive(text) =>
+            {
+                Document::new(quoted)
+            }
+            (config::Value::Text(text), _) if text.contains(['{', '"']) => Document::new(text),
+            (config::Value::Text(path), _) => self.read_file(&PathBuf::from_text(path)?)?,
+            (_, Format::Json) => {
+                return Ok(Source::Given(Schema::Json(json::declared(node)?), None));
+            }
+            _ => return Err("must be a file's path, or the schema in quotes".into()),
+        };
+        Ok(Source::Given(
+            self.parse(&document, &[]).map_err(|why| super::escape(why.as_bytes()))?,
+            Some(document.into()),
+        ))
+    }
+
+    fn read_file(&self, path: &Path) -> Result<Document, String> {
+        match self.format {
+            Format::Protobuf => protobuf::read_document(path),
+            _ => read_text(path)
+                .map(Document::new)
+                .map_err(|error| format!("cannot be read from {path:?}: {error}")),
+        }
+    }
+}
+
+fn avro_primitive(name: &str) -> Option<String> {
+    ["boolean", "int", "long", "float", "double", "bytes", "string"]
+        .contains(&name)
+        .then(|| format!("{name:?}"))
+}
+
+impl fmt::Debug for Part {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.format.name())
+    }
+}

@@ -1,0 +1,325 @@
+//! The type of a decoded value, whatever its format, and the Arrow field that holds it.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+
+use arrow_schema::{DataType, Field, Fields, TimeUnit};
+
+use super::cell::{Clock, DAY, MICRO, MILLI, NANO, SECOND};
+use super::{Cell, Checked, Flaw};
+
+/// What lies deeper, or comes after this many columns, is kept as JSON text. Arrow's readers stop
+/// at 64 levels, and a map takes two.
+const MAX_LEVELS: usize = 30;
+pub const MAX_COLUMNS: usize = 10_000;
+
+const EXTENSION: &str = "ARROW:extension:name";
+const JSON: &str = "arrow.json";
+const UNION: &str = "kafletch.union";
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Shape {
+    Null,
+    Flag,
+    Int32,
+    Int64,
+    UInt32,
+    UInt64,
+    Float32,
+    Float64,
+    /// The precision and the scale.
+    Decimal(u8, i8),
+    /// With the length of a tick.
+    Time(Clock, i64),
+    Text,
+    /// Text, with the symbols that an Avro reader knows, and the one that it takes for all others.
+    Symbol(Arc<(Vec<String>, String)>),
+    Bytes,
+    /// Any value, as JSON text.
+    Json,
+    List(Arc<Self>),
+    /// The keys and the values.
+    Map(Arc<[Self; 2]>),
+    Struct(Arc<Members>),
+    /// A struct in which one member has a value. Parquet has no unions.
+    Union(Arc<Members>),
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Members {
+    pub list: Vec<Member>,
+    indices: HashMap<String, usize>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Member {
+    pub name: String,
+    pub shape: Shape,
+    pub aliases: Vec<String>,
+    /// What a record that lacks it gets. `None` if its schema says that none may lack it.
+    pub default: Option<Cell<'static>>,
+}
+
+/// Keeps the columns of a schema within bounds while it is walked.
+#[derive(Default)]
+pub struct Extent {
+    columns: usize,
+    level: usize,
+}
+
+impl Extent {
+    /// Gives what `walk` makes of a type with this many parts, if there is room for them.
+    pub fn enter(&mut self, parts: usize, walk: impl FnOnce(&mut Self) -> Shape) -> Shape {
+        if self.level >= MAX_LEVELS || self.columns + parts > MAX_COLUMNS {
+            return Shape::Json;
+        }
+        (self.level, self.columns) = (self.level + 1, self.columns + parts);
+        let shape = walk(self);
+        self.level -= 1;
+        shape
+    }
+}
+
+impl Member {
+    pub fn new(name: impl Into<String>, shape: Shape) -> Self {
+        Self { name: name.into(), shape, aliases: Vec::new(), default: Some(Cell::Null) }
+    }
+}
+
+impl Members {
+    /// `guess` is where it is likely to be.
+    #[inline]
+    pub fn find(&self, name: &str, guess: usize) -> Option<usize> {
+        match self.list.get(guess) {
+            Some(member) if member.name == name => Some(guess),
+            _ => self.indices.get(name).copied(),
+        }
+    }
+
+    fn fields(&self) -> Fields {
+        self.list.iter().map(|member| member.shape.field(&member.name)).collect()
+    }
+}
+
+/// Members of one name become one.
+impl FromIterator<Member> for Arc<Members> {
+    fn from_iter<T: IntoIterator<Item = Member>>(members: T) -> Self {
+        let mut all = Members::default();
+        for member in members {
+            match all.indices.get(&member.name).map(|index| &mut all.list[*index]) {
+                Some(earlier) => {
+                    earlier.shape = earlier.shape.merge(&member.shape);
+                    earlier.default = earlier.default.take().or(member.default);
+                }
+                None => {
+                    all.indices.insert(member.name.clone(), all.list.len());
+                    all.list.push(member);
+                }
+            }
+        }
+        all.into()
+    }
+}
+
+impl Shape {
+    /// The narrowest shape that holds the values of both. Columns keep their order.
+    pub fn merge(&self, other: &Self) -> Self {
+        use Shape::*;
+        let both = |ours: &Members, theirs: &Members| {
+            ours.list.iter().chain(&theirs.list).cloned().collect()
+        };
+        match (self, other) {
+            _ if self == other => self.clone(),
+            (Null, shape) | (shape, Null) => shape.clone(),
+            (Struct(ours), Struct(theirs)) => Struct(both(ours, theirs)),
+            (Union(ours), Union(theirs)) => Union(both(ours, theirs)),
+            (List(ours), List(theirs)) => List(ours.merge(theirs).into()),
+            (Map(ours), Map(theirs)) if ours[0] == theirs[0] => {
+                Map([ours[0].clone(), ours[1].merge(&theirs[1])].into())
+            }
+            _ => self.widen(other).or_else(|| other.widen(self)).unwrap_or(Json),
+        }
+    }
+
+    fn widen(&self, other: &Self) -> Option<Self> {
+        use Shape::*;
+        Some(match (self, other) {
+            (Int32 | UInt32, Int64) | (Int32, UInt32) => Int64,
+            (UInt32, UInt64) => UInt64,
+            (Int32 | Int64, UInt64) => Decimal(20, 0),
+            (Int32 | UInt32 | Int64 | UInt64, Decimal(precision, 0)) => {
+                Decimal(20.max(*precision), 0)
+            }
+            (Int32 | UInt32 | Int64 | Float32, Float32 | Float64) => Float64,
+            (Decimal(ours, scale), Decimal(theirs, same)) if scale == same => {
+                Decimal(*ours.max(theirs), *scale)
+            }
+            (Time(clock, ours), Time(same, MICRO)) if clock == same && *ours == MILLI => {
+                other.clone()
+            }
+            (Symbol(_), Symbol(_) | Text) => Text,
+            (Symbol(_) | Text, Bytes) => Bytes,
+            (Struct(_) | List(_) | Map(_), _) => return None,
+            (_, Union(members)) if members.list.iter().any(|it| it.shape == *self) => other.clone(),
+            _ => return None,
+        })
+    }
+
+    /// The shapes of the columns within.
+    pub fn children(&self) -> Vec<&Self> {
+        match self {
+            Self::List(item) => vec![item],
+            Self::Map(entry) => entry.iter().collect(),
+            Self::Struct(members) | Self::Union(members) => {
+                members.list.iter().map(|it| &it.shape).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// Of a number or a time, in bytes.
+    pub fn width(&self) -> usize {
+        match self {
+            Self::Time(Clock::Date, _) | Self::Time(Clock::TimeOfDay, MILLI..) => size_of::<i32>(),
+            Self::Time(..) => size_of::<i64>(),
+            _ => self.data_type().primitive_width().unwrap_or(0),
+        }
+    }
+
+    pub fn count_columns(&self) -> usize {
+        1 + self.children().into_iter().map(Self::count_columns).sum::<usize>()
+    }
+
+    /// Parquet cannot hold a struct without members, so that is the JSON text `{}`.
+    pub fn is_empty_struct(&self) -> bool {
+        matches!(self, Self::Struct(members) if members.list.is_empty())
+    }
+
+    /// Every field is nullable, so that a schema which lacks it changes no column.
+    pub fn field(&self, name: &str) -> Field {
+        let mark = match self {
+            Self::Union(_) => Some((UNION, "true")),
+            _ if *self == Self::Json || self.is_empty_struct() => Some((EXTENSION, JSON)),
+            _ => None,
+        };
+        let metadata =
+            HashMap::from_iter(mark.map(|(key, value)| (key.to_owned(), value.to_owned())));
+        Field::new(name, self.data_type(), true).with_metadata(metadata)
+    }
+
+    fn data_type(&self) -> DataType {
+        let unit =
+            |tick| UNITS.iter().find(|(_, own)| *own == tick).map_or(TimeUnit::Second, |it| it.0);
+        match *self {
+            _ if self.is_empty_struct() => DataType::Utf8,
+            Self::Null => DataType::Null,
+            Self::Flag => DataType::Boolean,
+            Self::Int32 => DataType::Int32,
+            Self::Int64 => DataType::Int64,
+            Self::UInt32 => DataType::UInt32,
+            Self::UInt64 => DataType::UInt64,
+            Self::Float32 => DataType::Float32,
+            Self::Float64 => DataType::Float64,
+            Self::Decimal(precision @ ..=38, scale) => DataType::Decimal128(precision, scale),
+            Self::Decimal(precision, scale) => DataType::Decimal256(precision, scale),
+            Self::Time(Clock::Date, _) => DataType::Date32,
+            Self::Time(Clock::TimeOfDay, tick @ MILLI..) => DataType::Time32(unit(tick)),
+            Self::Time(Clock::TimeOfDay, tick) => DataType::Time64(unit(tick)),
+            Self::Time(Clock::Utc, tick) => DataType::Timestamp(unit(tick), Some("UTC".into())),
+            Self::Time(Clock::Local, tick) => DataType::Timestamp(unit(tick), None),
+            Self::Time(Clock::Span, tick) => DataType::Duration(unit(tick)),
+            Self::Text | Self::Symbol(_) | Self::Json => DataType::Utf8,
+            Self::Bytes => DataType::Binary,
+            Self::List(ref item) => DataType::List(item.field("item").into()),
+            Self::Map(ref entry) => {
+                let pair =
+                    vec![entry[0].field("key").with_nullable(false), entry[1].field("value")];
+                DataType::Map(Field::new_struct("entries", pair, false).into(), false)
+            }
+            Self::Struct(ref members) | Self::Union(ref members) => {
+                DataType::Struct(members.fields())
+            }
+        }
+    }
+
+    /// The shape of a column that is to be written.
+    pub fn of(field: &Field) -> Checked<Self> {
+        use DataType::*;
+        let member = |field: &Arc<Field>| {
+            Ok(Member::new(field.name(), Self::of(field).map_err(|it| it.within(field.name()))?))
+        };
+        let unknown = || {
+            Flaw::new(format_args!("has the type {}, which cannot be written", field.data_type()))
+        };
+        Ok(match field.data_type() {
+            _ if is_json(field) => Self::Json,
+            Null => Self::Null,
+            Boolean => Self::Flag,
+            Int8 | Int16 | Int32 | UInt8 | UInt16 => Self::Int32,
+            Int64 => Self::Int64,
+            UInt32 => Self::UInt32,
+            UInt64 => Self::UInt64,
+            Float32 => Self::Float32,
+            Float64 => Self::Float64,
+            Decimal128(precision, scale @ 0..) | Decimal256(precision, scale @ 0..) => {
+                Self::Decimal(*precision, *scale)
+            }
+            Utf8 | LargeUtf8 | Utf8View => Self::Text,
+            Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => Self::Bytes,
+            Dictionary(_, values) => Self::of(&Field::new("", (**values).clone(), true))?,
+            List(item) | LargeList(item) => Self::List(Self::of(item)?.into()),
+            Map(entries, _) => match Self::of(entries)?.children()[..] {
+                [key, value] => Self::Map([key.clone(), value.clone()].into()),
+                _ => return Err(unknown()),
+            },
+            Struct(fields) if is_union(field) => {
+                Self::Union(fields.iter().map(member).collect::<Checked<_>>()?)
+            }
+            Struct(fields) => Self::Struct(fields.iter().map(member).collect::<Checked<_>>()?),
+            other => {
+                clock_of(other).map(|(clock, tick)| Self::Time(clock, tick)).ok_or_else(unknown)?
+            }
+        })
+    }
+}
+
+impl fmt::Display for Shape {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::List(_) => f.write_str("List"),
+            Self::Map(_) => f.write_str("Map"),
+            Self::Struct(_) => f.write_str("Struct"),
+            Self::Union(_) => f.write_str("Union"),
+            _ => write!(f, "{}", self.data_type()),
+        }
+    }
+}
+
+const UNITS: [(TimeUnit, i64); 4] = [
+    (TimeUnit::Second, SECOND),
+    (TimeUnit::Millisecond, MILLI),
+    (TimeUnit::Microsecond, MICRO),
+    (TimeUnit::Nanosecond, NANO),
+];
+
+pub fn clock_of(data_type: &DataType) -> Option<(Clock, i64)> {
+    let (clock, unit) = match data_type {
+        DataType::Date32 => return Some((Clock::Date, DAY)),
+        DataType::Date64 => return Some((Clock::Date, MILLI)),
+        DataType::Time32(unit) | DataType::Time64(unit) => (Clock::TimeOfDay, unit),
+        DataType::Timestamp(unit, Some(_)) => (Clock::Utc, unit),
+        DataType::Timestamp(unit, None) => (Clock::Local, unit),
+        DataType::Duration(unit) => (Clock::Span, unit),
+        _ => return None,
+    };
+    UNITS.iter().find(|(own, _)| own == unit).map(|(_, tick)| (clock, *tick))
+}
+
+pub fn is_json(field: &Field) -> bool {
+    field.extension_type_name() == Some(JSON)
+}
+
+pub fn is_union(field: &Field) -> bool {
+    field.metadata().get(UNION).is_some()
+}

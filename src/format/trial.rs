@@ -1,0 +1,139 @@
+//! Decoding and encoding with no broker and no registry, for tests and fuzz targets.
+
+use arrow_array::RecordBatch;
+use futures_util::FutureExt;
+
+use super::framing::{Label, SchemaId};
+use super::registry::Entry;
+use super::schema::{Document, Schema};
+use super::settings::Source;
+use super::{Allowance, Column, Decoder, Encoder, Format, Part, protobuf};
+use crate::batch::Typed;
+
+/// Records that are to be told apart by their schemas, as a registry would have them.
+pub struct Trial<'a> {
+    pub part: Part,
+    pub writers: Vec<&'a str>,
+}
+
+impl<'a> Trial<'a> {
+    pub fn new(format: Format, writers: &[&'a str]) -> Self {
+        let part = Part { name: "value", header: "", format, source: None, message: None, tick: 1 };
+        Self { part, writers: writers.into() }
+    }
+
+    pub fn with_reader(mut self, text: &str) -> Result<Self, String> {
+        self.part.source = Some(Source::Given(self.part.parse(&Document::new(text), &[])?, None));
+        Ok(self)
+    }
+
+    /// Puts the label of a writer before a body.
+    pub fn frame(&self, writer: usize, body: &[u8]) -> Vec<u8> {
+        let path = Vec::from_iter((self.part.format == Format::Protobuf).then_some(0));
+        [&Label { id: SchemaId::Number(writer as i32), path }.to_bytes(), body].concat()
+    }
+
+    /// Gives the good records, and what is wrong with the others.
+    pub fn decode(&self, records: &[impl AsRef<[u8]>]) -> (Typed, Vec<String>) {
+        let reader = if let Some(Source::Given(schema, _)) = &self.part.source {
+            Some(schema.clone())
+        } else {
+            None
+        };
+        let mut decoder = Decoder::new(self.part.clone(), reader, !self.writers.is_empty());
+        for (label, id) in decoder.survey(records.iter().map(|it| (it.as_ref(), None))) {
+            let text = if let SchemaId::Number(number) = id {
+                self.writers.get(number as usize)
+            } else {
+                None
+            };
+            decoder.learn(
+                label,
+                text.map(|text| Entry {
+                    id: None,
+                    format: self.part.format,
+                    document: Document::new(*text),
+                }),
+            );
+        }
+        let (mut decoded, mut flaws) = (decoder.begin(records.len()), Vec::new());
+        for (index, record) in records.iter().enumerate() {
+            if let Err(flaw) = decoded.push(Some((record.as_ref(), None))) {
+                decoded.truncate(index - flaws.len());
+                flaws.push(flaw.to_string());
+            }
+        }
+        let typed = decoded.finish().expect("good rows make an array");
+        typed.array.to_data().validate_full().expect("the array is valid");
+        assert_eq!(typed.array.len() + flaws.len(), records.len());
+        (typed, flaws)
+    }
+
+    /// In the reader's schema, with no label.
+    pub fn encode(&self, typed: &Typed) -> Vec<Result<Vec<u8>, String>> {
+        let encode =
+            async { Encoder::connect(self.part.clone(), None, "").await?.encode(typed).await };
+        let (bytes, failures) = encode
+            .now_or_never()
+            .expect("there is no registry to wait for")
+            .expect("the type is known");
+        let mut rows = Vec::from_iter(bytes.iter().map(|it| Ok(it.unwrap_or_default().into())));
+        failures.into_iter().for_each(|(row, error)| rows[row] = Err(error.to_string()));
+        rows
+    }
+}
+
+/// Nothing may panic, and a record must decode the same whatever has come before it.
+pub fn exercise(format: Format, schemas: &[&str], record: &[u8]) {
+    let trial = Trial::new(format, schemas);
+    let framed = |writer, body: &[u8]| {
+        if schemas.is_empty() { body.into() } else { trial.frame(writer, body) }
+    };
+    let half = &record[..record.len() / 2];
+    let (typed, _) = trial.decode(&[
+        framed(0, record),
+        framed(schemas.len().saturating_sub(1), half),
+        framed(0, record),
+    ]);
+    if typed.array.len() >= 2 {
+        assert_eq!(text_of(&typed, 0), text_of(&typed, typed.array.len() - 1));
+    }
+    _ = RecordBatch::try_new(
+        arrow_schema::Schema::new([typed.field.clone()]).into(),
+        vec![typed.array.clone()],
+    )
+    .expect("it has its field's type");
+    let Some(Ok(with_reader)) =
+        schemas.last().map(|it| Trial::new(format, schemas).with_reader(it))
+    else {
+        return;
+    };
+    with_reader.encode(&typed);
+    with_reader.decode(&[framed(0, record)]);
+    if let Some(Source::Given(Schema::Protobuf(schema), _)) = &with_reader.part.source {
+        compare_both_ways(schema, record);
+    }
+}
+
+pub fn text_of(typed: &Typed, row: usize) -> String {
+    let mut text = Vec::new();
+    typed.cell(row).into_iter().flatten().for_each(|cell| cell.write_json(&mut text));
+    String::from_utf8(text).expect("JSON is UTF-8")
+}
+
+/// The direct way must agree with prost-reflect, but for the order and the repeats in maps.
+fn compare_both_ways(schema: &protobuf::Schema, record: &[u8]) {
+    let shape = schema.shape();
+    let [direct, by_cell] = [protobuf::Plan::new(schema, &shape), protobuf::Plan::by_cell(schema)]
+        .map(|plan| {
+            let (mut column, field) = (Column::new(&shape, 1), shape.field(""));
+            plan.decode(record, (&shape, &mut column), &mut Allowance::new()).ok()?;
+            let typed = Typed {
+                array: column.finish(&field).expect("a good row makes an array"),
+                field: field.into(),
+                rest: None,
+            };
+            Some(serde_json::from_str::<serde_json::Value>(&text_of(&typed, 0)).unwrap_or_default())
+        });
+    assert_eq!(direct, by_cell);
+}

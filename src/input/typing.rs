@@ -1,0 +1,187 @@
+//! From a batch of bytes to one of typed columns, and what becomes of records that do not decode.
+
+use std::sync::{Arc, Mutex};
+
+use arrow_array::{BooleanArray, RecordBatch};
+use arrow_buffer::BooleanBufferBuilder;
+use arrow_schema::SchemaRef;
+use arrow_select::filter::filter_record_batch;
+
+use super::rejects::{Reject, Rejects};
+use super::{Ack, Event, Held, InputConfig};
+use crate::batch::{Raw, contiguous_batch, with_typed};
+use crate::consumer::Segment;
+use crate::error::{Error, Result};
+use crate::format::{
+    Decoded, Decoder, Format, Framed, MAX_DECODED_BYTES, Part, Registry, rest_field,
+};
+use crate::sync::lock;
+
+pub struct Typing {
+    /// Of the key and of the value.
+    decoders: Mutex<[Option<Decoder>; 2]>,
+    registry: Option<Registry>,
+    rejects: Rejects,
+    contiguous: bool,
+}
+
+/// What decoding has made of a batch.
+struct Sorted {
+    batch: RecordBatch,
+    /// Which of the fetched rows it has.
+    kept: BooleanArray,
+    /// For each segment, the row from which on it must be read again.
+    ends: Vec<usize>,
+    rejects: Vec<Reject>,
+}
+
+impl Typing {
+    /// `None` if keys and values stay bytes.
+    pub async fn connect(config: &InputConfig) -> Result<Option<Arc<Self>>> {
+        if !config.formats.is_typed() {
+            return Ok(None);
+        }
+        let registry = Registry::connect(config.formats.registry.as_ref()).await?;
+        let topic =
+            config.consumer.topics.names().and_then(<[_]>::first).map_or("", String::as_str);
+        let mut decoders = [None, None];
+        for (decoder, part) in decoders
+            .iter_mut()
+            .zip(config.formats.parts())
+            .filter(|(_, it)| it.format != Format::Bytes)
+        {
+            *decoder = Some(Decoder::connect(part.clone(), registry.as_ref(), topic).await?);
+        }
+        let rejects = Rejects::connect(&config.on_error, &config.cluster).await?;
+        Ok(Some(Arc::new(Self {
+            decoders: decoders.into(),
+            registry,
+            rejects,
+            contiguous: config.batch.contiguous,
+        })))
+    }
+
+    /// The columns that a batch would have now. `of_bytes` are those before decoding.
+    pub fn schema(&self, of_bytes: SchemaRef) -> SchemaRef {
+        let decoders = lock(&self.decoders);
+        let columns = decoders.each_ref().map(|it| it.as_ref().map(|decoder| decoder.begin(0)));
+        self.assemble(&RecordBatch::new_empty(of_bytes), columns)
+            .expect("no rows can be too many")
+            .schema()
+    }
+
+    /// `None` if no row is left. Should this fail or be dropped, the rows are read again.
+    pub async fn process(
+        self: Arc<Self>,
+        batch: RecordBatch,
+        raw: Raw,
+        mut held: Held,
+    ) -> Result<Option<Event>> {
+        for index in 0..2 {
+            self.learn_schemas(index, &raw, batch.num_rows()).await?;
+        }
+        let Sorted { batch, kept, ends, rejects } = self.sort(&batch, &raw, held.get())?;
+        let is_whole = |ack: &Ack| ack.segments().iter().all(Segment::is_whole);
+        if is_whole(held.get()) {
+            self.rejects.dispose(&rejects, &raw).await?;
+        }
+        if !is_whole(held.get()) {
+            return Ok(None);
+        }
+        if kept.len() > batch.num_rows() {
+            held.get_mut().keep(kept.values(), &ends);
+            self.rejects.report(rejects, kept.len() - batch.num_rows(), held.get());
+        }
+        Ok((batch.num_rows() > 0).then(|| Event::Batch(batch, held.into_inner())))
+    }
+
+    async fn learn_schemas(&self, index: usize, raw: &Raw, rows: usize) -> Result<()> {
+        let wanted = lock(&self.decoders)[index].as_mut().map(|decoder| {
+            let part = decoder.part().clone();
+            decoder.survey((0..rows).filter_map(|row| framed(raw, row, &part)))
+        });
+        for (label, id) in wanted.unwrap_or_default() {
+            let entry = self
+                .registry
+                .as_ref()
+                .expect("only a decoder with a registry asks")
+                .find(id)
+                .await?;
+            lock(&self.decoders)[index].as_mut().expect("it has asked").learn(label, entry);
+        }
+        Ok(())
+    }
+
+    fn sort(&self, batch: &RecordBatch, raw: &Raw, ack: &Ack) -> Result<Sorted> {
+        let (decoders, rows) = (lock(&self.decoders), batch.num_rows());
+        let mut columns =
+            decoders.each_ref().map(|it| it.as_ref().map(|decoder| decoder.begin(rows)));
+        let (mut kept, mut count, mut size) = (BooleanBufferBuilder::new(rows), 0, 0);
+        kept.append_n(rows, true);
+        let (mut ends, mut rejects) = (Vec::new(), Vec::new());
+        for segment in ack.segments() {
+            let mut row = segment.rows.start;
+            while row < segment.rows.end && size < MAX_DECODED_BYTES {
+                match push_row(&mut columns, raw, row) {
+                    Ok(bytes) => (count, size) = (count + 1, size + bytes),
+                    Err(cause) => {
+                        columns.iter_mut().flatten().for_each(|column| column.truncate(count));
+                        rejects.push(Reject {
+                            partition: segment.partition.clone(),
+                            offset: ack.offsets()[row],
+                            row,
+                            cause,
+                        });
+                        if self.rejects.stops() {
+                            break;
+                        }
+                        kept.set_bit(row, false);
+                    }
+                }
+                row += 1;
+            }
+            (row..segment.rows.end).for_each(|row| kept.set_bit(row, false));
+            ends.push(row);
+        }
+        let kept = BooleanArray::new(kept.finish(), None);
+        let batch = if count == rows { batch.clone() } else { filter_record_batch(batch, &kept)? };
+        Ok(Sorted { batch: self.assemble(&batch, columns)?, kept, ends, rejects })
+    }
+
+    fn assemble(
+        &self,
+        batch: &RecordBatch,
+        columns: [Option<Decoded<'_>>; 2],
+    ) -> Result<RecordBatch, Error> {
+        let [key, value] = columns.map(|it| it.map(Decoded::finish).transpose());
+        let batch = with_typed(batch, key?, value?, &rest_field())?;
+        Ok(if self.contiguous { contiguous_batch(&batch)? } else { batch })
+    }
+}
+
+/// Gives the memory that it takes, or why it cannot be decoded.
+#[inline]
+fn push_row(
+    columns: &mut [Option<Decoded<'_>>; 2],
+    raw: &Raw,
+    row: usize,
+) -> Result<usize, String> {
+    columns.iter_mut().flatten().try_fold(0, |size, column| {
+        let part = column.part();
+        let pushed = column.push(framed(raw, row, part));
+        pushed.map(|bytes| size + bytes).map_err(|flaw| {
+            format!("the {} is not valid {}: {flaw}", part.name, part.format.name())
+        })
+    })
+}
+
+#[inline]
+fn framed<'a>(raw: &'a Raw, row: usize, part: &Part) -> Option<Framed<'a>> {
+    let bytes = if part.name == "key" { raw.key(row) } else { raw.value(row) }?;
+    Some((
+        bytes,
+        raw.headers(row)
+            .rfind(|(key, _)| *key == part.header.as_bytes())
+            .and_then(|(_, label)| label),
+    ))
+}

@@ -1,0 +1,76 @@
+//! Turning a batch's typed keys and values into bytes.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow_array::RecordBatch;
+use tokio::time::timeout;
+
+use super::OutputConfig;
+use crate::batch::{ColumnChoice, Replacement};
+use crate::cluster::STARTUP_PATIENCE;
+use crate::error::{Error, Result};
+use crate::format::{Encoder, Format, Registry};
+
+pub struct Encoding {
+    /// Of the key and of the value.
+    encoders: [Option<Encoder>; 2],
+    patience: Duration,
+}
+
+#[derive(Default)]
+pub struct Encoded {
+    pub parts: [Option<Replacement>; 2],
+    /// By their rows.
+    pub failures: BTreeMap<usize, Error>,
+}
+
+impl Encoding {
+    pub async fn connect(config: &OutputConfig) -> Result<Self> {
+        let registry = Registry::connect(config.formats.registry.as_ref()).await?.map(Arc::new);
+        let mut encoders = [None, None];
+        for (encoder, part) in encoders
+            .iter_mut()
+            .zip(config.formats.parts())
+            .filter(|(_, it)| it.format != Format::Bytes)
+        {
+            *encoder = Some(
+                within(
+                    STARTUP_PATIENCE,
+                    Encoder::connect(part.clone(), registry.clone(), &config.topic),
+                )
+                .await?,
+            );
+        }
+        Ok(Self { encoders, patience: config.producer.delivery_timeout })
+    }
+
+    pub async fn encode(&self, batch: &RecordBatch, columns: &ColumnChoice) -> Result<Encoded> {
+        let mut encoded = Encoded::default();
+        for (slot, encoder) in encoded.parts.iter_mut().zip(&self.encoders) {
+            let Some(encoder) = encoder else { continue };
+            let typed = if encoder.part().name == "key" {
+                columns.typed_key(batch)?
+            } else {
+                Some(columns.typed_value(batch)?)
+            };
+            let Some(typed) = typed else { continue };
+            let (bytes, failures) = within(self.patience, encoder.encode(&typed)).await?;
+            encoded.failures.extend(failures);
+            *slot = Some(Replacement { bytes, stale_header: encoder.part().header });
+        }
+        Ok(encoded)
+    }
+}
+
+/// Left alone, the registry's client would wait out any outage.
+async fn within<T>(patience: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+    let late = |_| {
+        Error::connection(
+            "the schema registry",
+            format_args!("it has been failing for {patience:?}"),
+        )
+    };
+    timeout(patience, Box::pin(work)).await.map_err(late)?
+}
