@@ -26,4 +26,5 @@ mod test_broker;
 mod tls;
 mod topics;
 mod transactions;
+mod typed;
 mod writing;

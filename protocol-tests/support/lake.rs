@@ -64,3 +64,9 @@ impl LakeReaders {
 pub fn places_in(lake: impl AsRef<Path>) -> Vec<(i32, i64)> {
     LakeReaders::start(lake).finish().1
 }
+
+/// Runs SQL on the table `files`, which is the Parquet in this folder.
+pub fn query(folder: impl AsRef<Path>, sql: &str) -> Value {
+    let mut command = Command::new(script("peers/python"));
+    command.arg(script("peers/query.py")).arg(folder.as_ref()).arg(sql).succeeds().parse().unwrap()
+}

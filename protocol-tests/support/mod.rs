@@ -2,6 +2,7 @@
 
 mod allocations;
 mod command;
+mod http;
 mod kafka;
 mod lake;
 mod load;
@@ -9,6 +10,7 @@ mod output;
 mod peer;
 mod producer;
 mod proxy;
+mod registry;
 mod rows;
 mod secure;
 mod topic;
@@ -18,6 +20,7 @@ use std::time::{Duration, Instant};
 
 pub use allocations::*;
 pub use command::*;
+pub use http::*;
 pub use kafka::*;
 pub use kafletch::*;
 pub use lake::*;
@@ -26,6 +29,7 @@ pub use output::*;
 pub use peer::*;
 pub use producer::*;
 pub use proxy::*;
+pub use registry::*;
 pub use rows::*;
 pub use secure::*;
 pub use serde_json::{Value, json};

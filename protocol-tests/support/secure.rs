@@ -1,7 +1,5 @@
 //! What `kafka start --secure` has set up, and a token endpoint.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpListener;
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -84,44 +82,22 @@ pub struct TokenEndpoint {
 
 impl TokenEndpoint {
     pub fn start(seconds: i64, is_https: bool) -> Self {
-        use rustls::pki_types::pem::PemObject;
-        use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-        let chain = vec![CertificateDer::from_pem_file(secret("broker.pem")).unwrap()];
-        let tls =
-            rustls::ServerConfig::builder_with_provider(rustls_graviola::default_provider().into());
-        let tls = tls.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
-        let tls = Arc::new(
-            tls.with_single_cert(
-                chain,
-                PrivateKeyDer::from_pem_file(secret("broker.key")).unwrap(),
-            )
-            .unwrap(),
-        );
-
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let url = format!(
-            "http{}://{}/token",
-            if is_https { "s" } else { "" },
-            listener.local_addr().unwrap()
-        );
         let requests = Arc::<Mutex<Vec<_>>>::default();
         let log = requests.clone();
-        std::thread::spawn(move || {
-            for client in listener.incoming().flatten() {
-                _ = match is_https {
-                    true => serve(
-                        rustls::StreamOwned::new(
-                            rustls::ServerConnection::new(tls.clone()).unwrap(),
-                            client,
-                        ),
-                        seconds,
-                        &log,
-                    ),
-                    false => serve(client, seconds, &log),
-                };
-            }
+        let url = serve_http(is_https, move |request| {
+            log.lock().unwrap().push(request.body.clone());
+            // `app:a%2Bb-secret`, as RFC 6749 has both parts form-encoded.
+            Some(match request.header("authorization") {
+                "Basic YXBwOmElMkJiLXNlY3JldA==" => {
+                    (200, json!({"access_token": token("app", seconds), "expires_in": seconds}))
+                }
+                _ => (
+                    401,
+                    json!({"error": "invalid_client", "error_description": "not wrong-secret"}),
+                ),
+            })
         });
-        Self { url, requests }
+        Self { url: format!("{url}/token"), requests }
     }
 
     pub fn settings(&self) -> Vec<String> {
@@ -140,33 +116,4 @@ impl TokenEndpoint {
         );
         settings
     }
-}
-
-fn serve(client: impl Read + Write, seconds: i64, log: &Mutex<Vec<String>>) -> std::io::Result<()> {
-    let mut client = BufReader::new(client);
-    let head =
-        (&mut client).lines().take_while(|it| it.as_ref().is_ok_and(|line| !line.is_empty()));
-    let head: Vec<_> = head.collect::<Result<_, _>>()?;
-    let header =
-        |name: &str| head.iter().find_map(|line| line.strip_prefix(name)).unwrap_or_default();
-    let body = std::io::read_to_string(
-        (&mut client).take(header("content-length: ").parse().unwrap_or(0)),
-    )?;
-    log.lock().unwrap().push(body);
-    // `app:a%2Bb-secret`, as RFC 6749 has both parts form-encoded.
-    let (status, answer) = match header("authorization: ") {
-        "Basic YXBwOmElMkJiLXNlY3JldA==" => {
-            ("200 OK", json!({"access_token": token("app", seconds), "expires_in": seconds}))
-        }
-        _ => (
-            "401 Unauthorized",
-            json!({"error": "invalid_client", "error_description": "not wrong-secret"}),
-        ),
-    };
-    let answer = answer.to_string();
-    write!(
-        client.get_mut(),
-        "HTTP/1.1 {status}\r\ntransfer-encoding: chunked\r\n\r\n{:x}\r\n{answer}\r\n0\r\n\r\n",
-        answer.len()
-    )
 }

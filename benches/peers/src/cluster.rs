@@ -1,6 +1,9 @@
 //! The untimed work on the broker: filling topics, and checking and deleting groups.
 
-use std::time::Duration;
+use std::{
+    thread,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result, bail, ensure};
 use rdkafka::{
@@ -41,7 +44,7 @@ impl Cluster {
         let topic = workload.topic();
         let is_new = self.create_topic(&topic)?;
         let producer = self.producer(workload)?;
-        let mut contents = Contents::new(workload);
+        let mut contents = Contents::new(workload)?;
 
         for partition in 0..PARTITIONS {
             let watermarks = || producer.client().fetch_watermarks(&topic, partition, TIMEOUT);
@@ -107,10 +110,20 @@ impl Cluster {
             .set("file.delete.delay.ms", "0");
         let creation = self.admin.create_topics([&topic], &AdminOptions::new());
         match self.runtime.block_on(creation)?.pop().context("the broker gave no verdict")? {
-            Ok(_) => Ok(true),
+            Ok(_) => self.await_topic(name).map(|()| true),
             Err((_, RDKafkaErrorCode::TopicAlreadyExists)) => Ok(false),
             Err((_, code)) => bail!("cannot create the topic {name}: {code}"),
         }
+    }
+
+    /// A broker that is busy deleting the last one can take long to know of it.
+    fn await_topic(&self, name: &str) -> Result<()> {
+        let started = Instant::now();
+        while self.admin.inner().fetch_watermarks(name, PARTITIONS - 1, TIMEOUT).is_err() {
+            ensure!(started.elapsed() < TIMEOUT, "the topic {name} does not appear");
+            thread::sleep(Duration::from_millis(100));
+        }
+        Ok(())
     }
 
     fn producer(&self, workload: &Workload) -> Result<BaseProducer> {

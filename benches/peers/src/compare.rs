@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum, value_parser};
+use kafletch::Format;
 
 use crate::{
     cluster::Cluster,
@@ -23,7 +24,7 @@ pub struct Comparison {
     #[arg(long, value_name = "N", default_value_t = 5, value_parser = value_parser!(u16).range(1..))]
     runs: u16,
 
-    /// Records in each topic, at least 10000 [default: what fills 4 to 8 GB]
+    /// Records in each topic, at least 10000 [default: what takes some seconds]
     #[arg(long, value_name = "N", value_parser = value_parser!(i64).range(10_000..))]
     records: Option<i64>,
 
@@ -47,6 +48,11 @@ impl Comparison {
         let mut report = Report::default();
 
         for mut workload in self.workload.iter().copied() {
+            ensure!(
+                !self.write || workload.format == Format::Bytes,
+                "{} is only for reading",
+                workload.name
+            );
             workload.records =
                 self.records.unwrap_or(workload.records / if self.write { 3 } else { 1 });
             if !self.write {
@@ -78,7 +84,7 @@ impl Comparison {
         depth: Depth,
         rounds: u16,
     ) -> Result<Vec<Run>> {
-        let mut order = self.contenders();
+        let mut order = self.contenders(workload);
         let mut runs = Vec::new();
 
         for _ in 0..rounds {
@@ -99,9 +105,12 @@ impl Comparison {
         Ok(runs)
     }
 
-    fn contenders(&self) -> Vec<Contender> {
+    fn contenders(&self, workload: &Workload) -> Vec<Contender> {
         let mut contenders = Contender::value_variants().to_vec();
         contenders.retain(|contender| self.only.is_empty() || self.only.contains(contender));
+        contenders.retain(|contender| {
+            workload.format == Format::Bytes || *contender != Contender::Kacrab
+        });
         contenders
     }
 
@@ -117,15 +126,11 @@ impl Comparison {
             topic: workload.topic(),
             group: format!("peers-{contender}-{:016x}", fastrand::u64(..)),
             records: workload.records,
+            workload: *workload,
         };
         let measurement = match self.write {
-            true => write(
-                cluster,
-                workload,
-                contender,
-                Task { topic: task.group.clone(), ..task.clone() },
-            )?,
-            false => Trial { contender, depth, task: task.clone(), write: None }.run_in_child()?,
+            true => write(cluster, contender, Task { topic: task.group.clone(), ..task.clone() })?,
+            false => Trial { contender, depth, task: task.clone(), write: false }.run_in_child()?,
         };
         let (rows, records) = (measurement.digest.rows, workload.records);
         ensure!(rows == records, "there are {rows} rows for {records} records");
@@ -138,16 +143,11 @@ impl Comparison {
 }
 
 /// Has the contender fill a new topic, and then reads that for the checksum.
-fn write(
-    cluster: &Cluster,
-    workload: &Workload,
-    contender: Contender,
-    task: Task,
-) -> Result<Measurement> {
+fn write(cluster: &Cluster, contender: Contender, task: Task) -> Result<Measurement> {
     cluster.create_topic(&task.topic)?;
-    let writing = Trial { contender, depth: Depth::Edges, task, write: Some(*workload) };
+    let writing = Trial { contender, depth: Depth::Edges, task, write: true };
     let measurement = writing.run_in_child()?;
-    let reading = Trial { contender: Contender::Kafletch, write: None, ..writing };
+    let reading = Trial { contender: Contender::Kafletch, write: false, ..writing };
     let digest = reading.run_in_child()?.digest;
     cluster.delete_topic(&reading.task.topic)?;
     Ok(Measurement { digest, ..measurement })

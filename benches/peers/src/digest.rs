@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use arrow_array::{
     Array, ArrayAccessor, RecordBatch,
     cast::AsArray,
-    types::{Int32Type, Int64Type, TimestampMillisecondType},
+    types::{Float64Type, Int32Type, Int64Type, TimestampMillisecondType},
 };
 use arrow_schema::DataType;
 use clap::ValueEnum;
@@ -37,6 +37,7 @@ impl Digest {
             (Depth::Edges, DataType::BinaryView) => {
                 sum_edges(batch, keys.as_binary_view(), values.as_binary_view())
             }
+            (Depth::Edges, DataType::Struct(_)) => sum_event_edges(batch),
             (Depth::Edges, _) => sum_edges(batch, keys.as_binary::<i32>(), values.as_binary()),
         };
         self.rows += batch.num_rows() as i64;
@@ -61,6 +62,17 @@ fn sum_edges<'a, A: ArrayAccessor<Item = &'a [u8]>>(
     })
 }
 
+/// Of an event, the edges are its first field and its last.
+fn sum_event_edges(batch: &RecordBatch) -> u64 {
+    let (event, offsets) =
+        (batch["value"].as_struct(), batch["offset"].as_primitive::<Int64Type>());
+    let first = event.column(0).as_primitive::<Int64Type>();
+    let last = event.column(event.num_columns() - 1).as_string::<i32>();
+    sum_rows(batch, |row| {
+        mix(mix(offsets.value(row) as u64, first.value(row) as u64), last.value_length(row) as u64)
+    })
+}
+
 fn edges<'a>(column: &impl ArrayAccessor<Item = &'a [u8]>, row: usize) -> u64 {
     if column.is_null(row) {
         return u64::MAX;
@@ -77,7 +89,8 @@ fn mix(state: u64, word: u64) -> u64 {
 
 fn hash_in_full(batch: &RecordBatch, row: usize) -> u64 {
     let mut hasher = DefaultHasher::new();
-    for column in batch.columns() {
+    // kafletch has one more for JSON, which stays empty.
+    for column in batch.columns().iter().filter(|it| it.null_count() < it.len()) {
         hash_cell(column, row, &mut hasher);
     }
     hasher.finish()
@@ -92,6 +105,8 @@ fn hash_cell(column: &dyn Array, row: usize, hasher: &mut DefaultHasher) {
     match column.data_type() {
         DataType::Int32 => column.as_primitive::<Int32Type>().value(row).hash(hasher),
         DataType::Int64 => column.as_primitive::<Int64Type>().value(row).hash(hasher),
+        DataType::Float64 => column.as_primitive::<Float64Type>().value(row).to_bits().hash(hasher),
+        DataType::Boolean => column.as_boolean().value(row).hash(hasher),
         DataType::Timestamp(..) => {
             let timestamps = column.as_primitive::<TimestampMillisecondType>();
             timestamps.value(row).hash(hasher);

@@ -14,7 +14,6 @@ use crate::{
     contender::{Contender, Task},
     digest::Depth,
     meter::{Measurement, Meter},
-    workload::Workload,
     writer::Supply,
 };
 
@@ -27,9 +26,9 @@ pub struct Trial {
     pub depth: Depth,
     #[command(flatten)]
     pub task: Task,
-    /// Write records of this kind, in place of reading
+    /// Write, in place of reading
     #[arg(long)]
-    pub write: Option<Workload>,
+    pub write: bool,
 }
 
 impl Trial {
@@ -39,7 +38,8 @@ impl Trial {
             .args(["trial", &argument(&self.contender), &argument(&self.depth)])
             .args([&self.task.brokers, &self.task.topic, &self.task.group])
             .arg(self.task.records.to_string())
-            .args(self.write.map(|workload| format!("--write={}", workload.name)))
+            .arg(self.task.workload.name)
+            .args(self.write.then_some("--write"))
             .stdout(Stdio::piped())
             .spawn()?;
         wait_within_limit(&mut child)?;
@@ -50,8 +50,8 @@ impl Trial {
     }
 
     pub fn run_here(&self) -> Result<Measurement> {
-        if let Some(workload) = &self.write {
-            let supply = Supply::new(workload)?;
+        if self.write {
+            let supply = Supply::new(&self.task.workload)?;
             return Measurement::of(self.task.records, || {
                 self.contender.produce(&self.task, &supply)
             });

@@ -10,7 +10,7 @@ use anyhow::Result;
 use clap::{Args, ValueEnum};
 use tokio::runtime;
 
-use crate::meter::Meter;
+use crate::{meter::Meter, workload::Workload};
 
 /// kafletch's defaults, under the names that both peers know them by.
 const COMMON_SETTINGS: [(&str, &str); 8] = [
@@ -39,6 +39,7 @@ pub struct Task {
     pub group: String,
     /// How many records the topic holds, which tells the peers when to stop.
     pub records: i64,
+    pub workload: Workload,
 }
 
 impl Contender {

@@ -32,7 +32,7 @@ impl Supply {
     const BATCHES: usize = 16;
 
     pub fn new(workload: &Workload) -> Result<Self> {
-        let mut contents = Contents::new(workload);
+        let mut contents = Contents::new(workload)?;
         let batch = |_| {
             let (mut keys, mut values) = (BinaryBuilder::new(), BinaryBuilder::new());
             for _ in 0..BATCH_ROWS {

@@ -1,0 +1,100 @@
+//! The least of HTTP that stand-ins for other people's services need.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::Arc;
+
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+
+use super::*;
+
+#[derive(Debug, Clone)]
+pub struct HttpRequest {
+    pub method: String,
+    pub path: String,
+    head: Vec<String>,
+    pub body: String,
+}
+
+impl HttpRequest {
+    pub fn header(&self, name: &str) -> &str {
+        let mut headers = self.head.iter().filter_map(|line| line.split_once(": "));
+        headers.find(|(own, _)| own.eq_ignore_ascii_case(name)).map_or("", |(_, value)| value)
+    }
+}
+
+/// Gives its URL. It has the broker's certificate, and cuts the connection if `answer` gives nothing.
+pub fn serve_http(
+    is_https: bool,
+    answer: impl Fn(HttpRequest) -> Option<(u16, Value)> + Send + 'static,
+) -> String {
+    let tls = is_https.then(|| {
+        let chain = vec![CertificateDer::from_pem_file(secret("broker.pem")).unwrap()];
+        let tls =
+            rustls::ServerConfig::builder_with_provider(rustls_graviola::default_provider().into());
+        let tls = tls.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+        Arc::new(
+            tls.with_single_cert(
+                chain,
+                PrivateKeyDer::from_pem_file(secret("broker.key")).unwrap(),
+            )
+            .unwrap(),
+        )
+    });
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url =
+        format!("http{}://{}", if is_https { "s" } else { "" }, listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for client in listener.incoming().flatten() {
+            _ = match tls.clone() {
+                Some(tls) => serve(
+                    rustls::StreamOwned::new(rustls::ServerConnection::new(tls).unwrap(), client),
+                    &answer,
+                ),
+                None => serve(client, &answer),
+            };
+        }
+    });
+    url
+}
+
+fn serve(
+    client: impl Read + Write,
+    answer: impl Fn(HttpRequest) -> Option<(u16, Value)>,
+) -> io::Result<()> {
+    let mut client = BufReader::new(client);
+    let head = (&mut client).lines().take_while(|it| !it.as_ref().is_ok_and(String::is_empty));
+    let head: Vec<_> = head.collect::<Result<_, _>>()?;
+    let [method, path, _] = Vec::from_iter(head.first().map_or("", String::as_str).split(' '))[..]
+    else {
+        return Ok(());
+    };
+    let mut request =
+        HttpRequest { method: method.into(), path: path.into(), head, body: String::new() };
+    request.body = io::read_to_string(
+        (&mut client).take(request.header("content-length").parse().unwrap_or(0)),
+    )?;
+    let Some((status, body)) = answer(request).map(|(status, body)| (status, body.to_string()))
+    else {
+        return Ok(());
+    };
+    let head = format!("HTTP/1.1 {status} -\r\nconnection: close\r\ntransfer-encoding: chunked");
+    write!(client.get_mut(), "{head}\r\n\r\n{:x}\r\n{body}\r\n0\r\n\r\n", body.len())
+}
+
+/// To a plain `http://` URL that answers in JSON.
+pub fn call_http(method: &str, url: &str, body: &str) -> (u16, Value) {
+    let (address, path) = url.strip_prefix("http://").unwrap().split_once('/').unwrap();
+    let (mut socket, mut answer) = (TcpStream::connect(address).unwrap(), String::new());
+    let head = format!(
+        "Host: {address}\r\nContent-Type: application/json\r\nContent-Length: {}",
+        body.len()
+    );
+    write!(socket, "{method} /{path} HTTP/1.0\r\n{head}\r\n\r\n{body}").unwrap();
+    socket.read_to_string(&mut answer).unwrap();
+    (
+        answer[9..12].parse().unwrap(),
+        answer.split_once("\r\n\r\n").unwrap().1.parse().unwrap_or_default(),
+    )
+}

@@ -1,0 +1,6 @@
+//! JSON, Avro and Protobuf.
+
+mod bad_records;
+mod columns;
+mod interop;
+mod registry;

@@ -1,0 +1,137 @@
+//! Reaching the registry, and doing without it.
+
+use arrow_array::RecordBatch;
+use tokio::time::timeout;
+
+use crate::support::*;
+
+/// Adds a record in a schema that no reader has seen.
+fn send_new_version(topic: &Topic, field: &str) {
+    let prefix = register_record(json!([{"name": field, "type": "int"}]));
+    Producer::java(topic, json!({})).send(&[Row::valued([&prefix[..], &[2]].concat())]);
+}
+
+fn reader(topic: &Topic, url: &str) -> InputConfigBuilder {
+    topic
+        .member()
+        .layout(Layout::Meta)
+        .value_format(Format::Avro)
+        .schema_registry(url)
+        .on_error(OnError::Skip)
+}
+
+async fn next_batch(input: &KafkaInput) -> RecordBatch {
+    let (batch, ack) = soon(input.read()).await.unwrap().unwrap();
+    ack.ack();
+    batch
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_outage_holds_the_frontier_and_is_never_taken_for_bad_data() {
+    let (topic, relay) = (Topic::new(1), RegistryRelay::start(false, ""));
+    let input = connect(reader(&topic, &relay.url)).await;
+    send_new_version(&topic, "a");
+    next_batch(&input).await;
+
+    *relay.faults.lock().unwrap() = vec![0, 500, 503, 429];
+    send_new_version(&topic, "b");
+    while relay.requests.lock().unwrap().len() < 7 {
+        assert!(timeout(millis(30), input.read()).await.is_err());
+    }
+    input.commit().await.unwrap();
+    assert_eq!(topic.commit(), Some(1));
+
+    // The waiting batch does not hold up a rebalance.
+    let rival = connect(topic.member()).await;
+    assert!(matches!(next_event(&input).await, Event::Revoking(_)));
+    rival.close().await.unwrap();
+
+    // Nor is a proxy's 404 the registry's word that there is no such schema.
+    *relay.faults.lock().unwrap() = vec![404];
+    assert!(next_error(&input).await.to_string().contains("check `schema_registry.url`"));
+    relay.faults.lock().unwrap().clear();
+    assert_eq!(next_batch(&input).await["b"].len(), 1);
+
+    // What is cached needs no registry.
+    relay.faults.lock().unwrap().push(0);
+    input.seek(&topic.partition(0), Start::Earliest).unwrap();
+    assert_eq!((next_batch(&input).await.num_rows(), input.stats().records_skipped), (2, 0));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_id_that_the_registry_does_not_know_is_a_bad_record() {
+    let topic = Topic::new(1);
+    Producer::java(&topic, json!({})).send(&[Row::valued(b"\0\x7f\0\0\0\x02")]);
+    let input = connect(reader(&topic, &REGISTRY).on_error(OnError::Fail)).await;
+    assert!(
+        next_error(&input)
+            .await
+            .to_string()
+            .ends_with("it names schema 2130706432, which is not in the registry")
+    );
+}
+
+#[test]
+fn it_has_its_own_tls_and_credentials_and_shows_no_secret() {
+    let (topic, trust) =
+        (Topic::new(1), format!("--set schema_registry.tls.ca={}", secret("root.pem")));
+    send_new_version(&topic, "a");
+    let consume = |relay: &RegistryRelay, more: &str| {
+        format!(
+            "consume -b {} -t {} --until end --value-format avro --registry {}/ {more}",
+            topic.brokers, topic.name, relay.url
+        )
+    };
+    let (basic, bearer) = (
+        RegistryRelay::start(true, "Basic YXBwOmEtc2VjcmV0"),
+        RegistryRelay::start(true, "Bearer a-secret"),
+    );
+    let login = |password| {
+        format!(
+            "{trust} --set schema_registry.username=app --set schema_registry.password={password}"
+        )
+    };
+    let token = format!(
+        "{trust} --set schema_registry.token=a-secret --set schema_registry.headers.target-sr-cluster=lsrc-1"
+    );
+    for command in [consume(&basic, &login("a-secret")), consume(&bearer, &token)] {
+        let (rows, log) = kafletch(&format!("-vv {command}")).exits_with(0);
+        assert_eq!(rows, "{\"a\":1}\n");
+        assert_no_secret(&log);
+    }
+    assert_eq!(bearer.requests.lock().unwrap()[1].header("target-sr-cluster"), "lsrc-1");
+
+    let down = RegistryRelay::start(false, "");
+    down.faults.lock().unwrap().push(503);
+    assert_startup_errors(&[
+        (consume(&basic, &login("wrong-secret")), "cannot log in to the schema registry"),
+        (consume(&basic, ""), "no TLS with the schema registry"),
+        (consume(&down, ""), "503"),
+    ]);
+}
+
+#[test]
+fn a_writer_can_be_kept_from_registering() {
+    let (topic, file) = (Topic::new(1), tempfile::NamedTempFile::new().unwrap());
+    std::fs::write(&file, "7\n").unwrap();
+    let produce = |more: &str| {
+        topic.produce(&format!(
+            "--value-format avro --registry {} -i {} {more}",
+            *REGISTRY,
+            file.path().display()
+        ))
+    };
+    let look_up = "--value-schema long --set schema_registry.auto_register=false";
+    assert!(produce(look_up).exits_with(1).1.contains("it is not registered there"));
+    assert!(produce("").exits_with(1).1.contains("it has no schema"));
+    for more in ["--value-schema long", look_up, "", "--value-schema latest"] {
+        produce(more).succeeds();
+    }
+    let (_, entry) = call_http(
+        "GET",
+        &format!("{}/subjects/{}-value/versions/latest", *REGISTRY, topic.name),
+        "",
+    );
+    let expected = blob([&[0][..], &number::<i32>(&entry["id"]).to_be_bytes(), &[14]].concat());
+    assert_eq!(Vec::from_iter(topic.oracle().into_iter().map(|it| it.value)), vec![expected; 4]);
+}
