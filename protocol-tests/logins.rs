@@ -397,7 +397,7 @@ async fn property_files_of_both_clients_work() {
     ] {
         fs::write(
             dir.path().join("client.properties"),
-            format!("linger.ms=5\nstray-secret\n{text}\n"),
+            format!("metric.reporters=a\nstray-secret\n{text}\n"),
         )
         .unwrap();
         let mut command =
@@ -409,7 +409,7 @@ async fn property_files_of_both_clients_work() {
             .exits_with(0);
         assert!(
             rows.lines().count() == 10
-                && log.contains("client.properties:1: `linger.ms` has no counterpart"),
+                && log.contains("client.properties:1: `metric.reporters` has no counterpart"),
             "{log}"
         );
         assert_no_secret(&log);

@@ -87,7 +87,7 @@ pub enum Error {
     #[non_exhaustive]
     BadRecord { partition: TopicPartition, offset: i64, cause: String },
 
-    /// The dead-letter topic has not taken a bad record, so its batch is read again.
+    /// The dead-letter topic has not taken a bad record, so its partition stops before it.
     #[error(
         "cannot send the bad record of {partition} at offset {offset} to `dead_letter_topic`: {cause}"
     )]

@@ -14,7 +14,7 @@ import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from importlib.resources import files
 from pathlib import Path
@@ -53,6 +53,8 @@ class Sample:
     value: Any
     serialize: Serde
     deserialize: Serde
+    # Where that is another than the value.
+    as_read: Any = None
 
 
 Case = Callable[[SchemaRegistryClient, dict[str, Any]], list[Sample]]
@@ -96,13 +98,15 @@ def every_avro_type(client: SchemaRegistryClient, conf: dict[str, Any]) -> list[
             "leaf": 1,
             "branches": [{"leaf": 2, "branches": [{"leaf": 3, "branches": []}]}],
         },
-        # fastavro knows these three only by the types beneath.
+        # fastavro takes these three only as the types beneath.
         "at_ns": int(noon.timestamp()) * 10**9 + 123456789,
         "packed_id": bytes.fromhex("00112233445566778899aabbccddeeff"),
         "span": bytes.fromhex("0100000002000000ffffffff"),
     }
     schema = Schema((SCHEMAS / "everything.avsc").read_text(), "AVRO")
-    return [avro(client, conf, schema, value)]
+    sample = avro(client, conf, schema, value)
+    sample.as_read = {**value, "span": timedelta(days=32, milliseconds=2**32 - 1)}
+    return [sample]
 
 
 def avro_versions(client: SchemaRegistryClient, conf: dict[str, Any]) -> list[Sample]:
@@ -138,7 +142,8 @@ def protobuf(client: SchemaRegistryClient, conf: dict[str, Any], texts: Any) -> 
         Sample(
             text_format.Parse(text, kind()),
             ProtobufSerializer(kind, client, conf),
-            ProtobufDeserializer(kind, BY_TOPIC, client),
+            # With a client it would ask for a descriptor, which this registry lacks.
+            ProtobufDeserializer(kind, BY_TOPIC),
         )
         for kind, text in texts(*modules)
     ]
@@ -185,7 +190,9 @@ def write(config: dict[str, Any], topic: str, key: Sample, all_: list[Sample]) -
         of_key = SerializationContext(topic, MessageField.KEY, headers)
         of_value = SerializationContext(topic, MessageField.VALUE, headers)
         value = sample.serialize(sample.value, of_value)
-        producer.produce(topic, value, key.serialize(key.value, of_key), headers=headers)
+        producer.produce(
+            topic, value, key.serialize(key.value, of_key), headers=headers
+        )
     if producer.flush(PATIENCE_SECONDS):
         sys.exit("not all was written")
 
@@ -200,8 +207,10 @@ def read(config: dict[str, Any], topic: str, key: Sample, all_: list[Sample]) ->
             (sample, message.value(), MessageField.VALUE),
         ]:
             context = SerializationContext(topic, field, message.headers())
-            if (found := part.deserialize(data, context)) != part.value:
-                sys.exit(f"expected {part.value!r}, found {found!r}")
+            if (found := part.deserialize(data, context)) != (
+                part.as_read or part.value
+            ):
+                sys.exit(f"found {found!r}\nexpected {part.value!r}")
     consumer.close()
 
 

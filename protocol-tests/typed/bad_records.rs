@@ -98,7 +98,7 @@ async fn by_default_its_partition_stops_before_it_and_the_others_flow() {
     }
     assert_eq!(sorted(numbers), [range(0..500), range(1000..1010)].concat());
     let expected = format!(
-        "bad record in {} at offset 500: the value is not valid json: field `n` is not JSON from byte 6 on",
+        "bad record in {} at offset 500: the value cannot be read as json: field `n` is not JSON from byte 6 on",
         topic.partition(0)
     );
     assert_eq!(errors[..2], [expected.clone(), expected]);
@@ -146,13 +146,13 @@ async fn a_dead_letter_has_the_original_bytes_and_is_confirmed_before_the_ack() 
         "{error}"
     );
     input.close().await.unwrap();
-    assert!(topic.commit() <= Some(500));
+    assert_eq!(topic.commit(), Some(500));
 
     let input = connect(builder.dead_letter_topic(&letters.name).start(Start::Earliest)).await;
     assert_eq!(all_numbers(&input).await, all_but_the_bad());
     let [letter] = &letters.oracle()[..] else { panic!("there is not just one letter") };
     let context = [
-        ("cause", "the value is not valid avro: field `s` has a number of more than 64 bits"),
+        ("cause", "the value cannot be read as avro: field `s` has a number of more than 64 bits"),
         ("topic", &topic.name),
         ("partition", "0"),
         ("offset", "500"),

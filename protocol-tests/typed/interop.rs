@@ -142,6 +142,10 @@ fn message_indexes_choose_a_second_and_a_nested_message_and_imports_are_register
     }
     ours.confluent("read", "protobuf-messages", &REGISTRY).succeeds();
     assert_eq!(values(&ours, &flags), values(&theirs, &flags));
+    let after_id = |topic: &Topic| {
+        Vec::from_iter(topic.oracle().into_iter().map(|it| it.value.unwrap().0.split_off(5)))
+    };
+    assert_eq!(after_id(&ours), after_id(&theirs));
 
     let local = format!(
         "--value-format protobuf --value-schema {}",

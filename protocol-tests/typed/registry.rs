@@ -59,15 +59,27 @@ async fn an_outage_holds_the_frontier_and_is_never_taken_for_bad_data() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn an_id_that_the_registry_does_not_know_is_a_bad_record() {
+async fn an_id_that_the_registry_does_not_know_is_a_bad_record_but_a_schema_that_we_cannot_use_is_not_skipped()
+ {
     let topic = Topic::new(1);
-    Producer::java(&topic, json!({})).send(&[Row::valued(b"\0\x7f\0\0\0\x02")]);
+    let entry = json!({"schema": "syntax = \"proto3\"; message M { Undefined u = 1; }", "schemaType": "PROTOBUF"});
+    let uncompilable = serve_http(false, move |_| Some((200, entry.clone())));
+    Producer::java(&topic, json!({})).send(&[Row::valued([1; 20]), Row::valued(b"\0\x7f\0\0\0\0")]);
     let input = connect(reader(&topic, &REGISTRY).on_error(OnError::Fail)).await;
+    for id in ["01010101-0101-0101-0101-010101010101", "2130706432"] {
+        let error = next_error(&input).await.to_string();
+        assert!(
+            error.ends_with(&format!("it names schema {id}, which is not in the registry")),
+            "{error}"
+        );
+        input.seek(&topic.partition(0), Start::Offset(1)).unwrap();
+    }
+    input.close().await.unwrap();
+
+    let input = connect(reader(&topic, &uncompilable).value_format(Format::Protobuf)).await;
     assert!(
-        next_error(&input)
-            .await
-            .to_string()
-            .ends_with("it names schema 2130706432, which is not in the registry")
+        next_error(&input).await.to_string().contains("which does not compile")
+            && input.stats().records_skipped == 0
     );
 }
 

@@ -42,7 +42,14 @@ fn parse(text: &str, file: &str) -> Result<Node, Problem> {
         let origin = Origin::Line(loader.file, before.split('\n').count());
         return Err(Problem::new(&origin, "there is a NUL byte; save the file as UTF-8"));
     }
-    loader.only_document()
+    loader.only_document().map_err(|problem| match text.split_once(":\u{a0}") {
+        // Text that is copied from a web page has these, and the parser's own message would mislead.
+        Some((before, _)) => {
+            let origin = Origin::Line(loader.file, before.split('\n').count());
+            Problem::new(&origin, "there is a no-break space after the colon; type a plain one")
+        }
+        None => problem,
+    })
 }
 
 struct Loader<'a> {
@@ -212,6 +219,7 @@ mod tests {
     fn errors_name_their_line() {
         assert_eq!(error("a: 1\nb: 2\na: 3"), "f.yaml:3: `a` is set twice");
         assert_eq!(error("a: 1\n---\nb: 2"), "f.yaml:3: only one YAML document is read");
+        assert!(error("a:\u{a0}1\nb: 2").starts_with("f.yaml:1: there is a no-break space"));
         assert!(error("a: 1\nb: [2\n").contains("not valid YAML"));
         assert!(error("a: 1\n\0b: 2").starts_with("f.yaml:2: there is a NUL"));
         assert!(error("a:\n  b: ${env:KAFLETCH_UNSET}").starts_with("f.yaml:2: the environment"));

@@ -3,6 +3,7 @@
 //! It does not know its shape, so that a value costs no second look at its type. Whoever pushes must
 //! keep to the shape that it was made for.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow_array::{
@@ -100,10 +101,35 @@ impl Column {
         Ok(())
     }
 
-    /// Ends a row of a list or a map with the items that its children have by now.
+    /// Ends a row of a list with the items that its children have by now.
     #[inline(always)]
     pub fn close_list(&mut self) {
         self.push(self.children[0].len as i32);
+    }
+
+    /// A key that is there twice would keep some readers from the whole file.
+    pub fn close_map(&mut self) -> Checked<()> {
+        /// Up to this many keys, comparing each pair is quicker than hashing.
+        const FEW: usize = 8;
+        let (start, keys) = (self.fixed.typed_data::<i32>()[self.len] as usize, &self.children[0]);
+        let is_distinct = match keys.len - start {
+            ..=FEW => (start..keys.len)
+                .all(|one| (start..one).all(|other| keys.bytes_of(one) != keys.bytes_of(other))),
+            count => {
+                HashSet::<_>::from_iter((start..keys.len).map(|row| keys.bytes_of(row))).len()
+                    == count
+            }
+        };
+        self.close_list();
+        if is_distinct { Ok(()) } else { Err(Flaw::new("has a key twice")) }
+    }
+
+    fn bytes_of(&self, row: usize) -> &[u8] {
+        let end = |row: usize| self.fixed.typed_data::<i32>()[row] as usize;
+        match self.kind {
+            Kind::Fixed(width) => &self.fixed[row * width..][..width],
+            _ => &self.bytes[end(row)..end(row + 1)],
+        }
     }
 
     /// Each child must have its value by now.
@@ -185,7 +211,7 @@ impl Column {
                     self.children[0].push_scalar(&entry[0], key, allowance)?;
                     self.children[1].push_cell(&entry[1], value, allowance)?;
                 }
-                self.close_list();
+                self.close_map()?;
             }
             (Shape::Struct(members), Cell::Object(fields)) => {
                 self.push_fields(members, fields, allowance)?
@@ -257,7 +283,7 @@ impl Column {
         cell: &Cell<'_>,
         allowance: &mut Allowance,
     ) -> Checked<()> {
-        let named = if let Cell::Branch(name, _) = cell { members.find(name, 0) } else { None };
+        let named = if let Cell::Branch { name, .. } = cell { members.find(name, 0) } else { None };
         for index in named.map_or(0..members.list.len(), |index| index..index + 1) {
             allowance.spend(Cell::WEIGHT)?;
             if self.children[index].push_cell(&members.list[index].shape, cell, allowance).is_ok() {

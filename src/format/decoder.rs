@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use arrow_schema::{ArrowError, Field};
 
 use super::framing::{Label, SchemaId, has_label, split_label};
+use super::plan::{Plan, Target};
 use super::registry::{Entry, Registry, unusable};
 use super::schema::Schema;
 use super::settings::{Part, Source};
 use super::shape::MAX_COLUMNS;
-use super::{Allowance, Checked, Column, Flaw, Format, Shape, avro, json, protobuf};
+use super::{Allowance, Checked, Column, Flaw, Format, Shape, json};
 use crate::batch::Typed;
 use crate::cluster::at_startup;
 use crate::error::Result;
@@ -29,21 +30,21 @@ pub struct Decoder {
     shape: Shape,
     /// By the bytes of their labels. An empty one is for records that have none.
     writers: BTreeMap<Vec<u8>, Checked<Writer>>,
-    /// Whether no JSON without a schema has come yet.
-    awaits_inference: bool,
+    inference: Inference,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Inference {
+    Awaited,
+    /// The shape is from records that were no objects, and gives way to the first that is.
+    Provisional,
+    Done,
 }
 
 struct Writer {
     /// `None` for strings, and for JSON that is inferred.
     schema: Option<Schema>,
     plan: Plan,
-}
-
-enum Plan {
-    String,
-    Json { is_strict: bool },
-    Avro(avro::Plan),
-    Protobuf(protobuf::Plan),
 }
 
 /// A key or a value, and its label if that is in a header.
@@ -77,8 +78,12 @@ impl Decoder {
     pub(super) fn new(part: Part, reader: Option<Schema>, has_registry: bool) -> Self {
         let unknown = if part.format == Format::String { Shape::Text } else { Shape::Null };
         let shape = reader.as_ref().map_or(unknown, Schema::shape);
-        let awaits_inference = part.format == Format::Json && reader.is_none();
-        Self { part, has_registry, reader, shape, writers: BTreeMap::new(), awaits_inference }
+        let inference = if part.format == Format::Json && reader.is_none() {
+            Inference::Awaited
+        } else {
+            Inference::Done
+        };
+        Self { part, has_registry, reader, shape, writers: BTreeMap::new(), inference }
     }
 
     pub fn part(&self) -> &Part {
@@ -94,7 +99,9 @@ impl Decoder {
         self.writers.retain(|_, writer| writer.is_ok() && !is_crowded);
         let (mut unknown, mut last) = (BTreeSet::new(), None);
         for (label, _) in records.clone().filter_map(|record| self.split(record).ok()) {
-            if last.replace(label) != Some(label) && !self.writers.contains_key(label) {
+            if !last.replace(label).is_some_and(|last| is_same(last, label))
+                && !self.writers.contains_key(label)
+            {
                 unknown.insert(label);
             }
         }
@@ -105,37 +112,75 @@ impl Decoder {
                 label => self.add(bytes.into(), self.own_schema(label)),
             }
         }
-        if self.awaits_inference {
-            let bare = records
-                .filter_map(|it| self.split(it).ok())
-                .filter(|(label, _)| label.is_empty() || !self.has_registry);
-            if let Some(shape) = json::infer(bare.map(|(_, body)| body)) {
-                self.awaits_inference = self.widen(&shape).is_err();
-            }
+        if self.inference != Inference::Done {
+            self.infer(records);
         }
         wanted
     }
 
-    /// `entry` is `None` if the registry has no such schema.
-    pub fn learn(&mut self, label: Vec<u8>, entry: Option<Entry>) {
+    /// `entry` is `None` if the registry has no such schema. `records` are those of the survey.
+    pub fn learn<'a>(
+        &mut self,
+        label: Vec<u8>,
+        entry: Option<Entry>,
+        records: impl Iterator<Item = Framed<'a>>,
+    ) {
         let schema = Label::parse(&label, self.has_paths()).and_then(|Label { id, path }| {
-            let parsed = match entry {
+            let flaw = |why: &str| Flaw::new(format_args!("names schema {id}, which {why}"));
+            let schema = match entry {
+                // The records may be sound, so they are not to be skipped.
                 Some(entry) if entry.format == self.part.format => {
-                    self.part.parse(&entry.document, &path)
+                    self.part.parse(&entry.document, &path).map_err(|why| flaw(&why).halting())?
                 }
                 Some(entry) => {
-                    Err(format!("is {}, not {}", entry.format.name(), self.part.format.name()))
+                    return Err(flaw(&format!(
+                        "is {}, not {}",
+                        entry.format.name(),
+                        self.part.format.name()
+                    )));
                 }
-                None => Err("is not in the registry".into()),
+                None => return Err(flaw("is not in the registry")),
             };
-            let schema =
-                parsed.map_err(|why| Flaw::new(format_args!("names schema {id}, which {why}")))?;
             if self.reader.is_none() {
-                self.widen(&schema.shape())?;
+                let bodies =
+                    records.filter_map(|it| self.split(it).ok()).filter(|(own, _)| *own == label);
+                let shape = self.prove(&schema, bodies.map(|(_, body)| body))?;
+                self.widen(&shape)?;
             }
             Ok(Some(schema))
         });
         self.add(label, schema);
+    }
+
+    /// Gives its shape if any of the bodies is in this schema, so that garbage adds no columns.
+    fn prove<'a>(&self, schema: &Schema, bodies: impl Iterator<Item = &'a [u8]>) -> Checked<Shape> {
+        let shape = schema.shape();
+        let plan = Plan::new(Some(schema), true, Target { shape: &shape, ..self.target() });
+        let (mut column, mut first_flaw) = (Column::new(&shape, 1), None);
+        for body in bodies {
+            match plan.decode(body, (&shape, &mut column), &mut Vec::new(), &mut Allowance::new()) {
+                Ok(()) => return Ok(shape),
+                Err(flaw) => _ = first_flaw.get_or_insert(flaw),
+            }
+            column.truncate(0);
+        }
+        first_flaw.map_or(Ok(shape), Err)
+    }
+
+    fn infer<'a>(&mut self, records: impl Iterator<Item = Framed<'a>>) {
+        let takes_any = self.shape == Shape::Null;
+        let bare = records
+            .filter_map(|it| self.split(it).ok())
+            .filter(|(label, _)| label.is_empty() || !self.has_registry);
+        let bodies = bare
+            .map(|(_, body)| body)
+            .filter(|body| takes_any || body.trim_ascii_start().starts_with(b"{"));
+        if let Some(shape) = json::infer(bodies)
+            && self.widen(&shape).is_ok()
+        {
+            self.inference =
+                if let Shape::Struct(_) = shape { Inference::Done } else { Inference::Provisional };
+        }
     }
 
     pub fn begin(&self, rows: usize) -> Decoded<'_> {
@@ -171,13 +216,15 @@ impl Decoder {
 
     /// The schema for records that the registry is not asked about.
     fn own_schema(&self, label: Option<Label>) -> Checked<Option<Schema>> {
-        let name = self.part.name;
+        // The indexes of a local file need not be those of the writer's.
+        let (name, is_registered) =
+            (self.part.name, matches!(self.part.source, Some(Source::Latest)));
         match (&self.reader, label) {
             (Some(Schema::Protobuf(reader)), Some(Label { path, .. }))
-                if path != reader.path() && self.part.message.is_none() =>
+                if path != reader.path() && (self.part.message.is_none() || is_registered) =>
             {
                 Err(Flaw::new(format_args!(
-                    "is the message at the indexes {path:?}, not the first; set `{name}_message`"
+                    "is the message at the indexes {path:?}, which is not `{name}_message`"
                 )))
             }
             (None, _) if self.has_paths() => {
@@ -188,32 +235,29 @@ impl Decoder {
     }
 
     fn add(&mut self, label: Vec<u8>, schema: Checked<Option<Schema>>) {
-        let writer =
-            schema.map(|schema| Writer { plan: self.plan(schema.as_ref(), &label), schema });
+        let writer = schema.map(|schema| Writer {
+            plan: Plan::new(schema.as_ref(), !label.is_empty(), self.target()),
+            schema,
+        });
         self.writers.insert(label, writer);
     }
 
-    fn plan(&self, writer: Option<&Schema>, label: &[u8]) -> Plan {
-        match writer {
-            Some(Schema::Avro(it)) => Plan::Avro(avro::Plan::new(
-                it.clone(),
-                &self.shape,
-                self.reader.is_some(),
-                !label.is_empty(),
-            )),
-            Some(Schema::Protobuf(it)) => Plan::Protobuf(protobuf::Plan::new(it, &self.shape)),
-            _ if self.part.format == Format::Json => Plan::Json { is_strict: writer.is_some() },
-            _ => Plan::String,
-        }
+    fn target(&self) -> Target<'_> {
+        Target { format: self.part.format, shape: &self.shape, has_reader: self.reader.is_some() }
     }
 
     fn widen(&mut self, shape: &Shape) -> Checked<()> {
-        let merged = self.shape.merge(shape);
+        let is_provisional = self.inference == Inference::Provisional;
+        let merged = if is_provisional { shape.clone() } else { self.shape.merge(shape) };
         if merged.count_columns() > 4 * MAX_COLUMNS {
             return Err(Flaw::new(format_args!(
                 "has a schema that makes more than {} columns with the others",
                 4 * MAX_COLUMNS
-            )));
+            ))
+            .halting());
+        }
+        if is_provisional {
+            self.inference = Inference::Awaited;
         }
         if merged != self.shape {
             self.shape = merged;
@@ -251,27 +295,19 @@ impl<'a> Decoded<'a> {
     fn decode(&mut self, record: Framed<'_>, allowance: &mut Allowance) -> Checked<()> {
         let (label, body) = self.decoder.split(record)?;
         let writer = match self.last_writer {
-            Some((last, writer)) if last == label => writer,
+            Some((last, writer)) if is_same(last, label) => writer,
             _ => {
                 let (label, writer) =
                     self.decoder.writers.get_key_value(label).expect("the batch was surveyed");
                 self.last_writer.insert((label, writer.as_ref().map_err(Flaw::clone)?)).1
             }
         };
-        let target = (&self.decoder.shape, &mut self.column);
-        match &writer.plan {
-            Plan::String => self.column.push_text(body),
-            Plan::Json { is_strict } => {
-                json::decode(body, target, *is_strict, &mut self.scratch, allowance)
-            }
-            Plan::Protobuf(plan) => plan.decode(body, target, allowance),
-            Plan::Avro(plan) => plan.decode(body, target, allowance).map_err(|flaw| match body {
-                [0, 0, _, _, _, ..] if label.is_empty() => Flaw::new(format_args!(
-                    "may need `schema_registry`, as it starts like a schema id: {flaw}"
-                )),
-                _ => flaw,
-            }),
-        }
+        writer.plan.decode(
+            body,
+            (&self.decoder.shape, &mut self.column),
+            &mut self.scratch,
+            allowance,
+        )
     }
 
     pub fn truncate(&mut self, rows: usize) {
@@ -286,6 +322,12 @@ impl<'a> Decoded<'a> {
         let rest = self.rest.map(|rest| rest.finish(&rest_field())).transpose()?;
         Ok(Typed { array: self.column.finish(&field)?, field: field.into(), rest })
     }
+}
+
+/// `==` calls `memcmp`, which is slow for a few bytes, and on some CPUs far slower for none.
+#[inline]
+fn is_same(one: &[u8], other: &[u8]) -> bool {
+    one.len() == other.len() && one.iter().zip(other).all(|(a, b)| a == b)
 }
 
 /// That of a column with JSON text.

@@ -21,19 +21,30 @@ struct Details {
     /// From the inside out.
     path: Vec<String>,
     cause: String,
+    halts: bool,
 }
 
 impl Flaw {
     /// `cause` continues a sentence that starts with "it".
     #[cold]
     pub fn new(cause: impl fmt::Display) -> Self {
-        Self(Details { path: Vec::new(), cause: cause.to_string() }.into())
+        Self(Details { path: Vec::new(), cause: cause.to_string(), halts: false }.into())
     }
 
     #[cold]
     pub fn within(mut self, field: &str) -> Self {
         self.0.path.push(field.into());
         self
+    }
+
+    /// Marks it as a limit of ours, and no fault of the record's.
+    pub fn halting(mut self) -> Self {
+        self.0.halts = true;
+        self
+    }
+
+    pub fn halts(&self) -> bool {
+        self.0.halts
     }
 
     #[cold]
@@ -54,12 +65,18 @@ impl fmt::Display for Flaw {
 /// What one record may still take.
 pub struct Allowance {
     spent: usize,
-    depth: usize,
+    most: usize,
+    levels_left: usize,
 }
 
 impl Allowance {
     pub fn new() -> Self {
-        Self { spent: 0, depth: 0 }
+        Self { spent: 0, most: MAX_DECODED_BYTES, levels_left: MAX_DEPTH }
+    }
+
+    /// For what has been decoded once. As JSON, one level of a record can have become three.
+    pub fn ample() -> Self {
+        Self { spent: 0, most: usize::MAX, levels_left: 3 * MAX_DEPTH }
     }
 
     pub fn spent(&self) -> usize {
@@ -69,9 +86,9 @@ impl Allowance {
     #[inline]
     pub fn spend(&mut self, bytes: usize) -> Checked<()> {
         self.spent = self.spent.saturating_add(bytes);
-        match self.spent {
-            ..=MAX_DECODED_BYTES => Ok(()),
-            _ => {
+        match self.spent <= self.most {
+            true => Ok(()),
+            false => {
                 Err(Flaw::new(format_args!("decodes to more than {} MiB", MAX_DECODED_BYTES >> 20)))
             }
         }
@@ -80,12 +97,12 @@ impl Allowance {
     /// Runs `work` one level further down.
     #[inline]
     pub fn nested<T>(&mut self, work: impl FnOnce(&mut Self) -> Checked<T>) -> Checked<T> {
-        if self.depth >= MAX_DEPTH {
+        if self.levels_left == 0 {
             return Err(Flaw::new(format_args!("is nested more than {MAX_DEPTH} deep")));
         }
-        self.depth += 1;
+        self.levels_left -= 1;
         let outcome = work(self);
-        self.depth -= 1;
+        self.levels_left += 1;
         outcome
     }
 }

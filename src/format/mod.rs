@@ -16,6 +16,7 @@ mod framing;
 mod json;
 #[cfg(feature = "pipelines")]
 mod lines;
+mod plan;
 #[cfg_attr(not(feature = "protobuf"), path = "protobuf/absent.rs")]
 mod protobuf;
 mod registry;

@@ -16,6 +16,7 @@ use crate::security::Hooks;
 use crate::security::http::{Client, Service, encode_segment};
 
 const MEDIA_TYPE: &str = "application/vnd.schemaregistry.v1+json";
+const TYPES: &str = "/schemas/types";
 const MAX_ANSWER_BYTES: usize = 16 << 20;
 
 #[derive(Debug, Clone)]
@@ -58,7 +59,7 @@ impl Registry {
         let client = Client::new(settings.service.clone(), "the schema registry", MAX_ANSWER_BYTES);
         let registry = Self { client, registers: settings.registers };
         // A role that may read just some schemas is refused this, which shows as much.
-        match at_startup(|| registry.exchange("/schemas/types", None)).await? {
+        match at_startup(|| registry.exchange(TYPES, None)).await? {
             (StatusCode::UNAUTHORIZED, answer) => {
                 Err(registry.refusal(StatusCode::UNAUTHORIZED, &answer, "log in"))
             }
@@ -184,8 +185,20 @@ impl Registry {
         match (status, answer["error_code"].as_i64()) {
             _ if status.is_success() => Ok(Some(answer)),
             (StatusCode::NOT_FOUND, Some(40401..=40403)) => Ok(None),
+            // A registry that is older than GUIDs has given out none.
+            (StatusCode::NOT_FOUND, _)
+                if path.starts_with("/schemas/guids/") && self.is_registry().await =>
+            {
+                Ok(None)
+            }
             _ => Err(self.refusal(status, &answer, action)),
         }
+    }
+
+    async fn is_registry(&self) -> bool {
+        self.exchange(TYPES, None)
+            .await
+            .is_ok_and(|(status, answer)| status.is_success() && answer.is_array())
     }
 
     async fn exchange(&self, path: &str, body: Option<&Value>) -> Result<(StatusCode, Value)> {

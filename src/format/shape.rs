@@ -50,6 +50,8 @@ pub enum Shape {
 pub struct Members {
     pub list: Vec<Member>,
     indices: HashMap<String, usize>,
+    /// Of an Avro record: its name and its aliases.
+    pub type_names: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -102,23 +104,26 @@ impl Members {
     }
 }
 
-/// Members of one name become one.
 impl FromIterator<Member> for Arc<Members> {
+    fn from_iter<T: IntoIterator<Item = Member>>(members: T) -> Self {
+        Members::from_iter(members).into()
+    }
+}
+
+/// Members of one name become one.
+impl FromIterator<Member> for Members {
     fn from_iter<T: IntoIterator<Item = Member>>(members: T) -> Self {
         let mut all = Members::default();
         for member in members {
             match all.indices.get(&member.name).map(|index| &mut all.list[*index]) {
-                Some(earlier) => {
-                    earlier.shape = earlier.shape.merge(&member.shape);
-                    earlier.default = earlier.default.take().or(member.default);
-                }
+                Some(earlier) => earlier.shape = earlier.shape.merge(&member.shape),
                 None => {
                     all.indices.insert(member.name.clone(), all.list.len());
                     all.list.push(member);
                 }
             }
         }
-        all.into()
+        all
     }
 }
 

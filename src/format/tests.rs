@@ -136,7 +136,7 @@ fn avro_versions_share_the_union_of_their_columns() {
     );
     let (typed, flaws) = trial.decode(&[&first[..], &second, &trial.frame(5, b""), b"{}", &first]);
     assert_eq!(columns(&typed), "n Int64, gone Utf8, odd Json, added Binary");
-    let of_old = r#"{"n":1,"gone":"g","odd":2,"added":{"base64":"/w=="}}"#;
+    let of_old = r#"{"n":1,"gone":"g","odd":2,"added":null}"#;
     assert_eq!(
         texts(&typed),
         [of_old, r#"{"n":9007199254740993,"gone":null,"odd":"o","added":"a"}"#, of_old]
@@ -161,13 +161,14 @@ fn an_avro_reader_renames_promotes_leaves_out_and_insists() {
     let reader = record(json!([
         {"name": "is", "type": "double", "aliases": ["was"]}, {"name": "s", "type": suit(json!(["B", "A"]))},
         {"name": "u", "type": ["int", "string"]},
+        {"name": "d", "default": {}, "type": {"type": "record", "name": "D", "fields": [{"name": "b", "type": "bytes", "default": "\u{ff}"}]}},
     ]));
     let other = record(json!([]));
     let trial = Trial::new(Format::Avro, &[&writer, &other]).with_reader(&reader).unwrap();
     let bytes =
         encode(Format::Avro, &writer, r#"{"was": 3, "extra": ["x"], "s": "NEW", "u": "text"}"#);
     let (typed, flaws) = trial.decode(&[trial.frame(0, &bytes), trial.frame(1, b"")]);
-    assert_eq!(texts(&typed), [r#"{"is":3.0,"s":"A","u":"text"}"#]);
+    assert_eq!(texts(&typed), [r#"{"is":3.0,"s":"A","u":"text","d":{"b":{"base64":"/w=="}}}"#]);
     assert_eq!(flaws, ["field `is` is not in the writer's schema, and has no default"]);
 }
 
@@ -456,5 +457,110 @@ fn settings_that_cannot_work_are_refused_before_anything_connects() {
             .build();
         let error = built.unwrap_err().to_string();
         assert!(error.contains(expected) && !error.contains("hunter2"), "{error}");
+    }
+}
+
+#[test]
+fn a_stray_record_changes_no_column() {
+    let (event, other) = (
+        record(json!([{"name": "n", "type": "int"}])),
+        record(json!([{"name": "s", "type": "string"}])),
+    );
+    let trial = Trial::new(Format::Avro, &[&event, r#""string""#, &other]);
+    let (typed, flaws) =
+        trial.decode(&[trial.frame(0, &[2]), trial.frame(1, b"junk"), trial.frame(2, b"junk")]);
+    assert_eq!((columns(&typed), flaws.len()), ("n Int32".into(), 2));
+
+    let trial = Trial::new(Format::Json, &[r#"{"properties": {"n": {"type": "integer"}}}"#]);
+    let (typed, _) =
+        trial.decode(&[&b"123"[..], &trial.frame(0, br#"{"n": 18446744073709551615}"#)]);
+    assert_eq!(
+        (columns(&typed), rests(&typed)),
+        ("n Int64".into(), vec!["123", r#"{"n":18446744073709551615}"#])
+    );
+}
+
+#[test]
+fn json_is_judged_by_its_own_version() {
+    let trial = Trial::new(
+        Format::Json,
+        &[r#"{"properties": {"a": {}}}"#, r#"{"properties": {"x": {"type": "integer"}}}"#],
+    );
+    let text = br#"{"x": "s"}"#;
+    let (typed, flaws) =
+        trial.decode(&[trial.frame(0, text), trial.frame(1, br#"{"x": 1}"#), trial.frame(1, text)]);
+    assert_eq!((rests(&typed), flaws.len()), (vec![r#"{"x":"s"}"#, ""], 1));
+}
+
+#[test]
+fn the_deepest_record_that_decodes_can_be_written_as_text() {
+    let deepest = format!(r#"{{"x":{}{}}}"#, "[".repeat(100), "]".repeat(100));
+    let (typed, _) = local(Format::Json, r#"{"properties": {"a": {}}}"#).decode(&[&deepest]);
+    assert_eq!(text_of(&typed, 0), deepest.replacen('{', r#"{"a":null,"#, 1));
+}
+
+#[test]
+fn records_in_a_union_are_told_apart_by_their_names() {
+    let event =
+        |name| json!({"type": "record", "name": name, "fields": [{"name": "id", "type": "int"}]});
+    let both = json!([event("Created"), event("Cancelled")]).to_string();
+    let (typed, _) = local(Format::Avro, &both).decode(&[[2, 14]]);
+    assert_eq!(texts(&typed), [r#"{"Cancelled":{"id":7}}"#]);
+    assert_eq!(encode(Format::Avro, &both, &text_of(&typed, 0)), [2, 14]);
+
+    let mut renamed = event("Opened");
+    renamed["aliases"] = json!(["Created"]);
+    for reader in [json!(["null", event("Created")]), json!(["string", renamed])] {
+        let trial = Trial::new(Format::Avro, &[&both]).with_reader(&reader.to_string()).unwrap();
+        let (typed, flaws) = trial.decode(&[trial.frame(0, &[0, 14]), trial.frame(0, &[2, 14])]);
+        assert_eq!(
+            (texts(&typed), flaws),
+            (
+                vec![r#"{"id":7}"#.into()],
+                vec!["it is a Cancelled, which the reader's schema lacks there".into()]
+            )
+        );
+    }
+}
+
+#[test]
+fn a_map_never_has_a_key_twice() {
+    let twice = [0x0a, 4, 8, 1, 0x10, 1, 0x0a, 4, 8, 1, 0x10, 2];
+    assert_eq!(
+        texts(
+            &local(Format::Protobuf, &proto("message M { map<int32, int32> m = 1; }"))
+                .decode(&[twice])
+                .0
+        ),
+        [r#"{"m":{"1":2}}"#]
+    );
+    assert_eq!(
+        local(Format::Avro, r#"{"type": "map", "values": "null"}"#)
+            .decode(&[[&[20][..], &[0; 11]].concat()])
+            .1,
+        ["it has a key twice"]
+    );
+    let of_json = local(Format::Json, r#"{"type": "object", "additionalProperties": {}}"#);
+    assert_eq!(of_json.decode(&[r#"{"a": 1, "a": 2}"#]).1, ["it has a key twice"]);
+}
+
+#[test]
+fn message_indexes_pass_over_maps_and_odd_descriptors_are_refused() {
+    let compile = |text: &str, name, path| {
+        protobuf::Schema::compile(&schema::Document::new(text), name, path, 1)
+    };
+    let text = proto(
+        "message O { map<string, string> m = 1; message A { int32 a = 1; } message B { int32 b = 1; } }",
+    );
+    assert_eq!(compile(&text, Some("O.B"), &[]).unwrap().path(), [0, 1]);
+    assert!(
+        matches!(compile(&text, None, &[0, 0]).unwrap().shape(), Shape::Struct(it) if it.list[0].name == "a")
+    );
+    // The second is a descriptor with `syntax: "editions"`.
+    for text in [
+        &proto("message M { message E { option map_entry = true; } repeated E e = 1; }"),
+        "YghlZGl0aW9ucw==",
+    ] {
+        assert!(compile(text, None, &[]).is_err());
     }
 }

@@ -54,6 +54,7 @@ impl<'a> Trial<'a> {
                     format: self.part.format,
                     document: Document::new(*text),
                 }),
+                records.iter().map(|it| (it.as_ref(), None)),
             );
         }
         let (mut decoded, mut flaws) = (decoder.begin(records.len()), Vec::new());

@@ -1,5 +1,6 @@
 //! `on_error`: what becomes of a record that cannot be decoded.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tokio::time::Instant;
@@ -44,7 +45,13 @@ pub struct Reject {
     /// In the batch as it was fetched.
     pub row: usize,
     pub cause: String,
+    /// Whether its partition stops before it.
+    pub halts: bool,
+    pub refusal: Option<Error>,
 }
+
+/// Why the dead-letter topic has not taken some rows.
+pub type Refusals = BTreeMap<usize, Error>;
 
 pub enum Rejects {
     Fail,
@@ -85,63 +92,81 @@ impl Rejects {
         Ok(Self::DeadLetter { client, topic })
     }
 
-    /// Whether a partition's later records must wait.
-    pub fn stops(&self) -> bool {
+    pub fn halts(&self) -> bool {
         matches!(self, Self::Fail)
     }
 
-    /// Once this has succeeded, their offsets may be committed.
-    pub async fn dispose(&self, rejects: &[Reject], raw: &Raw) -> Result<()> {
-        let (Self::DeadLetter { client, topic }, [first, ..]) = (self, rejects) else {
-            return Ok(());
-        };
-        let (delivery, receipt) = Delivery::of_rows(rejects.len(), &Arc::default());
-        let fill = |appender: &mut Appender<'_>| {
-            rejects.iter().enumerate().for_each(|(index, it)| it.append(index, raw, appender))
-        };
-        client.producer.wait_for(|producer| producer.append(topic, &receipt, fill)).await?;
-        drop(receipt);
-        client.flush().await?;
-        delivery.await.map_err(|error| {
-            let (reject, cause) = match error {
-                Error::RowsNotWritten { mut failures } => {
-                    (&rejects[failures[0].rows[0]], failures.swap_remove(0).cause)
-                }
-                other => (first, other),
-            };
-            Error::DeadLetterFailed {
-                partition: reject.partition.clone(),
-                offset: reject.offset,
-                cause: cause.into(),
-            }
-        })
+    /// The offsets of those that are not refused may then be committed.
+    pub async fn dispose(&self, rejects: &[Reject], raw: &Raw) -> Refusals {
+        let Self::DeadLetter { client, topic } = self else { return Refusals::new() };
+        // One that is refused comes first at the next attempt, and the others are not sent each time.
+        let runs = rejects.chunk_by(|one, next| one.partition == next.partition);
+        let mut refusals = send(client, topic, runs.clone().map(|run| &run[0]), raw).await;
+        let others = Vec::from_iter(
+            runs.filter(|run| !refusals.contains_key(&run[0].row)).flat_map(|run| &run[1..]),
+        );
+        refusals.extend(send(client, topic, others.into_iter(), raw).await);
+        refusals
     }
 
     /// `withheld` counts the rows that were fetched and are not delivered.
     pub fn report(&self, rejects: Vec<Reject>, withheld: usize, ack: &Ack) {
-        let count = rejects.len() as u64;
-        let errors = rejects.into_iter().map(|Reject { partition, offset, cause, .. }| {
-            Error::BadRecord { partition, offset, cause }
-        });
         let Some(consumer) = ack.consumer() else { return };
+        let (halting, passed): (Vec<_>, Vec<_>) = rejects.into_iter().partition(|it| it.halts);
+        let count = passed.len() as u64;
         let (skipped, dead_lettered, fate) = match self {
-            Self::Fail => (0, 0, ""),
-            Self::Skip => (count, 0, "skipped"),
             Self::DeadLetter { .. } => (0, count, "sent to the dead-letter topic"),
+            _ => (count, 0, "skipped"),
         };
-        consumer.with(|consumer| consumer.count_rejects(withheld as u64, skipped, dead_lettered));
-        if self.stops() {
-            return errors
-                .for_each(|error| consumer.with(|consumer| consumer.halt(error, Instant::now())));
-        }
-        errors.take(WARNINGS).for_each(|error| tracing::warn!("{error}; it is {fate}"));
+        consumer.with(|consumer| {
+            consumer.count_rejects(withheld as u64, skipped, dead_lettered);
+            halting.into_iter().for_each(|it| consumer.halt(it.into_error(), Instant::now()));
+        });
+        passed
+            .into_iter()
+            .take(WARNINGS)
+            .for_each(|it| tracing::warn!("{}; it is {fate}", it.into_error()));
         if count > WARNINGS as u64 {
             tracing::warn!("{} more records are {fate}", count - WARNINGS as u64);
         }
     }
 }
 
+async fn send(
+    client: &Client,
+    topic: &str,
+    rejects: impl Iterator<Item = &Reject>,
+    raw: &Raw,
+) -> Refusals {
+    let letters = Vec::from_iter(rejects.filter(|it| !it.halts));
+    if letters.is_empty() {
+        return Refusals::new();
+    }
+    let (delivery, receipt) = Delivery::of_rows(letters.len(), &Arc::default());
+    let fill = |appender: &mut Appender<'_>| {
+        letters.iter().enumerate().for_each(|(index, it)| it.append(index, raw, appender))
+    };
+    let queued = client.producer.wait_for(|producer| producer.append(topic, &receipt, fill)).await;
+    drop(receipt);
+    match queued.and(client.flush().await).and(delivery.await) {
+        Ok(()) => Refusals::new(),
+        Err(Error::RowsNotWritten { failures }) => failures
+            .iter()
+            .flat_map(|it| it.rows.iter().map(|index| (letters[*index].row, it.cause.clone())))
+            .collect(),
+        Err(cause) => letters.iter().map(|it| (it.row, cause.clone())).collect(),
+    }
+}
+
 impl Reject {
+    fn into_error(self) -> Error {
+        let Self { partition, offset, cause, refusal, .. } = self;
+        match refusal {
+            Some(refusal) => Error::DeadLetterFailed { partition, offset, cause: refusal.into() },
+            None => Error::BadRecord { partition, offset, cause },
+        }
+    }
+
     /// It is stamped anew, so that retention counts from now.
     fn append(&self, index: usize, raw: &Raw, appender: &mut Appender<'_>) {
         let context = [

@@ -7,7 +7,7 @@ use arrow_buffer::BooleanBufferBuilder;
 use arrow_schema::SchemaRef;
 use arrow_select::filter::filter_record_batch;
 
-use super::rejects::{Reject, Rejects};
+use super::rejects::{Refusals, Reject, Rejects};
 use super::{Ack, Event, Held, InputConfig};
 use crate::batch::{Raw, contiguous_batch, with_typed};
 use crate::consumer::Segment;
@@ -80,14 +80,18 @@ impl Typing {
         for index in 0..2 {
             self.learn_schemas(index, &raw, batch.num_rows()).await?;
         }
-        let Sorted { batch, kept, ends, rejects } = self.sort(&batch, &raw, held.get())?;
         let is_whole = |ack: &Ack| ack.segments().iter().all(Segment::is_whole);
+        let mut sorted = self.sort(&batch, &raw, held.get(), &Refusals::new())?;
         if is_whole(held.get()) {
-            self.rejects.dispose(&rejects, &raw).await?;
+            let refusals = self.rejects.dispose(&sorted.rejects, &raw).await;
+            if !refusals.is_empty() {
+                sorted = self.sort(&batch, &raw, held.get(), &refusals)?;
+            }
         }
         if !is_whole(held.get()) {
             return Ok(None);
         }
+        let Sorted { batch, kept, ends, rejects } = sorted;
         if kept.len() > batch.num_rows() {
             held.get_mut().keep(kept.values(), &ends);
             self.rejects.report(rejects, kept.len() - batch.num_rows(), held.get());
@@ -96,10 +100,11 @@ impl Typing {
     }
 
     async fn learn_schemas(&self, index: usize, raw: &Raw, rows: usize) -> Result<()> {
-        let wanted = lock(&self.decoders)[index].as_mut().map(|decoder| {
+        let records = |decoder: &Decoder| {
             let part = decoder.part().clone();
-            decoder.survey((0..rows).filter_map(|row| framed(raw, row, &part)))
-        });
+            (0..rows).filter_map(move |row| framed(raw, row, &part))
+        };
+        let wanted = lock(&self.decoders)[index].as_mut().map(|it| it.survey(records(it)));
         for (label, id) in wanted.unwrap_or_default() {
             let entry = self
                 .registry
@@ -107,12 +112,20 @@ impl Typing {
                 .expect("only a decoder with a registry asks")
                 .find(id)
                 .await?;
-            lock(&self.decoders)[index].as_mut().expect("it has asked").learn(label, entry);
+            if let Some(decoder) = &mut lock(&self.decoders)[index] {
+                decoder.learn(label, entry, records(decoder));
+            }
         }
         Ok(())
     }
 
-    fn sort(&self, batch: &RecordBatch, raw: &Raw, ack: &Ack) -> Result<Sorted> {
+    fn sort(
+        &self,
+        batch: &RecordBatch,
+        raw: &Raw,
+        ack: &Ack,
+        refusals: &Refusals,
+    ) -> Result<Sorted> {
         let (decoders, rows) = (lock(&self.decoders), batch.num_rows());
         let mut columns =
             decoders.each_ref().map(|it| it.as_ref().map(|decoder| decoder.begin(rows)));
@@ -124,15 +137,15 @@ impl Typing {
             while row < segment.rows.end && size < MAX_DECODED_BYTES {
                 match push_row(&mut columns, raw, row) {
                     Ok(bytes) => (count, size) = (count + 1, size + bytes),
-                    Err(cause) => {
+                    Err((cause, halts)) => {
                         columns.iter_mut().flatten().for_each(|column| column.truncate(count));
-                        rejects.push(Reject {
-                            partition: segment.partition.clone(),
-                            offset: ack.offsets()[row],
-                            row,
-                            cause,
-                        });
-                        if self.rejects.stops() {
+                        let (partition, offset) = (segment.partition.clone(), ack.offsets()[row]);
+                        let (halts, refusal) = (
+                            halts || self.rejects.halts() || refusals.contains_key(&row),
+                            refusals.get(&row).cloned(),
+                        );
+                        rejects.push(Reject { partition, offset, row, cause, halts, refusal });
+                        if halts {
                             break;
                         }
                         kept.set_bit(row, false);
@@ -159,18 +172,21 @@ impl Typing {
     }
 }
 
-/// Gives the memory that it takes, or why it cannot be decoded.
+/// Gives the memory that it takes, or why it cannot be decoded and whether that must halt it.
 #[inline]
 fn push_row(
     columns: &mut [Option<Decoded<'_>>; 2],
     raw: &Raw,
     row: usize,
-) -> Result<usize, String> {
+) -> Result<usize, (String, bool)> {
     columns.iter_mut().flatten().try_fold(0, |size, column| {
         let part = column.part();
         let pushed = column.push(framed(raw, row, part));
         pushed.map(|bytes| size + bytes).map_err(|flaw| {
-            format!("the {} is not valid {}: {flaw}", part.name, part.format.name())
+            (
+                format!("the {} cannot be read as {}: {flaw}", part.name, part.format.name()),
+                flaw.halts(),
+            )
         })
     })
 }

@@ -591,7 +591,8 @@ fn the_examples_and_an_arkflow_file_are_valid() {
         |yaml: &str| Pipeline::from_yaml(yaml).unwrap().streams[0].kafka_input().unwrap().layout();
     assert_eq!(layout(include_str!("../../examples/archive.yaml")), Layout::Records);
     assert_eq!(layout(include_str!("../../examples/copy.yaml")), Layout::Records);
-    let manual = include_str!("../../docs/pipelines.md").split("```yaml").skip(1);
+    let manual = [include_str!("../../docs/pipelines.md"), include_str!("../../docs/formats.md")];
+    let manual = manual.iter().flat_map(|page| page.split("```yaml").skip(1));
     assert!(manual.map(|block| layout(block.split("```").next().unwrap())).count() > 0);
     let arkflow = "
 logging: {level: info}

@@ -90,8 +90,8 @@ impl Schema {
         matches!(self.get(id), Type::Union(branches) if self.choices(branches).count() < branches.len())
     }
 
-    /// Takes the branch that the cell names, or else the first that fits. Last it tries the cell as
-    /// Avro's own JSON, which wraps the value in an object.
+    /// Takes the branch that the cell names, or else the first that fits. It may also name it as
+    /// Avro's own JSON does, by an object around the value.
     fn write_union(
         &self,
         branches: &[Id],
@@ -104,7 +104,7 @@ impl Schema {
                 .iter()
                 .position(|id| self.name(*id) == name || self.branch_name(branches, *id) == name)
         };
-        let named = if let Cell::Branch(name, _) = cell {
+        let named = if let Cell::Branch { name, .. } = cell {
             index_of(name).map(|index| (index, cell))
         } else {
             None
@@ -127,8 +127,11 @@ impl Schema {
             _ => 0,
         });
         let (start, mut first_flaw) = (out.len(), None);
-        for (index, value) in
-            named.into_iter().chain(others.into_iter().map(|index| (index, cell))).chain(unwrapped)
+        for (index, value) in named
+            .or(unwrapped.filter(|(index, _)| self.is_object(branches[*index])))
+            .into_iter()
+            .chain(others.into_iter().map(|index| (index, cell)))
+            .chain(unwrapped)
         {
             write_zigzag(index as i64, out);
             match self.write(branches[index], value, out, allowance) {

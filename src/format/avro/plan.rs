@@ -144,7 +144,7 @@ impl Plan {
                     column.children[0].push_text(input.prefixed()?)?;
                     self.run(value, input, &mut column.children[1], allowance)
                 })?;
-                column.close_list();
+                column.close_map()?;
             }
             Step::Member(index, step) => {
                 self.run(step, input, &mut column.children[*index], allowance)?;
@@ -209,10 +209,32 @@ impl Planner<'_> {
     }
 
     fn branch(&mut self, branches: &[Id], id: Id, shape: &Shape) -> Step {
-        let Shape::Union(members) = shape else { return self.step(id, shape) };
-        match members.find(self.writer.branch_name(branches, id), 0) {
-            Some(index) => Step::Member(index, self.step(id, &members.list[index].shape).into()),
-            None => Step::ByCell(id, shape.clone().into()),
+        let name = self.writer.branch_name(branches, id);
+        let is_it = |shape: &Shape| matches!(shape, Shape::Struct(it) if it.type_names.iter().any(|own| name.rsplit('.').next() == Some(own)));
+        // Among records, only the name tells one event from another.
+        let needs_name = self.has_reader && matches!(self.writer.get(id), Type::Record(_));
+        let unknown = || {
+            Step::Fail(Flaw::new(format_args!(
+                "is a {name}, which the reader's schema lacks there"
+            )))
+        };
+        match shape {
+            Shape::Union(members) => {
+                let aliased = || members.list.iter().position(|it| needs_name && is_it(&it.shape));
+                match members.find(name, 0).or_else(aliased) {
+                    Some(index) => {
+                        Step::Member(index, self.step(id, &members.list[index].shape).into())
+                    }
+                    None if needs_name => unknown(),
+                    None => Step::ByCell(id, shape.clone().into()),
+                }
+            }
+            Shape::Struct(_)
+                if needs_name && self.writer.choices(branches).count() > 1 && !is_it(shape) =>
+            {
+                unknown()
+            }
+            _ => self.step(id, shape),
         }
     }
 
@@ -231,15 +253,15 @@ impl Planner<'_> {
                 .iter()
                 .zip(&mut indices)
                 .find(|(field, it)| it.is_none() && member.aliases.contains(&field.name));
-            match (renamed, member.default.clone()) {
+            // One writer's default says nothing of what another has written.
+            match (renamed, if self.has_reader { member.default.clone() } else { Some(Cell::Null) })
+            {
                 (Some((_, found)), _) => *found = Some(index),
-                (None, None) if self.has_reader => {
+                (None, None) => {
                     return Err(Flaw::new("is not in the writer's schema, and has no default")
                         .within(&member.name));
                 }
-                (None, default) => {
-                    defaults.push((index, member.shape.clone(), default.unwrap_or(Cell::Null)))
-                }
+                (None, Some(default)) => defaults.push((index, member.shape.clone(), default)),
             }
         }
         let step = |(field, index): (&Field, Option<usize>)| match index {

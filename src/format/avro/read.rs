@@ -101,7 +101,15 @@ impl Schema {
                 let id = *input.choice(branches)?;
                 match self.read(id, input, allowance)? {
                     cell if cell == Cell::Null || self.choices(branches).nth(1).is_none() => cell,
-                    cell => Cell::Branch(self.branch_name(branches, id), cell.into()),
+                    cell => {
+                        let is_ambiguous = self.is_object(id)
+                            && branches.iter().any(|it| *it != id && self.is_object(*it));
+                        Cell::Branch {
+                            name: self.branch_name(branches, id),
+                            value: cell.into(),
+                            is_ambiguous,
+                        }
+                    }
                 }
             }
             _ => allowance.nested(|allowance| self.read_parts(kind, input, allowance))?,

@@ -15,6 +15,7 @@ pub struct Schema {
     /// Each with its name, or else its kind, which is what a union knows it by.
     types: Vec<(String, Type)>,
     by_full_name: HashMap<String, Id>,
+    aliases: HashMap<Id, Vec<String>>,
     pub root: Id,
 }
 
@@ -101,6 +102,17 @@ impl Schema {
         }
     }
 
+    /// What a reader's record answers to, without namespaces.
+    pub fn short_names(&self, id: Id) -> Vec<String> {
+        let names =
+            self.aliases.get(&id).into_iter().flatten().map(String::as_str).chain([self.name(id)]);
+        names.filter_map(|name| name.rsplit('.').next()).map(String::from).collect()
+    }
+
+    pub fn is_object(&self, id: Id) -> bool {
+        matches!(self.get(id), Type::Record(_) | Type::Map(_) | Type::Duration)
+    }
+
     /// The branches but null.
     pub fn choices<'a>(&'a self, branches: &'a [Id]) -> impl Iterator<Item = Id> + 'a {
         branches.iter().copied().filter(|id| !matches!(self.get(*id), Type::Null))
@@ -167,6 +179,7 @@ impl Schema {
         let name = full_name(name, json["namespace"].as_str().unwrap_or(namespace));
         let id = self.push(&name, Type::Record(Vec::new()));
         self.by_full_name.insert(name.clone(), id);
+        self.aliases.extend(texts(&json["aliases"]).map(|aliases| (id, aliases)));
         let lacks = |what| format!("lacks the {what} of {name:?}");
         self.types[id].1 = match kind {
             "enum" => Type::Enum {

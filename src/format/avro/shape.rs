@@ -1,11 +1,16 @@
 //! The columns of a schema, and its defaults.
 
+use std::cell::Cell as Counter;
+
 use serde_json::Value;
 
 use super::read::wrapped;
 use super::schema::{DURATION_PARTS, Field, Id, Schema, Type};
-use crate::format::shape::Extent;
+use crate::format::shape::{Extent, Members};
 use crate::format::{Cell, Member, Shape};
+
+/// A default can take in the defaults of its fields, which a recursive type would do for ever.
+const MAX_NESTED_DEFAULTS: u8 = 20;
 
 impl Schema {
     pub fn shape(&self) -> Shape {
@@ -57,27 +62,30 @@ impl Schema {
                     default: self.default_of(field),
                     ..Member::new(&field.name, self.shape_of(field.of, ancestors, extent))
                 };
-                let members = fields.iter().map(member).collect();
+                let mut members = Members::from_iter(fields.iter().map(member));
+                members.type_names = self.short_names(id);
                 ancestors.pop();
-                Shape::Struct(members)
+                Shape::Struct(members.into())
             }),
         }
     }
 
     /// One that is not of the field's type counts as none.
     pub(super) fn default_of(&self, field: &Field) -> Option<Cell<'static>> {
-        self.constant(field.of, field.default.as_ref()?)
+        self.constant(field.of, field.default.as_ref()?, &Counter::new(MAX_NESTED_DEFAULTS))
     }
 
-    fn constant(&self, id: Id, json: &Value) -> Option<Cell<'static>> {
-        let entry = |id, (name, value): (&String, _)| {
-            Some((Cell::text(name.clone()), self.constant(id, value)?))
+    fn constant(&self, id: Id, json: &Value, nested_left: &Counter<u8>) -> Option<Cell<'static>> {
+        let entry = |id, (name, value): (&String, &Value)| {
+            Some((Cell::text(name.clone()), self.constant(id, value, nested_left)?))
         };
         Some(match (self.get(id), json) {
             // Only one branch is looked into, so that nested unions take no longer.
-            (Type::Union(branches), _) => {
-                self.constant(*branches.iter().find(|id| is_of_kind(self.get(**id), json))?, json)?
-            }
+            (Type::Union(branches), _) => self.constant(
+                *branches.iter().find(|id| is_of_kind(self.get(**id), json))?,
+                json,
+                nested_left,
+            )?,
             (kind, _) if !is_of_kind(kind, json) => return None,
             (_, Value::Null) => Cell::Null,
             (_, Value::Bool(flag)) => Cell::Flag(*flag),
@@ -93,16 +101,24 @@ impl Schema {
                 wrapped(kind, bytes.into()).ok()?
             }
             (_, Value::String(text)) => Cell::text(text.clone()),
-            (Type::Array(item), Value::Array(items)) => {
-                Cell::List(items.iter().map(|it| self.constant(*item, it)).collect::<Option<_>>()?)
-            }
+            (Type::Array(item), Value::Array(items)) => Cell::List(
+                items
+                    .iter()
+                    .map(|it| self.constant(*item, it, nested_left))
+                    .collect::<Option<_>>()?,
+            ),
             (Type::Map(of), Value::Object(entries)) => {
                 Cell::Object(entries.iter().map(|it| entry(*of, it)).collect::<Option<_>>()?)
             }
             (Type::Record(fields), Value::Object(given)) => {
-                let known =
-                    fields.iter().filter_map(|it| Some((it.of, given.get_key_value(&it.name)?)));
-                Cell::Object(known.map(|(id, it)| entry(id, it)).collect::<Option<_>>()?)
+                let member = |field: &Field| {
+                    let value = given.get(&field.name).or(field.default.as_ref())?;
+                    if !given.contains_key(&field.name) && (value.is_object() || value.is_array()) {
+                        nested_left.set(nested_left.get().checked_sub(1)?);
+                    }
+                    entry(field.of, (&field.name, value))
+                };
+                Cell::Object(fields.iter().map(member).collect::<Option<_>>()?)
             }
             _ => return None,
         })

@@ -1,6 +1,7 @@
 //! Cells from Arrow arrays.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Decimal128Type, Decimal256Type, Float32Type, Float64Type};
@@ -11,17 +12,25 @@ use arrow_schema::{DataType, Field, Fields};
 use super::{Cell, Time};
 use crate::batch::Typed;
 use crate::format::shape::{clock_of, is_json, is_union};
-use crate::format::{Checked, Flaw};
+use crate::format::{Allowance, Checked, Flaw};
 
 impl<'a> Cell<'a> {
     pub fn of(field: &'a Field, column: &'a dyn Array, row: usize) -> Checked<Self> {
         match Self::plain(column, row)? {
-            Self::Bytes(Cow::Borrowed(text)) if is_json(field) => Self::from_json(text),
+            Self::Bytes(Cow::Borrowed(text)) if is_json(field) => {
+                Self::from_json_within(text, Allowance::ample())
+            }
             Self::Object(members) if is_union(field) => {
                 let fields = column.as_struct_opt().into_iter().flat_map(|it| it.fields());
+                let is_object = |it: &&Arc<Field>| {
+                    matches!(it.data_type(), DataType::Struct(_) | DataType::Map(..)) || is_json(it)
+                };
+                let objects = fields.clone().filter(is_object).count();
                 let present = fields.zip(members).find(|(_, (_, value))| *value != Self::Null);
-                Ok(present.map_or(Self::Null, |(field, (_, value))| {
-                    Self::Branch(field.name(), value.into())
+                Ok(present.map_or(Self::Null, |(field, (_, value))| Self::Branch {
+                    name: field.name(),
+                    value: value.into(),
+                    is_ambiguous: objects > 1 && is_object(&field),
                 }))
             }
             cell => Ok(cell),
@@ -122,7 +131,9 @@ impl Typed {
     pub fn cell(&self, row: usize) -> Checked<Option<Cell<'_>>> {
         let mut cell = Cell::of(&self.field, &self.array, row)?;
         match self.rest.as_ref().map(|rest| Cell::plain(rest, row)).transpose()? {
-            Some(Cell::Bytes(Cow::Borrowed(text))) => cell.restore(Cell::from_json(text)?),
+            Some(Cell::Bytes(Cow::Borrowed(text))) => {
+                cell.restore(Cell::from_json_within(text, Allowance::ample())?)
+            }
             _ if cell == Cell::Null && (self.array.is_null(row) || !is_json(&self.field)) => {
                 return Ok(None);
             }

@@ -29,8 +29,13 @@ pub enum Cell<'a> {
     List(Vec<Self>),
     /// The fields of a struct, or the entries of a map.
     Object(Vec<(Self, Self)>),
-    /// The value of a union, with the name of its type.
-    Branch(&'a str, Box<Self>),
+    /// The value of a union, with the name of its type. It is ambiguous if it is an object, and another
+    /// branch could be one too.
+    Branch {
+        name: &'a str,
+        value: Box<Self>,
+        is_ambiguous: bool,
+    },
 }
 
 impl<'a> Cell<'a> {
@@ -50,7 +55,7 @@ impl<'a> Cell<'a> {
     }
 
     pub fn without_branch(&self) -> &Self {
-        if let Self::Branch(_, value) = self { value.without_branch() } else { self }
+        if let Self::Branch { value, .. } = self { value.without_branch() } else { self }
     }
 
     /// Does not show the value, which may be confidential.
@@ -63,7 +68,7 @@ impl<'a> Cell<'a> {
             Self::Bytes(_) => "a string",
             Self::List(_) => "a list",
             Self::Object(_) => "an object",
-            Self::Branch(_, value) => return value.mistyped(expected),
+            Self::Branch { value, .. } => return value.mistyped(expected),
             _ => "a number",
         };
         Flaw::new(format_args!("is {found} that does not fit the type {expected}"))
@@ -104,7 +109,7 @@ impl fmt::Display for Cell<'_> {
                     f.write_str(&Vec::from_iter(pairs).join(", "))
                 }
             },
-            Self::Branch(_, value) => write!(f, "{value}"),
+            Self::Branch { value, .. } => write!(f, "{value}"),
         }
     }
 }

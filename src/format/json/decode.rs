@@ -9,7 +9,8 @@ use crate::format::cell::Time;
 use crate::format::shape::Members;
 use crate::format::{Allowance, Cell, Checked, Column, Shape};
 
-/// Under a schema that was only inferred, a value of another type goes to `rest` too.
+/// Under a schema that was only inferred, a value of another type goes to `rest` too. So does
+/// an integer beyond 64 bits under any.
 pub fn decode(
     bytes: &[u8],
     (shape, column): (&Shape, &mut Column),
@@ -101,7 +102,11 @@ impl Walk<'_> {
         match column.push_cell(shape, cell, self.allowance) {
             Ok(()) if !is_rounded(cell, shape) => return Ok(()),
             Ok(()) => {}
-            Err(flaw) if self.is_strict => return Err(flaw),
+            Err(flaw)
+                if self.is_strict && !matches!((cell, shape), (Cell::Integer(_), Shape::Int64)) =>
+            {
+                return Err(flaw);
+            }
             Err(_) => {
                 column.truncate(row);
                 column.push_null();
@@ -163,8 +168,7 @@ impl Walk<'_> {
             Ok(())
         })?;
         self.close(start, b'}');
-        column.close_list();
-        Ok(())
+        column.close_map()
     }
 
     fn list(

@@ -272,8 +272,15 @@ impl<'a> Scanner<'a> {
 
 impl<'a> Cell<'a> {
     pub fn from_json(bytes: &'a [u8]) -> Checked<Self> {
+        Self::from_json_within(bytes, Allowance::new())
+    }
+
+    pub(in crate::format) fn from_json_within(
+        bytes: &'a [u8],
+        mut allowance: Allowance,
+    ) -> Checked<Self> {
         let mut scanner = Scanner::new(bytes)?;
-        let cell = scanner.cell(&mut Allowance::new())?;
+        let cell = scanner.cell(&mut allowance)?;
         scanner.finish().map(|()| cell)
     }
 }

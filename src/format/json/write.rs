@@ -36,7 +36,14 @@ impl Cell<'_> {
                 out.push(b':');
                 value.write_json(out);
             }),
-            Self::Branch(_, value) => value.write_json(out),
+            Self::Branch { name, value, is_ambiguous: true } => {
+                enclose(b"{}", &[value], out, |value, out| {
+                    write_string(name, out);
+                    out.push(b':');
+                    value.write_json(out);
+                })
+            }
+            Self::Branch { value, .. } => value.write_json(out),
             number_or_flag => plain(number_or_flag, out),
         }
     }

@@ -5,9 +5,9 @@ use std::path::Path;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use prost_reflect::MessageDescriptor;
 use prost_reflect::prost::Message;
 use prost_reflect::prost_types::FileDescriptorSet;
+use prost_reflect::{Cardinality, Kind, MessageDescriptor};
 use protox::Compiler;
 use protox::file::{File, FileResolver, GoogleFileResolver};
 
@@ -23,6 +23,7 @@ pub struct Schema {
     pub(super) message: MessageDescriptor,
     /// That of its timestamps and durations.
     pub(super) tick: i64,
+    path: Vec<usize>,
 }
 
 impl Schema {
@@ -40,34 +41,67 @@ impl Schema {
             .map_err(|error| format!("does not compile: {}", explain(&error)))?;
         let pool = compiler.descriptor_pool();
         let file = pool.get_file_by_name(MAIN).expect("it was just compiled");
-        let message = match (name, path) {
-            (Some(name), _) => {
+        if let Some(entry) = pool.all_messages().find(|it| it.is_map_entry() && !is_sound_entry(it))
+        {
+            return Err(format!(
+                "has the map entry {}, which is not just a key and a value",
+                entry.full_name()
+            ));
+        }
+        // Indexes count the messages as they are written, and `map<>` writes none.
+        let counts_entries = document.text.contains("map_entry") || !document.text.contains('{');
+        let children = |outer: Option<&MessageDescriptor>| {
+            let all: Vec<_> =
+                outer.map_or_else(|| file.messages().collect(), |it| it.child_messages().collect());
+            all.into_iter().filter(move |it| counts_entries || !it.is_map_entry())
+        };
+        let message = match name {
+            Some(name) => {
                 let found = pool.get_message_by_name(name).or_else(|| {
                     pool.get_message_by_name(&format!("{}.{name}", file.package_name()))
                 });
                 found.ok_or_else(|| format!("has no message {name:?}"))?
             }
-            (None, []) => file.messages().next().ok_or("has no message")?,
-            (None, [first, rest @ ..]) => {
-                let nested =
-                    |outer: MessageDescriptor, index: &usize| outer.child_messages().nth(*index);
-                let found = file
-                    .messages()
-                    .nth(*first)
-                    .and_then(|outer| rest.iter().try_fold(outer, nested));
+            None => {
+                let path = if path.is_empty() { &[0] } else { path };
+                let found = path
+                    .iter()
+                    .try_fold(None, |outer, index| children(outer.as_ref()).nth(*index).map(Some));
                 found
+                    .flatten()
                     .filter(|it| !it.is_map_entry())
                     .ok_or_else(|| format!("has no message at the indexes {path:?}"))?
             }
         };
-        Ok(Self { message, tick })
+        let lineage = Vec::from_iter(std::iter::successors(
+            Some(message.clone()),
+            MessageDescriptor::parent_message,
+        ));
+        let indexes = lineage
+            .iter()
+            .rev()
+            .map(|inner| children(inner.parent_message().as_ref()).position(|it| it == *inner));
+        Ok(Self { path: indexes.collect::<Option<_>>().unwrap_or_default(), message, tick })
     }
 
     /// Empty if the message is in an import, where no label can point.
     pub fn path(&self) -> Vec<usize> {
-        let indexes = self.message.path().iter().skip(1).step_by(2).map(|index| *index as usize);
-        indexes.filter(|_| self.message.parent_file().name() == MAIN).collect()
+        self.path.clone()
     }
+}
+
+/// The libraries take this for granted.
+fn is_sound_entry(entry: &MessageDescriptor) -> bool {
+    let is_key = |kind| {
+        !matches!(kind, Kind::Message(_) | Kind::Enum(_) | Kind::Bytes | Kind::Float | Kind::Double)
+    };
+    let is_single = |number| {
+        entry.get_field(number).is_some_and(|it| it.cardinality() != Cardinality::Repeated)
+    };
+    entry.fields().len() == 2
+        && is_single(1)
+        && is_single(2)
+        && entry.get_field(1).is_some_and(|it| is_key(it.kind()))
 }
 
 struct Files(Document);
@@ -94,6 +128,9 @@ fn parse(name: &str, text: &str) -> Result<File, protox::Error> {
             .map_err(protox::Error::new)?
             .file_descriptor_proto()
             .clone();
+        if !["", "proto2", "proto3"].contains(&file.syntax()) {
+            return Err(protox::Error::new(format!("{name:?} is neither proto2 nor proto3")));
+        }
         file.name = Some(name.into());
         return Ok(File::from_file_descriptor_proto(file));
     }

@@ -68,6 +68,7 @@ enum Fallback {
     Zero,
     Symbol(String),
     CloseList,
+    CloseMap,
     GiveUp,
 }
 
@@ -158,6 +159,7 @@ impl Message {
                     .map(|()| column.push_bytes(name.as_bytes()))
                     .ok()?,
                 Fallback::CloseList => column.close_list(),
+                Fallback::CloseMap => column.close_map().ok()?,
                 Fallback::GiveUp => return None,
             }
         }
@@ -301,7 +303,8 @@ impl Schema {
         let (mut fields, mut fallbacks) = (Vec::new(), vec![Fallback::Null; columns]);
         for (column, shape, field) in targets {
             fallbacks[column] = match field.kind() {
-                _ if field.is_list() || field.is_map() => Fallback::CloseList,
+                _ if field.is_list() => Fallback::CloseList,
+                _ if field.is_map() => Fallback::CloseMap,
                 Kind::Message(_) if is_entry => Fallback::GiveUp,
                 _ if field.supports_presence() && !is_entry => Fallback::Null,
                 Kind::Enum(symbols) => {

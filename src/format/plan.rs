@@ -1,0 +1,79 @@
+//! How the records of one writer become the columns that all writers share.
+
+use super::schema::Schema;
+use super::{Allowance, Checked, Column, Flaw, Format, Shape, avro, json, protobuf};
+
+pub enum Plan {
+    String,
+    /// With the shape that the writer's schema promises, if it has one.
+    Json(Option<Shape>),
+    Avro {
+        plan: avro::Plan,
+        is_framed: bool,
+    },
+    Protobuf(protobuf::Plan),
+}
+
+/// What a plan leads to.
+#[derive(Clone, Copy)]
+pub struct Target<'a> {
+    pub format: Format,
+    pub shape: &'a Shape,
+    /// Whether the shape is that of a reader's schema, and not of all writers together.
+    pub has_reader: bool,
+}
+
+impl Plan {
+    pub fn new(
+        writer: Option<&Schema>,
+        is_framed: bool,
+        Target { format, shape, has_reader }: Target<'_>,
+    ) -> Self {
+        match writer {
+            Some(Schema::Avro(it)) => Self::Avro {
+                plan: avro::Plan::new(it.clone(), shape, has_reader, is_framed),
+                is_framed,
+            },
+            Some(Schema::Protobuf(it)) => Self::Protobuf(protobuf::Plan::new(it, shape)),
+            Some(Schema::Json(own)) => Self::Json(Some(own.clone())),
+            None if format == Format::Json => Self::Json(None),
+            None => Self::String,
+        }
+    }
+
+    /// `rest` is empty, and gets the JSON that has no column.
+    #[inline]
+    pub fn decode(
+        &self,
+        body: &[u8],
+        (shape, column): (&Shape, &mut Column),
+        rest: &mut Vec<u8>,
+        allowance: &mut Allowance,
+    ) -> Checked<()> {
+        match self {
+            Self::String => column.push_text(body),
+            Self::Json(own) => {
+                let row = column.len();
+                match (json::decode(body, (shape, column), own.is_some(), rest, allowance), own) {
+                    // What another version says of a field does not bind this one.
+                    (Err(_), Some(own)) if own != shape => {
+                        json::decode(body, (own, &mut Column::new(own, 1)), true, rest, allowance)?;
+                        column.truncate(row);
+                        rest.clear();
+                        json::decode(body, (shape, column), false, rest, allowance)
+                    }
+                    (outcome, _) => outcome,
+                }
+            }
+            Self::Protobuf(plan) => plan.decode(body, (shape, column), allowance),
+            Self::Avro { plan, is_framed } => {
+                plan.decode(body, (shape, column), allowance).map_err(|flaw| match body {
+                    [0, 0, _, _, _, ..] if !is_framed => Flaw::new(format_args!(
+                        "may need `schema_registry`, as it starts like a schema id: {flaw}"
+                    )),
+                    _ => flaw,
+                })
+            }
+        }
+    }
+}
