@@ -1,4 +1,4 @@
-//! Two processes run one stream file while they are killed, frozen and cut off from their broker.
+//! Two processes run one stream file while they are killed, frozen and cut off from a broker.
 //!
 //! Its streams copy one topic exactly once, copy it at least once, and land it in Parquet beside a
 //! slower output. Two more land the transactional copy and a compacted one.
@@ -37,12 +37,13 @@ impl Drop for Log {
 fn each_record_arrives_once_through_kills_a_freeze_and_a_broker_restart() {
     let long = std::env::var("KAFLETCH_KILLS").ok().map(|kills| kills.parse().unwrap());
     let (kills, at_least) = long.map_or((2, 0), |kills| (kills, 1_000_000));
-    let (cluster, dir) = (OwnCluster::start(&[]), TempDir::new().unwrap());
+    // Kafka leaves out the markers of a partition that has no leader, so one broker would not do.
+    let (cluster, dir) = (OwnCluster::start(&["--nodes", "3"]), TempDir::new().unwrap());
     let [source, exact, plain, slower] =
-        [(); 4].map(|()| Topic::on(&cluster.brokers, 6, json!({})));
+        [(); 4].map(|()| Topic::on(&cluster.brokers, 6, json!({"replicas": 3})));
     let cleaned =
         json!({"cleanup.policy": "compact", "segment.ms": 1000, "min.cleanable.dirty.ratio": 0.01});
-    let compacted = Topic::on(&cluster.brokers, 6, cleaned);
+    let compacted = Topic::on(&cluster.brokers, 6, json!({"replicas": 3, "config": cleaned}));
     let copies = [&exact, &compacted].map(|copy| Topic { group: unique("group"), ..copy.clone() });
     let archive = |copy: &Topic| {
         let output = json!({"type": "parquet", "path": copy.name, "roll_interval_ms": 2000});
@@ -89,7 +90,8 @@ fn each_record_arrives_once_through_kills_a_freeze_and_a_broker_restart() {
         rng.usize(..2)
     };
     for kill in 0..kills {
-        processes[until_a_random_moment(&mut rng)] = start();
+        let victim = until_a_random_moment(&mut rng);
+        processes[victim] = start();
         if kill == kills / 2 {
             let frozen = &processes[until_a_random_moment(&mut rng)];
             frozen.signal("STOP");
@@ -114,7 +116,13 @@ fn each_record_arrives_once_through_kills_a_freeze_and_a_broker_restart() {
     }
 
     let expected = numbers_of(&source);
-    assert!(numbers_of(&exact) == expected, "the exact copy differs");
+    let copied = numbers_of(&exact);
+    assert!(
+        copied == expected,
+        "the exact copy differs, with {} records for {}",
+        copied.len(),
+        expected.len()
+    );
     let [duplicates, _] = [&plain, &slower].map(|target| {
         let numbers = numbers_of(target);
         assert!(
