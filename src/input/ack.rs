@@ -30,10 +30,12 @@ enum Issuer {
     Callback(Arc<Callback>),
 }
 
+type Call = Box<dyn FnOnce(bool) + Send>;
+
 /// Shared by the parts of an ack that [`Ack::from_fn`] has made.
 struct Callback {
     unsettled_parts: AtomicUsize,
-    call: Mutex<Option<Box<dyn FnOnce(bool) + Send>>>,
+    call: Mutex<Option<Call>>,
     witness: OnceLock<Arc<AtomicBool>>,
 }
 

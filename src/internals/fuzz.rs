@@ -250,8 +250,8 @@ pub fn config(data: &[u8]) {
 /// A line of `jsonl`. One that is refused adds no row.
 pub fn jsonl(data: &[u8]) {
     let mut decoder = LineDecoder::new(LineFormat::Jsonl {
-        is_key_typed: data.len() % 3 == 0,
-        is_value_typed: data.len() % 2 == 0,
+        is_key_typed: data.len().is_multiple_of(3),
+        is_value_typed: data.len().is_multiple_of(2),
     });
     let is_taken = decoder.push(data, 0).is_ok();
     let batch = decoder.finish();

@@ -593,7 +593,10 @@ fn the_examples_and_an_arkflow_file_are_valid() {
     assert_eq!(layout(include_str!("../../examples/copy.yaml")), Layout::Records);
     let manual = [include_str!("../../docs/pipelines.md"), include_str!("../../docs/formats.md")];
     let manual = manual.iter().flat_map(|page| page.split("```yaml").skip(1));
-    assert!(manual.map(|block| layout(block.split("```").next().unwrap())).count() > 0);
+    assert_eq!(
+        Vec::from_iter(manual.map(|block| layout(block.split("```").next().unwrap()))),
+        [Layout::Meta; 2]
+    );
     let arkflow = "
 logging: {level: info}
 streams:
