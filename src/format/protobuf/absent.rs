@@ -10,7 +10,7 @@ const ABSENT: &str = "needs the `protobuf` feature of kafletch";
 #[derive(Clone)]
 pub enum Schema {}
 
-pub enum Plan {}
+pub struct Plan(Schema);
 
 pub fn read_document(_: &Path) -> Result<Document, String> {
     Err(ABSENT.into())
@@ -36,10 +36,10 @@ impl Schema {
 
 impl Plan {
     pub fn new(schema: &Schema, _: &Shape) -> Self {
-        match *schema {}
+        Self(schema.clone())
     }
 
     pub fn decode(&self, _: &[u8], _: (&Shape, &mut Column), _: &mut Allowance) -> Checked<()> {
-        match *self {}
+        match self.0 {}
     }
 }
