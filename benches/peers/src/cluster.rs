@@ -119,8 +119,12 @@ impl Cluster {
     /// A broker that is busy deleting the last one can take long to know of it.
     fn await_topic(&self, name: &str) -> Result<()> {
         let started = Instant::now();
-        while self.admin.inner().fetch_watermarks(name, PARTITIONS - 1, TIMEOUT).is_err() {
-            ensure!(started.elapsed() < TIMEOUT, "the topic {name} does not appear");
+        let is_there = || {
+            let metadata = self.admin.inner().fetch_metadata(Some(name), TIMEOUT);
+            metadata.is_ok_and(|it| it.topics().iter().any(|topic| !topic.partitions().is_empty()))
+        };
+        while !is_there() {
+            ensure!(started.elapsed() < 5 * TIMEOUT, "the topic {name} does not appear");
             thread::sleep(Duration::from_millis(100));
         }
         Ok(())
