@@ -13,7 +13,9 @@ pub static REGISTRY: LazyLock<String> = LazyLock::new(|| {
     let mut log = BufReader::new(server.0.stdout.take().unwrap()).lines().map(Result::unwrap);
     let address = log.find_map(|line| Some(line.split_once("Listening on: ")?.1.to_owned()));
     std::thread::spawn(move || (log.count(), server));
-    format!("{}/apis/ccompat/v6", address.expect("the registry has not started"))
+    let url = format!("{}/apis/ccompat/v6", address.expect("the registry has not started"));
+    eventually("its store is ready", || call_http("GET", &format!("{url}/subjects"), "").0 == 200);
+    url
 });
 
 pub fn schema_file(name: &str) -> String {
@@ -24,7 +26,8 @@ pub fn schema_file(name: &str) -> String {
 pub fn register_record(fields: Value) -> Vec<u8> {
     let schema = json!({"type": "record", "name": "R", "fields": fields}).to_string();
     let url = format!("{}/subjects/{}/versions", *REGISTRY, unique("subject"));
-    let (_, answer) = call_http("POST", &url, &json!({"schema": schema}).to_string());
+    let (status, answer) = call_http("POST", &url, &json!({"schema": schema}).to_string());
+    assert_eq!(status, 200, "{answer}");
     [&[0][..], &number::<i32>(&answer["id"]).to_be_bytes()].concat()
 }
 
