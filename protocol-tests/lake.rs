@@ -159,15 +159,17 @@ fn a_full_disk_an_unwritable_folder_and_a_recreated_topic_commit_nothing_beyond_
     assert_eq!((topic.commit(), places_in(dir.path().join("lake")).len()), (Some(100), 100));
     assert_eq!(fs::read_dir(dir.path().join("lake/.tmp")).unwrap().count(), 0);
 
-    let mut running = run_in(&dir, &archive(&topic, json!({})), "").stderr(Stdio::null()).start();
-    eventually("it has an open file", || topic.member_count() == 1);
+    let mut eager = archive(&topic, json!({"roll_interval_ms": 200}));
+    eager["input"]["auto_commit_interval_ms"] = 100.into();
+    let running = run_in(&dir, &eager, "").stderr(Stdio::null()).start();
+    eventually("all has landed", || topic.commit() == Some(20_000));
+    let count_files = || fs::read_dir(dir.path().join("lake").join(&topic.name)).unwrap().count();
+    // Older brokers fetch by name, so a running task may read on for a while.
+    let (files, running) = (count_files(), Some(running).filter(|_| broker_is_from(3, 1)));
     topic.recreate();
     topic.fill(0..500);
-    assert_eq!(running.exit_code(), Some(1));
+    running.into_iter().for_each(|mut it| assert_eq!(it.exit_code(), Some(1)));
     let (_, error) = run_in(&dir, &file, "--until end").exits_with(1);
     assert!(error.contains("the topic was re-created; move them away"), "{error}");
-    assert_eq!(
-        (topic.commit(), fs::read_dir(dir.path().join("lake").join(&topic.name)).unwrap().count()),
-        (None, 1)
-    );
+    assert_eq!((topic.commit(), count_files()), (None, files));
 }

@@ -89,10 +89,15 @@ impl Running {
         self.0.wait().unwrap().code()
     }
 
+    /// Counts the code as 16 MiB at most. That is more than a release build has, while a debug build
+    /// maps over 30.
     pub fn peak_rss_mib(&self) -> u64 {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.0.id())).unwrap();
-        let line = status.lines().find(|line| line.starts_with("VmHWM:")).unwrap();
-        line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() / 1024
+        let [peak, code] = ["VmHWM:", "RssFile:"].map(|name| {
+            let line = status.lines().find(|line| line.starts_with(name)).unwrap();
+            line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() / 1024
+        });
+        peak - code.saturating_sub(16)
     }
 }
 
