@@ -19,7 +19,7 @@ use crate::security::Hooks;
 
 /// The `logging` block, which is for the binary to act on.
 #[derive(Debug, Clone, Copy, Default)]
-#[allow(missing_docs, reason = "only the binary sees it")]
+#[allow(missing_docs, dead_code, reason = "only the binary sees it")]
 pub struct Logging {
     pub level: Option<Level>,
     pub is_json: bool,
