@@ -7,20 +7,6 @@ use kafka_protocol::messages::JoinGroupResponse;
 
 use crate::support::*;
 
-/// The rows of Kafka's own `kafka-consumer-groups --describe`, by column name.
-fn describe_with_kafkas_tool(topic: &Topic) -> Vec<BTreeMap<String, String>> {
-    let class = "org.apache.kafka.tools.consumer.group.ConsumerGroupCommand";
-    let args = ["--bootstrap-server", &topic.brokers, "--describe", "--group", &topic.group];
-    let output = JAVA.call("tool", json!({"class": class, "args": args}));
-    let lines = output.as_str().unwrap().lines().skip_while(|line| !line.starts_with("GROUP"));
-    let mut lines = lines.map(|line| Vec::from_iter(line.split_whitespace().map(String::from)));
-    let header = lines.next().unwrap();
-    lines
-        .filter(|cells| !cells.is_empty())
-        .map(|cells| header.iter().cloned().zip(cells).collect())
-        .collect()
-}
-
 async fn share_with_java(assignor: Assignor, class: &str, we_lead: bool) {
     let topic = Topic::new(6);
     let proxy = Proxy::to(&topic.brokers);
@@ -60,7 +46,7 @@ async fn kafkas_own_tool_shows_our_member_the_next_offset_and_no_lag() {
     let input = connect(topic.member().client_id("the-client")).await;
     take(&input, 20).await;
     input.commit().await.unwrap();
-    let rows = describe_with_kafkas_tool(&topic);
+    let rows = topic.describe_with_kafkas_tool();
     assert_eq!(rows.len(), 2);
     for row in rows {
         assert_eq!(

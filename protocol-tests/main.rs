@@ -26,5 +26,6 @@ mod test_broker;
 mod tls;
 mod topics;
 mod transactions;
+mod trigger;
 mod typed;
 mod writing;

@@ -1,8 +1,7 @@
 //! `kafletch run`, `check` and `demo`, with their outputs and metrics.
 
 use std::fs;
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpStream;
+use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
@@ -40,10 +39,7 @@ fn one_input_fans_out_to_every_kind_of_output() {
 }
 
 fn get(address: &str, path: &str) -> (u16, String) {
-    let (mut socket, mut answer) = (TcpStream::connect(address).unwrap(), String::new());
-    write!(socket, "GET {path} HTTP/1.1\r\nHost: {address}\r\n\r\n").unwrap();
-    socket.read_to_string(&mut answer).unwrap();
-    (answer[9..12].parse().unwrap(), answer.split_once("\r\n\r\n").unwrap().1.into())
+    try_http("GET", &format!("http://{address}{path}"), &[], "").unwrap()
 }
 
 fn address_in(first_log_line: Value) -> String {

@@ -82,7 +82,8 @@ pub enum Error {
     #[non_exhaustive]
     Unreadable { partition: TopicPartition, offset: i64, cause: String },
 
-    /// A key or a value is not what its format says. Seek past it, or set `on_error`.
+    /// A key or a value is not what its format says, or a trigger cannot deliver the record.
+    /// Seek past it, or set `on_error`.
     #[error("bad record in {partition} at offset {offset}: {cause}")]
     #[non_exhaustive]
     BadRecord { partition: TopicPartition, offset: i64, cause: String },

@@ -63,6 +63,9 @@ mod stream;
 /// Streams of tasks that move batches from a source to sinks, and restart when they fail.
 #[cfg(feature = "pipelines")]
 pub mod pipeline {
+    pub use crate::connectors::trigger::{
+        Entry, Envelope, Failure, TriggerConfig, TriggerConfigBuilder,
+    };
     pub use crate::runtime::{Monitor, Sink, Source, TaskContext, TaskState, TaskStatus};
     pub use crate::stream::{Pipeline, Stream};
 }
@@ -119,4 +122,5 @@ pub use crate::wire::ErrorCode;
 #[doc = include_str!("../docs/reading.md")]
 #[doc = include_str!("../docs/writing.md")]
 #[cfg_attr(feature = "testing", doc = include_str!("../docs/testing.md"))]
+#[cfg_attr(feature = "pipelines", doc = include_str!("../docs/trigger.md"))]
 struct Manual;

@@ -85,16 +85,32 @@ fn serve(
 
 /// To a plain `http://` URL that answers in JSON.
 pub fn call_http(method: &str, url: &str, body: &str) -> (u16, Value) {
+    let (status, text) = try_http(method, url, &[], body).unwrap();
+    (status, text.parse().unwrap_or_default())
+}
+
+/// `headers` are whole lines, and replace the usual ones of their names.
+pub fn try_http(
+    method: &str,
+    url: &str,
+    headers: &[&str],
+    body: &str,
+) -> io::Result<(u16, String)> {
     let (address, path) = url.strip_prefix("http://").unwrap().split_once('/').unwrap();
-    let (mut socket, mut answer) = (TcpStream::connect(address).unwrap(), String::new());
-    let head = format!(
-        "Host: {address}\r\nContent-Type: application/json\r\nContent-Length: {}",
-        body.len()
-    );
-    write!(socket, "{method} /{path} HTTP/1.0\r\n{head}\r\n\r\n{body}").unwrap();
-    socket.read_to_string(&mut answer).unwrap();
-    (
-        answer[9..12].parse().unwrap(),
-        answer.split_once("\r\n\r\n").unwrap().1.parse().unwrap_or_default(),
+    let (mut socket, mut answer) = (TcpStream::connect(address)?, String::new());
+    let usual = [
+        format!("Host: {address}"),
+        "Content-Type: application/json".into(),
+        format!("Content-Length: {}", body.len()),
+    ];
+    let is_kept =
+        |line: &&str| headers.iter().all(|it| it.split(':').next() != line.split(':').next());
+    let head = Vec::from_iter(
+        usual.iter().map(String::as_str).filter(is_kept).chain(headers.iter().copied()),
     )
+    .join("\r\n");
+    socket.write_all(format!("{method} /{path} HTTP/1.0\r\n{head}\r\n\r\n{body}").as_bytes())?;
+    socket.read_to_string(&mut answer)?;
+    let (head, text) = answer.split_once("\r\n\r\n").ok_or(io::ErrorKind::UnexpectedEof)?;
+    Ok((head[9..12].parse().unwrap(), text.into()))
 }

@@ -13,6 +13,7 @@ mod proxy;
 mod registry;
 mod rows;
 mod secure;
+mod service;
 mod topic;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -33,6 +34,7 @@ pub use registry::*;
 pub use rows::*;
 pub use secure::*;
 pub use serde_json::{Value, json};
+pub use service::*;
 pub use topic::*;
 
 /// Only a failing test waits this long.

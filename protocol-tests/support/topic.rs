@@ -105,6 +105,20 @@ impl Topic {
         self.commits().get(&0).copied()
     }
 
+    /// The rows of Kafka's own `kafka-consumer-groups --describe`, by column name.
+    pub fn describe_with_kafkas_tool(&self) -> Vec<BTreeMap<String, String>> {
+        let class = "org.apache.kafka.tools.consumer.group.ConsumerGroupCommand";
+        let args = ["--bootstrap-server", &self.brokers, "--describe", "--group", &self.group];
+        let output = JAVA.call("tool", json!({"class": class, "args": args}));
+        let lines = output.as_str().unwrap().lines().skip_while(|line| !line.starts_with("GROUP"));
+        let mut lines = lines.map(|line| Vec::from_iter(line.split_whitespace().map(String::from)));
+        let header = lines.next().unwrap();
+        lines
+            .filter(|cells| !cells.is_empty())
+            .map(|cells| header.iter().cloned().zip(cells).collect())
+            .collect()
+    }
+
     pub fn member_count(&self) -> usize {
         match JAVA.try_call("describe_group", json!({"brokers": self.brokers, "group": self.group}))
         {

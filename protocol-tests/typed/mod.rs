@@ -4,3 +4,4 @@ mod bad_records;
 mod columns;
 mod interop;
 mod registry;
+mod trigger;

@@ -101,18 +101,8 @@ impl Batcher {
     }
 
     /// `runs` must cover the rows. Gives the batch, and the offset of each row.
-    #[cfg(any(test, feature = "internals"))]
-    pub fn seal(
-        &mut self,
-        rows: Rows,
-        runs: &[Run<'_>],
-        now: SystemTime,
-    ) -> Result<(RecordBatch, ScalarBuffer<i64>), ArrowError> {
-        self.seal_and_inspect(rows, runs, now, |_| {})
-    }
-
     /// `inspect` sees the records before the layout has changed them.
-    pub fn seal_and_inspect(
+    pub fn seal(
         &mut self,
         mut rows: Rows,
         runs: &[Run<'_>],

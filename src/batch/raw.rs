@@ -1,6 +1,9 @@
 //! A batch's records as they were fetched, whatever its layout has made of them.
 
+use std::ops::Range;
+
 use arrow_array::{Array, BinaryViewArray};
+use arrow_buffer::BooleanBuffer;
 
 use crate::wire::records::Header;
 
@@ -32,11 +35,52 @@ impl Raw {
 
     #[inline]
     pub fn headers(&self, row: usize) -> impl DoubleEndedIterator<Item = Header<'_>> {
-        let span = self
-            .header_ends
-            .get(row..row + 2)
-            .map_or(0..0, |ends| ends[0] as usize..ends[1] as usize);
-        span.map(|index| (self.header_keys.value(index), at(&self.header_values, index)))
+        self.header_span(row)
+            .map(|index| (self.header_keys.value(index), at(&self.header_values, index)))
+    }
+
+    /// Copies the rows, so it keeps no fetched buffer alive.
+    pub fn only(&self, kept: &BooleanBuffer) -> Self {
+        let take = |array: &BinaryViewArray, indices: &[usize]| {
+            BinaryViewArray::from_iter(indices.iter().map(|index| at(array, *index)))
+        };
+        let (rows, mut headers, mut header_ends) =
+            (Vec::from_iter(kept.set_indices()), Vec::new(), vec![0]);
+        for row in &rows {
+            headers.extend(self.header_span(*row));
+            header_ends.push(headers.len() as i32);
+        }
+        Self {
+            timestamps: rows.iter().map(|row| self.timestamps[*row]).collect(),
+            keys: take(&self.keys, &rows),
+            values: take(&self.values, &rows),
+            header_ends,
+            header_keys: take(&self.header_keys, &headers),
+            header_values: take(&self.header_values, &headers),
+        }
+    }
+
+    #[inline]
+    fn header_span(&self, row: usize) -> Range<usize> {
+        self.header_ends.get(row..row + 2).map_or(0..0, |ends| ends[0] as usize..ends[1] as usize)
+    }
+}
+
+#[cfg(feature = "pipelines")]
+impl Raw {
+    pub fn len(&self) -> usize {
+        self.timestamps.len()
+    }
+
+    /// About what a row takes in a copy.
+    pub fn size(&self, row: usize) -> usize {
+        let headers = self.headers(row).flat_map(|(key, value)| [Some(key), value]);
+        let parts = [self.key(row), self.value(row)].into_iter().chain(headers);
+        parts.map(|part| size_of::<u128>() + part.map_or(0, <[u8]>::len)).sum()
+    }
+
+    pub fn compacted(&self) -> Self {
+        self.only(&BooleanBuffer::new_set(self.len()))
     }
 }
 

@@ -41,7 +41,7 @@ fn seal(batcher: &mut Batcher, rows: Rows) -> RecordBatch {
         partition: &TopicPartition::new("a-topic-with-a-long-name", 3),
         rows: rows.offsets.len(),
     };
-    let batch = batcher.seal(rows, &[run], UNIX_EPOCH + Duration::from_secs(1)).unwrap().0;
+    let batch = batcher.seal(rows, &[run], UNIX_EPOCH + Duration::from_secs(1), |_| {}).unwrap().0;
     batch.columns().iter().for_each(|column| column.to_data().validate_full().unwrap());
     batch
 }

@@ -22,6 +22,8 @@ pub use groups::{Committed, GroupState, MemberInfo, committed_request, read_comm
 pub use machine::{Machine, Reins, Shared, Turn};
 pub use metadata::{BrokerId, Metadata, Topic};
 pub use offsets::{Isolation, Landmark, list_offsets_request, read_listed};
+#[cfg(feature = "pipelines")]
+pub use retry::doubled;
 pub use retry::{Backoff, Complaints, LONGEST_PAUSE, Retry, STARTUP_PATIENCE, at_startup};
 pub use routing::{Cluster, Lane, Role};
 pub use topics::find_topics;

@@ -30,6 +30,13 @@ impl Backoff {
     }
 }
 
+/// The pause after this many failures, from 1. Those that failed together do not return together.
+#[cfg(feature = "pipelines")]
+pub fn doubled((first, longest): (Duration, Duration), failures: u32) -> Duration {
+    let pause = first.saturating_mul(1 << (failures - 1).min(31)).min(longest);
+    pause.mul_f64(1.0 - 0.2 * fastrand::f64())
+}
+
 /// When something that failed may be tried again.
 #[derive(Debug, Default)]
 pub struct Retry {
@@ -83,8 +90,12 @@ impl Complaints {
     }
 
     pub fn warn(&mut self, error: &Error, now: Instant) {
+        self.mention(format_args!("{error}; still trying"), now);
+    }
+
+    pub fn mention(&mut self, trouble: std::fmt::Arguments<'_>, now: Instant) {
         if self.quiet_until.is_none_or(|until| now >= until) {
-            tracing::warn!("{error}; still trying");
+            tracing::warn!("{trouble}");
             self.quiet_until = Some(now + WARNING_INTERVAL);
         }
     }

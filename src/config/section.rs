@@ -131,7 +131,7 @@ impl<'a> Section<'a> {
             }
             let is_word =
                 key.bytes().all(|byte| byte.is_ascii_alphabetic() || b"_.-".contains(&byte));
-            if ["security.", "schema_registry."].iter().any(|it| section.prefix.contains(it))
+            if (section.prefix.contains("security.") || section.known.contains(&"password"))
                 && (node.is_blank() || !is_word)
             {
                 // A comma or a missing space can turn a part of a password into a key.

@@ -3,6 +3,7 @@
 mod kafka;
 mod lines;
 pub mod parquet;
+pub mod trigger;
 
 pub use kafka::{KafkaSink, KafkaSource, probe};
 pub use lines::{LineSettings, LineSink};

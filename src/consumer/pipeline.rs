@@ -42,6 +42,10 @@ impl Consumer {
         }
     }
 
+    pub fn is_revoking(&self, at: &TopicPartition) -> bool {
+        self.holdings.partitions.get(at).is_some_and(|it| it.revocation.is_some())
+    }
+
     pub fn epoch_before(&self, segment: &Segment, offset: i64) -> Option<i32> {
         let partition =
             self.holdings.partitions.get(&segment.partition).filter(|_| segment.is_whole())?;

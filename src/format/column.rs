@@ -3,6 +3,7 @@
 //! It does not know its shape, so that a value costs no second look at its type. Whoever pushes must
 //! keep to the shape that it was made for.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::Arc;
 
@@ -30,6 +31,7 @@ pub struct Column {
     pub children: Vec<Self>,
     /// The least that a row takes.
     pub weight: usize,
+    omits_wrappers: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -70,7 +72,14 @@ impl Column {
             null_rows: Vec::new(),
             children,
             weight: size_of::<u32>() + width + inner,
+            omits_wrappers: false,
         }
+    }
+
+    #[cfg(feature = "pipelines")]
+    pub fn omit_wrappers(&mut self) {
+        self.omits_wrappers = true;
+        self.children.iter_mut().for_each(Self::omit_wrappers);
     }
 
     #[inline(always)]
@@ -195,7 +204,10 @@ impl Column {
             (_, Cell::Null) => self.push_null(),
             (Shape::Union(members), _) => return self.push_branch(members, cell, allowance),
             (Shape::Json, cell) => {
-                let start = self.bytes.len();
+                let (start, mut cell) = (self.bytes.len(), Cow::Borrowed(cell));
+                if self.omits_wrappers {
+                    cell.to_mut().omit_wrappers();
+                }
                 cell.write_json(&mut self.bytes);
                 self.push(self.bytes.len() as i32);
                 allowance.spend(self.bytes.len() - start)?;

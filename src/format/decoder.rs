@@ -1,8 +1,6 @@
-//! Keys or values to columns, each with the schema that it was written in.
+//! Finding the schema that each key or value was written in, and the columns that all of them need.
 
 use std::collections::{BTreeMap, BTreeSet};
-
-use arrow_schema::{ArrowError, Field};
 
 use super::framing::{Label, SchemaId, has_label, split_label};
 use super::plan::{Plan, Target};
@@ -11,25 +9,22 @@ use super::schema::Schema;
 use super::settings::{Part, Source};
 use super::shape::MAX_COLUMNS;
 use super::{Allowance, Checked, Column, Flaw, Format, Shape, json};
-use crate::batch::Typed;
 use crate::cluster::at_startup;
 use crate::error::Result;
 
 /// Beyond this many schemas, all are forgotten and looked up again. The columns stay.
 const MAX_WRITERS: usize = 1000;
-/// The most rows that room is made for in advance, over all columns.
-const RESERVED_CELLS: usize = 1 << 20;
 
 /// For each batch: [`survey`](Self::survey) it, [`learn`](Self::learn) what that asks for, and then
 /// [`begin`](Self::begin) to decode.
 pub struct Decoder {
-    part: Part,
+    pub(super) part: Part,
     has_registry: bool,
     /// The schema that fixes the columns, if there is one.
     reader: Option<Schema>,
-    shape: Shape,
+    pub(super) shape: Shape,
     /// By the bytes of their labels. An empty one is for records that have none.
-    writers: BTreeMap<Vec<u8>, Checked<Writer>>,
+    pub(super) writers: BTreeMap<Vec<u8>, Checked<Writer>>,
     inference: Inference,
 }
 
@@ -41,24 +36,14 @@ enum Inference {
     Done,
 }
 
-struct Writer {
+pub(super) struct Writer {
     /// `None` for strings, and for JSON that is inferred.
     schema: Option<Schema>,
-    plan: Plan,
+    pub plan: Plan,
 }
 
 /// A key or a value, and its label if that is in a header.
 pub type Framed<'a> = (&'a [u8], Option<&'a [u8]>);
-
-/// One batch's keys or values so far.
-pub struct Decoded<'a> {
-    decoder: &'a Decoder,
-    column: Column,
-    rest: Option<Column>,
-    scratch: Vec<u8>,
-    /// Neighbours mostly have the same.
-    last_writer: Option<(&'a [u8], &'a Writer)>,
-}
 
 impl Decoder {
     /// `topic` names the subject, should the settings ask for its latest schema.
@@ -84,6 +69,12 @@ impl Decoder {
             Inference::Done
         };
         Self { part, has_registry, reader, shape, writers: BTreeMap::new(), inference }
+    }
+
+    /// One with the same settings that has seen no record.
+    #[cfg(feature = "pipelines")]
+    pub(super) fn blank(&self) -> Self {
+        Self::new(self.part.clone(), self.reader.clone(), self.has_registry)
     }
 
     pub fn part(&self) -> &Part {
@@ -183,13 +174,6 @@ impl Decoder {
         }
     }
 
-    pub fn begin(&self, rows: usize) -> Decoded<'_> {
-        let column =
-            Column::new(&self.shape, rows.min(RESERVED_CELLS / self.shape.count_columns()));
-        let rest = (self.part.format == Format::Json).then(|| Column::new(&Shape::Json, 0));
-        Decoded { decoder: self, column, rest, scratch: Vec::new(), last_writer: None }
-    }
-
     fn has_paths(&self) -> bool {
         self.part.format == Format::Protobuf
     }
@@ -201,7 +185,7 @@ impl Decoder {
 
     /// Gives the label, which may be empty, and the body.
     #[inline]
-    fn split<'a>(&self, (bytes, header): Framed<'a>) -> Checked<(&'a [u8], &'a [u8])> {
+    pub(super) fn split<'a>(&self, (bytes, header): Framed<'a>) -> Checked<(&'a [u8], &'a [u8])> {
         let is_framed = match self.part.format {
             Format::Bytes | Format::String => return Ok((&[], bytes)),
             Format::Avro => self.has_registry,
@@ -269,68 +253,8 @@ impl Decoder {
     }
 }
 
-impl<'a> Decoded<'a> {
-    pub fn part(&self) -> &'a Part {
-        &self.decoder.part
-    }
-
-    /// Gives how much memory the row takes, beyond its own bytes. After a failure, `truncate`.
-    #[inline]
-    pub fn push(&mut self, record: Option<Framed<'_>>) -> Checked<usize> {
-        self.scratch.clear();
-        let mut allowance = Allowance::new();
-        match record {
-            Some(record) => self.decode(record, &mut allowance)?,
-            None => self.column.push_null(),
-        }
-        match &mut self.rest {
-            Some(rest) if self.scratch.is_empty() => rest.push_null(),
-            Some(rest) => rest.push_bytes(&self.scratch),
-            None => {}
-        }
-        Ok(self.column.weight + allowance.spent())
-    }
-
-    #[inline]
-    fn decode(&mut self, record: Framed<'_>, allowance: &mut Allowance) -> Checked<()> {
-        let (label, body) = self.decoder.split(record)?;
-        let writer = match self.last_writer {
-            Some((last, writer)) if is_same(last, label) => writer,
-            _ => {
-                let (label, writer) =
-                    self.decoder.writers.get_key_value(label).expect("the batch was surveyed");
-                self.last_writer.insert((label, writer.as_ref().map_err(Flaw::clone)?)).1
-            }
-        };
-        writer.plan.decode(
-            body,
-            (&self.decoder.shape, &mut self.column),
-            &mut self.scratch,
-            allowance,
-        )
-    }
-
-    pub fn truncate(&mut self, rows: usize) {
-        [&mut self.column]
-            .into_iter()
-            .chain(&mut self.rest)
-            .for_each(|column| column.truncate(rows));
-    }
-
-    pub fn finish(self) -> Result<Typed, ArrowError> {
-        let field = self.decoder.shape.field(self.decoder.part.name);
-        let rest = self.rest.map(|rest| rest.finish(&rest_field())).transpose()?;
-        Ok(Typed { array: self.column.finish(&field)?, field: field.into(), rest })
-    }
-}
-
 /// `==` calls `memcmp`, which is slow for a few bytes, and on some CPUs far slower for none.
 #[inline]
-fn is_same(one: &[u8], other: &[u8]) -> bool {
+pub(super) fn is_same(one: &[u8], other: &[u8]) -> bool {
     one.len() == other.len() && one.iter().zip(other).all(|(a, b)| a == b)
-}
-
-/// That of a column with JSON text.
-pub fn rest_field() -> Field {
-    Shape::Json.field("")
 }

@@ -9,6 +9,7 @@
 mod avro;
 mod cell;
 mod column;
+mod decoded;
 mod decoder;
 mod encoder;
 mod flaw;
@@ -24,6 +25,8 @@ mod schema;
 mod settings;
 mod shape;
 mod terminal;
+#[cfg(feature = "pipelines")]
+mod transcriber;
 
 #[cfg(all(feature = "protobuf", any(test, feature = "internals")))]
 pub mod trial;
@@ -31,14 +34,15 @@ pub mod trial;
 #[cfg(all(test, feature = "protobuf"))]
 mod tests;
 
+#[cfg(feature = "pipelines")]
+pub use self::{json::write_string, lines::*, transcriber::Transcriber};
 pub use cell::Cell;
 use column::Column;
-pub use decoder::{Decoded, Decoder, Framed, rest_field};
+pub use decoded::{Decoded, rest_field};
+pub use decoder::{Decoder, Framed};
 pub use encoder::Encoder;
-pub use flaw::MAX_DECODED_BYTES;
-use flaw::{Allowance, Checked, Flaw};
-#[cfg(feature = "pipelines")]
-pub use lines::*;
+use flaw::{Allowance, Checked};
+pub use flaw::{Flaw, MAX_DECODED_BYTES};
 pub use registry::Registry;
 pub use settings::{Format, Formats, Part};
 use shape::{Member, Shape};

@@ -48,7 +48,8 @@ struct Reference {
 impl RegistrySettings {
     pub(super) fn read(section: &mut Section<'_>, hooks: &Hooks) -> Option<Self> {
         let registers = section.get("auto_register").unwrap_or(true);
-        Some(Self { service: Service::read(section, hooks, 10_000)?, registers })
+        let timeout = section.millis("timeout_ms", 10_000, 1);
+        Some(Self { service: Service::read(section, hooks, timeout)?, registers })
     }
 }
 

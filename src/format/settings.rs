@@ -7,7 +7,8 @@ use std::sync::Arc;
 use super::cell::{MICRO, NANO};
 use super::registry::RegistrySettings;
 use super::schema::{Document, Schema, Selection};
-use super::{json, protobuf};
+use super::{Flaw, Framed, json, protobuf};
+use crate::batch::Raw;
 use crate::config::{self, FromNode, Node, Section, named_values, read_text};
 use crate::security::Hooks;
 
@@ -91,6 +92,12 @@ impl Formats {
         Self { key, value, registry: registry.flatten() }
     }
 
+    /// Leaves keys and values as bytes.
+    #[cfg(feature = "pipelines")]
+    pub fn switch_off(&mut self) {
+        (self.key.format, self.value.format) = (Format::Bytes, Format::Bytes);
+    }
+
     pub fn is_typed(&self) -> bool {
         self.parts().iter().any(|part| part.format != Format::Bytes)
     }
@@ -139,6 +146,19 @@ impl Part {
 
     pub fn has_schemas(&self) -> bool {
         !matches!(self.format, Format::Bytes | Format::String)
+    }
+
+    #[inline]
+    pub fn framed<'a>(&self, raw: &'a Raw, row: usize) -> Option<Framed<'a>> {
+        let bytes = if self.name == "key" { raw.key(row) } else { raw.value(row) }?;
+        let header = raw.headers(row).rfind(|(key, _)| *key == self.header.as_bytes());
+        Some((bytes, header.and_then(|(_, label)| label)))
+    }
+
+    /// Why a record is bad.
+    pub fn blame(&self, flaw: &Flaw) -> String {
+        let format = if self.format == Format::Bytes { Format::String } else { self.format };
+        format!("the {} cannot be read as {}: {flaw}", self.name, format.name())
     }
 
     pub fn subject(&self, topic: &str) -> String {

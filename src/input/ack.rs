@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use arrow_buffer::{BooleanBuffer, ScalarBuffer};
 
+use crate::batch::Raw;
 use crate::consumer::{Handle, Segment, Verdict};
 use crate::sync::lock;
 
@@ -20,6 +21,7 @@ pub struct Ack {
     segments: Vec<Segment>,
     /// The offset of each row of the whole batch.
     offsets: ScalarBuffer<i64>,
+    raw: Option<Arc<Raw>>,
     is_settled: AtomicBool,
 }
 
@@ -55,8 +57,15 @@ impl Ack {
         consumer: Arc<Handle>,
         segments: Vec<Segment>,
         offsets: ScalarBuffer<i64>,
+        raw: Option<Raw>,
     ) -> Self {
-        Self { issuer: Issuer::Kafka(consumer), segments, offsets, is_settled: false.into() }
+        Self {
+            issuer: Issuer::Kafka(consumer),
+            segments,
+            offsets,
+            raw: raw.map(Arc::new),
+            is_settled: false.into(),
+        }
     }
 
     /// An ack for a source of your own. It has no segments.
@@ -68,7 +77,7 @@ impl Ack {
         let call = Mutex::new(Some(Box::new(settled) as _));
         let callback = Callback { unsettled_parts: 1.into(), call, witness: OnceLock::new() };
         let (issuer, offsets) = (Issuer::Callback(callback.into()), Vec::new().into());
-        Self { issuer, segments: Vec::new(), offsets, is_settled: false.into() }
+        Self { issuer, segments: Vec::new(), offsets, raw: None, is_settled: false.into() }
     }
 
     /// Says that the rows are dealt with, so that their offsets may be committed.
@@ -144,9 +153,10 @@ impl Ack {
             next_row += count;
         }
         self.offsets = kept.set_indices().map(|row| self.offsets[row]).collect();
+        self.raw = self.raw.take().map(|raw| raw.only(kept).into());
     }
 
-    pub(super) fn consumer(&self) -> Option<&Handle> {
+    pub(crate) fn consumer(&self) -> Option<&Arc<Handle>> {
         if let Issuer::Kafka(consumer) = &self.issuer { Some(consumer) } else { None }
     }
 
@@ -163,6 +173,7 @@ impl Ack {
             issuer: self.issuer.clone(),
             segments,
             offsets: self.offsets.clone(),
+            raw: self.raw.clone(),
             is_settled: is_settled.into(),
         }
     }
@@ -203,6 +214,22 @@ impl Ack {
     pub(crate) fn epoch_before(&self, offset: i64) -> Option<i32> {
         let Issuer::Kafka(consumer) = &self.issuer else { return None };
         consumer.with(|consumer| consumer.epoch_before(self.segments.first()?, offset))
+    }
+
+    /// The records of the whole batch as they were fetched, if the input keeps them.
+    pub(crate) fn raw(&self) -> Option<&Arc<Raw>> {
+        self.raw.as_ref()
+    }
+
+    /// Whether any of its rows are void, or of a partition that is being revoked.
+    pub(crate) fn is_stale(&self) -> bool {
+        let is_stale = |it: &Segment| {
+            !it.is_whole()
+                || self.consumer().is_some_and(|consumer| {
+                    consumer.with(|consumer| consumer.is_revoking(&it.partition))
+                })
+        };
+        self.segments.iter().any(is_stale)
     }
 
     /// Has an ack of [`from_fn`](Self::from_fn) set `witness` when it is acked.
@@ -249,6 +276,20 @@ impl Held {
 
     pub fn ack(mut self) {
         self.0.take().iter().for_each(Ack::ack);
+    }
+}
+
+#[cfg(feature = "pipelines")]
+impl Held {
+    pub fn split_at(self, row: usize) -> (Self, Self) {
+        let (before, after) = self.into_inner().split_at(row);
+        (Self::new(before), Self::new(after))
+    }
+
+    /// Lets go of the fetched buffers.
+    pub fn without_raw(mut self) -> Self {
+        self.get_mut().raw = None;
+        self
     }
 }
 

@@ -18,7 +18,9 @@ pub struct InputConfig {
     pub(crate) consumer: Settings,
     pub(crate) batch: BatchSettings,
     pub(crate) formats: Formats,
-    pub(super) on_error: RejectSettings,
+    pub(crate) on_error: RejectSettings,
+    /// Whether each ack brings its records as they were fetched.
+    pub(crate) keeps_raw: bool,
 }
 
 impl InputConfig {
@@ -46,13 +48,27 @@ impl InputConfig {
         section.expect_type("kafka");
         let cluster = ClusterConfig::read(section, hooks);
         let consumer = Settings::read(section, cluster.request_timeout);
-        let (formats, on_error) =
-            (Formats::read(section, hooks), RejectSettings::read(section, &consumer.topics));
+        let (formats, on_error) = (Formats::read(section, hooks), RejectSettings::read(section));
+        if let Some(why) = on_error.goes_round(&consumer.topics) {
+            section.reject("dead_letter_topic", why);
+        }
         if let Some(key) = formats.asks_for_latest()
             && consumer.topics.names().is_none_or(|names| names.len() > 1)
         {
             section.reject(&key, "is latest, which needs one topic in `topics`");
         }
-        Self { cluster, consumer, batch: BatchSettings::read(section), formats, on_error }
+        Self {
+            cluster,
+            consumer,
+            batch: BatchSettings::read(section),
+            formats,
+            on_error,
+            keeps_raw: false,
+        }
+    }
+
+    /// That whose subject has the latest schema.
+    pub(crate) fn first_topic(&self) -> &str {
+        self.consumer.topics.names().and_then(<[_]>::first).map_or("", String::as_str)
     }
 }

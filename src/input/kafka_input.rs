@@ -15,7 +15,7 @@ use tokio::time::Instant;
 
 use super::typing::Typing;
 use super::{Ack, Event, Held, InputConfig};
-use crate::batch::{BatchSettings, Batcher, Raw, Run};
+use crate::batch::{BatchSettings, Batcher, Run};
 use crate::consumer::{self, Handle, Notice, PartitionStatus, Reader, Start};
 use crate::error::{Error, Result};
 use crate::metrics::InputStats;
@@ -38,6 +38,7 @@ pub struct KafkaInput {
     /// Before any decoding.
     schema: SchemaRef,
     typing: Option<Arc<Typing>>,
+    keeps_raw: bool,
     desk: Mutex<Desk>,
 }
 
@@ -77,6 +78,7 @@ impl KafkaInput {
             consumer,
             schema,
             typing,
+            keeps_raw: config.keeps_raw,
             desk: Mutex::new(Desk { reader, batcher, next_yield: Instant::now(), pending: None }),
         })
     }
@@ -266,20 +268,21 @@ impl KafkaInput {
             .iter()
             .map(|it| Run { partition: &it.partition, rows: it.rows.len() })
             .collect();
-        let mut to_type = None;
-        let keep_raw =
-            |raw: &Raw| to_type = self.typing.clone().map(|typing| (typing, raw.clone()));
-        match batcher.seal_and_inspect(rows, &runs, SystemTime::now(), keep_raw) {
+        let mut raw = None;
+        let needs_raw = self.keeps_raw || self.typing.is_some();
+        match batcher.seal(rows, &runs, SystemTime::now(), |it| raw = needs_raw.then(|| it.clone()))
+        {
             Ok((batch, offsets)) => {
-                let ack = Ack::new(self.consumer.clone(), segments, offsets);
-                let Some((typing, raw)) = to_type else {
+                let kept = raw.as_ref().filter(|_| self.keeps_raw).cloned();
+                let ack = Ack::new(self.consumer.clone(), segments, offsets, kept);
+                let Some((typing, raw)) = self.typing.clone().zip(raw) else {
                     return Ok(Some(Event::Batch(batch, ack)));
                 };
                 *pending = Some(Box::pin(typing.process(batch, raw, Held::new(ack))));
                 Ok(None)
             }
             Err(error) => {
-                Ack::new(self.consumer.clone(), segments, Vec::new().into()).undo();
+                Ack::new(self.consumer.clone(), segments, Vec::new().into(), None).undo();
                 Err(error.into())
             }
         }

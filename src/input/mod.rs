@@ -11,6 +11,11 @@ mod properties;
 mod rejects;
 mod typing;
 
+#[cfg(feature = "pipelines")]
+pub(crate) use self::{
+    kafka_input::Waiting,
+    rejects::{Reject, RejectSettings, Rejects},
+};
 pub use ack::Ack;
 pub(crate) use ack::Held;
 pub use admin::{Admin, GroupInfo, GroupOffset, NewTopic, PartitionInfo, TopicInfo};
@@ -18,8 +23,6 @@ pub use builder::InputConfigBuilder;
 pub use config::InputConfig;
 pub use event::Event;
 pub use kafka_input::KafkaInput;
-#[cfg(feature = "pipelines")]
-pub(crate) use kafka_input::Waiting;
 pub(crate) use layers::{Layers, Side, layered_builder, setters, text, texts};
 #[cfg(feature = "internals")]
 pub(crate) use properties::translate;

@@ -5,11 +5,10 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use super::Ack;
 use crate::batch::Raw;
 use crate::cluster::{ClusterConfig, TopicName};
 use crate::config::{Node, Section, named_values};
-use crate::consumer::Topics;
+use crate::consumer::{Handle, Topics};
 use crate::error::{Error, Result};
 use crate::partition::TopicPartition;
 use crate::producer::{self, Appender, Client, Delivery};
@@ -37,6 +36,8 @@ named_values!(OnError { Fail = "fail", Skip = "skip", DeadLetter = "dead_letter"
 pub struct RejectSettings {
     action: OnError,
     topic: Option<String>,
+    #[cfg_attr(not(feature = "pipelines"), allow(dead_code))]
+    pub is_stated: bool,
 }
 
 pub struct Reject {
@@ -60,7 +61,7 @@ pub enum Rejects {
 }
 
 impl RejectSettings {
-    pub fn read(section: &mut Section<'_>, topics: &Topics) -> Self {
+    pub fn read(section: &mut Section<'_>) -> Self {
         let action = section.get("on_error").unwrap_or_default();
         let topic = section.get("dead_letter_topic").map(|TopicName(name)| name);
         match (action == OnError::DeadLetter, &topic) {
@@ -70,15 +71,16 @@ impl RejectSettings {
             (false, Some(_)) => {
                 section.reject("dead_letter_topic", "needs `on_error: dead_letter`")
             }
-            (_, Some(topic)) if topics.overlaps(&Topics::Named(vec![topic.clone()])) => {
-                section.reject(
-                    "dead_letter_topic",
-                    "is among the topics that are read, so its records would go round for ever",
-                );
-            }
             _ => {}
         }
-        Self { action, topic }
+        Self { action, topic, is_stated: section.has("on_error") }
+    }
+
+    /// Why `dead_letter_topic` cannot serve an input of these topics, if so.
+    pub fn goes_round(&self, topics: &Topics) -> Option<&'static str> {
+        topics
+            .overlaps(&Topics::Named(vec![self.topic.clone()?]))
+            .then_some("is among the topics that are read, so its records would go round for ever")
     }
 }
 
@@ -96,6 +98,11 @@ impl Rejects {
         matches!(self, Self::Fail)
     }
 
+    #[cfg(feature = "pipelines")]
+    pub fn needs_raw(&self) -> bool {
+        matches!(self, Self::DeadLetter { .. })
+    }
+
     /// The offsets of those that are not refused may then be committed.
     pub async fn dispose(&self, rejects: &[Reject], raw: &Raw) -> Refusals {
         let Self::DeadLetter { client, topic } = self else { return Refusals::new() };
@@ -110,8 +117,7 @@ impl Rejects {
     }
 
     /// `withheld` counts the rows that were fetched and are not delivered.
-    pub fn report(&self, rejects: Vec<Reject>, withheld: usize, ack: &Ack) {
-        let Some(consumer) = ack.consumer() else { return };
+    pub fn report(&self, rejects: Vec<Reject>, withheld: usize, consumer: &Handle) {
         let (halting, passed): (Vec<_>, Vec<_>) = rejects.into_iter().partition(|it| it.halts);
         let count = passed.len() as u64;
         let (skipped, dead_lettered, fate) = match self {
@@ -159,7 +165,7 @@ async fn send(
 }
 
 impl Reject {
-    fn into_error(self) -> Error {
+    pub fn into_error(self) -> Error {
         let Self { partition, offset, cause, refusal, .. } = self;
         match refusal {
             Some(refusal) => Error::DeadLetterFailed { partition, offset, cause: refusal.into() },

@@ -12,9 +12,7 @@ use super::{Ack, Event, Held, InputConfig};
 use crate::batch::{Raw, contiguous_batch, with_typed};
 use crate::consumer::Segment;
 use crate::error::{Error, Result};
-use crate::format::{
-    Decoded, Decoder, Format, Framed, MAX_DECODED_BYTES, Part, Registry, rest_field,
-};
+use crate::format::{Decoded, Decoder, Format, MAX_DECODED_BYTES, Registry, rest_field};
 use crate::sync::lock;
 
 pub struct Typing {
@@ -42,8 +40,7 @@ impl Typing {
             return Ok(None);
         }
         let registry = Registry::connect(config.formats.registry.as_ref()).await?;
-        let topic =
-            config.consumer.topics.names().and_then(<[_]>::first).map_or("", String::as_str);
+        let topic = config.first_topic();
         let mut decoders = [None, None];
         for (decoder, part) in decoders
             .iter_mut()
@@ -94,7 +91,9 @@ impl Typing {
         let Sorted { batch, kept, ends, rejects } = sorted;
         if kept.len() > batch.num_rows() {
             held.get_mut().keep(kept.values(), &ends);
-            self.rejects.report(rejects, kept.len() - batch.num_rows(), held.get());
+            if let Some(consumer) = held.get().consumer() {
+                self.rejects.report(rejects, kept.len() - batch.num_rows(), consumer);
+            }
         }
         Ok((batch.num_rows() > 0).then(|| Event::Batch(batch, held.into_inner())))
     }
@@ -102,7 +101,7 @@ impl Typing {
     async fn learn_schemas(&self, index: usize, raw: &Raw, rows: usize) -> Result<()> {
         let records = |decoder: &Decoder| {
             let part = decoder.part().clone();
-            (0..rows).filter_map(move |row| framed(raw, row, &part))
+            (0..rows).filter_map(move |row| part.framed(raw, row))
         };
         let wanted = lock(&self.decoders)[index].as_mut().map(|it| it.survey(records(it)));
         for (label, id) in wanted.unwrap_or_default() {
@@ -181,23 +180,7 @@ fn push_row(
 ) -> Result<usize, (String, bool)> {
     columns.iter_mut().flatten().try_fold(0, |size, column| {
         let part = column.part();
-        let pushed = column.push(framed(raw, row, part));
-        pushed.map(|bytes| size + bytes).map_err(|flaw| {
-            (
-                format!("the {} cannot be read as {}: {flaw}", part.name, part.format.name()),
-                flaw.halts(),
-            )
-        })
+        let pushed = column.push(part.framed(raw, row));
+        pushed.map(|bytes| size + bytes).map_err(|flaw| (part.blame(&flaw), flaw.halts()))
     })
-}
-
-#[inline]
-fn framed<'a>(raw: &'a Raw, row: usize, part: &Part) -> Option<Framed<'a>> {
-    let bytes = if part.name == "key" { raw.key(row) } else { raw.value(row) }?;
-    Some((
-        bytes,
-        raw.headers(row)
-            .rfind(|(key, _)| *key == part.header.as_bytes())
-            .and_then(|(_, label)| label),
-    ))
 }

@@ -34,7 +34,10 @@ impl Decoding {
             is_readable = chunk.read(&mut progress, &mut self.decoder, &mut rows).is_ok();
             let run = Run { partition: &self.partition, rows: rows.offsets().len() };
             accept(
-                self.batcher.seal(rows, &[run], UNIX_EPOCH).expect("rows can always be sealed").0,
+                self.batcher
+                    .seal(rows, &[run], UNIX_EPOCH, |_| {})
+                    .expect("rows can always be sealed")
+                    .0,
             );
         }
     }

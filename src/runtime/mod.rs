@@ -10,8 +10,8 @@ mod task;
 
 pub use blocking::{Blocking, BlockingSink};
 pub use context::TaskContext;
-pub use monitor::{Monitor, Probe, TaskState, TaskStatus};
+pub use monitor::{Counters, Monitor, Probe, TaskState, TaskStatus};
 pub use sink::{AnySink, Scope, Sink, adapt_sink};
 pub use source::{AnySource, Source, adapt_source};
-pub use supervisor::{Opener, Policy, Stop, Supervisor};
+pub use supervisor::{Opener, Policy, Stop, Supervisor, catch_panic};
 pub use task::Task;

@@ -59,6 +59,9 @@ pub struct Counters {
     pub records_written: u64,
     pub bytes_written: u64,
     pub aborts: u64,
+    pub calls: u64,
+    pub calls_failed: u64,
+    pub records_delivered: u64,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -71,8 +74,8 @@ pub struct Gauges {
 /// Adds what one attempt's clients have counted so far.
 pub type Probe = Box<dyn Fn(&mut Counters, &mut Gauges) + Send>;
 
-/// The status has the counts of earlier attempts, and the probe those of the present one.
-pub struct Watch(Mutex<(TaskStatus, Option<Probe>)>);
+/// The status has the counts of earlier attempts, and the probes those of the present one.
+pub struct Watch(Mutex<(TaskStatus, Vec<Probe>)>);
 
 impl Monitor {
     /// Every task of every stream. There are none before the pipeline runs.
@@ -84,7 +87,7 @@ impl Monitor {
         let (stream, state, (counters, gauges)) =
             (stream.into(), TaskState::Starting, Default::default());
         let status = TaskStatus { stream, task, state, rows: 0, failures: 0, counters, gauges };
-        let watch = Arc::new(Watch(Mutex::new((status, None))));
+        let watch = Arc::new(Watch(Mutex::new((status, Vec::new()))));
         lock(&self.0).push(watch.clone());
         watch
     }
@@ -112,18 +115,18 @@ impl Watch {
         lock(&self.0).0.gauges.output_buffer_bytes = bytes as u64;
     }
 
-    pub fn attach(&self, next: Option<Probe>) {
-        let (status, probe) = &mut *lock(&self.0);
+    pub fn attach(&self, next: Vec<Probe>) {
+        let (status, probes) = &mut *lock(&self.0);
         status.gauges = Gauges::default();
-        if let Some(last) = std::mem::replace(probe, next) {
+        for last in std::mem::replace(probes, next) {
             last(&mut status.counters, &mut Gauges::default());
         }
     }
 
     fn status(&self) -> TaskStatus {
-        let (status, probe) = &*lock(&self.0);
+        let (status, probes) = &*lock(&self.0);
         let mut status = status.clone();
-        probe.iter().for_each(|probe| probe(&mut status.counters, &mut status.gauges));
+        probes.iter().for_each(|probe| probe(&mut status.counters, &mut status.gauges));
         status
     }
 }

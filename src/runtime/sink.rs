@@ -7,6 +7,7 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, ok};
 use tokio::time::Instant;
 
+use super::Probe;
 use crate::consumer::{Position, Provenance};
 use crate::error::Result;
 use crate::input::Ack;
@@ -46,6 +47,10 @@ pub trait AnySink: Send {
     /// The memory that its waiting rows take, unless a probe counts that.
     fn buffered_bytes(&self) -> usize {
         0
+    }
+
+    fn probe(&self) -> Option<Probe> {
+        None
     }
 
     /// Gives where each partition's stored rows end, if the sink knows.

@@ -11,11 +11,12 @@ use tokio::time::sleep;
 
 use super::monitor::Watch;
 use super::{Task, TaskState};
+use crate::cluster::doubled;
 use crate::config::Section;
 use crate::error::{Error, Result};
 
 /// Connects the source and the sinks of the task with this number.
-pub type Opener = Arc<dyn Fn(usize) -> BoxFuture<'static, Result<Task>> + Send + Sync>;
+pub type Opener = Arc<dyn Fn(usize, Stop) -> BoxFuture<'static, Result<Task>> + Send + Sync>;
 
 /// When a task is restarted, and when it is given up.
 #[derive(Debug, Clone, Copy)]
@@ -27,6 +28,7 @@ pub struct Policy {
 }
 
 /// Dropping its sender asks for a stop.
+#[derive(Clone)]
 pub struct Stop(pub watch::Receiver<()>);
 
 pub struct Supervisor {
@@ -70,11 +72,8 @@ impl Policy {
 
     /// `None` once they are used up. `failures` counts from 1.
     fn pause_after(&self, failures: u32) -> Option<Duration> {
-        let pause = self.backoff.saturating_mul(1 << (failures - 1).min(31)).min(self.max_backoff);
-        // Tasks that failed together should not return together.
-        self.max_retries
-            .is_none_or(|most| failures <= most)
-            .then(|| pause.mul_f64(1.0 - 0.2 * fastrand::f64()))
+        let may_retry = self.max_retries.is_none_or(|most| failures <= most);
+        may_retry.then(|| doubled((self.backoff, self.max_backoff), failures))
     }
 }
 
@@ -119,10 +118,11 @@ impl Supervisor {
         let mut task = tokio::select! {
             biased;
             () = self.stop.wait() => return Ok(()),
-            task = guarded(async { (self.open)(self.number).await }) => task?,
+            task = guarded(async { (self.open)(self.number, self.stop.clone()).await }) => task?,
         };
         history.has_run = true;
-        self.watch.attach(task.probe.take());
+        let probes = task.sinks.iter().filter_map(|sink| sink.probe());
+        self.watch.attach(probes.chain(task.probe.take()).collect());
         self.watch.set_state(TaskState::Running);
 
         let outcome = tokio::select! {
@@ -143,7 +143,7 @@ impl Supervisor {
             }
         }
         let closed = guarded(task.close()).await;
-        self.watch.attach(None);
+        self.watch.attach(Vec::new());
         outcome.and(closed)
     }
 }
@@ -159,12 +159,16 @@ fn is_worth_a_restart(error: &Error, has_run: bool) -> bool {
 }
 
 async fn guarded<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|panic| {
+    catch_panic(work).await?
+}
+
+pub async fn catch_panic<T>(work: impl Future<Output = T>) -> Result<T> {
+    AssertUnwindSafe(work).catch_unwind().await.map_err(|panic| {
         let text = panic
             .downcast_ref::<String>()
             .map(String::as_str)
             .or(panic.downcast_ref::<&str>().copied());
-        Err(Error::transient(format_args!("it panicked: {}", text.unwrap_or("with no message"))))
+        Error::transient(format_args!("it panicked: {}", text.unwrap_or("with no message")))
     })
 }
 

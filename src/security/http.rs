@@ -15,6 +15,7 @@ use hyper::header::{
     ACCEPT, AUTHORIZATION, CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, HOST, HeaderName, HeaderValue,
     TRANSFER_ENCODING,
 };
+use hyper::http::response::Parts;
 use hyper::{HeaderMap, Method, Request, StatusCode, Uri};
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -53,16 +54,21 @@ pub struct Client {
 
 pub struct Answer {
     pub status: StatusCode,
+    #[cfg_attr(not(feature = "pipelines"), allow(dead_code))]
+    pub headers: HeaderMap,
     /// Cut off at the client's limit.
     pub body: Vec<u8>,
 }
 
 impl Service {
-    /// Reads `url`, the credentials, `headers`, `tls` and `timeout_ms`.
-    pub(crate) fn read(section: &mut Section<'_>, hooks: &Hooks, timeout_ms: i64) -> Option<Self> {
+    /// Reads `url`, the credentials, `headers` and `tls`.
+    pub(crate) fn read(
+        section: &mut Section<'_>,
+        hooks: &Hooks,
+        timeout: Duration,
+    ) -> Option<Self> {
         let (url, mut headers) =
             (section.require("url"), section.get::<HeaderMap>("headers").unwrap_or_default());
-        let timeout = section.millis("timeout_ms", timeout_ms, 1);
         match (
             section.get::<String>("username"),
             section.get::<Secret>("password"),
@@ -178,16 +184,17 @@ impl Client {
     async fn exchange(&self, request: Request<Full<Bytes>>) -> Result<Answer> {
         let mut sender = self.sender().await?;
         let response = sender.send_request(request).await.map_err(|error| self.broken(&error))?;
-        let (status, mut frames, mut body) = (response.status(), response.into_body(), Vec::new());
+        let (Parts { status, headers, .. }, mut frames) = response.into_parts();
+        let mut body = Vec::new();
         while let Some(frame) = frames.frame().await {
             let data = frame.map_err(|error| self.broken(&error))?.into_data().unwrap_or_default();
             body.extend_from_slice(&data[..data.len().min(self.max_answer_bytes - body.len())]);
             if body.len() == self.max_answer_bytes {
-                return Ok(Answer { status, body });
+                return Ok(Answer { status, headers, body });
             }
         }
         lock(&self.idle).push(sender);
-        Ok(Answer { status, body })
+        Ok(Answer { status, headers, body })
     }
 
     async fn sender(&self) -> Result<SendRequest<Full<Bytes>>> {

@@ -9,6 +9,7 @@ use futures_util::{FutureExt, TryFutureExt};
 use crate::batch::Layout;
 use crate::connectors::LineSettings;
 use crate::connectors::parquet::ParquetSettings;
+use crate::connectors::trigger::{Callee, Envelope, Failure, TriggerConfig};
 use crate::error::Result;
 use crate::input::InputConfig;
 use crate::output::{Mismatch, OutputConfig, check_pairing};
@@ -38,6 +39,8 @@ pub(super) enum Output {
     Kafka(Box<OutputConfig>),
     Parquet(ParquetSettings),
     Lines(LineSettings),
+    /// With the function, if one takes the service's place.
+    Trigger(Box<TriggerConfig>, Option<Callee>),
     Custom(Open<dyn AnySink>),
 }
 
@@ -97,6 +100,24 @@ impl Stream {
         self.with_output(Output::Kafka(output.into()))
     }
 
+    /// Adds a trigger that posts the records to the `url` of `config`.
+    pub fn with_http(self, config: TriggerConfig) -> Self {
+        self.with_output(Output::Trigger(config.into(), None))
+    }
+
+    /// Adds a trigger that calls a function. A panic or a timeout counts as an outage. The calls of one
+    /// task share a tokio task, so they must not block.
+    pub fn with_trigger<F>(
+        self,
+        config: TriggerConfig,
+        function: impl Fn(Envelope) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<(), Failure>> + Send + 'static,
+    {
+        self.with_output(Output::Trigger(config.into(), Some(Callee::function(function))))
+    }
+
     /// Sets the number of tasks. Default: 1.
     pub fn with_tasks(self, tasks: usize) -> Self {
         Self { tasks, ..self }
@@ -122,7 +143,8 @@ impl Stream {
 
     pub(super) fn with_output(mut self, output: Output) -> Self {
         // `meta` would damage headers and drop deletes.
-        if let (Input::Kafka(input), Output::Kafka(_)) = (&mut self.input, &output)
+        if let (Input::Kafka(input), Output::Kafka(_) | Output::Trigger(..)) =
+            (&mut self.input, &output)
             && !input.batch.is_layout_stated
         {
             input.batch.layout = Layout::Records;
@@ -174,6 +196,13 @@ impl Stream {
             match mismatch {
                 Mismatch::Input(key, message) => object(Place::Input, key, message),
                 Mismatch::Output(index, key, message) => object(Place::Output(index), key, message),
+            }
+        }
+        for (index, output) in self.outputs.iter().enumerate() {
+            if let Output::Trigger(config, function) = output {
+                config.check(input, function.is_some(), |key, message| {
+                    object(Place::Output(index), key, message.into())
+                });
             }
         }
         let has_no_members = input.is_some_and(|input| input.consumer.partitions.is_some());

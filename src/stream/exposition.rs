@@ -21,11 +21,16 @@ const METRICS: &[Metric] = &[
     ("tombstones_skipped_total", "Tombstones that made no row.", |it| {
         it.counters.tombstones_skipped
     }),
-    ("records_skipped_total", "Records that could not be decoded, and were left out.", |it| {
-        it.counters.records_skipped
-    }),
+    ("records_skipped_total", "Bad records that were left out.", |it| it.counters.records_skipped),
     ("records_dead_lettered_total", "Records that went to the dead-letter topic.", |it| {
         it.counters.records_dead_lettered
+    }),
+    ("trigger_calls_total", "Calls of the trigger, counting retries.", |it| it.counters.calls),
+    ("trigger_failures_total", "Calls of the trigger that have failed.", |it| {
+        it.counters.calls_failed
+    }),
+    ("trigger_records_total", "Records in the calls that have succeeded.", |it| {
+        it.counters.records_delivered
     }),
     ("commits_total", "Commits of offsets and of transactions.", |it| it.counters.commits),
     ("aborts_total", "Transactions aborted.", |it| it.counters.aborts),

@@ -12,6 +12,7 @@ use crate::config::{
 };
 use crate::connectors::LineSettings;
 use crate::connectors::parquet::ParquetSettings;
+use crate::connectors::trigger::TriggerConfig;
 use crate::input::InputConfig;
 use crate::output::OutputConfig;
 use crate::runtime::Policy;
@@ -31,9 +32,10 @@ enum Kind {
     Parquet,
     File,
     Stdout,
+    Http,
 }
 
-named_values!(Kind { Kafka = "kafka", Parquet = "parquet", File = "file", Stdout = "stdout" });
+named_values!(Kind { Kafka = "kafka", Parquet = "parquet", File = "file", Stdout = "stdout", Http = "http" });
 
 /// `name` is what errors call the text.
 pub(super) fn read(text: &str, name: &str) -> Result<Pipeline, ConfigError> {
@@ -107,6 +109,9 @@ fn read_output(section: &mut Section<'_>) -> Output {
         Some(Kind::Kafka) => Output::Kafka(OutputConfig::read(section, &Hooks::default()).into()),
         Some(Kind::Parquet) => Output::Parquet(ParquetSettings::read(section)),
         Some(Kind::File) => Output::Lines(LineSettings::read_file(section)),
+        Some(Kind::Http) => {
+            Output::Trigger(TriggerConfig::read(section, &Hooks::default()).into(), None)
+        }
         known => {
             if known.is_none() {
                 section.allow_all();

@@ -605,3 +605,31 @@ streams:
     output: {type: stdout}";
     assert_eq!(layout(arkflow), Layout::Meta);
 }
+
+#[test]
+fn a_triggers_settings_are_checked_against_its_input() {
+    for (input, output, expected) in [
+        ("", "", "`output.url` is required"),
+        (
+            "layout: meta",
+            "url: 'http://a', include_headers: true",
+            "`output.include_headers` needs the records as they are",
+        ),
+        (
+            "layout: meta",
+            "url: 'http://a', headers_charset: utf-8",
+            "`output.headers_charset` needs",
+        ),
+        ("", "url: 'http://a', headers_charset: klingon", "must be a charset"),
+        ("", "url: 'http://a', refusal_statuses: 200", "from 300 to 599"),
+        ("", "url: 'http://a', max_attempts: 0", "at least 1"),
+        ("", "url: 'http://a', on_error: dead_letter, dead_letter_topic: t", "go round"),
+        ("", r#"url: 'http://a', headers: {a: "b\r\nc: d"}"#, "a header cannot hold"),
+    ] {
+        let text = format!(
+            "input: {{brokers: b, topics: t, consumer_group: g, {input}}}\noutput: {{type: http, {output}}}"
+        );
+        let error = Pipeline::from_yaml(&text).unwrap_err();
+        assert!(error.problems().len() == 1 && error.to_string().contains(expected), "{error}");
+    }
+}

@@ -7,11 +7,12 @@ use futures_util::FutureExt;
 use super::Stream;
 use super::definition::{Input, Output};
 use crate::connectors::parquet::{ParquetSettings, ParquetSink};
+use crate::connectors::trigger::TriggerSink;
 use crate::connectors::{KafkaSink, KafkaSource, LineSink, probe};
 use crate::error::Result;
 use crate::input::{InputConfig, KafkaInput};
 use crate::output::{KafkaOutput, OutputConfig};
-use crate::runtime::{Blocking, Opener, Task, TaskContext};
+use crate::runtime::{Blocking, Opener, Stop, Task, TaskContext};
 
 /// Keeps two machines that run one file from fencing each other.
 static INSTANCE: LazyLock<String> =
@@ -23,6 +24,10 @@ impl Stream {
         if let Input::Kafka(input) = &mut self.input {
             input.batch.fixed_schema |=
                 self.outputs.iter().any(|it| matches!(it, Output::Parquet(_) | Output::Lines(_)));
+            let polls = self.outputs.iter().filter_map(Output::max_poll_records);
+            if let Some(rows) = polls.min() {
+                (input.batch.max_rows, input.keeps_raw) = (rows, true);
+            }
             input.consumer.awaits_cues = true;
             input.consumer.first_plan = Some(Arc::default());
             self.tasks = self
@@ -30,11 +35,11 @@ impl Stream {
                 .min(input.consumer.partitions.as_ref().map_or(usize::MAX, |it| it.len()));
         }
         let (tasks, stream) = (self.tasks, Arc::new(self));
-        (tasks, Arc::new(move |task| stream.clone().open(task).boxed()))
+        (tasks, Arc::new(move |task, stop| stream.clone().open(task, stop).boxed()))
     }
 
     /// Outputs go first, so that one which cannot be opened causes no rebalance.
-    async fn open(self: Arc<Self>, task: usize) -> Result<Task> {
+    async fn open(self: Arc<Self>, task: usize, stop: Stop) -> Result<Task> {
         let context = || TaskContext { stream: self.id.clone(), task, tasks: self.tasks };
         let (mut sinks, mut outputs, mut claimant) = (Vec::new(), Vec::new(), None);
         for output in &self.outputs {
@@ -53,6 +58,12 @@ impl Stream {
                 Output::Lines(settings) => {
                     let settings = settings.clone();
                     sinks.push(Blocking::open(|| LineSink::open(settings)).await?);
+                }
+                Output::Trigger(config, function) => {
+                    let input = self.kafka_input().expect("a trigger is checked to have one");
+                    sinks.push(
+                        TriggerSink::open(config, function.clone(), input, stop.clone()).await?,
+                    );
                 }
                 Output::Custom(open) => sinks.push(open(context()).await?),
             }
@@ -80,11 +91,21 @@ impl Stream {
     fn input_of(&self, config: &InputConfig, task: usize) -> InputConfig {
         let mut config = config.clone();
         config.consumer.share = (task, self.tasks);
+        // A trigger decodes for itself.
+        if self.outputs.iter().all(|it| matches!(it, Output::Trigger(..))) {
+            config.formats.switch_off();
+        }
         if let Some(id) = config.consumer.membership.instance_id.as_mut().filter(|_| self.tasks > 1)
         {
             *id = format!("{id}-{task}");
         }
         config
+    }
+}
+
+impl Output {
+    fn max_poll_records(&self) -> Option<usize> {
+        if let Self::Trigger(config, _) = self { Some(config.max_poll_records) } else { None }
     }
 }
 

@@ -12,3 +12,5 @@ pub use infer::infer;
 pub use scan::members_of;
 pub use schema::{declared, derive, shape_of};
 pub use write::omit_optional_nulls;
+#[cfg(feature = "pipelines")]
+pub use write::write_string;

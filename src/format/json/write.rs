@@ -48,6 +48,19 @@ impl Cell<'_> {
         }
     }
 
+    /// Has its unions written without the names of their types, even where that is ambiguous.
+    pub fn omit_wrappers(&mut self) {
+        match self {
+            Self::List(items) => items.iter_mut().for_each(Self::omit_wrappers),
+            Self::Object(members) => members.iter_mut().for_each(|(_, it)| it.omit_wrappers()),
+            Self::Branch { value, is_ambiguous, .. } => {
+                *is_ambiguous = false;
+                value.omit_wrappers();
+            }
+            _ => {}
+        }
+    }
+
     /// Puts back what decoding has found no column for.
     pub fn restore(&mut self, rest: Self) {
         match (self, rest) {
@@ -112,7 +125,8 @@ pub fn write_string(text: &str, out: &mut Vec<u8>) {
     for (at, c) in text.char_indices().filter(|(_, c)| matches!(c, '"' | '\\') || is_unsafe(*c)) {
         out.extend_from_slice(&text.as_bytes()[written..at]);
         match c {
-            '"' | '\\' | '\n' | '\r' | '\t' => plain(c.escape_default(), out),
+            '"' | '\\' => out.extend([b'\\', c as u8]),
+            '\n' | '\r' | '\t' => plain(c.escape_default(), out),
             _ => plain(format_args!("\\u{:04x}", u32::from(c)), out),
         }
         written = at + c.len_utf8();

@@ -61,7 +61,7 @@ impl Oidc {
             "application/x-www-form-urlencoded",
             self.form.clone().into(),
         );
-        let Answer { status, body } = request.await?;
+        let Answer { status, body, .. } = request.await?;
         read_answer(status, &body).map_err(|cause| match status.as_u16() {
             408 | 429 | 500.. => Error::connection(client.name(), cause),
             _ => Error::login(client.name(), cause),

@@ -1,0 +1,5 @@
+//! The HTTP trigger.
+
+mod bodies;
+mod failures;
+mod modes;

@@ -1,0 +1,439 @@
+//! Which records go out together, when they go again, and when they are acked. No I/O.
+//!
+//! Each partition has a lane. At most one parcel has records of it, so they arrive in order, while
+//! other lanes go on beside it. Under `auto_commit` there is no such limit, and no second try.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::envelope::OVERHEAD;
+use super::run::{Fault, FaultKind, Run};
+use super::{Envelope, Failure, TriggerConfig};
+use crate::batch::Raw;
+use crate::cluster::{Complaints, Machine, Turn, doubled};
+use crate::consumer::Handle;
+use crate::error::{Error, Result};
+use crate::input::Reject;
+use crate::partition::TopicPartition;
+use crate::runtime::Counters;
+
+/// How soon records that wait are let go after a revocation, even if the task is blocked.
+const SWEEP_INTERVAL: Duration = Duration::from_millis(200);
+/// A partition with this share of the buffer is paused, so that it cannot starve the others.
+const LANE_SHARE: usize = 8;
+
+pub struct Dispatcher {
+    config: Arc<TriggerConfig>,
+    consumer: Option<Arc<Handle>>,
+    lanes: HashMap<TopicPartition, Lane>,
+    /// The lanes that have records, and no parcel.
+    ready: VecDeque<TopicPartition>,
+    /// By when they are due, and their number.
+    waiting: BTreeMap<(Instant, u64), Parcel>,
+    in_flight: HashMap<u64, Parcel>,
+    last_number: u64,
+    weight: usize,
+    /// The service has asked for no call before this.
+    held_until: Instant,
+    next_sweep: Instant,
+    life: Life,
+    counters: Counters,
+    complaints: Complaints,
+    is_stirred: bool,
+}
+
+enum Life {
+    Open,
+    /// What is in flight is seen through, and all else that is not acked is let go.
+    Ending(Result<()>),
+    Closed,
+}
+
+#[derive(Default)]
+struct Lane {
+    runs: VecDeque<Run>,
+    /// The sizes of its next parcels, the first last, while a refused one is tried in parts.
+    cuts: Vec<usize>,
+    /// Counting what a parcel has of it.
+    weight: usize,
+    is_busy: bool,
+    is_paused: bool,
+}
+
+/// The records of one call, or those that go to `on_error` together.
+#[derive(Default)]
+struct Parcel {
+    runs: Vec<Run>,
+    failures: u32,
+    refusals: u32,
+}
+
+pub enum Call {
+    Send(u64, Envelope),
+    Dispose(u64, Disposal),
+}
+
+pub struct Disposal {
+    pub kind: FaultKind,
+    pub rejects: Vec<Reject>,
+    pub raw: Option<Arc<Raw>>,
+    pub consumer: Option<Arc<Handle>>,
+}
+
+pub enum Reply {
+    Sent(u64, Result<(), Failure>),
+    Disposed(u64, Result<()>),
+}
+
+impl Dispatcher {
+    pub fn new(config: Arc<TriggerConfig>, now: Instant) -> Self {
+        Self {
+            config,
+            consumer: None,
+            lanes: HashMap::new(),
+            ready: VecDeque::new(),
+            waiting: BTreeMap::new(),
+            in_flight: HashMap::new(),
+            last_number: 0,
+            weight: 0,
+            held_until: now,
+            next_sweep: now,
+            life: Life::Open,
+            counters: Counters::default(),
+            complaints: Complaints::default(),
+            is_stirred: false,
+        }
+    }
+
+    pub fn accept(&mut self, runs: Vec<Run>) {
+        for mut run in runs.into_iter().filter(|_| matches!(self.life, Life::Open)) {
+            self.consumer = run.ack.as_ref().and_then(|held| held.get().consumer().cloned());
+            // A record that cannot be sent must stay uncommitted until `on_error` has had it.
+            if self.config.auto_commit && run.items.iter().all(|item| item.fault.is_none()) {
+                run.ack();
+            }
+            let (at, weight) = (run.partition.clone(), run.weight());
+            let lane = self.lanes.entry(at.clone()).or_default();
+            if lane.runs.is_empty() && !lane.is_busy {
+                self.ready.push_back(at.clone());
+            }
+            lane.runs.push_back(run);
+            lane.weight += weight;
+            self.weight += weight;
+            let is_greedy = lane.weight > self.config.buffer_max_bytes / LANE_SHARE;
+            if let Some(consumer) =
+                self.consumer.as_ref().filter(|_| is_greedy && !self.config.auto_commit)
+            {
+                lane.is_paused = true;
+                _ = consumer.with(|it| it.set_paused(&[at], true));
+            }
+        }
+        self.is_stirred = true;
+    }
+
+    /// Answers once it can take more.
+    pub fn room(&self) -> Option<Result<()>> {
+        match &self.life {
+            Life::Open if self.config.auto_commit => self.ready.is_empty().then_some(Ok(())),
+            Life::Open => (self.weight < self.config.buffer_max_bytes).then_some(Ok(())),
+            Life::Ending(_) | Life::Closed => self.drained(),
+        }
+    }
+
+    /// Answers once it holds nothing.
+    pub fn drained(&self) -> Option<Result<()>> {
+        match &self.life {
+            Life::Closed => Some(Err(Error::Closed)),
+            _ if !self.lanes.is_empty() => None,
+            Life::Ending(outcome) => Some(outcome.clone()),
+            Life::Open => Some(Ok(())),
+        }
+    }
+
+    pub fn end(&mut self, outcome: Result<()>) {
+        match &mut self.life {
+            Life::Open => self.life = Life::Ending(outcome),
+            Life::Ending(first @ Ok(())) => *first = outcome,
+            Life::Ending(Err(_)) | Life::Closed => {}
+        }
+        self.sweep();
+    }
+
+    /// Lets go of the waiting records that will be read again.
+    pub fn sweep(&mut self) {
+        let is_open = matches!(self.life, Life::Open);
+        let is_spent = |run: &mut Run| run.is_stale() || (!is_open && run.ack.is_some());
+        let mut spent = Vec::new();
+        for lane in self.lanes.values_mut() {
+            // What is stale comes first, unless an undo has voided just the end.
+            if !is_open || lane.runs.front().is_some_and(Run::is_stale) {
+                let mut runs = Vec::from(std::mem::take(&mut lane.runs));
+                spent.extend(runs.extract_if(.., is_spent));
+                (lane.runs, lane.cuts) = (runs.into(), Vec::new());
+            }
+        }
+        self.ready.retain(|at| !self.lanes[at].runs.is_empty());
+        spent.into_iter().for_each(|run| self.let_go(run));
+
+        for (due, mut parcel) in std::mem::take(&mut self.waiting) {
+            let spent = Vec::from_iter(parcel.runs.extract_if(.., is_spent));
+            for run in spent {
+                if parcel.runs.iter().all(|kept| kept.partition != run.partition) {
+                    self.free(&run.partition);
+                }
+                self.let_go(run);
+            }
+            self.waiting.extend((!parcel.runs.is_empty()).then_some((due, parcel)));
+        }
+        self.is_stirred = true;
+    }
+
+    pub fn weight(&self) -> usize {
+        self.weight
+    }
+
+    pub fn count(&self, counters: &mut Counters) {
+        counters.calls += self.counters.calls;
+        counters.calls_failed += self.counters.calls_failed;
+        counters.records_delivered += self.counters.records_delivered;
+    }
+
+    /// Takes records from the ready lanes in turns. A lane that has a fault or is cut goes alone.
+    fn next_parcel(&mut self) -> Option<Parcel> {
+        let TriggerConfig { send_batch, max_poll_records, max_request_bytes, .. } = *self.config;
+        let mut room =
+            (if send_batch { max_poll_records } else { 1 }, max_request_bytes - OVERHEAD);
+        let mut parcel = Parcel::default();
+        while let Some(lane) = self.ready.front().and_then(|at| self.lanes.get_mut(at)) {
+            let goes_alone = lane.runs[0].fault().is_some() || !lane.cuts.is_empty();
+            if goes_alone && !parcel.runs.is_empty() {
+                break;
+            }
+            room.0 = lane.cuts.pop().unwrap_or(room.0);
+            let runs = lane.take(&mut room);
+            if runs.is_empty() {
+                break;
+            }
+            parcel.runs.extend(runs);
+            lane.is_busy = !self.config.auto_commit;
+            let at = self.ready.pop_front()?;
+            let has_more = !lane.is_busy && !lane.runs.is_empty();
+            self.ready.extend(has_more.then_some(at));
+            if goes_alone || has_more {
+                break;
+            }
+        }
+        (!parcel.runs.is_empty()).then_some(parcel)
+    }
+
+    fn launch(&mut self, mut parcel: Parcel, turn: &mut Turn<Call>) {
+        if parcel.runs.iter().any(Run::is_stale) {
+            self.wait(parcel, turn.now);
+            return self.sweep();
+        }
+        self.last_number += 1;
+        let (number, first) = (self.last_number, &parcel.runs[0]);
+        if let Some(Fault { kind, .. }) = first.fault() {
+            let (raw, consumer) = (first.raw.clone(), self.consumer.clone());
+            turn.send(Call::Dispose(
+                number,
+                Disposal { kind: *kind, rejects: first.rejects(), raw, consumer },
+            ));
+        } else {
+            let is_success = parcel.runs.iter().flat_map(|run| &run.items).all(|it| it.is_success);
+            let envelope = Envelope::new(parcel.runs.iter().map(|run| &run.json[..]), is_success);
+            turn.send(Call::Send(number, envelope));
+            self.counters.calls += 1;
+            parcel.runs.iter_mut().filter(|_| self.config.auto_commit).for_each(Run::ack);
+        }
+        self.in_flight.insert(number, parcel);
+    }
+
+    fn handle_failure(&mut self, mut parcel: Parcel, failure: &Failure, now: Instant) {
+        self.counters.calls_failed += 1;
+        if self.config.auto_commit {
+            self.complaints.mention(format_args!("{failure}; its records are not sent again"), now);
+            return self.finish(parcel);
+        }
+        self.held_until = self.held_until.max(now + failure.retry_after);
+        if failure.is_refusal && parcel.count() > 1 {
+            tracing::debug!("{failure}; looking for the record at fault");
+            return self.cut(parcel);
+        }
+        parcel.refusals += u32::from(failure.is_refusal);
+        let Run { partition, items, .. } = &mut parcel.runs[0];
+        if self.config.max_attempts.is_some_and(|most| parcel.refusals >= most) {
+            let cause = format!("it is refused at attempt {}: {failure}", parcel.refusals);
+            items[0].fault = Some(Fault { cause, kind: FaultKind::Undeliverable }.into());
+            return self.wait(parcel, now);
+        }
+        let offset = items[0].offset;
+        self.complaints
+            .mention(format_args!("{failure}; {partition} waits at offset {offset}"), now);
+        self.back_off(parcel, now);
+    }
+
+    /// Has each partition of a refused parcel tried alone, or each half if there is just one.
+    fn cut(&mut self, parcel: Parcel) {
+        let shares = parcel.shares();
+        for run in parcel.runs.into_iter().rev() {
+            self.lanes.entry(run.partition.clone()).or_default().runs.push_front(run);
+        }
+        for (at, count) in &shares {
+            let cuts = &mut self.lanes.entry(at.clone()).or_default().cuts;
+            if shares.len() == 1 {
+                cuts.extend([count.div_ceil(2), count / 2])
+            } else {
+                cuts.push(*count)
+            }
+            self.free(at);
+        }
+        if !matches!(self.life, Life::Open) {
+            self.sweep();
+        }
+    }
+
+    fn back_off(&mut self, mut parcel: Parcel, now: Instant) {
+        parcel.failures = parcel.failures.saturating_add(1);
+        let pause = doubled(self.config.backoff, parcel.failures);
+        self.wait(parcel, now + pause);
+        if !matches!(self.life, Life::Open) {
+            self.sweep();
+        }
+    }
+
+    fn wait(&mut self, parcel: Parcel, due: Instant) {
+        self.last_number += 1;
+        self.waiting.insert((due, self.last_number), parcel);
+    }
+
+    fn finish(&mut self, parcel: Parcel) {
+        parcel.shares().iter().for_each(|(at, _)| self.free(at));
+        parcel.runs.into_iter().for_each(|run| self.let_go(run));
+    }
+
+    /// Lets a lane have its next parcel.
+    fn free(&mut self, at: &TopicPartition) {
+        let Some(lane) = self.lanes.get_mut(at) else { return };
+        if std::mem::take(&mut lane.is_busy) && !lane.runs.is_empty() {
+            self.ready.push_back(at.clone());
+        }
+    }
+
+    /// Unless it is acked, its records are read again.
+    fn let_go(&mut self, run: Run) {
+        let Some(lane) = self.lanes.get_mut(&run.partition) else { return };
+        let weight = run.weight();
+        lane.weight -= weight;
+        self.weight -= weight;
+        if lane.is_paused && lane.weight <= self.config.buffer_max_bytes / LANE_SHARE / 2 {
+            lane.is_paused = false;
+            let resume = |it: &Arc<Handle>| {
+                it.with(|it| it.set_paused(std::slice::from_ref(&run.partition), false))
+            };
+            _ = self.consumer.as_ref().map(resume);
+        }
+        if lane.weight == 0 {
+            self.lanes.remove(&run.partition);
+        }
+    }
+}
+
+impl Machine for Dispatcher {
+    type Call = Call;
+    type Reply = Reply;
+
+    fn poll(&mut self, turn: &mut Turn<Call>) {
+        while !self.lanes.is_empty() && turn.reached(self.next_sweep) {
+            self.next_sweep = turn.now + SWEEP_INTERVAL;
+            self.sweep();
+        }
+        while self.in_flight.len() < self.config.max_in_flight && turn.reached(self.held_until) {
+            let due = self.waiting.first_entry().filter(|it| turn.reached(it.key().0));
+            match due.map(|it| it.remove()).or_else(|| self.next_parcel()) {
+                Some(parcel) => self.launch(parcel, turn),
+                None => break,
+            }
+        }
+    }
+
+    fn handle(&mut self, reply: Reply, now: Instant) {
+        let (Reply::Sent(number, _) | Reply::Disposed(number, _)) = reply;
+        let Some(mut parcel) = self.in_flight.remove(&number) else { return };
+        match reply {
+            Reply::Sent(_, Err(failure)) => return self.handle_failure(parcel, &failure, now),
+            Reply::Disposed(_, Err(error)) if error.is_retriable() => {
+                self.complaints.warn(&error, now);
+                return self.back_off(parcel, now);
+            }
+            Reply::Disposed(_, Err(error)) => {
+                self.finish(parcel);
+                return self.end(Err(error));
+            }
+            Reply::Sent(_, Ok(())) => self.counters.records_delivered += parcel.count() as u64,
+            Reply::Disposed(_, Ok(())) => {}
+        }
+        parcel.runs.iter_mut().for_each(Run::ack);
+        self.finish(parcel);
+    }
+
+    fn take_stir(&mut self) -> bool {
+        std::mem::take(&mut self.is_stirred)
+    }
+
+    fn is_closed(&self) -> bool {
+        matches!(self.life, Life::Closed)
+    }
+
+    fn abandon(&mut self, now: Instant) {
+        let counters = self.counters;
+        *self = Self {
+            life: Life::Closed,
+            counters,
+            is_stirred: true,
+            ..Self::new(self.config.clone(), now)
+        };
+    }
+}
+
+impl Lane {
+    /// Takes as much as fits `room`, in records and bytes, or else neighbours with one kind of fault.
+    fn take(&mut self, room: &mut (usize, usize)) -> Vec<Run> {
+        let kind = self.runs[0].fault().map(|fault| fault.kind);
+        let mut taken = Vec::new();
+        while let Some(run) = self.runs.front_mut().filter(|_| kind.is_none() || taken.is_empty()) {
+            let fitting = run.items.iter().take_while(|item| {
+                let fits = item.fault.as_ref().map(|it| it.kind) == kind
+                    && room.0 > 0
+                    && room.1 >= item.size;
+                if fits {
+                    *room = (room.0 - 1, room.1 - item.size);
+                }
+                fits
+            });
+            match fitting.count() {
+                0 => break,
+                count if count == run.items.len() => taken.extend(self.runs.pop_front()),
+                count => taken.push(run.split_off_front(count)),
+            }
+        }
+        taken
+    }
+}
+
+impl Parcel {
+    fn count(&self) -> usize {
+        self.runs.iter().map(|run| run.items.len()).sum()
+    }
+
+    /// How many records it has of each partition.
+    fn shares(&self) -> Vec<(TopicPartition, usize)> {
+        let lanes = self.runs.chunk_by(|one, next| one.partition == next.partition);
+        lanes
+            .map(|runs| (runs[0].partition.clone(), runs.iter().map(|run| run.items.len()).sum()))
+            .collect()
+    }
+}

@@ -1,0 +1,94 @@
+//! Neighbouring records of one partition, as JSON, with the ack that settles them.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use crate::batch::Raw;
+use crate::input::{Held, Reject};
+use crate::partition::TopicPartition;
+
+pub struct Run {
+    pub partition: TopicPartition,
+    /// Each item's entry, followed by a comma.
+    pub json: Bytes,
+    /// Never empty.
+    pub items: VecDeque<Item>,
+    /// `None` once it is acked. It also covers the tombstones that are left out.
+    pub ack: Option<Held>,
+    /// The whole batch, if any of it may have to go to the dead-letter topic.
+    pub raw: Option<Arc<Raw>>,
+}
+
+pub struct Item {
+    /// In its batch.
+    pub row: usize,
+    pub offset: i64,
+    /// Of its entry in the JSON.
+    pub size: usize,
+    /// The memory that is kept for its sake.
+    pub weight: usize,
+    pub is_success: bool,
+    /// Why it is not to be sent.
+    pub fault: Option<Box<Fault>>,
+}
+
+#[derive(Clone)]
+pub struct Fault {
+    pub cause: String,
+    pub kind: FaultKind,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum FaultKind {
+    /// It is refused, or too large.
+    Undeliverable,
+    Undecodable,
+    /// We cannot decode it, though it may be sound. It must not be passed over.
+    Unsupported,
+}
+
+impl Run {
+    /// Takes off the first `count` items, which must not be all.
+    pub fn split_off_front(&mut self, count: usize) -> Self {
+        let items: VecDeque<_> = self.items.drain(..count).collect();
+        let ack;
+        (ack, self.ack) = self.ack.take().map(|it| it.split_at(self.items[0].row)).unzip();
+        let json = self.json.split_to(items.iter().map(|item| item.size).sum());
+        Self { partition: self.partition.clone(), json, items, ack, raw: self.raw.clone() }
+    }
+
+    pub fn weight(&self) -> usize {
+        self.items.iter().map(|item| item.weight).sum()
+    }
+
+    pub fn ack(&mut self) {
+        self.ack.take().into_iter().for_each(Held::ack);
+    }
+
+    /// Whether its records will be read again, here or elsewhere.
+    pub fn is_stale(&self) -> bool {
+        self.ack.as_ref().is_some_and(|held| held.get().is_stale())
+    }
+
+    /// That of its first item.
+    pub fn fault(&self) -> Option<&Fault> {
+        self.items[0].fault.as_deref()
+    }
+
+    pub fn rejects(&self) -> Vec<Reject> {
+        let reject = |item: &Item| {
+            let (partition, cause) = (self.partition.clone(), item.fault.as_ref()?.cause.clone());
+            Some(Reject {
+                partition,
+                offset: item.offset,
+                row: item.row,
+                cause,
+                halts: false,
+                refusal: None,
+            })
+        };
+        self.items.iter().filter_map(reject).collect()
+    }
+}

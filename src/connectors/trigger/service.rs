@@ -1,0 +1,95 @@
+//! Who is called: an HTTP service, or a function in its place.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use hyper::Method;
+use hyper::header::RETRY_AFTER;
+use tokio::time::timeout;
+
+use super::{Envelope, Failure, TriggerConfig};
+use crate::format::escape;
+use crate::runtime::catch_panic;
+use crate::security::http::{Answer, Client};
+
+const MAX_ANSWER_BYTES: usize = 64 << 10;
+/// How much of an answer's body is shown with a failure.
+const EXCERPT_BYTES: usize = 200;
+
+type Function = dyn Fn(Envelope) -> BoxFuture<'static, Result<(), Failure>> + Send + Sync;
+
+#[derive(Clone)]
+pub struct Callee(Arc<Function>);
+
+impl Callee {
+    pub fn function<F>(function: impl Fn(Envelope) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<(), Failure>> + Send + 'static,
+    {
+        Self(Arc::new(move |envelope| function(envelope).boxed()))
+    }
+
+    pub(super) fn service(config: &TriggerConfig) -> Option<Self> {
+        let client = Client::new(config.service.clone()?, "the service at", MAX_ANSWER_BYTES);
+        let shared = Arc::new((client, config.refusal_statuses.clone()));
+        Some(Self::function(move |envelope| {
+            let shared = shared.clone();
+            async move {
+                let (client, refusal_statuses) = &*shared;
+                let answer = client.send(Method::POST, "", "application/json", envelope.body).await;
+                judge(&answer.map_err(Failure::outage)?, client.name(), refusal_statuses)
+            }
+        }))
+    }
+
+    pub(super) async fn call(&self, envelope: Envelope, patience: Duration) -> Result<(), Failure> {
+        match timeout(patience, catch_panic(async { (self.0)(envelope).await })).await {
+            Ok(outcome) => outcome.map_err(Failure::outage)?,
+            Err(_) => {
+                Err(Failure::outage(format_args!("a call had no answer within {patience:?}")))
+            }
+        }
+    }
+}
+
+fn judge(answer: &Answer, service: &str, refusal_statuses: &[i64]) -> Result<(), Failure> {
+    let Answer { status, headers, body } = answer;
+    if status.is_success() {
+        return Ok(());
+    }
+    let excerpt = escape(body[..body.len().min(EXCERPT_BYTES)].trim_ascii());
+    let cause = format!(
+        "{service} answers {status}{}{excerpt}",
+        if excerpt.is_empty() { "" } else { ": " }
+    );
+    let is_refusal = refusal_statuses.contains(&status.as_u16().into());
+    let failure = if is_refusal { Failure::refusal(cause) } else { Failure::outage(cause) };
+    let pause =
+        headers.get(RETRY_AFTER).and_then(|it| pause_in(it.to_str().ok()?, SystemTime::now()));
+    Err(failure.with_retry_after(pause.unwrap_or_default()))
+}
+
+/// `Retry-After` has seconds or a date.
+fn pause_in(text: &str, now: SystemTime) -> Option<Duration> {
+    match text.trim().parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => httpdate::parse_http_date(text).ok()?.duration_since(now).ok(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_has_seconds_or_a_date_and_nonsense_is_ignored() {
+        let pause = |text| pause_in(text, SystemTime::UNIX_EPOCH).map(|it| it.as_millis());
+        assert_eq!(
+            ["2", "0.5", "Thu, 01 Jan 1970 00:01:00 GMT"].map(pause),
+            [2000, 500, 60_000].map(Some)
+        );
+        assert_eq!(["-1", "NaN", "inf", "soon", ""].map(pause), [None; 5]);
+    }
+}

@@ -1,0 +1,180 @@
+//! A trigger as a part of a task.
+
+use std::future::pending;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow_array::RecordBatch;
+use futures_util::future::BoxFuture;
+use tokio::time::Instant;
+use tracing::Instrument;
+
+use super::dispatcher::{Call, Dispatcher, Disposal, Reply};
+use super::packer::Packer;
+use super::run::FaultKind;
+use super::{Callee, TriggerConfig};
+use crate::cluster::{Machine, Reins, Shared};
+use crate::error::{Error, Result};
+use crate::input::{Ack, Held, InputConfig, Rejects};
+use crate::runtime::{AnySink, Probe, Scope, Stop};
+
+/// How soon the task hears of a failure while its input is idle.
+const CHECK_INTERVAL: Duration = Duration::from_millis(200);
+
+pub struct TriggerSink {
+    dispatcher: Arc<Shared<Dispatcher>>,
+    packer: Packer,
+    keeps_raw: bool,
+    due_at: Option<Instant>,
+    stop: Stop,
+}
+
+/// Makes the dispatcher's calls.
+struct Driver {
+    callee: Callee,
+    timeout: Duration,
+    undecodable: Rejects,
+    /// `None` is as for those.
+    undeliverable: Option<Rejects>,
+}
+
+impl TriggerSink {
+    /// `function` takes the service's place. After `stop`, no call is begun.
+    pub async fn open(
+        config: &TriggerConfig,
+        function: Option<Callee>,
+        input: &InputConfig,
+        stop: Stop,
+    ) -> Result<Box<dyn AnySink>> {
+        let callee = function.or_else(|| Callee::service(config));
+        let driver = Driver {
+            callee: callee.ok_or_else(|| Error::setting("url", "is required"))?,
+            timeout: config.timeout,
+            undecodable: Rejects::connect(&input.on_error, &input.cluster).await?,
+            undeliverable: match &config.on_error {
+                Some(settings) => Some(Rejects::connect(settings, &input.cluster).await?),
+                None => None,
+            },
+        };
+        let keeps_raw =
+            driver.undeliverable.iter().chain([&driver.undecodable]).any(Rejects::needs_raw);
+        let config = Arc::new(config.clone());
+        let packer = Packer::connect(config.clone(), input).await?;
+        let dispatcher = Shared::new(Dispatcher::new(config, Instant::now()));
+        tokio::spawn(driver.run(Reins(dispatcher.clone()), stop.clone()).in_current_span());
+        Ok(Box::new(Self { dispatcher, packer, keeps_raw, due_at: None, stop }))
+    }
+
+    async fn take(&mut self, held: Held) -> Result<()> {
+        let raw = held.get().raw().expect("a trigger's input keeps its records").clone();
+        // A copy, as the original would keep whole fetch responses alive.
+        let copy = self.keeps_raw.then(|| Arc::new(raw.compacted()));
+        let mut rest = Some(held.without_raw());
+        while let Some(held) = rest {
+            let mut runs;
+            (runs, rest) = tokio::select! {
+                biased;
+                packed = self.packer.pack(&raw, held) => packed?,
+                // It may be waiting for the registry.
+                () = self.stop.wait() => return Ok(()),
+            };
+            for run in runs.iter_mut().filter(|_| self.keeps_raw) {
+                run.raw = copy.clone();
+                run.items.iter_mut().for_each(|item| item.weight += raw.size(item.row));
+            }
+            self.dispatcher.with(|it| it.accept(runs));
+            self.dispatcher.wait_for(|it| it.room()).await?;
+        }
+        Ok(())
+    }
+}
+
+impl AnySink for TriggerSink {
+    fn write(&mut self, _: RecordBatch, ack: Ack) -> BoxFuture<'_, Result<()>> {
+        self.due_at.get_or_insert_with(|| Instant::now() + CHECK_INTERVAL);
+        Box::pin(self.take(Held::new(ack)))
+    }
+
+    /// A revocation does not wait here: the input waits for the acks of the calls in flight.
+    fn flush(&mut self, scope: Scope) -> BoxFuture<'_, Result<()>> {
+        Box::pin(async move {
+            match scope {
+                Scope::All => self.dispatcher.wait_for(|it| it.drained()).await?,
+                Scope::Partitions(_) => self.dispatcher.with(Dispatcher::sweep),
+                Scope::Due => {}
+            }
+            let outcome = self.dispatcher.with(|it| it.drained());
+            self.due_at = outcome.is_none().then(|| Instant::now() + CHECK_INTERVAL);
+            outcome.unwrap_or(Ok(()))
+        })
+    }
+
+    fn due_at(&self) -> Option<Instant> {
+        self.due_at
+    }
+
+    fn probe(&self) -> Option<Probe> {
+        let dispatcher = self.dispatcher.clone();
+        Some(Box::new(move |counters, gauges| {
+            dispatcher.with(|it| {
+                it.count(counters);
+                gauges.output_buffer_bytes += it.weight() as u64;
+            })
+        }))
+    }
+}
+
+impl Drop for TriggerSink {
+    fn drop(&mut self) {
+        self.dispatcher.with(|it| it.abandon(Instant::now()));
+    }
+}
+
+impl Driver {
+    async fn run(self, reins: Reins<Dispatcher>, stop: Stop) {
+        let wind_down = async {
+            stop.wait().await;
+            reins.0.with(|it| it.end(Ok(())));
+            pending().await
+        };
+        tokio::select! {
+            biased;
+            () = wind_down => {}
+            () = reins.0.drive(|call| self.perform(call)) => {}
+        }
+    }
+
+    async fn perform(&self, call: Call) -> Reply {
+        match call {
+            Call::Send(number, envelope) => {
+                Reply::Sent(number, self.callee.call(envelope, self.timeout).await)
+            }
+            Call::Dispose(number, disposal) => {
+                Reply::Disposed(number, self.dispose(disposal).await)
+            }
+        }
+    }
+
+    async fn dispose(&self, Disposal { kind, mut rejects, raw, consumer }: Disposal) -> Result<()> {
+        let fate = match kind {
+            FaultKind::Undeliverable => self.undeliverable.as_ref().unwrap_or(&self.undecodable),
+            FaultKind::Undecodable => &self.undecodable,
+            FaultKind::Unsupported => &Rejects::Fail,
+        };
+        if fate.halts() {
+            return Err(rejects.swap_remove(0).into_error());
+        }
+        if let Some(raw) = raw {
+            let refusals = fate.dispose(&rejects, &raw).await;
+            if let Some(index) = rejects.iter().position(|it| refusals.contains_key(&it.row)) {
+                let mut refused = rejects.swap_remove(index);
+                refused.refusal = refusals.get(&refused.row).cloned();
+                return Err(refused.into_error());
+            }
+        }
+        if let Some(consumer) = consumer {
+            fate.report(rejects, 0, &consumer);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,112 @@
+//! Keys or values as text: their own, or plain JSON.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use super::{Checked, Decoder, Flaw, Format, Part, Registry};
+use crate::batch::Raw;
+use crate::error::Result;
+
+/// Beyond this many schemas, all are forgotten and looked up again.
+const MAX_DECODERS: usize = 1000;
+/// No more is decoded ahead once it takes this much.
+const AHEAD_BYTES: usize = 4 << 20;
+
+pub struct Transcriber {
+    blank: Decoder,
+    /// By label. Columns that all schemas share would give a record the fields of the others.
+    decoders: BTreeMap<Vec<u8>, Decoder>,
+    ahead: VecDeque<Checked<String>>,
+}
+
+impl Transcriber {
+    /// `topic` names the subject, should the settings ask for its latest schema.
+    pub async fn connect(part: &Part, registry: Option<&Registry>, topic: &str) -> Result<Self> {
+        let blank = Decoder::connect(part.clone(), registry, topic).await?;
+        Ok(Self { blank, decoders: BTreeMap::new(), ahead: VecDeque::new() })
+    }
+
+    pub fn part(&self) -> &Part {
+        self.blank.part()
+    }
+
+    /// Must be asked for each row of a batch, in order.
+    pub async fn text(
+        &mut self,
+        raw: &Raw,
+        row: usize,
+        registry: Option<&Registry>,
+    ) -> Result<Checked<Option<String>>> {
+        if row == 0 {
+            self.ahead.clear();
+        }
+        let Some((bytes, _)) = self.part().framed(raw, row) else { return Ok(Ok(None)) };
+        if !self.part().has_schemas() {
+            return Ok(utf8(bytes).map(Some));
+        }
+        if self.ahead.is_empty() {
+            self.decode_from(raw, row, registry).await?;
+        }
+        Ok(self.ahead.pop_front().transpose())
+    }
+
+    /// Decodes a record, and those after it that have its schema.
+    async fn decode_from(
+        &mut self,
+        raw: &Raw,
+        row: usize,
+        registry: Option<&Registry>,
+    ) -> Result<()> {
+        let Self { blank, decoders, ahead } = self;
+        let mut records =
+            (row..raw.len()).filter_map(|row| blank.part().framed(raw, row)).peekable();
+        let label = match records.peek().map(|first| blank.split(*first)).transpose() {
+            Ok(first) => first.unwrap_or_default().0,
+            Err(flaw) => {
+                ahead.push_back(Err(flaw));
+                return Ok(());
+            }
+        };
+        let records = Vec::from_iter(
+            records.take_while(|it| blank.split(*it).is_ok_and(|(own, _)| own == label)),
+        );
+        if decoders.len() > MAX_DECODERS {
+            decoders.clear();
+        }
+        let decoder = decoders.entry(label.into()).or_insert_with(|| blank.blank());
+        for (label, id) in decoder.survey(records.iter().copied()) {
+            let entry = registry.expect("only a decoder with a registry asks").find(id).await?;
+            decoder.learn(label, entry, records.iter().copied());
+        }
+
+        let (mut decoded, mut outcomes, mut size) = (decoder.begin(records.len()), Vec::new(), 0);
+        decoded.omit_wrappers();
+        for record in &records {
+            let outcome = decoded.push(Some(*record)).map(|bytes| size += bytes);
+            if outcome.is_err() {
+                decoded.truncate(outcomes.len());
+                _ = decoded.push(None);
+            }
+            outcomes.push(outcome);
+            if size > AHEAD_BYTES {
+                break;
+            }
+        }
+        let typed = decoded.finish()?;
+        let text = |row: usize| {
+            // Columns would change its numbers, its order and its nulls.
+            if blank.part().format == Format::Json {
+                return utf8(blank.split(records[row])?.1);
+            }
+            let (mut cell, mut json) = (typed.cell(row)?.unwrap_or(super::Cell::Null), Vec::new());
+            cell.omit_wrappers();
+            cell.write_json(&mut json);
+            utf8(&json)
+        };
+        ahead.extend(outcomes.into_iter().enumerate().map(|(row, it)| it.and_then(|()| text(row))));
+        Ok(())
+    }
+}
+
+fn utf8(bytes: &[u8]) -> Checked<String> {
+    str::from_utf8(bytes).map(String::from).map_err(|_| Flaw::new("is not UTF-8"))
+}
