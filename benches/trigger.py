@@ -36,7 +36,7 @@ class Server(ThreadingHTTPServer):
 
 def fill(binary: str, brokers: str, partitions: int) -> str:
     topic = f"bench-trigger-{uuid.uuid4().hex}"
-    create = ["topics", "--create", topic, "--partitions", str(partitions)]
+    create = ["topics", "create", "-t", topic, "--partitions", str(partitions)]
     subprocess.run([binary, *create, "-b", brokers], check=True, capture_output=True)
     rows = (
         json.dumps({"partition": partition, "value": "x" * 100})

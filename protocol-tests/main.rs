@@ -28,4 +28,5 @@ mod topics;
 mod transactions;
 mod trigger;
 mod typed;
+mod worker;
 mod writing;

@@ -70,6 +70,9 @@ pub mod pipeline {
     pub use crate::stream::{Pipeline, Stream};
 }
 
+#[cfg(feature = "worker")]
+pub mod worker;
+
 #[cfg(feature = "testing")]
 pub mod testing;
 
@@ -82,6 +85,7 @@ pub mod internals;
 #[doc(hidden)]
 pub mod cli_support {
     pub use crate::format::{Cell, LineDecoder, LineFormat, escape, write_jsonl, write_text};
+    pub use crate::signals::listen as listen_for_signals;
     pub use crate::stream::Logging;
 
     pub fn logging(pipeline: &crate::pipeline::Pipeline) -> Logging {
@@ -92,6 +96,8 @@ pub mod cli_support {
 mod error;
 mod net;
 mod partition;
+#[cfg(feature = "worker")]
+mod signals;
 mod sync;
 
 pub use {arrow_array, arrow_buffer, arrow_schema, rustls};

@@ -114,3 +114,13 @@ pub fn try_http(
     let (head, text) = answer.split_once("\r\n\r\n").ok_or(io::ErrorKind::UnexpectedEof)?;
     Ok((head[9..12].parse().unwrap(), text.into()))
 }
+
+/// Below the ports that the kernel hands out, and those of the brokers.
+pub fn free_address() -> String {
+    static NEXT: AtomicUsize = AtomicUsize::new(0);
+    let port =
+        || 5000 + (std::process::id() as usize * 100 + NEXT.fetch_add(1, Ordering::Relaxed)) % 4000;
+    std::iter::repeat_with(|| format!("127.0.0.1:{}", port()))
+        .find(|it| TcpListener::bind(it).is_ok())
+        .unwrap()
+}

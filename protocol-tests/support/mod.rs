@@ -15,6 +15,7 @@ mod rows;
 mod secure;
 mod service;
 mod topic;
+mod worker;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
@@ -36,6 +37,7 @@ pub use secure::*;
 pub use serde_json::{Value, json};
 pub use service::*;
 pub use topic::*;
+pub use worker::*;
 
 /// Only a failing test waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(90);

@@ -108,7 +108,7 @@ fn what_cannot_be_decoded_is_sent_in_base64_unless_the_input_says_otherwise() {
     let service = Service::start(|_| OK);
     let file = service.trigger(&topic, json!({"on_error": "fail"}), json!({"auto_commit": true}));
     assert!(run_in(&dir, &file, "").exits_with(1).1.contains("at offset 1"));
-    assert_eq!(topic.commit(), Some(1));
+    assert_eq!((topic.commit(), service.accepted()), (Some(1), vec![(0, 0)]));
 
     // Beside another output, the input decodes too, and leaves the bad one out for both.
     let service = Service::start(|_| OK);

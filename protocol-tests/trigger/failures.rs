@@ -172,3 +172,51 @@ fn a_refused_or_oversized_record_is_found_and_follows_on_error_and_its_neighbour
     assert_eq!([&letters[0].value, &letters[1].value], [&rows[37].value, &rows[80].value]);
     assert_eq!((letters.len(), &letters[0].headers[0]), (2, &rows[37].headers[0]));
 }
+
+#[test]
+fn a_stuck_partition_keeps_no_records_of_the_others_for_the_dead_letter_topic() {
+    let (topic, letters, dir) = (Topic::new(2), Topic::new(1), TempDir::new().unwrap());
+    let service =
+        Service::start(
+            |call| if call.places().contains(&(0, 0)) { Answer::Status(422) } else { OK },
+        );
+    let output = json!({"on_error": "dead_letter", "dead_letter_topic": letters.name});
+    let running = run_in(&dir, &service.trigger(&topic, json!({}), output), "").start();
+    let (producer, mut peaks) = (Producer::java(&topic, json!({})), Vec::new());
+    for round in 1..=80 {
+        producer
+            .send(&[Row::valued("x"), Row { partition: 1, ..Row::valued("y".repeat(400_000)) }]);
+        eventually("it has arrived", || service.accepted().len() == round);
+        peaks.push(running.peak_rss_mib());
+    }
+    assert!(peaks[79] < peaks[19] + 12, "{peaks:?}");
+}
+
+#[test]
+fn an_error_of_the_input_is_not_hidden_by_a_call_that_keeps_failing() {
+    let (topic, dir, service) =
+        (Topic::new(1), TempDir::new().unwrap(), Service::start(|_| Answer::Status(503)));
+    Producer::java(&topic, json!({})).send_values(&["{}", "not JSON"]);
+    let mut file = service.trigger(&topic, json!({"value_format": "json"}), json!({}));
+    file["outputs"] = json!([file.as_object_mut().unwrap().remove("output"), {"type": "stdout"}]);
+    assert_eq!((run_in(&dir, &file, "").start().exit_code(), topic.commit()), (Some(1), Some(0)));
+}
+
+#[test]
+fn failures_under_auto_commit_are_counted() {
+    let (topic, dir, address) = (Topic::filled(1, 5), TempDir::new().unwrap(), free_address());
+    let service = Service::start(|call| if call.places()[0].1 < 2 { Answer::Reset } else { OK });
+    let file =
+        service.trigger(&topic, json!({}), json!({"auto_commit": true, "send_batch": false}));
+    let _running = run_in(&dir, &merged(file, json!({"metrics": {"listen": address}})), "").start();
+    eventually("the metrics say so", || {
+        let (_, text) =
+            try_http("GET", &format!("http://{address}/metrics"), &[], "").unwrap_or_default();
+        let has = |(name, count)| {
+            text.contains(&format!(
+                "trigger_{name}_total{{stream=\"stream-0\",task=\"0\"}} {count}\n"
+            ))
+        };
+        [("calls", 5), ("failures", 2), ("records", 3)].into_iter().all(has)
+    });
+}

@@ -5,3 +5,4 @@ mod columns;
 mod interop;
 mod registry;
 mod trigger;
+mod worker;

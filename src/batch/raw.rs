@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use arrow_array::{Array, BinaryViewArray};
-use arrow_buffer::BooleanBuffer;
 
 use crate::wire::records::Header;
 
@@ -40,12 +39,11 @@ impl Raw {
     }
 
     /// Copies the rows, so it keeps no fetched buffer alive.
-    pub fn only(&self, kept: &BooleanBuffer) -> Self {
+    pub fn copy(&self, rows: impl Iterator<Item = usize>) -> Self {
         let take = |array: &BinaryViewArray, indices: &[usize]| {
             BinaryViewArray::from_iter(indices.iter().map(|index| at(array, *index)))
         };
-        let (rows, mut headers, mut header_ends) =
-            (Vec::from_iter(kept.set_indices()), Vec::new(), vec![0]);
+        let (rows, mut headers, mut header_ends) = (Vec::from_iter(rows), Vec::new(), vec![0]);
         for row in &rows {
             headers.extend(self.header_span(*row));
             header_ends.push(headers.len() as i32);
@@ -77,10 +75,6 @@ impl Raw {
         let headers = self.headers(row).flat_map(|(key, value)| [Some(key), value]);
         let parts = [self.key(row), self.value(row)].into_iter().chain(headers);
         parts.map(|part| size_of::<u128>() + part.map_or(0, <[u8]>::len)).sum()
-    }
-
-    pub fn compacted(&self) -> Self {
-        self.only(&BooleanBuffer::new_set(self.len()))
     }
 }
 

@@ -15,6 +15,8 @@ use crate::wire::{ErrorCode, Request, Response};
 #[derive(Debug, Clone, Default)]
 pub struct GroupState {
     pub state: String,
+    #[cfg_attr(not(feature = "worker"), allow(dead_code))]
+    pub protocol_type: String,
     pub members: Vec<MemberInfo>,
 }
 
@@ -121,7 +123,8 @@ impl Cluster {
             Err(error) if error.code() == Some(ErrorCode::UNSUPPORTED_VERSION) => None,
             outcome => outcome?.and_then(|mut it| it.groups.pop()),
         };
-        Ok(newer.map_or(GroupState { state: "Dead".into(), members: Vec::new() }, GroupState::from))
+        Ok(newer
+            .map_or(GroupState { state: "Dead".into(), ..GroupState::default() }, GroupState::from))
     }
 
     pub async fn committed(&self, group: &str) -> Result<BTreeMap<TopicPartition, i64>> {
@@ -155,6 +158,52 @@ impl Cluster {
     }
 }
 
+#[cfg(feature = "worker")]
+impl Cluster {
+    /// Sets one offset of a group that has no members, or deletes it.
+    pub async fn alter_offset(
+        &self,
+        group: &str,
+        at: &TopicPartition,
+        offset: Option<i64>,
+    ) -> Result<()> {
+        let (group_id, name, partition_index) =
+            (group.to_owned(), at.topic().to_owned(), at.partition);
+        let code = match offset {
+            Some(committed_offset) => {
+                let partitions = vec![OffsetCommitPartition {
+                    partition_index,
+                    committed_offset,
+                    ..Default::default()
+                }];
+                let topics = vec![OffsetCommitTopic { name, partitions, ..Default::default() }];
+                let response = self
+                    .ask_about(
+                        group,
+                        OffsetCommitRequest { group_id, topics, ..Default::default() },
+                    )
+                    .await?;
+                response
+                    .topics
+                    .iter()
+                    .flat_map(|it| &it.partitions)
+                    .map(|it| it.error_code)
+                    .next()
+                    .unwrap_or_default()
+            }
+            None => {
+                let topics = vec![OffsetDeleteTopic { name, partitions: vec![partition_index] }];
+                let code = self
+                    .ask_about(group, OffsetDeleteRequest { group_id, topics })
+                    .await?
+                    .error_code();
+                if code == ErrorCode::GROUP_ID_NOT_FOUND { ErrorCode::NONE } else { code }
+            }
+        };
+        Error::check(code, format_args!("change the offset of {at} in group {group:?}"))
+    }
+}
+
 impl From<ClassicGroup> for GroupState {
     fn from(group: ClassicGroup) -> Self {
         let is_consumer = group.protocol_type == CONSUMER_PROTOCOL;
@@ -167,7 +216,8 @@ impl From<ClassicGroup> for GroupState {
                 false => BTreeSet::new(),
             },
         };
-        Self { state: group.group_state, members: group.members.into_iter().map(member).collect() }
+        let members = group.members.into_iter().map(member).collect();
+        Self { state: group.group_state, protocol_type: group.protocol_type, members }
     }
 }
 
@@ -181,6 +231,7 @@ impl From<ConsumerGroup> for GroupState {
                 .flat_map(|topic| partitions_of(&topic.topic_name, topic.partitions))
                 .collect(),
         };
-        Self { state: group.group_state, members: group.members.into_iter().map(member).collect() }
+        let members = group.members.into_iter().map(member).collect();
+        Self { state: group.group_state, protocol_type: CONSUMER_PROTOCOL.into(), members }
     }
 }

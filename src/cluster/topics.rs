@@ -37,6 +37,17 @@ impl Cluster {
         metadata.check().map(|()| metadata)
     }
 
+    /// Has the broker create those that are missing, if it is set to.
+    #[cfg(feature = "worker")]
+    pub async fn invite_topics(&self, names: &[String]) -> Result<()> {
+        let topic =
+            |name: &String| MetadataRequestTopic { name: name.clone(), ..Default::default() };
+        let topics = Some(names.iter().map(topic).collect());
+        self.ask(MetadataRequest { topics, allow_auto_topic_creation: true, ..Default::default() })
+            .await
+            .map(drop)
+    }
+
     pub async fn create_topic(&self, topic: CreatableTopic) -> Result<()> {
         let action = format!("create topic {:?}", topic.name);
         let controller = self.metadata(Some(&[])).await?.controller;
@@ -53,16 +64,20 @@ impl Cluster {
 
     /// The largest record batch that the topic takes. `None` if the broker will not say.
     pub async fn max_message_bytes(&self, broker: BrokerId, topic: &str) -> Option<usize> {
-        const KEY: &str = "max.message.bytes";
+        self.topic_setting(broker, topic, "max.message.bytes").await?.parse().ok()
+    }
+
+    /// `None` if the broker will not say.
+    pub async fn topic_setting(&self, broker: BrokerId, topic: &str, key: &str) -> Option<String> {
         let resource = ConfigResource {
             resource_type: TOPIC_RESOURCE,
             resource_name: topic.into(),
-            configuration_keys: Some(vec![KEY.into()]),
+            configuration_keys: Some(vec![key.into()]),
         };
         let request = DescribeConfigsRequest { resources: vec![resource], ..Default::default() };
         let response =
             self.ask_broker(broker, Lane::General, request, Duration::ZERO).await.ok()?;
         let mut configs = response.results.into_iter().flat_map(|result| result.configs);
-        configs.find(|config| config.name == KEY)?.value?.parse().ok()
+        configs.find(|config| config.name == key)?.value
     }
 }

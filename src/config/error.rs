@@ -51,6 +51,11 @@ impl Problem {
         self.origin.line()
     }
 
+    #[cfg(feature = "worker")]
+    pub(crate) fn message(&self) -> &str {
+        &self.message
+    }
+
     pub(crate) fn new(origin: &Origin, message: impl fmt::Display) -> Self {
         Self { origin: origin.clone(), key: None, message: message.to_string() }
     }

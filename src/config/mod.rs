@@ -14,6 +14,8 @@ pub(crate) use file::{decode_text, read_bytes, read_text};
 pub(crate) use node::{Node, Origin, Value};
 pub(crate) use properties::{Property, parse_properties};
 pub(crate) use reference::expand_references;
+#[cfg(feature = "worker")]
+pub(crate) use reference::{Reference, expand};
 pub(crate) use secret::Secret;
 pub(crate) use section::{FromNode, Section, named_values};
 pub(crate) use yaml::yaml_block;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::Origin;
 
 /// One setting. It may hold a secret, so it has no `Debug`.
+#[derive(Clone)]
 pub(crate) struct Property {
     pub origin: Origin,
     pub key: String,

@@ -3,11 +3,18 @@
 use std::env::{self, VarError};
 use std::path::Path;
 
-use super::{Node, Problem, Value, read_text};
+use super::{Node, Problem, Value, parse_properties, read_text};
 
 const MAX_EXPANDED_BYTES: usize = 64 << 20;
 /// Each can take the reading of a large file.
 const MAX_PROBLEMS: usize = 20;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Reference<'a> {
+    Variable(&'a str),
+    /// With a key, it is a property file, as for Kafka's FileConfigProvider.
+    File(&'a str, Option<&'a str>),
+}
 
 /// Replaces the references in every string of the tree. Gives those that cannot be replaced.
 pub(crate) fn expand_references(tree: &mut Node) -> Vec<Problem> {
@@ -20,7 +27,7 @@ fn expand_all(node: &mut Node, room: &mut usize, problems: &mut Vec<Problem>) {
     match &mut node.value {
         Value::Null => {}
         Value::Text(_) if problems.len() >= MAX_PROBLEMS => {}
-        Value::Text(text) => match expand(text, *room) {
+        Value::Text(text) => match expand(text, *room, |reference| reference.resolve()) {
             Ok(expanded) => (*room, *text) = (room.saturating_sub(expanded.len()), expanded),
             Err(message) => problems.push(Problem::new(&node.origin, message)),
         },
@@ -35,7 +42,11 @@ fn expand_all(node: &mut Node, room: &mut usize, problems: &mut Vec<Problem>) {
 ///
 /// `$${env:` and `$${file:` stand for themselves with one `$`. Any other `$` is plain text, as
 /// passwords and patterns have them.
-fn expand(mut text: &str, room: usize) -> Result<String, String> {
+pub(crate) fn expand(
+    mut text: &str,
+    room: usize,
+    mut resolve: impl FnMut(Reference<'_>) -> Result<String, String>,
+) -> Result<String, String> {
     let mut expanded = String::new();
     while let Some((before, after)) = text.split_once("${") {
         expanded.push_str(before);
@@ -49,7 +60,7 @@ fn expand(mut text: &str, room: usize) -> Result<String, String> {
             continue;
         }
         let (name, rest) = rest.split_once('}').ok_or(format!("`${{{kind}:` lacks its `}}`"))?;
-        expanded.push_str(&if kind == "env" { variable(name) } else { contents(name) }?);
+        expanded.push_str(&resolve(Reference::new(kind, name))?);
         if expanded.len() > room {
             return Err("references make this too large".into());
         }
@@ -58,25 +69,39 @@ fn expand(mut text: &str, room: usize) -> Result<String, String> {
     Ok(expanded + text)
 }
 
-fn variable(name: &str) -> Result<String, String> {
-    env::var(name).map_err(|error| match error {
-        VarError::NotPresent => format!("the environment variable {name:?} is not set"),
-        VarError::NotUnicode(_) => format!("the environment variable {name:?} is not UTF-8"),
-    })
-}
+impl<'a> Reference<'a> {
+    fn new(kind: &str, name: &'a str) -> Self {
+        match name.rsplit_once(':') {
+            _ if kind == "env" => Self::Variable(name),
+            Some((path, key)) if !Path::new(name).exists() => Self::File(path, Some(key)),
+            _ => Self::File(name, None),
+        }
+    }
 
-/// The newline that ends a file is no part of the password in it.
-fn contents(path: &str) -> Result<String, String> {
-    match read_text(Path::new(path)) {
-        Ok(text) => Ok(text.trim_end_matches(['\r', '\n']).into()),
-        Err(error) => Err(format!("cannot read {path:?}: {error}")),
+    pub fn resolve(self) -> Result<String, String> {
+        match self {
+            Self::Variable(name) => env::var(name).map_err(|error| match error {
+                VarError::NotPresent => format!("the environment variable {name:?} is not set"),
+                VarError::NotUnicode(_) => {
+                    format!("the environment variable {name:?} is not UTF-8")
+                }
+            }),
+            Self::File(path, key) => {
+                let text = read_text(Path::new(path))
+                    .map_err(|error| format!("cannot read {path:?}: {error}"))?;
+                // The newline that ends a file is no part of the password in it.
+                let Some(key) = key else { return Ok(text.trim_end_matches(['\r', '\n']).into()) };
+                let found = parse_properties(&text, path).into_iter().rfind(|it| it.key == key);
+                found.map(|it| it.unescaped()).ok_or(format!("{path:?} has no key {key:?}"))
+            }
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
     fn expand(text: &str) -> Result<String, String> {
-        super::expand(text, 100)
+        super::expand(text, 100, |reference| reference.resolve())
     }
 
     #[test]
@@ -85,6 +110,15 @@ mod tests {
         std::fs::write(&file, "${env:HOME}\r\n").unwrap();
         let text = format!("${{env:CARGO_PKG_NAME}}/${{file:{}}}!", file.path().display());
         assert_eq!(expand(&text).unwrap(), "kafletch/${env:HOME}!");
+    }
+
+    #[test]
+    fn a_key_is_looked_up_in_a_property_file() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "a=1\nb = x\\:y\n").unwrap();
+        let look_up = |key| expand(&format!("${{file:{}:{key}}}", file.path().display()));
+        assert_eq!(look_up("b").unwrap(), "x:y");
+        assert!(look_up("c").unwrap_err().contains("has no key \"c\""));
     }
 
     #[test]

@@ -210,6 +210,14 @@ impl<'a> Section<'a> {
         })
     }
 
+    /// Gives the keys that were not asked for, which are then the caller's to judge.
+    #[cfg(feature = "worker")]
+    pub fn take_unread(&mut self) -> Vec<&'a str> {
+        self.allows_all = true;
+        let keys = self.node.entries().iter().map(|(key, _)| key.as_str());
+        keys.filter(|key| !self.known.contains(key)).collect()
+    }
+
     /// For a block whose kind is unknown, and with it which keys it may have.
     pub fn allow_all(&mut self) {
         self.allows_all = true;

@@ -151,13 +151,6 @@ pub fn probe(input: Option<&KafkaInput>, outputs: &[KafkaOutput]) -> Probe {
                 .filter_map(|it| Some((it.partition.clone(), it.lag()?)))
                 .collect();
         }
-        for stats in producers.iter().map(|producer| producer.with(|it| it.stats())) {
-            counters.records_written += stats.records;
-            counters.bytes_written += stats.bytes;
-            counters.commits += stats.commits;
-            counters.aborts += stats.aborts;
-            counters.retries += stats.retries;
-            gauges.output_buffer_bytes += stats.buffered_bytes;
-        }
+        producers.iter().for_each(|it| counters.add_output(it.with(|it| it.stats()), gauges));
     })
 }

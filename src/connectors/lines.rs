@@ -13,7 +13,7 @@ use tokio::time::Instant;
 
 use crate::config::{Section, named_values};
 use crate::error::{Error, Result};
-use crate::format::{write_jsonl, write_text};
+use crate::format::{write_jsonl, write_values};
 use crate::input::{Ack, Held};
 use crate::runtime::{BlockingSink, Scope};
 use crate::sync::lock;
@@ -38,6 +38,8 @@ pub struct LineSettings {
     /// `None` is stdout.
     path: Option<PathBuf>,
     format: Format,
+    /// Its line in the text format.
+    tombstone: &'static [u8],
 }
 
 pub struct LineSink {
@@ -52,7 +54,7 @@ pub struct LineSink {
 
 impl LineSettings {
     pub fn read_stdout(section: &mut Section<'_>) -> Self {
-        Self { path: None, format: section.get("format").unwrap_or(Format::Text) }
+        Self { path: None, format: section.get("format").unwrap_or(Format::Text), tombstone: b"" }
     }
 
     pub fn read_file(section: &mut Section<'_>) -> Self {
@@ -62,7 +64,13 @@ impl LineSettings {
         });
         let format =
             section.get("format").unwrap_or(if is_json { Format::Jsonl } else { Format::Text });
-        Self { path: Some(path), format }
+        Self { path: Some(path), format, tombstone: b"" }
+    }
+
+    /// As Connect's FileStreamSink writes them.
+    #[cfg(feature = "worker")]
+    pub fn for_connect(path: Option<PathBuf>) -> Self {
+        Self { path, format: Format::Text, tombstone: b"null" }
     }
 
     fn failure(&self, error: io::Error) -> Error {
@@ -106,7 +114,9 @@ impl BlockingSink for LineSink {
         self.unsynced.push(Held::new(ack));
         self.bytes.clear();
         let encoded = match self.settings.format {
-            Format::Text => write_text(&batch, self.is_terminal, &mut self.bytes),
+            Format::Text => {
+                write_values(&batch, self.settings.tombstone, self.is_terminal, &mut self.bytes)
+            }
             Format::Jsonl => write_jsonl(&batch, &mut self.bytes),
         };
         encoded.map_err(|cause| Error::Unwritable { cause })?;

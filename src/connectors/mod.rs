@@ -9,7 +9,7 @@ pub use kafka::{KafkaSink, KafkaSource, probe};
 pub use lines::{LineSettings, LineSink};
 
 /// Creates a folder and those above it, so that they outlast a power cut.
-fn create_folder(path: &std::path::Path) -> std::io::Result<()> {
+pub fn create_folder(path: &std::path::Path) -> std::io::Result<()> {
     let path = std::path::absolute(path)?;
     let missing = path.ancestors().take_while(|folder| !folder.exists()).count();
     std::fs::create_dir_all(&path)?;

@@ -8,7 +8,7 @@ use super::registry::{Entry, Registry, unusable};
 use super::schema::Schema;
 use super::settings::{Part, Source};
 use super::shape::MAX_COLUMNS;
-use super::{Allowance, Checked, Column, Flaw, Format, Shape, json};
+use super::{Allowance, Checked, Column, Flaw, Format, Shape, connect, json};
 use crate::cluster::at_startup;
 use crate::error::Result;
 
@@ -99,6 +99,11 @@ impl Decoder {
         let mut wanted = Vec::new();
         for bytes in unknown {
             match Label::parse(bytes, self.has_paths()).ok() {
+                _ if self.part.format == Format::ConnectJson => {
+                    let schema = connect::Schema::parse(bytes).map(|it| Schema::Connect(it.into()));
+                    let schema = schema.and_then(|it| self.make_room(it, bytes, records.clone()));
+                    self.add(bytes.into(), schema);
+                }
                 Some(label) if self.asks_registry() => wanted.push((bytes.into(), label.id)),
                 label => self.add(bytes.into(), self.own_schema(label)),
             }
@@ -132,15 +137,25 @@ impl Decoder {
                 }
                 None => return Err(flaw("is not in the registry")),
             };
-            if self.reader.is_none() {
-                let bodies =
-                    records.filter_map(|it| self.split(it).ok()).filter(|(own, _)| *own == label);
-                let shape = self.prove(&schema, bodies.map(|(_, body)| body))?;
-                self.widen(&shape)?;
-            }
-            Ok(Some(schema))
+            self.make_room(schema, &label, records)
         });
         self.add(label, schema);
+    }
+
+    /// Adds the columns that its records need, unless a reader's schema fixes them.
+    fn make_room<'a>(
+        &mut self,
+        schema: Schema,
+        label: &[u8],
+        records: impl Iterator<Item = Framed<'a>>,
+    ) -> Checked<Option<Schema>> {
+        if self.reader.is_none() {
+            let bodies =
+                records.filter_map(|it| self.split(it).ok()).filter(|(own, _)| *own == label);
+            let shape = self.prove(&schema, bodies.map(|(_, body)| body))?;
+            self.widen(&shape)?;
+        }
+        Ok(Some(schema))
     }
 
     /// Gives its shape if any of the bodies is in this schema, so that garbage adds no columns.
@@ -188,6 +203,8 @@ impl Decoder {
     pub(super) fn split<'a>(&self, (bytes, header): Framed<'a>) -> Checked<(&'a [u8], &'a [u8])> {
         let is_framed = match self.part.format {
             Format::Bytes | Format::String => return Ok((&[], bytes)),
+            // Its schema is its label.
+            Format::ConnectJson => return connect::split(bytes),
             Format::Avro => self.has_registry,
             Format::Json | Format::Protobuf => has_label(bytes),
         };

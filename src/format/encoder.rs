@@ -10,7 +10,7 @@ use super::framing::Label;
 use super::registry::unusable;
 use super::schema::{Document, Schema};
 use super::settings::{Part, Source};
-use super::{Allowance, Cell, Checked, Column, Flaw, Format, Registry, Shape, avro, json};
+use super::{Allowance, Cell, Checked, Column, Flaw, Format, Registry, Shape, avro, connect, json};
 use crate::batch::Typed;
 use crate::error::{Error, Result};
 use crate::sync::lock;
@@ -29,7 +29,7 @@ pub struct Encoder {
 /// What records are written in.
 struct Target {
     schema: Option<Schema>,
-    /// Empty without a registry.
+    /// What each record starts with.
     label: Vec<u8>,
 }
 
@@ -61,7 +61,16 @@ impl Encoder {
         // Bytes say nothing of the types in them, and columns nothing of Protobuf's field numbers.
         let can_derive = !field.data_type().is_binary() && self.part.format != Format::Protobuf;
         let is_derived = can_derive && self.part.source.is_none() && self.registry.is_some();
-        let target = self.target(is_derived.then_some((field, &shape))).await?;
+        let target = match self.part.format {
+            Format::ConnectJson => {
+                let schema = connect::Schema::of(field).map_err(|flaw| self.failure(flaw))?;
+                Arc::new(Target {
+                    label: schema.opening(),
+                    schema: Some(Schema::Connect(schema.into())),
+                })
+            }
+            _ => self.target(is_derived.then_some((field, &shape))).await?,
+        };
         let mut writer = Writer { format: self.part.format, target: &target, trial: None };
         let holds_json =
             matches!(shape, Shape::Text | Shape::Bytes) && writer.takes_text_for_json(&shape);
@@ -170,6 +179,7 @@ impl Writer<'_> {
                 return schema.encode(&cell, !self.target.label.is_empty(), out);
             }
             Some(Schema::Protobuf(schema)) => return schema.encode(&cell, out),
+            Some(Schema::Connect(schema)) => return schema.write(cell, out),
             Some(Schema::Json(shape)) => {
                 json::omit_optional_nulls(&mut cell, shape);
                 let (start, trial) =

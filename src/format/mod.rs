@@ -9,6 +9,7 @@
 mod avro;
 mod cell;
 mod column;
+mod connect;
 mod decoded;
 mod decoder;
 mod encoder;

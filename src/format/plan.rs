@@ -1,7 +1,9 @@
 //! How the records of one writer become the columns that all writers share.
 
+use std::sync::Arc;
+
 use super::schema::Schema;
-use super::{Allowance, Checked, Column, Flaw, Format, Shape, avro, json, protobuf};
+use super::{Allowance, Checked, Column, Flaw, Format, Shape, avro, connect, json, protobuf};
 
 pub enum Plan {
     String,
@@ -12,6 +14,7 @@ pub enum Plan {
         is_framed: bool,
     },
     Protobuf(protobuf::Plan),
+    Connect(Arc<connect::Schema>),
 }
 
 /// What a plan leads to.
@@ -35,6 +38,7 @@ impl Plan {
                 is_framed,
             },
             Some(Schema::Protobuf(it)) => Self::Protobuf(protobuf::Plan::new(it, shape)),
+            Some(Schema::Connect(it)) => Self::Connect(it.clone()),
             Some(Schema::Json(own)) => Self::Json(Some(own.clone())),
             None if format == Format::Json => Self::Json(None),
             None => Self::String,
@@ -64,6 +68,9 @@ impl Plan {
                     }
                     (outcome, _) => outcome,
                 }
+            }
+            Self::Connect(schema) => {
+                column.push_cell(shape, &schema.read(body, allowance)?, allowance)
             }
             Self::Protobuf(plan) => plan.decode(body, (shape, column), allowance),
             Self::Avro { plan, is_framed } => {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Format, Shape, avro, json, protobuf};
+use super::{Format, Shape, avro, connect, json, protobuf};
 
 /// How many other schemas one may refer to, directly or not.
 pub const MAX_IMPORTS: usize = 500;
@@ -28,6 +28,7 @@ pub enum Schema {
     Json(Shape),
     Avro(Arc<avro::Schema>),
     Protobuf(protobuf::Schema),
+    Connect(Arc<connect::Schema>),
 }
 
 /// What says more about a Protobuf schema.
@@ -64,6 +65,7 @@ impl Schema {
         match self {
             Self::Json(shape) => shape.clone(),
             Self::Avro(schema) => schema.shape(),
+            Self::Connect(schema) => schema.shape(),
             Self::Protobuf(schema) => schema.shape(),
         }
     }

@@ -27,9 +27,11 @@ pub enum Format {
     Avro,
     /// Protobuf's binary encoding.
     Protobuf,
+    /// JSON with its schema in each record, as Kafka Connect's `JsonConverter` writes it.
+    ConnectJson,
 }
 
-named_values!(Format { Bytes = "bytes", String = "string", Json = "json", Avro = "avro", Protobuf = "protobuf" });
+named_values!(Format { Bytes = "bytes", String = "string", Json = "json", Avro = "avro", Protobuf = "protobuf", ConnectJson = "connect_json" });
 
 #[derive(Debug, Clone)]
 pub struct Formats {
@@ -144,8 +146,9 @@ impl Part {
         part
     }
 
+    /// Whether they stand apart from its records, in the settings or a registry.
     pub fn has_schemas(&self) -> bool {
-        !matches!(self.format, Format::Bytes | Format::String)
+        matches!(self.format, Format::Json | Format::Avro | Format::Protobuf)
     }
 
     #[inline]

@@ -40,7 +40,7 @@ impl Transcriber {
             self.ahead.clear();
         }
         let Some((bytes, _)) = self.part().framed(raw, row) else { return Ok(Ok(None)) };
-        if !self.part().has_schemas() {
+        if let Format::Bytes | Format::String = self.part().format {
             return Ok(utf8(bytes).map(Some));
         }
         if self.ahead.is_empty() {

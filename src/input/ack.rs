@@ -153,7 +153,7 @@ impl Ack {
             next_row += count;
         }
         self.offsets = kept.set_indices().map(|row| self.offsets[row]).collect();
-        self.raw = self.raw.take().map(|raw| raw.only(kept).into());
+        self.raw = self.raw.take().map(|raw| raw.copy(kept.set_indices()).into());
     }
 
     pub(crate) fn consumer(&self) -> Option<&Arc<Handle>> {

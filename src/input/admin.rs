@@ -14,7 +14,7 @@ use crate::wire::messages::{CreatableTopic, TopicConfig};
 
 /// Lists topics and groups with their offsets, and creates topics. Each call gives up after about 12 seconds.
 pub struct Admin {
-    cluster: Cluster,
+    pub(crate) cluster: Cluster,
 }
 
 /// A topic to be created. What is not set is the broker's default.
@@ -44,6 +44,11 @@ impl NewTopic {
     pub fn with_config(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
         self.0.configs.push(TopicConfig { name: key.into(), value: Some(value.into()) });
         self
+    }
+
+    #[cfg(feature = "worker")]
+    pub(crate) fn name(&self) -> &str {
+        &self.0.name
     }
 
     fn check(&self) -> Result<()> {

@@ -16,6 +16,11 @@ pub(crate) use self::{
     kafka_input::Waiting,
     rejects::{Reject, RejectSettings, Rejects},
 };
+#[cfg(feature = "worker")]
+pub(crate) use self::{
+    properties::{is_connection_key, is_tuning_key},
+    rejects::Postmark,
+};
 pub use ack::Ack;
 pub(crate) use ack::Held;
 pub use admin::{Admin, GroupInfo, GroupOffset, NewTopic, PartitionInfo, TopicInfo};
@@ -24,6 +29,6 @@ pub use config::InputConfig;
 pub use event::Event;
 pub use kafka_input::KafkaInput;
 pub(crate) use layers::{Layers, Side, layered_builder, setters, text, texts};
-#[cfg(feature = "internals")]
+#[cfg(any(feature = "internals", feature = "worker"))]
 pub(crate) use properties::translate;
 pub use rejects::OnError;

@@ -1,6 +1,7 @@
 //! `on_error`: what becomes of a record that cannot be decoded.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::sync::Arc;
 
 use tokio::time::Instant;
@@ -36,9 +37,16 @@ named_values!(OnError { Fail = "fail", Skip = "skip", DeadLetter = "dead_letter"
 pub struct RejectSettings {
     action: OnError,
     topic: Option<String>,
+    pub postmark: Postmark,
     #[cfg_attr(not(feature = "pipelines"), allow(dead_code))]
     pub is_stated: bool,
 }
+
+/// Gives a dead letter its timestamp, and the headers that it gets beside its own.
+#[derive(Clone)]
+pub struct Postmark(pub Arc<Stamp>);
+
+type Stamp = dyn Fn(&Reject, &Raw) -> (i64, Vec<(&'static str, String)>) + Send + Sync;
 
 pub struct Reject {
     pub partition: TopicPartition,
@@ -46,6 +54,9 @@ pub struct Reject {
     /// In the batch as it was fetched.
     pub row: usize,
     pub cause: String,
+    /// `key` or `value`, if that cannot be decoded.
+    #[cfg_attr(not(feature = "worker"), allow(dead_code))]
+    pub part: Option<&'static str>,
     /// Whether its partition stops before it.
     pub halts: bool,
     pub refusal: Option<Error>,
@@ -57,7 +68,13 @@ pub type Refusals = BTreeMap<usize, Error>;
 pub enum Rejects {
     Fail,
     Skip,
-    DeadLetter { client: Client, topic: String },
+    DeadLetter(Mailbox),
+}
+
+pub struct Mailbox {
+    client: Client,
+    topic: String,
+    postmark: Postmark,
 }
 
 impl RejectSettings {
@@ -73,7 +90,12 @@ impl RejectSettings {
             }
             _ => {}
         }
-        Self { action, topic, is_stated: section.has("on_error") }
+        Self {
+            action,
+            topic,
+            postmark: Postmark(Arc::new(own_stamp)),
+            is_stated: section.has("on_error"),
+        }
     }
 
     /// Why `dead_letter_topic` cannot serve an input of these topics, if so.
@@ -91,7 +113,7 @@ impl Rejects {
         };
         let defaults = Section::read(&Node::default(), producer::Settings::read)?;
         let client = Box::pin(Client::connect(cluster.clone(), Arc::new(defaults), &topic)).await?;
-        Ok(Self::DeadLetter { client, topic })
+        Ok(Self::DeadLetter(Mailbox { client, topic, postmark: settings.postmark.clone() }))
     }
 
     pub fn halts(&self) -> bool {
@@ -100,19 +122,19 @@ impl Rejects {
 
     #[cfg(feature = "pipelines")]
     pub fn needs_raw(&self) -> bool {
-        matches!(self, Self::DeadLetter { .. })
+        matches!(self, Self::DeadLetter(_))
     }
 
     /// The offsets of those that are not refused may then be committed.
     pub async fn dispose(&self, rejects: &[Reject], raw: &Raw) -> Refusals {
-        let Self::DeadLetter { client, topic } = self else { return Refusals::new() };
+        let Self::DeadLetter(mailbox) = self else { return Refusals::new() };
         // One that is refused comes first at the next attempt, and the others are not sent each time.
         let runs = rejects.chunk_by(|one, next| one.partition == next.partition);
-        let mut refusals = send(client, topic, runs.clone().map(|run| &run[0]), raw).await;
+        let mut refusals = send(mailbox, runs.clone().map(|run| &run[0]), raw).await;
         let others = Vec::from_iter(
             runs.filter(|run| !refusals.contains_key(&run[0].row)).flat_map(|run| &run[1..]),
         );
-        refusals.extend(send(client, topic, others.into_iter(), raw).await);
+        refusals.extend(send(mailbox, others.into_iter(), raw).await);
         refusals
     }
 
@@ -121,7 +143,7 @@ impl Rejects {
         let (halting, passed): (Vec<_>, Vec<_>) = rejects.into_iter().partition(|it| it.halts);
         let count = passed.len() as u64;
         let (skipped, dead_lettered, fate) = match self {
-            Self::DeadLetter { .. } => (0, count, "sent to the dead-letter topic"),
+            Self::DeadLetter(_) => (0, count, "sent to the dead-letter topic"),
             _ => (count, 0, "skipped"),
         };
         consumer.with(|consumer| {
@@ -139,8 +161,7 @@ impl Rejects {
 }
 
 async fn send(
-    client: &Client,
-    topic: &str,
+    Mailbox { client, topic, postmark }: &Mailbox,
     rejects: impl Iterator<Item = &Reject>,
     raw: &Raw,
 ) -> Refusals {
@@ -150,7 +171,7 @@ async fn send(
     }
     let (delivery, receipt) = Delivery::of_rows(letters.len(), &Arc::default());
     let fill = |appender: &mut Appender<'_>| {
-        letters.iter().enumerate().for_each(|(index, it)| it.append(index, raw, appender))
+        letters.iter().enumerate().for_each(|(index, it)| it.append(index, raw, postmark, appender))
     };
     let queued = client.producer.wait_for(|producer| producer.append(topic, &receipt, fill)).await;
     drop(receipt);
@@ -173,22 +194,29 @@ impl Reject {
         }
     }
 
-    /// It is stamped anew, so that retention counts from now.
-    fn append(&self, index: usize, raw: &Raw, appender: &mut Appender<'_>) {
-        let context = [
-            ("kafletch.error.cause", self.cause.clone()),
-            ("kafletch.error.topic", self.partition.topic().into()),
-            ("kafletch.error.partition", self.partition.partition.to_string()),
-            ("kafletch.error.offset", self.offset.to_string()),
-            ("kafletch.error.timestamp", raw.timestamp(self.row).to_string()),
-        ];
+    fn append(&self, index: usize, raw: &Raw, postmark: &Postmark, appender: &mut Appender<'_>) {
+        let (timestamp, context) = postmark.0(self, raw);
         let ours = context.iter().map(|(key, value)| (key.as_bytes(), Some(value.as_bytes())));
         let headers = Vec::from_iter(raw.headers(self.row).chain(ours));
         let (key, value) = (raw.key(self.row), raw.value(self.row));
-        appender.push(
-            index,
-            None,
-            &NewRecord { timestamp: now_millis(), key, value, headers: &headers },
-        );
+        appender.push(index, None, &NewRecord { timestamp, key, value, headers: &headers });
+    }
+}
+
+/// It is stamped anew, so that retention counts from now.
+fn own_stamp(reject: &Reject, raw: &Raw) -> (i64, Vec<(&'static str, String)>) {
+    let headers = vec![
+        ("kafletch.error.cause", reject.cause.clone()),
+        ("kafletch.error.topic", reject.partition.topic().into()),
+        ("kafletch.error.partition", reject.partition.partition.to_string()),
+        ("kafletch.error.offset", reject.offset.to_string()),
+        ("kafletch.error.timestamp", raw.timestamp(reject.row).to_string()),
+    ];
+    (now_millis(), headers)
+}
+
+impl fmt::Debug for Postmark {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Postmark")
     }
 }

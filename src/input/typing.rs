@@ -12,7 +12,9 @@ use super::{Ack, Event, Held, InputConfig};
 use crate::batch::{Raw, contiguous_batch, with_typed};
 use crate::consumer::Segment;
 use crate::error::{Error, Result};
-use crate::format::{Decoded, Decoder, Format, MAX_DECODED_BYTES, Registry, rest_field};
+use crate::format::{
+    Decoded, Decoder, Flaw, Format, MAX_DECODED_BYTES, Part, Registry, rest_field,
+};
 use crate::sync::lock;
 
 pub struct Typing {
@@ -136,14 +138,23 @@ impl Typing {
             while row < segment.rows.end && size < MAX_DECODED_BYTES {
                 match push_row(&mut columns, raw, row) {
                     Ok(bytes) => (count, size) = (count + 1, size + bytes),
-                    Err((cause, halts)) => {
+                    Err((part, flaw)) => {
                         columns.iter_mut().flatten().for_each(|column| column.truncate(count));
                         let (partition, offset) = (segment.partition.clone(), ack.offsets()[row]);
                         let (halts, refusal) = (
-                            halts || self.rejects.halts() || refusals.contains_key(&row),
+                            flaw.halts() || self.rejects.halts() || refusals.contains_key(&row),
                             refusals.get(&row).cloned(),
                         );
-                        rejects.push(Reject { partition, offset, row, cause, halts, refusal });
+                        let (cause, part) = (part.blame(&flaw), Some(part.name));
+                        rejects.push(Reject {
+                            partition,
+                            offset,
+                            row,
+                            cause,
+                            part,
+                            halts,
+                            refusal,
+                        });
                         if halts {
                             break;
                         }
@@ -171,16 +182,16 @@ impl Typing {
     }
 }
 
-/// Gives the memory that it takes, or why it cannot be decoded and whether that must halt it.
+/// Gives the memory that it takes, or what cannot be decoded.
 #[inline]
-fn push_row(
-    columns: &mut [Option<Decoded<'_>>; 2],
+fn push_row<'a>(
+    columns: &mut [Option<Decoded<'a>>; 2],
     raw: &Raw,
     row: usize,
-) -> Result<usize, (String, bool)> {
+) -> Result<usize, (&'a Part, Flaw)> {
     columns.iter_mut().flatten().try_fold(0, |size, column| {
         let part = column.part();
         let pushed = column.push(part.framed(raw, row));
-        pushed.map(|bytes| size + bytes).map_err(|flaw| (part.blame(&flaw), flaw.halts()))
+        pushed.map(|bytes| size + bytes).map_err(|flaw| (part, flaw))
     })
 }

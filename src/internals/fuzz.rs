@@ -51,6 +51,7 @@ pub fn responses(data: &[u8]) {
         AddOffsetsToTxnRequest,
         TxnOffsetCommitRequest,
         EndTxnRequest,
+        OffsetDeleteRequest,
         CreateTopicsRequest,
         DescribeConfigsRequest
     );
@@ -285,6 +286,7 @@ pub fn protobuf(data: &[u8]) {
 /// Likewise. Without a schema, one is inferred.
 pub fn json(data: &[u8]) {
     typed(Format::Json, data);
+    trial::exercise(Format::ConnectJson, &[], data);
 }
 
 fn typed(format: Format, mut data: &[u8]) {

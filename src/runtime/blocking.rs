@@ -91,7 +91,8 @@ impl<S: BlockingSink> AnySink for Blocking<S> {
     }
 }
 
-async fn elsewhere<T: Send + 'static>(
+/// Runs what may block on a thread for such work.
+pub async fn elsewhere<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
     let span = Span::current();

@@ -8,6 +8,8 @@ mod source;
 mod supervisor;
 mod task;
 
+#[cfg(feature = "worker")]
+pub use self::{blocking::elsewhere, monitor::Watch};
 pub use blocking::{Blocking, BlockingSink};
 pub use context::TaskContext;
 pub use monitor::{Counters, Monitor, Probe, TaskState, TaskStatus};

@@ -1,9 +1,11 @@
 //! What the tasks are doing, for those who watch from outside.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
 use crate::error::Error;
+use crate::metrics::OutputStats;
 use crate::partition::TopicPartition;
 use crate::sync::lock;
 
@@ -75,7 +77,22 @@ pub struct Gauges {
 pub type Probe = Box<dyn Fn(&mut Counters, &mut Gauges) + Send>;
 
 /// The status has the counts of earlier attempts, and the probes those of the present one.
-pub struct Watch(Mutex<(TaskStatus, Vec<Probe>)>);
+pub struct Watch {
+    counts: Mutex<(TaskStatus, Vec<Probe>)>,
+    /// Those that it has used since they were last taken.
+    topics: Mutex<BTreeSet<String>>,
+}
+
+impl Counters {
+    pub fn add_output(&mut self, stats: OutputStats, gauges: &mut Gauges) {
+        self.records_written += stats.records;
+        self.bytes_written += stats.bytes;
+        self.commits += stats.commits;
+        self.aborts += stats.aborts;
+        self.retries += stats.retries;
+        gauges.output_buffer_bytes += stats.buffered_bytes;
+    }
+}
 
 impl Monitor {
     /// Every task of every stream. There are none before the pipeline runs.
@@ -84,10 +101,7 @@ impl Monitor {
     }
 
     pub(crate) fn add(&self, stream: &str, task: usize) -> Arc<Watch> {
-        let (stream, state, (counters, gauges)) =
-            (stream.into(), TaskState::Starting, Default::default());
-        let status = TaskStatus { stream, task, state, rows: 0, failures: 0, counters, gauges };
-        let watch = Arc::new(Watch(Mutex::new((status, Vec::new()))));
+        let watch = Watch::new(stream, task);
         lock(&self.0).push(watch.clone());
         watch
     }
@@ -100,31 +114,55 @@ impl fmt::Debug for Monitor {
 }
 
 impl Watch {
+    pub fn new(stream: &str, task: usize) -> Arc<Self> {
+        let (stream, state, (counters, gauges)) =
+            (stream.into(), TaskState::Starting, Default::default());
+        let status = TaskStatus { stream, task, state, rows: 0, failures: 0, counters, gauges };
+        Arc::new(Self { counts: Mutex::new((status, Vec::new())), topics: Mutex::default() })
+    }
+
+    #[cfg(feature = "worker")]
+    pub fn state(&self) -> TaskState {
+        lock(&self.counts).0.state.clone()
+    }
+
     pub fn set_state(&self, state: TaskState) {
-        let (status, _) = &mut *lock(&self.0);
+        let (status, _) = &mut *lock(&self.counts);
         status.failures +=
             u64::from(matches!(state, TaskState::Restarting(_) | TaskState::Failed(_)));
         status.state = state;
     }
 
     pub fn count_rows(&self, rows: usize) {
-        lock(&self.0).0.rows += rows as u64;
+        lock(&self.counts).0.rows += rows as u64;
+    }
+
+    pub fn note_topic(&self, topic: &str) {
+        let topics = &mut *lock(&self.topics);
+        if !topics.contains(topic) {
+            topics.insert(topic.into());
+        }
+    }
+
+    #[cfg(feature = "worker")]
+    pub fn take_topics(&self) -> BTreeSet<String> {
+        std::mem::take(&mut lock(&self.topics))
     }
 
     pub fn set_sink_bytes(&self, bytes: usize) {
-        lock(&self.0).0.gauges.output_buffer_bytes = bytes as u64;
+        lock(&self.counts).0.gauges.output_buffer_bytes = bytes as u64;
     }
 
     pub fn attach(&self, next: Vec<Probe>) {
-        let (status, probes) = &mut *lock(&self.0);
+        let (status, probes) = &mut *lock(&self.counts);
         status.gauges = Gauges::default();
         for last in std::mem::replace(probes, next) {
             last(&mut status.counters, &mut Gauges::default());
         }
     }
 
-    fn status(&self) -> TaskStatus {
-        let (status, probes) = &*lock(&self.0);
+    pub fn status(&self) -> TaskStatus {
+        let (status, probes) = &*lock(&self.counts);
         let mut status = status.clone();
         probes.iter().for_each(|probe| probe(&mut status.counters, &mut status.gauges));
         status

@@ -76,6 +76,8 @@ pub trait AnySink: Send {
 #[derive(Clone)]
 pub enum Scope {
     All,
+    /// All that can be had without waiting out an outage, as the source has failed.
+    Last,
     Due,
     Partitions(Vec<TopicPartition>),
 }

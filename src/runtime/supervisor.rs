@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::sync::watch;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep, timeout};
 
 use super::monitor::Watch;
 use super::{Task, TaskState};
@@ -25,6 +25,10 @@ pub struct Policy {
     pub backoff: Duration,
     pub max_backoff: Duration,
     pub stop_timeout: Duration,
+    /// Whether it is restarted after anything but bad data, as someone may mend the rest meanwhile.
+    pub is_hopeful: bool,
+    /// For this long, retriable failures do not count and do not show. With their longest pause.
+    pub grace: (Duration, Duration),
 }
 
 /// Dropping its sender asks for a stop.
@@ -37,6 +41,8 @@ pub struct Supervisor {
     pub policy: Policy,
     pub watch: Arc<Watch>,
     pub stop: Stop,
+    /// Sees each failure before it is shown.
+    pub reword: Box<dyn Fn(Error) -> Error + Send + Sync>,
 }
 
 /// What is remembered from one attempt to the next.
@@ -44,6 +50,8 @@ pub struct Supervisor {
 struct History {
     has_run: bool,
     failures: u32,
+    /// Those that the policy's grace has covered, and when the first was.
+    stumbles: Option<(u32, Instant)>,
 }
 
 impl Default for Policy {
@@ -53,6 +61,8 @@ impl Default for Policy {
             backoff: Duration::from_secs(1),
             max_backoff: Duration::from_secs(60),
             stop_timeout: Duration::from_secs(30),
+            is_hopeful: false,
+            grace: Default::default(),
         }
     }
 }
@@ -67,6 +77,7 @@ impl Policy {
             backoff: section.millis("retry_backoff_ms", backoff, 1),
             max_backoff: section.millis("retry_backoff_max_ms", max_backoff, 1),
             stop_timeout: section.millis("stop_timeout_ms", stop_timeout, 0),
+            ..Self::default()
         }
     }
 
@@ -95,8 +106,16 @@ impl Supervisor {
                 self.watch.set_state(TaskState::Finished);
                 return Ok(());
             };
+            let (is_retriable, may_help) = (error.is_retriable(), self.may_help(&error, &history));
+            let error = (self.reword)(error);
+            if let Some(pause) =
+                self.graceful_pause(&mut history).filter(|_| is_retriable && may_help)
+            {
+                tracing::warn!("{error}; trying again in {pause:.1?}");
+                _ = timeout(pause, self.stop.wait()).await;
+                continue;
+            }
             history.failures = history.failures.saturating_add(1);
-            let may_help = is_worth_a_restart(&error, history.has_run) && !self.stop.is_asked();
             let Some(pause) = self.policy.pause_after(history.failures).filter(|_| may_help) else {
                 tracing::error!("the task has failed: {error}");
                 self.watch.set_state(TaskState::Failed(error.clone()));
@@ -112,6 +131,22 @@ impl Supervisor {
                 }
             }
         }
+    }
+
+    fn may_help(&self, error: &Error, history: &History) -> bool {
+        !self.stop.is_asked()
+            && if self.policy.is_hopeful {
+                !is_bad_data(error)
+            } else {
+                is_worth_a_restart(error, history.has_run)
+            }
+    }
+
+    fn graceful_pause(&self, history: &mut History) -> Option<Duration> {
+        let ((grace, longest), (count, since)) =
+            (self.policy.grace, history.stumbles.get_or_insert((0, Instant::now())));
+        *count = count.saturating_add(1);
+        (since.elapsed() < grace).then(|| doubled((Duration::from_millis(300), longest), *count))
     }
 
     async fn attempt(&self, history: &mut History) -> Result<()> {
@@ -139,7 +174,7 @@ impl Supervisor {
             })
             .await;
             if task.source.has_progressed() {
-                history.failures = 0;
+                (history.failures, history.stumbles) = (0, None);
             }
         }
         let closed = guarded(task.close()).await;
@@ -155,6 +190,18 @@ fn is_worth_a_restart(error: &Error, has_run: bool) -> bool {
         Error::Fenced { timed_out, .. } => *timed_out,
         Error::TransactionStuck { cause, .. } => cause.is_retriable(),
         _ => error.is_retriable(),
+    }
+}
+
+fn is_bad_data(error: &Error) -> bool {
+    match error {
+        Error::RowsNotWritten { failures } => failures.iter().any(|it| is_bad_data(&it.cause)),
+        Error::Other { is_retriable, .. } => !is_retriable,
+        Error::BadRecord { .. }
+        | Error::Unencodable { .. }
+        | Error::Unwritable { .. }
+        | Error::RecordTooLarge { .. } => true,
+        _ => false,
     }
 }
 

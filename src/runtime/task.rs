@@ -40,7 +40,7 @@ impl Task {
                 () = maybe(due_at.map(sleep_until)) => continue,
             };
             if event.is_err()
-                && let Err(error) = self.flush(Scope::All).await
+                && let Err(error) = self.flush(Scope::Last).await
             {
                 tracing::warn!("the rows before the input's failure are not all stored: {error}");
             }
@@ -50,6 +50,7 @@ impl Task {
                 None => is_flushed = self.flush(Scope::All).await.map(|()| true)?,
                 Some(Event::Batch(batch, ack)) => {
                     watch.count_rows(batch.num_rows());
+                    ack.segments().iter().for_each(|it| watch.note_topic(it.partition.topic()));
                     is_flushed = false;
                     self.write(batch, ack).await?;
                 }

@@ -93,6 +93,18 @@ impl Service {
         Self::at(url?, headers, timeout, section, hooks)
     }
 
+    /// `tls` is used if the URL is https.
+    #[cfg(feature = "worker")]
+    pub fn new(
+        url: Url,
+        tls: Option<Arc<Tls>>,
+        headers: HeaderMap,
+        timeout: Duration,
+    ) -> Option<Self> {
+        let tls = if url.is_https { Some(tls?) } else { None };
+        Some(Self { url, tls, headers, timeout })
+    }
+
     /// Reads just the `tls` block.
     pub(crate) fn at(
         url: Url,

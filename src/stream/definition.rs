@@ -35,7 +35,7 @@ pub(super) enum Input {
     Custom(Open<dyn AnySource>),
 }
 
-pub(super) enum Output {
+pub(crate) enum Output {
     Kafka(Box<OutputConfig>),
     Parquet(ParquetSettings),
     Lines(LineSettings),
@@ -141,7 +141,7 @@ impl Stream {
         self
     }
 
-    pub(super) fn with_output(mut self, output: Output) -> Self {
+    pub(crate) fn with_output(mut self, output: Output) -> Self {
         // `meta` would damage headers and drop deletes.
         if let (Input::Kafka(input), Output::Kafka(_) | Output::Trigger(..)) =
             (&mut self.input, &output)

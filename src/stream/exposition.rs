@@ -98,6 +98,6 @@ pub fn render(tasks: &[TaskStatus]) -> String {
     text
 }
 
-fn escape(label: &str) -> String {
+pub fn escape(label: &str) -> String {
     label.replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n")
 }

@@ -10,6 +10,11 @@ mod wiring;
 #[cfg(all(test, feature = "testing"))]
 mod tests;
 
+#[cfg(feature = "worker")]
+pub(crate) use self::{
+    definition::Output,
+    exposition::{escape as escape_label, render},
+};
 pub use definition::Stream;
 pub use file::Logging;
 pub use pipeline::Pipeline;

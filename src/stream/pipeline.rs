@@ -128,7 +128,14 @@ impl Pipeline {
             let (count, open) = stream.into_opener();
             for number in 0..count {
                 let (watch, stop) = (self.monitor.add(&id, number), Stop(stopped.clone()));
-                let supervisor = Supervisor { number, open: open.clone(), policy, watch, stop };
+                let supervisor = Supervisor {
+                    number,
+                    open: open.clone(),
+                    policy,
+                    watch,
+                    stop,
+                    reword: Box::new(|error| error),
+                };
                 // At the highest level, so that every line that is logged says whose it is.
                 let (span, stream) =
                     (tracing::error_span!("task", stream = id, number), id.clone());

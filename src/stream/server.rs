@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::FutureExt;
 use http_body_util::Full;
 use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::server::conn::http1;
@@ -11,13 +12,12 @@ use hyper::service::service_fn;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use super::exposition::{render, state_name};
+use crate::net::accept_all;
 use crate::runtime::{Monitor, TaskState, TaskStatus};
 
-const MAX_CONNECTIONS: usize = 128;
 /// For one request and its answer, which is all that a connection gets.
 const PATIENCE: Duration = Duration::from_secs(10);
 const MAX_REQUEST_BYTES: usize = 64 << 10;
@@ -27,17 +27,7 @@ pub async fn serve(listener: TcpListener, monitor: Monitor) {
     _ = listener
         .local_addr()
         .inspect(|address| tracing::info!("metrics are at http://{address}/metrics"));
-    let mut connections = JoinSet::new();
-    loop {
-        tokio::select! {
-            Some(_) = connections.join_next() => {}
-            accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
-                Ok((socket, _)) => _ = connections.spawn(timeout(PATIENCE, talk(socket, monitor.clone()))),
-                // Such as too many open files, which trying again at once would not mend.
-                Err(_) => sleep(PATIENCE / 100).await,
-            },
-        }
-    }
+    accept_all(listener, |socket| timeout(PATIENCE, talk(socket, monitor.clone())).map(drop)).await;
 }
 
 async fn talk(socket: TcpStream, monitor: Monitor) {

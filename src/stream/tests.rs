@@ -622,6 +622,7 @@ fn a_triggers_settings_are_checked_against_its_input() {
         ),
         ("", "url: 'http://a', headers_charset: klingon", "must be a charset"),
         ("", "url: 'http://a', refusal_statuses: 200", "from 300 to 599"),
+        ("", "url: 'http://a', timeout_ms: 0", "must be from 1"),
         ("", "url: 'http://a', max_attempts: 0", "at least 1"),
         ("", "url: 'http://a', on_error: dead_letter, dead_letter_topic: t", "go round"),
         ("", r#"url: 'http://a', headers: {a: "b\r\nc: d"}"#, "a header cannot hold"),

@@ -20,7 +20,7 @@ static INSTANCE: LazyLock<String> =
 
 impl Stream {
     /// Gives the number of tasks to run, and the way to start each.
-    pub(super) fn into_opener(mut self) -> (usize, Opener) {
+    pub(crate) fn into_opener(mut self) -> (usize, Opener) {
         if let Input::Kafka(input) = &mut self.input {
             input.batch.fixed_schema |=
                 self.outputs.iter().any(|it| matches!(it, Output::Parquet(_) | Output::Lines(_)));

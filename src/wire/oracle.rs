@@ -145,6 +145,7 @@ fn messages_agree_at_every_version_that_both_know() {
         ConsumerGroupHeartbeatRequest,
         SaslHandshakeRequest,
         SaslAuthenticateRequest,
+        OffsetDeleteRequest,
         ListGroupsRequest,
         DescribeGroupsRequest,
         ConsumerGroupDescribeRequest,

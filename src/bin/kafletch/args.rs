@@ -46,6 +46,18 @@ pub enum Command {
     },
     /// Run the streams of a pipeline's file
     Run(Run),
+    /// Run connectors, with Kafka Connect's REST API
+    Worker(Worker),
+}
+
+#[derive(Args)]
+pub struct Worker {
+    #[arg(value_name = "worker.properties")]
+    pub file: PathBuf,
+
+    /// Connectors to start with, as .properties or .json
+    #[arg(value_name = "CONNECTOR")]
+    pub connectors: Vec<PathBuf>,
 }
 
 #[derive(Args)]
@@ -147,7 +159,7 @@ pub struct Produce {
     pub formats: Formats,
 }
 
-const FORMATS: [&str; 5] = ["bytes", "string", "json", "avro", "protobuf"];
+const FORMATS: [&str; 6] = ["bytes", "string", "json", "avro", "protobuf", "connect_json"];
 
 #[derive(Args)]
 pub struct Formats {

@@ -10,7 +10,6 @@ use crate::args::Consume;
 use crate::failure::Failure;
 use crate::output::{Format, Output};
 use crate::progress::{Meter, Progress, REFRESH_INTERVAL};
-use crate::signals;
 
 pub async fn run(args: Consume, progress: &Progress) -> Result<(), Failure> {
     let path = args.output.as_deref().filter(|path| path.as_os_str() != "-");
@@ -22,7 +21,8 @@ pub async fn run(args: Consume, progress: &Progress) -> Result<(), Failure> {
     }
     let commits = config.consumer_group().is_some();
 
-    let mut stop = signals::listen().map_err(|error| Failure::io("listen for signals", error))?;
+    let mut stop = kafletch::cli_support::listen_for_signals()
+        .map_err(|error| Failure::io("listen for signals", error))?;
     let input = tokio::select! {
         input = KafkaInput::connect(config) => input?,
         _ = &mut stop => return Ok(()),

@@ -11,7 +11,6 @@ mod place;
 mod produce;
 mod progress;
 mod run;
-mod signals;
 mod source;
 mod table;
 
@@ -38,7 +37,7 @@ fn main() -> ExitCode {
 
 fn run(command: Command, logs: Logs) -> Result<(), Failure> {
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
-    if !matches!(command, Command::Run(_)) {
+    if !matches!(command, Command::Run(_) | Command::Worker(_)) {
         logs.start(Default::default());
         // Writes block this thread. The worker keeps the heartbeats and the fetches going meanwhile.
         runtime.worker_threads(1);
@@ -51,6 +50,7 @@ fn run(command: Command, logs: Logs) -> Result<(), Failure> {
             Command::Produce(args) => produce::run(args, &logs.progress).await,
             Command::Topics(args) => listing::topics(args).await,
             Command::Groups(args) => listing::groups(args).await,
+            Command::Worker(args) => run::worker(args, logs).await,
             Command::Check { file } => run::check(&file),
             Command::Run(args) => run::run(args, logs).await,
         }

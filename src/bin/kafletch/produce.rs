@@ -11,7 +11,6 @@ use crate::args::Produce;
 use crate::failure::Failure;
 use crate::output::Format;
 use crate::progress::{Meter, Progress, REFRESH_INTERVAL};
-use crate::signals;
 use crate::source::{Kind, Source};
 
 /// How many refused records of one batch are named.
@@ -24,7 +23,8 @@ pub async fn run(args: Produce, progress: &Progress) -> Result<(), Failure> {
     let is_atomic = config.is_exactly_once();
     let mut source = Source::open(path, kind)?;
 
-    let mut stop = signals::listen().map_err(|error| Failure::io("listen for signals", error))?;
+    let mut stop = kafletch::cli_support::listen_for_signals()
+        .map_err(|error| Failure::io("listen for signals", error))?;
     let output = tokio::select! {
         output = KafkaOutput::connect(config) => output?,
         _ = &mut stop => return Err(Failure::Incomplete("stopped before anything was sent".into())),

@@ -102,7 +102,7 @@ impl BlockingSink for ParquetSink {
         let (now, interval) = (Instant::now(), self.lake.settings.roll_interval);
         for (at, chain) in &mut self.chains {
             let is_wanted = match &scope {
-                Scope::All => true,
+                Scope::All | Scope::Last => true,
                 Scope::Due => {
                     chain.part.as_ref().is_some_and(|part| part.opened_at + interval <= now)
                 }

@@ -137,7 +137,11 @@ impl Dispatcher {
     /// Answers once it can take more.
     pub fn room(&self) -> Option<Result<()>> {
         match &self.life {
-            Life::Open if self.config.auto_commit => self.ready.is_empty().then_some(Ok(())),
+            Life::Open if self.config.auto_commit => self
+                .lanes
+                .values()
+                .all(|lane| lane.runs.is_empty() && !lane.is_busy)
+                .then_some(Ok(())),
             Life::Open => (self.weight < self.config.buffer_max_bytes).then_some(Ok(())),
             Life::Ending(_) | Life::Closed => self.drained(),
         }
@@ -208,7 +212,8 @@ impl Dispatcher {
             (if send_batch { max_poll_records } else { 1 }, max_request_bytes - OVERHEAD);
         let mut parcel = Parcel::default();
         while let Some(lane) = self.ready.front().and_then(|at| self.lanes.get_mut(at)) {
-            let goes_alone = lane.runs[0].fault().is_some() || !lane.cuts.is_empty();
+            let has_fault = lane.runs[0].fault().is_some();
+            let goes_alone = has_fault || !lane.cuts.is_empty();
             if goes_alone && !parcel.runs.is_empty() {
                 break;
             }
@@ -218,7 +223,8 @@ impl Dispatcher {
                 break;
             }
             parcel.runs.extend(runs);
-            lane.is_busy = !self.config.auto_commit;
+            // What follows a bad record must wait, as `on_error` may end the task there.
+            lane.is_busy = !self.config.auto_commit || has_fault;
             let at = self.ready.pop_front()?;
             let has_more = !lane.is_busy && !lane.runs.is_empty();
             self.ready.extend(has_more.then_some(at));
@@ -237,7 +243,7 @@ impl Dispatcher {
         self.last_number += 1;
         let (number, first) = (self.last_number, &parcel.runs[0]);
         if let Some(Fault { kind, .. }) = first.fault() {
-            let (raw, consumer) = (first.raw.clone(), self.consumer.clone());
+            let (raw, consumer) = (first.raw.clone().map(|(raw, _)| raw), self.consumer.clone());
             turn.send(Call::Dispose(
                 number,
                 Disposal { kind: *kind, rejects: first.rejects(), raw, consumer },
@@ -267,7 +273,8 @@ impl Dispatcher {
         let Run { partition, items, .. } = &mut parcel.runs[0];
         if self.config.max_attempts.is_some_and(|most| parcel.refusals >= most) {
             let cause = format!("it is refused at attempt {}: {failure}", parcel.refusals);
-            items[0].fault = Some(Fault { cause, kind: FaultKind::Undeliverable }.into());
+            items[0].fault =
+                Some(Fault { cause, kind: FaultKind::Undeliverable, part: None }.into());
             return self.wait(parcel, now);
         }
         let offset = items[0].offset;
@@ -311,7 +318,9 @@ impl Dispatcher {
     }
 
     fn finish(&mut self, parcel: Parcel) {
-        parcel.shares().iter().for_each(|(at, _)| self.free(at));
+        if !self.config.auto_commit || parcel.runs[0].fault().is_some() {
+            parcel.shares().iter().for_each(|(at, _)| self.free(at));
+        }
         parcel.runs.into_iter().for_each(|run| self.let_go(run));
     }
 
@@ -389,6 +398,11 @@ impl Machine for Dispatcher {
     }
 
     fn abandon(&mut self, now: Instant) {
+        let waiting = self.lanes.values().flat_map(|lane| &lane.runs);
+        match waiting.filter(|run| run.ack.is_none()).map(|run| run.items.len()).sum() {
+            0usize => {}
+            count => tracing::warn!("{count} records that `auto_commit` has acked were never sent"),
+        }
         let counters = self.counters;
         *self = Self {
             life: Life::Closed,

@@ -81,7 +81,11 @@ impl Packer {
         let flaws = self.transcribers.iter().zip(&texts).filter_map(|(transcriber, text)| {
             let flaw = text.as_ref().err()?;
             let kind = if flaw.halts() { FaultKind::Unsupported } else { FaultKind::Undecodable };
-            Some(Fault { cause: transcriber.part().blame(flaw), kind })
+            Some(Fault {
+                cause: transcriber.part().blame(flaw),
+                kind,
+                part: Some(transcriber.part().name),
+            })
         });
         let flaw = flaws.min_by_key(|fault| fault.kind != FaultKind::Unsupported);
         let [key, data] = match flaw {
@@ -108,6 +112,7 @@ impl Packer {
                     "it makes a body of {needed} bytes, and `max_request_bytes` is {limit}"
                 ),
                 kind: FaultKind::Undeliverable,
+                part: None,
             })
         });
         if fault.is_some() {

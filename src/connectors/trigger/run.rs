@@ -17,8 +17,8 @@ pub struct Run {
     pub items: VecDeque<Item>,
     /// `None` once it is acked. It also covers the tombstones that are left out.
     pub ack: Option<Held>,
-    /// The whole batch, if any of it may have to go to the dead-letter topic.
-    pub raw: Option<Arc<Raw>>,
+    /// If they may have to go to the dead-letter topic, its records, and the row of the first of them.
+    pub raw: Option<(Arc<Raw>, usize)>,
 }
 
 pub struct Item {
@@ -38,6 +38,8 @@ pub struct Item {
 pub struct Fault {
     pub cause: String,
     pub kind: FaultKind,
+    /// `key` or `value`, if that cannot be decoded.
+    pub part: Option<&'static str>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -57,6 +59,13 @@ impl Run {
         (ack, self.ack) = self.ack.take().map(|it| it.split_at(self.items[0].row)).unzip();
         let json = self.json.split_to(items.iter().map(|item| item.size).sum());
         Self { partition: self.partition.clone(), json, items, ack, raw: self.raw.clone() }
+    }
+
+    /// Copies its records, as the batch would keep whole fetch responses alive.
+    pub fn keep(&mut self, batch: &Raw) {
+        let rows = self.items[0].row..self.items[self.items.len() - 1].row + 1;
+        self.raw = Some((batch.copy(rows.clone()).into(), rows.start));
+        self.items.iter_mut().for_each(|item| item.weight += batch.size(item.row));
     }
 
     pub fn weight(&self) -> usize {
@@ -79,12 +88,14 @@ impl Run {
 
     pub fn rejects(&self) -> Vec<Reject> {
         let reject = |item: &Item| {
-            let (partition, cause) = (self.partition.clone(), item.fault.as_ref()?.cause.clone());
+            let (partition, Fault { cause, part, .. }) =
+                (self.partition.clone(), *item.fault.clone()?);
             Some(Reject {
                 partition,
                 offset: item.offset,
-                row: item.row,
+                row: item.row - self.raw.as_ref().map_or(0, |(_, first)| *first),
                 cause,
+                part,
                 halts: false,
                 refusal: None,
             })

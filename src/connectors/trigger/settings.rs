@@ -107,6 +107,12 @@ impl TriggerConfig {
         let Some(input) = input else {
             return object("type", "is a trigger, which needs a Kafka input");
         };
+        if input.consumer.has_transactional_offsets {
+            object(
+                "type",
+                "is a trigger, which no transaction can wait for; give it a stream and a group of its own",
+            );
+        }
         if let Some(key) = self.needs_records.filter(|_| input.layout() == Layout::Meta) {
             object(key, "needs the records as they are, which `layout: meta` does not keep");
         }

@@ -39,7 +39,7 @@ struct Driver {
 }
 
 impl TriggerSink {
-    /// `function` takes the service's place. After `stop`, no call is begun.
+    /// `function` takes the service's place. After `stop`, only records that are acked already are sent.
     pub async fn open(
         config: &TriggerConfig,
         function: Option<Callee>,
@@ -67,8 +67,6 @@ impl TriggerSink {
 
     async fn take(&mut self, held: Held) -> Result<()> {
         let raw = held.get().raw().expect("a trigger's input keeps its records").clone();
-        // A copy, as the original would keep whole fetch responses alive.
-        let copy = self.keeps_raw.then(|| Arc::new(raw.compacted()));
         let mut rest = Some(held.without_raw());
         while let Some(held) = rest {
             let mut runs;
@@ -78,10 +76,7 @@ impl TriggerSink {
                 // It may be waiting for the registry.
                 () = self.stop.wait() => return Ok(()),
             };
-            for run in runs.iter_mut().filter(|_| self.keeps_raw) {
-                run.raw = copy.clone();
-                run.items.iter_mut().for_each(|item| item.weight += raw.size(item.row));
-            }
+            runs.iter_mut().filter(|_| self.keeps_raw).for_each(|run| run.keep(&raw));
             self.dispatcher.with(|it| it.accept(runs));
             self.dispatcher.wait_for(|it| it.room()).await?;
         }
@@ -100,6 +95,10 @@ impl AnySink for TriggerSink {
         Box::pin(async move {
             match scope {
                 Scope::All => self.dispatcher.wait_for(|it| it.drained()).await?,
+                Scope::Last => {
+                    self.dispatcher.with(|it| it.end(Ok(())));
+                    self.dispatcher.wait_for(|it| it.drained()).await?;
+                }
                 Scope::Partitions(_) => self.dispatcher.with(Dispatcher::sweep),
                 Scope::Due => {}
             }

@@ -199,14 +199,12 @@ fn write_scalar(kind: &Type, cell: &Cell<'_>, out: &mut Vec<u8>) -> Option<()> {
 }
 
 fn write_decimal(digits: i256, size: Option<usize>, out: &mut Vec<u8>) -> Option<()> {
-    let wide = digits.to_be_bytes();
-    let sign = if digits.is_negative() { 0xff } else { 0 };
-    let spare =
-        wide.windows(2).take_while(|pair| pair[0] == sign && (pair[1] ^ sign) < 0x80).count();
+    let (bytes, sign) =
+        (Cell::decimal_to_bytes(digits), if digits.is_negative() { 0xff } else { 0 });
     let padding = size
-        .map_or(Some(0), |size| size.checked_sub(wide.len() - spare))
+        .map_or(Some(0), |size| size.checked_sub(bytes.len()))
         .filter(|it| *it <= u16::MAX.into())?;
-    write_sized(&[&vec![sign; padding], &wide[spare..]].concat(), size, out)
+    write_sized(&[vec![sign; padding], bytes].concat(), size, out)
 }
 
 fn write_sized(bytes: &[u8], size: Option<usize>, out: &mut Vec<u8>) -> Option<()> {

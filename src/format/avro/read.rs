@@ -2,8 +2,6 @@
 
 use std::borrow::Cow;
 
-use arrow_buffer::i256;
-
 use super::schema::{DURATION_PARTS, Id, Schema, Type};
 use crate::format::cell::Time;
 use crate::format::framing::{Cursor, uuid_text};
@@ -152,16 +150,8 @@ impl Schema {
 /// The value that a type keeps in these bytes.
 pub fn wrapped<'a>(kind: &Type, bytes: Cow<'a, [u8]>) -> Checked<Cell<'a>> {
     Ok(match kind {
-        Type::Decimal { scale, .. } => {
-            let sign = if bytes.first().is_some_and(|byte| *byte >= 0x80) { 0xff } else { 0 };
-            let mut wide = [sign; 32];
-            let (excess, digits) = bytes.split_at(bytes.len().saturating_sub(wide.len()));
-            wide[32 - digits.len()..].copy_from_slice(digits);
-            if excess.iter().any(|byte| *byte != sign) || (wide[0] ^ sign) >= 0x80 {
-                return Err(Flaw::new("is too large for a decimal"));
-            }
-            Cell::Decimal(i256::from_be_bytes(wide), *scale)
-        }
+        Type::Decimal { scale, .. } => Cell::decimal_from_bytes(&bytes, *scale)
+            .ok_or_else(|| Flaw::new("is too large for a decimal"))?,
         Type::Uuid => Cell::text(uuid_text(Cursor(&bytes).array()?)),
         Type::Duration => {
             let parts =

@@ -50,6 +50,23 @@ impl Cell<'_> {
         (digits.checked_abs()? < limit).then_some(digits)
     }
 
+    /// From big-endian two's complement.
+    pub fn decimal_from_bytes(bytes: &[u8], scale: i8) -> Option<Self> {
+        let sign = if bytes.first().is_some_and(|byte| *byte >= 0x80) { 0xff } else { 0 };
+        let mut wide = [sign; 32];
+        let (excess, digits) = bytes.split_at(bytes.len().saturating_sub(wide.len()));
+        wide[32 - digits.len()..].copy_from_slice(digits);
+        let fits = excess.iter().all(|byte| *byte == sign) && (wide[0] ^ sign) < 0x80;
+        fits.then(|| Self::Decimal(i256::from_be_bytes(wide), scale))
+    }
+
+    /// Likewise, in as few bytes as hold it.
+    pub fn decimal_to_bytes(digits: i256) -> Vec<u8> {
+        let (wide, sign) = (digits.to_be_bytes(), if digits.is_negative() { 0xff } else { 0 });
+        let is_spare = |pair: &&[u8]| pair[0] == sign && (pair[1] ^ sign) < 0x80;
+        wide[wide.windows(2).take_while(is_spare).count()..].into()
+    }
+
     /// A number counts as ticks. A finer time is rounded down.
     pub fn to_ticks(&self, clock: Clock, tick: i64) -> Option<i64> {
         let is_instant = |clock| matches!(clock, Clock::Utc | Clock::Local);

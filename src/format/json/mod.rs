@@ -8,7 +8,6 @@ mod write;
 
 pub use decode::decode;
 pub use infer::infer;
-#[cfg(feature = "pipelines")]
 pub use scan::members_of;
 pub use schema::{declared, derive, shape_of};
 pub use write::omit_optional_nulls;

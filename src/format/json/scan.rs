@@ -286,7 +286,6 @@ impl<'a> Cell<'a> {
 }
 
 /// The names in an object, each with the text of its value.
-#[cfg(feature = "pipelines")]
 pub fn members_of(bytes: &[u8]) -> Checked<Vec<(Cow<'_, str>, &str)>> {
     let (mut scanner, mut members) = (Scanner::new(bytes)?, Vec::new());
     if scanner.peek() != b'{' {

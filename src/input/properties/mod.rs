@@ -7,3 +7,5 @@ mod translate;
 mod tests;
 
 pub(crate) use translate::translate;
+#[cfg(feature = "worker")]
+pub(crate) use translate::{is_connection_key, is_tuning_key};

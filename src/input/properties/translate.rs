@@ -143,6 +143,20 @@ pub(crate) fn translate(mut properties: Vec<Property>, side: Side) -> Result<Nod
     if problems.is_empty() { Ok(tree) } else { Err(problems) }
 }
 
+/// Whether it says where the cluster is, or how to talk to it.
+#[cfg(feature = "worker")]
+pub(crate) fn is_connection_key(key: &str) -> bool {
+    JAVA.iter().any(|it| it.0 == key) || SECURITY_PREFIXES.iter().any(|it| key.starts_with(it))
+}
+
+/// Whether it says how to read or to write, and nothing of whom to trust.
+#[cfg(feature = "worker")]
+pub(crate) fn is_tuning_key(key: &str, side: Side) -> bool {
+    let table = if side == Side::Input { READING } else { WRITING };
+    let is_common = ["client.id", "request.timeout.ms", "metadata.max.age.ms"].contains(&key);
+    is_common || (table.iter().any(|it| it.0 == key) && !key.starts_with("transaction"))
+}
+
 /// Templates carry options of TLS and Kerberos also where neither is used.
 fn drop_leftovers(properties: &mut Vec<Property>) {
     let value_of = |prefix| {

@@ -134,6 +134,21 @@ impl Tls {
         })
     }
 
+    /// For a server with the same certificate and key.
+    #[cfg(feature = "worker")]
+    pub fn acceptor(&self) -> Result<tokio_rustls::TlsAcceptor, String> {
+        let (files, _) = &*lock(&self.loaded);
+        let key = files.key.as_ref().ok_or("has no key")?;
+        let identity =
+            self.settings.identity(key, files.cert.as_deref()).map_err(|(_, why)| why)?;
+        let builder = rustls::ServerConfig::builder_with_provider(self.settings.provider.clone());
+        let builder = builder
+            .with_protocol_versions(&self.settings.versions())
+            .map_err(|it| it.to_string())?;
+        let resolver = Arc::new(SingleCertAndKey::from(identity));
+        Ok(Arc::new(builder.with_no_client_auth().with_cert_resolver(resolver)).into())
+    }
+
     /// Picks up rotated files. Halfway through a rotation they do not fit each other, and then
     /// the last good ones serve.
     fn refresh(&self) -> Arc<ClientConfig> {
@@ -178,13 +193,17 @@ impl Settings {
         })
     }
 
-    fn configure(&self, files: &Files) -> Result<Arc<ClientConfig>, Fault> {
+    fn versions(&self) -> Vec<&'static rustls::SupportedProtocolVersion> {
         let version = |version: &Version| match version {
             Version::Two => &TLS12,
             Version::Three => &TLS13,
         };
+        self.versions.iter().map(version).collect()
+    }
+
+    fn configure(&self, files: &Files) -> Result<Arc<ClientConfig>, Fault> {
         let builder = ClientConfig::builder_with_provider(self.provider.clone())
-            .with_protocol_versions(&Vec::from_iter(self.versions.iter().map(version)))
+            .with_protocol_versions(&self.versions())
             .map_err(|error| ("versions", format!("cannot be used: {error}")))?;
 
         let roots =

@@ -1,0 +1,6 @@
+//! The Connect worker.
+
+mod apache;
+mod distributed;
+mod guards;
+mod standalone;

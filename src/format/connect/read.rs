@@ -1,0 +1,109 @@
+//! From a record to a cell.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+
+use super::schema::{Kind, Schema};
+use crate::format::cell::Time;
+use crate::format::json::members_of;
+use crate::format::{Allowance, Cell, Checked, Flaw, Shape};
+
+/// Gives the schema's text and the payload's.
+pub fn split(record: &[u8]) -> Checked<(&[u8], &[u8])> {
+    match &members_of(record)?[..] {
+        [(first, schema), (second, payload)] | [(second, payload), (first, schema)]
+            if first == "schema" && second == "payload" =>
+        {
+            Ok((schema.as_bytes(), payload.as_bytes()))
+        }
+        _ => Err(Flaw::new(
+            "is not just `schema` and `payload`; plain JSON needs `schemas.enable=false`",
+        )),
+    }
+}
+
+impl Schema {
+    pub fn read<'a>(&'a self, payload: &'a [u8], allowance: &mut Allowance) -> Checked<Cell<'a>> {
+        self.convert(Cell::from_json(payload)?, allowance)
+    }
+
+    fn convert<'a>(&'a self, cell: Cell<'a>, allowance: &mut Allowance) -> Checked<Cell<'a>> {
+        allowance.spend(2 * Cell::WEIGHT)?;
+        match (&self.kind, cell) {
+            (_, Cell::Null) => match &self.default {
+                Some(text) => {
+                    allowance.spend(text.len()).and_then(|()| self.read(text.as_bytes(), allowance))
+                }
+                None if self.is_optional => Ok(Cell::Null),
+                None => Err(Flaw::new("is null, but not optional")),
+            },
+            (Kind::Any, cell) => Ok(cell),
+            (Kind::Scalar(name, shape), cell) => {
+                scalar(shape, cell).map_err(|cell| cell.mistyped(name))
+            }
+            (Kind::Array(item), Cell::List(items)) => items
+                .into_iter()
+                .map(|it| item.convert(it, allowance))
+                .collect::<Checked<_>>()
+                .map(Cell::List),
+            (Kind::Map(entry), cell) => read_map(entry, cell, allowance),
+            (Kind::Struct(fields), Cell::Object(mut members)) => {
+                members.reverse();
+                let mut field = |(name, schema): &'a (String, Self)| {
+                    let found = members.iter().rposition(|(own, _)| own.is(name));
+                    let value = found.map_or(Cell::Null, |index| members.remove(index).1);
+                    Ok((
+                        Cell::text(name),
+                        schema.convert(value, allowance).map_err(|it| it.within(name))?,
+                    ))
+                };
+                fields.iter().map(&mut field).collect::<Checked<_>>().map(Cell::Object)
+            }
+            (Kind::Array(_), cell) => Err(cell.mistyped("array")),
+            (Kind::Struct(_), cell) => Err(cell.mistyped("struct")),
+        }
+    }
+}
+
+fn read_map<'a>(
+    [keys, values]: &'a [Schema; 2],
+    cell: Cell<'a>,
+    allowance: &mut Allowance,
+) -> Checked<Cell<'a>> {
+    let pair = |item| match item {
+        Cell::List(pair) if pair.len() == 2 => {
+            Ok(<[_; 2]>::try_from(pair).expect("there are two").into())
+        }
+        other => Err(other.mistyped("[key, value]")),
+    };
+    let pairs = match cell {
+        Cell::Object(pairs) => pairs,
+        Cell::List(items) => items.into_iter().map(pair).collect::<Checked<_>>()?,
+        other => return Err(other.mistyped("map")),
+    };
+    let entries = pairs
+        .into_iter()
+        .map(|(key, value)| Ok((keys.convert(key, allowance)?, values.convert(value, allowance)?)));
+    if keys.can_be_key() {
+        return entries.collect::<Checked<_>>().map(Cell::Object);
+    }
+    let object =
+        |(key, value)| Cell::Object(vec![(Cell::text("key"), key), (Cell::text("value"), value)]);
+    entries.map(|entry| entry.map(object)).collect::<Checked<_>>().map(Cell::List)
+}
+
+/// Gives the cell back if it does not fit. The column checks the types that JSON has.
+fn scalar<'a>(shape: &Shape, cell: Cell<'a>) -> Result<Cell<'a>, Cell<'a>> {
+    let bytes = || STANDARD.decode(cell.to_text()?).ok();
+    let converted = match (shape, &cell) {
+        (Shape::Bytes, _) => bytes().map(|it| Cell::Bytes(it.into())),
+        (Shape::Decimal(_, scale), Cell::Bytes(_)) => {
+            bytes().and_then(|it| Cell::decimal_from_bytes(&it, *scale))
+        }
+        (Shape::Time(clock, tick), _) => {
+            cell.to_integer().map(|it| Cell::Time(Time::new(*clock, it, *tick)))
+        }
+        _ => return Ok(cell),
+    };
+    converted.ok_or(cell)
+}

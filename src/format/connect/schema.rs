@@ -1,0 +1,212 @@
+//! Connect's schemas: from their JSON, from columns, and to JSON.
+
+use arrow_schema::{DataType, Field};
+use serde_json::{Value, json};
+
+use crate::format::cell::{Clock, DAY, MILLI};
+use crate::format::shape::Extent;
+use crate::format::{Checked, Flaw, Member, Shape};
+
+const LOGICAL: &str = "org.apache.kafka.connect.data.";
+const PRECISION: &str = "connect.decimal.precision";
+
+#[derive(Debug, Clone)]
+pub struct Schema {
+    pub(super) kind: Kind,
+    pub(super) is_optional: bool,
+    /// As JSON.
+    pub(super) default: Option<String>,
+}
+
+#[derive(Debug, Clone)]
+pub(super) enum Kind {
+    /// A record without a schema.
+    Any,
+    /// With the name of its type.
+    Scalar(&'static str, Shape),
+    Array(Box<Schema>),
+    Map(Box<[Schema; 2]>),
+    Struct(Vec<(String, Schema)>),
+}
+
+const SCALARS: [(&str, Shape); 9] = [
+    ("boolean", Shape::Flag),
+    ("int32", Shape::Int32),
+    ("int8", Shape::Int32),
+    ("int16", Shape::Int32),
+    ("int64", Shape::Int64),
+    ("float", Shape::Float32),
+    ("double", Shape::Float64),
+    ("string", Shape::Text),
+    ("bytes", Shape::Bytes),
+];
+
+const TIMES: [(&str, &str, Shape); 3] = [
+    ("Date", "int32", Shape::Time(Clock::Date, DAY)),
+    ("Time", "int32", Shape::Time(Clock::TimeOfDay, MILLI)),
+    ("Timestamp", "int64", Shape::Time(Clock::Utc, MILLI)),
+];
+
+impl Schema {
+    pub fn parse(text: &[u8]) -> Checked<Self> {
+        let schema = match serde_json::from_slice(text) {
+            Ok(Value::Null) => Ok(Self { kind: Kind::Any, is_optional: true, default: None }),
+            Ok(node) => Self::from_json(&node),
+            Err(_) => Err("is nested too deeply"),
+        };
+        schema.map_err(|why| Flaw::new(format_args!("has a schema that {why}")))
+    }
+
+    fn from_json(node: &Value) -> Result<Self, &'static str> {
+        let kind = match node["type"].as_str().ok_or("lacks a type")? {
+            "array" => Kind::Array(Self::from_json(&node["items"])?.into()),
+            "map" => Kind::Map(
+                [Self::from_json(&node["keys"])?, Self::from_json(&node["values"])?].into(),
+            ),
+            "struct" => {
+                let field = |it: &Value| {
+                    Ok::<_, &str>((
+                        it["field"].as_str().ok_or("lacks a field's name")?.into(),
+                        Self::from_json(it)?,
+                    ))
+                };
+                let fields = node["fields"].as_array().ok_or("lacks a struct's fields")?;
+                Kind::Struct(fields.iter().map(field).collect::<Result<_, _>>()?)
+            }
+            name => {
+                let (name, shape) =
+                    SCALARS.into_iter().find(|it| it.0 == name).ok_or("has an unknown type")?;
+                Kind::Scalar(name, logical_shape(node)?.unwrap_or(shape))
+            }
+        };
+        let default = Some(&node["default"]).filter(|it| !it.is_null()).map(Value::to_string);
+        Ok(Self { kind, is_optional: node["optional"] == true, default })
+    }
+
+    /// What Connect has no type for becomes a string: a time in RFC 3339, and all else in JSON.
+    pub fn of(field: &Field) -> Checked<Self> {
+        let kind = match Shape::of(field)? {
+            Shape::Json => Kind::Any,
+            _ => Self::within(field)?.kind,
+        };
+        Ok(Self { kind, is_optional: field.is_nullable(), default: None })
+    }
+
+    fn within(field: &Field) -> Checked<Self> {
+        let kind = match (field.data_type(), Shape::of(field)?) {
+            (DataType::List(item) | DataType::LargeList(item), _) => {
+                Kind::Array(Self::within(item)?.into())
+            }
+            (DataType::Map(entries, _), _) if let DataType::Struct(pair) = entries.data_type() => {
+                Kind::Map([Self::within(&pair[0])?, Self::within(&pair[1])?].into())
+            }
+            (DataType::Struct(fields), Shape::Struct(_)) => {
+                let fields = fields.iter().map(|it| Ok((it.name().clone(), Self::within(it)?)));
+                Kind::Struct(fields.collect::<Checked<_>>()?)
+            }
+            (DataType::Int8, shape) => Kind::Scalar("int8", shape),
+            (DataType::Int16, shape) => Kind::Scalar("int16", shape),
+            (_, Shape::UInt32) => Kind::Scalar("int64", Shape::Int64),
+            (_, Shape::UInt64) => Kind::Scalar("bytes", Shape::Decimal(20, 0)),
+            (_, shape @ Shape::Decimal(..)) => Kind::Scalar("bytes", shape),
+            (_, shape) => {
+                let times = TIMES.into_iter().map(|(_, name, shape)| (name, shape));
+                let known = SCALARS.into_iter().chain(times).find(|it| it.1 == shape);
+                Kind::Scalar(known.map_or("string", |it| it.0), shape)
+            }
+        };
+        Ok(Self {
+            kind,
+            is_optional: field.is_nullable() || field.data_type().is_null(),
+            default: None,
+        })
+    }
+
+    pub(super) fn to_json(&self) -> Value {
+        let mut node = match &self.kind {
+            Kind::Any => return Value::Null,
+            Kind::Scalar(name, _) => json!({"type": name}),
+            Kind::Array(item) => json!({"type": "array", "items": item.to_json()}),
+            Kind::Map(entry) => {
+                json!({"type": "map", "keys": entry[0].to_json(), "values": entry[1].to_json()})
+            }
+            Kind::Struct(fields) => {
+                let field = |(name, schema): &(String, Self)| {
+                    let mut node = schema.to_json();
+                    node["field"] = name.as_str().into();
+                    node
+                };
+                json!({"type": "struct", "fields": Value::from_iter(fields.iter().map(field))})
+            }
+        };
+        node["optional"] = self.is_optional.into();
+        let logical = match &self.kind {
+            Kind::Scalar(_, Shape::Decimal(precision, scale)) => {
+                node["parameters"] =
+                    json!({"scale": scale.to_string(), PRECISION: precision.to_string()});
+                Some("Decimal")
+            }
+            Kind::Scalar(_, shape) => TIMES.iter().find(|it| it.2 == *shape).map(|it| it.0),
+            _ => None,
+        };
+        if let Some(name) = logical {
+            (node["name"], node["version"]) = (format!("{LOGICAL}{name}").into(), 1.into());
+        }
+        node
+    }
+
+    pub fn shape(&self) -> Shape {
+        self.shape_within(&mut Extent::default())
+    }
+
+    fn shape_within(&self, extent: &mut Extent) -> Shape {
+        let members = |fields: &[(&str, &Self)], extent: &mut Extent| {
+            extent.enter(fields.len(), |extent| {
+                Shape::Struct(
+                    fields
+                        .iter()
+                        .map(|(name, it)| Member::new(*name, it.shape_within(extent)))
+                        .collect(),
+                )
+            })
+        };
+        match &self.kind {
+            Kind::Any => Shape::Json,
+            Kind::Scalar(_, shape) => shape.clone(),
+            Kind::Array(item) => {
+                extent.enter(1, |extent| Shape::List(item.shape_within(extent).into()))
+            }
+            Kind::Map(entry) if entry[0].can_be_key() => extent.enter(2, |extent| {
+                Shape::Map(entry.each_ref().map(|it| it.shape_within(extent)).into())
+            }),
+            Kind::Map(entry) => extent.enter(1, |extent| {
+                Shape::List(members(&[("key", &entry[0]), ("value", &entry[1])], extent).into())
+            }),
+            Kind::Struct(fields) => {
+                members(&Vec::from_iter(fields.iter().map(|(name, it)| (&**name, it))), extent)
+            }
+        }
+    }
+
+    /// Whether Arrow's maps can have it as their key. Other maps are lists of pairs.
+    pub(super) fn can_be_key(&self) -> bool {
+        matches!(self.kind, Kind::Scalar(..))
+    }
+
+    pub(super) fn is_string(&self) -> bool {
+        matches!(self.kind, Kind::Scalar("string", _))
+    }
+}
+
+fn logical_shape(node: &Value) -> Result<Option<Shape>, &'static str> {
+    let name = node["name"].as_str().and_then(|it| it.strip_prefix(LOGICAL));
+    if name != Some("Decimal") {
+        return Ok(TIMES.into_iter().find(|it| Some(it.0) == name).map(|it| it.2));
+    }
+    let parameter = |key| node["parameters"][key].as_str().and_then(|it| it.parse::<i64>().ok());
+    let scale = parameter("scale")
+        .filter(|it| (0..=76).contains(it))
+        .ok_or("lacks a decimal's scale from 0 to 76")?;
+    let precision = parameter(PRECISION).unwrap_or(38).clamp(scale.max(1), 76);
+    Ok(Some(Shape::Decimal(precision as u8, scale as i8)))
+}

@@ -1,0 +1,75 @@
+//! From a cell to a record.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+
+use super::schema::{Kind, Schema};
+use crate::format::{Cell, Checked, Flaw, Shape};
+
+impl Schema {
+    /// What each of its records starts with.
+    pub fn opening(&self) -> Vec<u8> {
+        format!(r#"{{"schema":{},"payload":"#, self.to_json()).into()
+    }
+
+    /// Writes what follows the opening.
+    pub fn write(&self, cell: Cell<'_>, out: &mut Vec<u8>) -> Checked<()> {
+        self.lower(cell)?.write_json(out);
+        out.push(b'}');
+        Ok(())
+    }
+
+    /// Gives it in the types that JSON has.
+    fn lower<'a>(&self, cell: Cell<'a>) -> Checked<Cell<'a>> {
+        Ok(match (&self.kind, cell) {
+            (Kind::Any, cell) | (_, cell @ Cell::Null) => cell,
+            (Kind::Scalar(name, shape), cell) => scalar(name, shape, cell)?,
+            (Kind::Array(item), Cell::List(items)) => {
+                Cell::List(items.into_iter().map(|it| item.lower(it)).collect::<Checked<_>>()?)
+            }
+            (Kind::Map(entry), Cell::Object(pairs)) => {
+                let pairs = pairs
+                    .into_iter()
+                    .map(|(key, value)| Ok((entry[0].lower(key)?, entry[1].lower(value)?)));
+                match entry[0].is_string() {
+                    true => Cell::Object(pairs.collect::<Checked<_>>()?),
+                    false => Cell::List(
+                        pairs
+                            .map(|it| it.map(|(key, value)| Cell::List(vec![key, value])))
+                            .collect::<Checked<_>>()?,
+                    ),
+                }
+            }
+            (Kind::Struct(fields), Cell::Object(members)) if fields.len() == members.len() => {
+                let member = |((name, schema), (key, value)): (&(String, Self), _)| {
+                    Ok((key, schema.lower(value).map_err(|it| it.within(name))?))
+                };
+                Cell::Object(fields.iter().zip(members).map(member).collect::<Checked<_>>()?)
+            }
+            _ => return Err(Flaw::new("has parts that its columns lack, and so would its schema")),
+        })
+    }
+}
+
+fn scalar<'a>(name: &str, shape: &Shape, cell: Cell<'a>) -> Checked<Cell<'a>> {
+    let base64 = |bytes: &[u8]| Cell::text(STANDARD.encode(bytes));
+    let lowered = match (name, shape, &cell) {
+        (_, Shape::Bytes, _) => cell.to_bytes().map(|it| base64(&it)),
+        (_, Shape::Decimal(precision, scale), _) => cell
+            .to_decimal(*precision, *scale)
+            .map(|digits| base64(&Cell::decimal_to_bytes(digits))),
+        ("string", Shape::Json | Shape::Union(_), _) => {
+            let mut json = Vec::new();
+            cell.write_json(&mut json);
+            Some(Cell::Bytes(json.into()))
+        }
+        ("string", _, Cell::Time(time)) => Some(Cell::text(time.to_string())),
+        (_, _, Cell::Time(time)) => Some(Cell::Integer(time.ticks())),
+        ("string", _, Cell::Bytes(_))
+        | ("boolean", _, Cell::Flag(_))
+        | ("float" | "double", _, Cell::Single(_) | Cell::Double(_))
+        | (_, Shape::Int32 | Shape::Int64, Cell::Integer(_)) => return Ok(cell),
+        _ => None,
+    };
+    lowered.ok_or_else(|| cell.mistyped(name))
+}

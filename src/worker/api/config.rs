@@ -1,0 +1,66 @@
+//! The settings of a connector or of a task.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+
+use crate::error::{Error, Result};
+
+/// Keys and their values as text.
+pub(crate) type Properties = BTreeMap<String, String>;
+
+/// The settings of a connector or of a task. Those that a worker hands out are checked, and have their
+/// defaults filled in and their references replaced. `Debug` shows only the keys.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Config(pub(crate) Properties);
+
+impl Config {
+    /// One with no settings.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets one.
+    #[must_use]
+    pub fn with(mut self, key: impl Into<String>, value: impl ToString) -> Self {
+        self.0.insert(key.into(), value.to_string());
+        self
+    }
+
+    /// `None` if it is absent or empty.
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.0.get(key).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    /// An error if it is absent, or not a `T`.
+    pub fn parse<T: FromStr<Err: fmt::Display>>(&self, key: &str) -> Result<T> {
+        let text = self.get(key).ok_or_else(|| Error::setting(key, "is required"))?;
+        text.parse().map_err(|why| Error::setting(key, format_args!("cannot be used: {why}")))
+    }
+
+    /// The items of a comma-separated list.
+    pub fn list(&self, key: &str) -> Vec<&str> {
+        self.get(key)
+            .unwrap_or_default()
+            .split(',')
+            .map(str::trim)
+            .filter(|it| !it.is_empty())
+            .collect()
+    }
+
+    /// Every key with its value, in order.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> + Clone {
+        self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+    }
+
+    /// Those whose keys start with `prefix`, without it.
+    pub(crate) fn under(&self, prefix: &str) -> impl Iterator<Item = (&str, &str)> + Clone {
+        self.iter().filter_map(move |(key, value)| Some((key.strip_prefix(prefix)?, value)))
+    }
+}
+
+impl fmt::Debug for Config {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.0.keys()).finish()
+    }
+}

@@ -1,0 +1,40 @@
+//! The part of a connector that plans its tasks.
+
+use super::{Config, Setting};
+use crate::error::Result;
+
+/// Declares its settings and divides its work. One instance runs for each connector of this class,
+/// on the leading worker, and moves no data itself.
+///
+/// After an error or a panic it is dropped and started again, as a task is.
+pub trait Connector: Sized + Send + 'static {
+    /// A [`SourceTask`](super::SourceTask) or a [`SinkTask`](super::SinkTask).
+    type Task;
+
+    /// What `connector.class` selects it by. Its last dotted part does too, with or without `Connector`.
+    const CLASS: &'static str;
+
+    /// What the REST API shows as its version.
+    const VERSION: &'static str = "undefined";
+
+    /// Its own settings, beside those that every connector has.
+    fn settings() -> Vec<Setting>;
+
+    /// Checks what concerns several settings, once each is valid by itself. Gives each key at fault,
+    /// and the rest of a sentence that starts with it.
+    fn validate(_config: &Config) -> Vec<(String, String)> {
+        Vec::new()
+    }
+
+    /// Called when the connector is created, changed, resumed or restarted, and on a new leader.
+    fn start(config: Config) -> impl Future<Output = Result<Self>> + Send;
+
+    /// Gives the config of each task, and at most `max_tasks`. If they are not what they were, all its
+    /// tasks restart.
+    fn plan(&mut self, max_tasks: usize) -> impl Future<Output = Result<Vec<Config>>> + Send;
+
+    /// Completes when it wants to be planned again. By default it never does.
+    fn changed(&mut self) -> impl Future<Output = Result<()>> + Send {
+        std::future::pending()
+    }
+}

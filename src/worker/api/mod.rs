@@ -1,0 +1,14 @@
+//! What the author of a connector implements, and is given.
+
+mod config;
+mod connector;
+mod fields;
+mod setting;
+mod task;
+
+pub use config::Config;
+pub(crate) use config::Properties;
+pub use connector::Connector;
+pub use fields::Fields;
+pub use setting::{Setting, SettingType};
+pub use task::{SinkTask, SourceBatch, SourceContext, SourceTask};

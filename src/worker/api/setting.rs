@@ -1,0 +1,113 @@
+//! Declaring a setting.
+
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+
+use crate::config::FromNode;
+
+/// One setting of a connector, as it is checked and as the REST API describes it.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Setting {
+    pub(crate) name: String,
+    pub(crate) kind: SettingType,
+    pub(crate) doc: String,
+    pub(crate) default: Option<String>,
+    pub(crate) is_required: bool,
+    pub(crate) group: &'static str,
+    range: RangeInclusive<i64>,
+    check: fn(&str) -> Result<(), String>,
+}
+
+/// What a setting's text must be.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SettingType {
+    /// `true` or `false`.
+    Boolean,
+    /// A whole number of 32 bits.
+    Int,
+    /// A whole number of 64 bits.
+    Long,
+    /// Any number.
+    Double,
+    /// Any text.
+    String,
+    /// Comma-separated items.
+    List,
+    /// Text that validation does not echo and errors do not show.
+    Password,
+    /// A file or a folder. If the config comes by REST, it must be within the worker's `allowed.paths`.
+    Path,
+}
+
+impl Setting {
+    /// One that may be left out.
+    pub fn new(name: impl Into<String>, kind: SettingType, doc: impl Into<String>) -> Self {
+        let range = if kind == SettingType::Int {
+            i32::MIN.into()..=i32::MAX.into()
+        } else {
+            i64::MIN..=i64::MAX
+        };
+        let (name, doc) = (name.into(), doc.into());
+        Self {
+            name,
+            kind,
+            doc,
+            default: None,
+            is_required: false,
+            group: "Connector",
+            range,
+            check: |_| Ok(()),
+        }
+    }
+
+    /// Makes it an error to leave it out.
+    pub fn required(self) -> Self {
+        Self { is_required: true, ..self }
+    }
+
+    /// Sets what it is when it is left out.
+    pub fn with_default(self, value: impl ToString) -> Self {
+        Self { default: Some(value.to_string()), ..self }
+    }
+
+    /// Bounds a whole number.
+    pub fn with_range(self, range: RangeInclusive<i64>) -> Self {
+        Self { range, ..self }
+    }
+
+    /// Adds a check of your own. Its error continues a sentence that starts with the setting's name.
+    pub fn with_check(self, check: fn(&str) -> Result<(), String>) -> Self {
+        Self { check, ..self }
+    }
+
+    /// Checks that the text is a `T`.
+    pub(crate) fn of<T: FromNode>(self) -> Self {
+        self.with_check(|text| T::from_text(text).map(drop))
+    }
+
+    /// Gives the text in the form that `str::parse` takes.
+    pub(crate) fn accept(&self, text: &str) -> Result<String, String> {
+        let text = match self.kind {
+            SettingType::Boolean => bool::from_text(text)?.to_string(),
+            SettingType::Int | SettingType::Long => match i64::from_text(text)? {
+                number if self.range.contains(&number) => number.to_string(),
+                number => {
+                    return Err(format!(
+                        "must be from {} to {}, not {number}",
+                        self.range.start(),
+                        self.range.end()
+                    ));
+                }
+            },
+            SettingType::Double if text.trim().parse::<f64>().is_err() => {
+                return Err(format!("must be a number, not {text:?}"));
+            }
+            SettingType::Path => PathBuf::from_text(text.trim()).map(|_| text.trim().into())?,
+            SettingType::Password => text.into(),
+            _ => text.trim().into(),
+        };
+        (self.check)(&text).map(|()| text)
+    }
+}

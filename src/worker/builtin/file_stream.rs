@@ -1,0 +1,121 @@
+//! Apache's FileStreamSource, with its offsets.
+
+use std::fs::{self, Metadata};
+use std::io::{self, Read};
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use tokio::sync::{Mutex, mpsc};
+
+use super::follower::{self, Files, Following};
+use super::lines::{Encoding, Lines};
+use super::tail::MAX_LINE_BYTES;
+use crate::error::{Error, Result};
+use crate::worker::api::{
+    Config, Connector, Fields, Setting, SettingType, SourceBatch, SourceContext, SourceTask,
+};
+
+/// One reader for the process, as a read that blocks cannot be called off.
+static STDIN: LazyLock<Mutex<mpsc::Receiver<io::Result<Lines>>>> = LazyLock::new(|| {
+    let (sender, receiver) = mpsc::channel(1);
+    std::thread::spawn(move || {
+        read_stdin(&sender).unwrap_or_else(|error| _ = sender.blocking_send(Err(error)))
+    });
+    receiver.into()
+});
+
+pub struct FileStreamSource(Config);
+
+pub enum Task {
+    File(Following<OneFile>),
+    Stdin { topic: String, keeps_bytes: bool },
+}
+
+pub struct OneFile(PathBuf);
+
+impl Connector for FileStreamSource {
+    type Task = Task;
+
+    const CLASS: &'static str = "org.apache.kafka.connect.file.FileStreamSourceConnector";
+    const VERSION: &'static str = super::VERSION;
+
+    fn settings() -> Vec<Setting> {
+        let file = Setting::new("file", SettingType::Path, "The file to read. By default, stdin.");
+        [file].into_iter().chain(follower::settings()).collect()
+    }
+
+    async fn start(config: Config) -> Result<Self> {
+        Ok(Self(config))
+    }
+
+    async fn plan(&mut self, _: usize) -> Result<Vec<Config>> {
+        Ok(vec![self.0.clone()])
+    }
+}
+
+impl SourceTask for Task {
+    async fn start(config: Config, context: SourceContext) -> Result<Self> {
+        let Some(path) = config.get("file").map(PathBuf::from) else {
+            return Ok(Self::Stdin {
+                topic: config.parse("topic")?,
+                keeps_bytes: context.keeps_bytes,
+            });
+        };
+        if !path.exists() {
+            tracing::warn!("its file does not exist yet");
+        }
+        Following::new(OneFile(path), &config, context).map(Self::File)
+    }
+
+    async fn poll(&mut self) -> Result<SourceBatch> {
+        match self {
+            Self::File(following) => following.next_batch().await,
+            Self::Stdin { topic, keeps_bytes } => {
+                let Some(lines) = STDIN.lock().await.recv().await else {
+                    return std::future::pending().await;
+                };
+                let lines = lines.map_err(|error| {
+                    Error::permanent(format_args!("cannot read stdin: {error}"))
+                })?;
+                Ok(SourceBatch::new(&*topic, lines.finish(*keeps_bytes)?))
+            }
+        }
+    }
+
+    fn check_offset(partition: &Fields, offset: &Fields) -> Result<(), String> {
+        follower::check_offset::<OneFile>(partition, offset)
+    }
+}
+
+impl Files for OneFile {
+    const KEY: &'static str = "filename";
+    const IS_FOLDER: bool = false;
+
+    fn list(&self) -> io::Result<Vec<(PathBuf, Metadata)>> {
+        match fs::metadata(&self.0) {
+            Ok(found) if found.is_file() => Ok(vec![(self.0.clone(), found)]),
+            Ok(_) => Err(io::Error::other("`file` is not a regular file")),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+fn read_stdin(sender: &mpsc::Sender<io::Result<Lines>>) -> io::Result<()> {
+    let (mut chunk, mut open) = (vec![0; 64 << 10], Vec::new());
+    while open.len() as u64 <= MAX_LINE_BYTES {
+        let count = io::stdin().read(&mut chunk)?;
+        open.extend(&chunk[..count]);
+        loop {
+            let mut lines = Lines::new(usize::MAX);
+            open.drain(..lines.take(&open, Encoding::Utf8, count == 0));
+            if lines.is_empty() || sender.blocking_send(Ok(lines)).is_err() {
+                break;
+            }
+        }
+        if count == 0 {
+            return Ok(());
+        }
+    }
+    Err(io::Error::other(format!("a line is longer than {} MiB", MAX_LINE_BYTES >> 20)))
+}

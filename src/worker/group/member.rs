@@ -1,0 +1,357 @@
+//! One worker's membership of its group. No I/O.
+//!
+//! Tasks run on through a rebalance. One that moves is first granted to nobody. Its worker stops it and
+//! joins again, and only then does it go to the next. Heartbeats go on beside a join, so that a worker
+//! which is cut off notices in any phase.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::placement::place;
+use super::protocol::{Claim, Grant, PROTOCOL, PROTOCOL_TYPE};
+use crate::cluster::{Complaints, Machine, Retry, Turn};
+use crate::error::{Error, Result};
+use crate::wire::ErrorCode;
+use crate::wire::messages::*;
+use crate::worker::settings::Distributed;
+use crate::worker::store::Unit;
+
+/// Leaving is a courtesy, not worth a longer wait.
+const FAREWELL_PATIENCE: Duration = Duration::from_secs(3);
+
+pub struct Member {
+    settings: Distributed,
+    url: String,
+    phase: Phase,
+    id: String,
+    standing: Standing,
+    owes_rejoin: bool,
+    /// The tasks that the worker runs or is stopping.
+    holding: BTreeSet<Unit>,
+    /// As the leader: the tasks that it has placed, and those that there are.
+    placed: BTreeSet<Unit>,
+    wanted: BTreeSet<Unit>,
+    terms: u64,
+    is_asking: bool,
+    is_beating: bool,
+    beat_at: Instant,
+    /// When the coordinator last heard from us, at the earliest.
+    heard_at: Instant,
+    retry: Retry,
+    complaints: Complaints,
+    is_stirred: bool,
+}
+
+/// What the group has last decided.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Standing {
+    pub generation: i32,
+    pub tasks: BTreeSet<Unit>,
+    /// `None` outside the group.
+    pub leader_url: Option<String>,
+    /// If this worker leads, a number that stays the same for as long as it does.
+    pub term: Option<u64>,
+    /// As the leader, every member's URL.
+    pub members: Vec<String>,
+    pub failure: Option<Error>,
+}
+
+enum Phase {
+    Joining,
+    /// The leader reads the catalog to its end.
+    Placing(Vec<JoinedMember>),
+    Syncing(Vec<MemberAssignment>),
+    Stable,
+    Leaving(Instant),
+    Closed,
+}
+
+pub enum Call {
+    Join(JoinGroupRequest),
+    ListTasks,
+    Sync(SyncGroupRequest),
+    Heartbeat(HeartbeatRequest),
+    Leave(LeaveGroupRequest),
+}
+
+pub enum Reply {
+    Join(Result<JoinGroupResponse>),
+    ListTasks(Result<BTreeSet<Unit>>),
+    Sync(Result<SyncGroupResponse>),
+    /// With the generation that it stated.
+    Heartbeat(i32, Result<HeartbeatResponse>),
+    Leave,
+}
+
+impl Member {
+    pub fn new(settings: Distributed, url: String, now: Instant) -> Self {
+        Self {
+            settings,
+            url,
+            phase: Phase::Joining,
+            id: String::new(),
+            standing: Standing::default(),
+            owes_rejoin: false,
+            holding: BTreeSet::new(),
+            placed: BTreeSet::new(),
+            wanted: BTreeSet::new(),
+            terms: 0,
+            is_asking: false,
+            is_beating: false,
+            beat_at: now,
+            heard_at: now,
+            retry: Retry::default(),
+            complaints: Complaints::default(),
+            is_stirred: false,
+        }
+    }
+
+    /// Takes the time, as a process that was frozen may be asked before the next turn.
+    pub fn standing(&mut self, now: Instant) -> &Standing {
+        if self.standing.leader_url.is_some()
+            && now >= self.heard_at + self.settings.session_timeout
+        {
+            tracing::warn!(
+                "the session in group {:?} has run out, so this worker stops its tasks",
+                self.settings.group
+            );
+            self.lose();
+        }
+        &self.standing
+    }
+
+    pub fn term(&mut self) -> Option<u64> {
+        self.standing(Instant::now()).term
+    }
+
+    /// Says which tasks the worker has not finished with, and which tasks there are.
+    pub fn update(&mut self, holding: BTreeSet<Unit>, wanted: BTreeSet<Unit>) {
+        self.is_stirred |= holding != self.holding || wanted != self.wanted;
+        (self.holding, self.wanted) = (holding, wanted);
+    }
+
+    /// Someone else has written as the leader. It does not lead until the group says so again.
+    pub fn doubt(&mut self) {
+        self.standing.term = None;
+        (self.owes_rejoin, self.is_stirred) = (true, true);
+    }
+
+    pub fn leave(&mut self, now: Instant) {
+        self.lose();
+        if !self.is_closed() {
+            (self.phase, self.is_asking) = (Phase::Leaving(now + FAREWELL_PATIENCE), false);
+        }
+    }
+
+    fn lose(&mut self) {
+        self.standing = Standing { failure: self.standing.failure.take(), ..Standing::default() };
+        self.is_stirred = true;
+        self.rejoin();
+    }
+
+    /// One that is on its way in goes on.
+    fn rejoin(&mut self) {
+        if let Phase::Stable = self.phase {
+            self.phase = Phase::Joining;
+        }
+    }
+
+    fn next_call(&self) -> Option<Call> {
+        let (group_id, member_id, generation_id) =
+            (self.settings.group.clone(), self.id.clone(), self.standing.generation);
+        Some(match &self.phase {
+            Phase::Joining => {
+                let assigned = self.standing.tasks.clone();
+                let claim =
+                    Claim { url: self.url.clone(), stopping: &self.holding - &assigned, assigned };
+                Call::Join(JoinGroupRequest {
+                    group_id,
+                    member_id,
+                    session_timeout_ms: self.settings.session_timeout.as_millis() as i32,
+                    rebalance_timeout_ms: self.settings.rebalance_timeout.as_millis() as i32,
+                    protocol_type: PROTOCOL_TYPE.into(),
+                    protocols: vec![JoinProtocol {
+                        name: PROTOCOL.into(),
+                        metadata: claim.encode(),
+                    }],
+                    ..Default::default()
+                })
+            }
+            Phase::Placing(_) => Call::ListTasks,
+            Phase::Syncing(assignments) => Call::Sync(SyncGroupRequest {
+                group_id,
+                member_id,
+                generation_id,
+                protocol_type: Some(PROTOCOL_TYPE.into()),
+                protocol_name: Some(PROTOCOL.into()),
+                assignments: assignments.clone(),
+                ..Default::default()
+            }),
+            Phase::Leaving(_) => {
+                let members =
+                    vec![LeavingMember { member_id: member_id.clone(), ..Default::default() }];
+                Call::Leave(LeaveGroupRequest { group_id, member_id, members })
+            }
+            Phase::Stable | Phase::Closed => return None,
+        })
+    }
+
+    fn joined(&mut self, joined: JoinGroupResponse) -> Result<()> {
+        if joined.error_code == ErrorCode::MEMBER_ID_REQUIRED {
+            self.id = joined.member_id;
+            return Ok(());
+        }
+        self.check(joined.error_code)?;
+        let leads = joined.leader == joined.member_id;
+        (self.id, self.standing.generation) = (joined.member_id, joined.generation_id);
+        self.standing.term.take_if(|_| !leads);
+        self.phase =
+            if leads { Phase::Placing(joined.members) } else { Phase::Syncing(Vec::new()) };
+        Ok(())
+    }
+
+    fn place(&mut self, tasks: BTreeSet<Unit>) {
+        let Phase::Placing(members) = &self.phase else { return };
+        let claims = Vec::from_iter(members.iter().map(|it| Claim::decode(&it.metadata)));
+        let grants = members.iter().zip(place(&tasks, &claims, &self.url));
+        let assignment = |(member, grant): (&JoinedMember, Grant)| MemberAssignment {
+            member_id: member.member_id.clone(),
+            assignment: grant.encode(),
+        };
+        self.phase = Phase::Syncing(grants.map(assignment).collect());
+        self.standing.members = claims.into_iter().map(|it| it.url).collect();
+        (self.placed, self.wanted) = (tasks.clone(), tasks);
+    }
+
+    fn synced(&mut self, synced: SyncGroupResponse, now: Instant) -> Result<()> {
+        self.check(synced.error_code)?;
+        let leads = matches!(&self.phase, Phase::Syncing(assignments) if !assignments.is_empty());
+        if leads && self.standing.term.is_none() {
+            tracing::info!("this worker leads group {:?}", self.settings.group);
+            self.terms += 1;
+            self.standing.term = Some(self.terms);
+        }
+        let Grant { leader_url, tasks, owes_rejoin } = Grant::decode(&synced.assignment);
+        (self.standing.leader_url, self.standing.tasks, self.owes_rejoin) =
+            (Some(leader_url), tasks, owes_rejoin);
+        (self.phase, self.heard_at) = (Phase::Stable, now);
+        self.retry.reset();
+        Ok(())
+    }
+
+    fn heard(&mut self, generation: i32, code: ErrorCode) {
+        let is_current =
+            generation == self.standing.generation && matches!(self.phase, Phase::Stable);
+        match code {
+            ErrorCode::NONE => self.heard_at = self.heard_at.max(self.beat_at),
+            ErrorCode::REBALANCE_IN_PROGRESS => {
+                self.heard_at = self.heard_at.max(self.beat_at);
+                if is_current {
+                    self.rejoin();
+                }
+            }
+            ErrorCode::UNKNOWN_MEMBER_ID | ErrorCode::ILLEGAL_GENERATION if is_current => {
+                self.lose()
+            }
+            _ => {}
+        }
+    }
+
+    fn check(&self, code: ErrorCode) -> Result<()> {
+        Error::check(code, format_args!("join group {:?}", self.settings.group))
+    }
+
+    fn recover(&mut self, error: Error, now: Instant) {
+        self.phase = Phase::Joining;
+        match error.code() {
+            Some(ErrorCode::REBALANCE_IN_PROGRESS) => {}
+            Some(code @ (ErrorCode::UNKNOWN_MEMBER_ID | ErrorCode::ILLEGAL_GENERATION)) => {
+                if code == ErrorCode::UNKNOWN_MEMBER_ID {
+                    self.id.clear();
+                }
+                self.lose();
+                self.retry.back_off(now);
+            }
+            Some(code) if !error.is_retriable() => {
+                self.lose();
+                let is_foreign = code == ErrorCode::INCONSISTENT_GROUP_PROTOCOL;
+                self.standing.failure = Some(if is_foreign { foreign_group() } else { error });
+                self.phase = Phase::Closed;
+            }
+            _ => self.complaints.retrying(&mut self.retry, &error, now),
+        }
+    }
+}
+
+pub fn foreign_group() -> Error {
+    Error::setting(
+        "group.id",
+        "is in use by Java workers or by consumers, and kafletch workers share a group with neither; stop those, or use another",
+    )
+}
+
+impl Machine for Member {
+    type Call = Call;
+    type Reply = Reply;
+
+    fn poll(&mut self, turn: &mut Turn<Call>) {
+        if self.standing(turn.now).leader_url.is_some() {
+            turn.reached(self.heard_at + self.settings.session_timeout);
+            if !self.is_beating && turn.reached(self.beat_at + self.settings.heartbeat_interval) {
+                (self.is_beating, self.beat_at) = (true, turn.now);
+                turn.send(Call::Heartbeat(HeartbeatRequest {
+                    group_id: self.settings.group.clone(),
+                    generation_id: self.standing.generation,
+                    member_id: self.id.clone(),
+                    group_instance_id: None,
+                }));
+            }
+        }
+        let has_let_go = self.owes_rejoin && self.holding.is_subset(&self.standing.tasks);
+        if has_let_go || (self.standing.term.is_some() && self.wanted != self.placed) {
+            self.rejoin();
+        }
+        if matches!(self.phase, Phase::Leaving(deadline) if turn.reached(deadline) || self.id.is_empty())
+        {
+            self.phase = Phase::Closed;
+        }
+        if !self.is_asking
+            && self.retry.is_due(turn)
+            && let Some(call) = self.next_call()
+        {
+            self.is_asking = true;
+            turn.send(call);
+        }
+    }
+
+    fn handle(&mut self, reply: Reply, now: Instant) {
+        let outcome = match (reply, &self.phase) {
+            (Reply::Heartbeat(generation, reply), _) => {
+                self.is_beating = false;
+                return reply.into_iter().for_each(|it| self.heard(generation, it.error_code));
+            }
+            (Reply::Leave, _) => return self.phase = Phase::Closed,
+            (_, Phase::Leaving(_) | Phase::Closed) => return,
+            (Reply::Join(reply), _) => reply.and_then(|it| self.joined(it)),
+            (Reply::ListTasks(reply), _) => reply.map(|tasks| self.place(tasks)),
+            (Reply::Sync(reply), _) => reply.and_then(|it| self.synced(it, now)),
+        };
+        self.is_asking = false;
+        outcome.unwrap_or_else(|error| self.recover(error, now));
+    }
+
+    fn take_stir(&mut self) -> bool {
+        std::mem::take(&mut self.is_stirred)
+    }
+
+    fn is_closed(&self) -> bool {
+        matches!(self.phase, Phase::Closed)
+    }
+
+    fn abandon(&mut self, _: Instant) {
+        self.lose();
+        self.phase = Phase::Closed;
+    }
+}

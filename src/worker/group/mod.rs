@@ -1,0 +1,9 @@
+//! Which worker runs which task, as Kafka's group coordinator has them agree.
+
+mod driver;
+mod member;
+mod placement;
+mod protocol;
+
+pub use driver::{check_group, join};
+pub use member::{Member, Standing};

@@ -1,0 +1,72 @@
+//! What workers tell each other through the coordinator, as JSON.
+
+use std::collections::BTreeSet;
+
+use bytes::Bytes;
+use serde_json::{Value, json};
+
+use crate::worker::store::Unit;
+
+/// Apache's workers have `connect`, so the coordinator keeps the two kinds apart.
+pub const PROTOCOL_TYPE: &str = "kafletch-connect";
+pub const PROTOCOL: &str = "sticky-1";
+
+/// What a worker joins with.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Claim {
+    pub url: String,
+    pub assigned: BTreeSet<Unit>,
+    /// Those that it has lost, and has yet to stop.
+    pub stopping: BTreeSet<Unit>,
+}
+
+/// What the leader answers.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Grant {
+    pub leader_url: String,
+    pub tasks: BTreeSet<Unit>,
+    /// Whether to join again once its other tasks have stopped, as someone waits for them.
+    pub owes_rejoin: bool,
+}
+
+impl Claim {
+    pub fn encode(&self) -> Bytes {
+        json!({"url": self.url, "assigned": list(&self.assigned), "stopping": list(&self.stopping)})
+            .to_string()
+            .into()
+    }
+
+    pub fn decode(bytes: &[u8]) -> Self {
+        let it: Value = serde_json::from_slice(bytes).unwrap_or_default();
+        Self {
+            url: it["url"].as_str().unwrap_or_default().into(),
+            assigned: units(&it["assigned"]),
+            stopping: units(&it["stopping"]),
+        }
+    }
+}
+
+impl Grant {
+    pub fn encode(&self) -> Bytes {
+        json!({"leader": self.leader_url, "tasks": list(&self.tasks), "rejoin": self.owes_rejoin})
+            .to_string()
+            .into()
+    }
+
+    pub fn decode(bytes: &[u8]) -> Self {
+        let it: Value = serde_json::from_slice(bytes).unwrap_or_default();
+        Self {
+            leader_url: it["leader"].as_str().unwrap_or_default().into(),
+            tasks: units(&it["tasks"]),
+            owes_rejoin: it["rejoin"] == true,
+        }
+    }
+}
+
+fn list(units: &BTreeSet<Unit>) -> Value {
+    units.iter().map(Unit::key).collect()
+}
+
+fn units(list: &Value) -> BTreeSet<Unit> {
+    list.as_array().into_iter().flatten().filter_map(|key| Unit::from_key(key.as_str()?)).collect()
+}

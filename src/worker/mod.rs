@@ -1,0 +1,161 @@
+//! A worker in the manner of Kafka Connect, for connectors that are Rust types.
+//!
+//! [`Worker`] has the built-in connectors. Implement [`Connector`] with a [`SourceTask`] or a
+//! [`SinkTask`] to add your own, as `examples/custom_connector.rs` does. `docs/worker.md` is the manual.
+//!
+//! ```no_run
+//! fn main() -> std::process::ExitCode {
+//!     kafletch::worker::Worker::new().main()
+//! }
+//! ```
+
+mod api;
+mod builtin;
+mod group;
+mod plugin;
+mod rest;
+mod run;
+mod settings;
+mod store;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+pub use api::{
+    Config, Connector, Fields, Setting, SettingType, SinkTask, SourceBatch, SourceContext,
+    SourceTask,
+};
+use plugin::{Plugin, Plugins};
+use rest::Server;
+use run::{Herder, Hub};
+use settings::{Definition, Recipe, Target, WorkerSettings, read_connector_file};
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::config::{ConfigError, Problem};
+use crate::error::{Error, Result};
+use crate::format::escape;
+
+/// Runs connectors, alone or in a group, and serves Kafka Connect's REST API.
+#[must_use]
+pub struct Worker {
+    plugins: Plugins,
+}
+
+impl Worker {
+    /// One with the built-in connectors.
+    pub fn new() -> Self {
+        Self { plugins: builtin::plugins() }
+    }
+
+    /// Adds a source connector. Every worker of a group needs the same ones.
+    pub fn with_source<C: Connector<Task: SourceTask>>(mut self) -> Self {
+        self.plugins.add(Plugin::source::<C>());
+        self
+    }
+
+    /// Adds a sink connector.
+    pub fn with_sink<C: Connector<Task: SinkTask>>(mut self) -> Self {
+        self.plugins.add(Plugin::sink::<C>());
+        self
+    }
+
+    /// A whole program, whose arguments are the worker's file and any connectors' files. It logs to
+    /// stderr unless there is a subscriber already, and stops on SIGINT or SIGTERM.
+    #[must_use]
+    pub fn main(self) -> ExitCode {
+        let files = Vec::from_iter(std::env::args_os().skip(1).map(PathBuf::from));
+        let is_flag = |file: &&PathBuf| file.to_string_lossy().starts_with('-');
+        let Some((file, connectors)) = files.split_first().filter(|(file, _)| !is_flag(file))
+        else {
+            eprintln!("arguments: worker.properties [connector.properties|.json ...]");
+            return ExitCode::from(2);
+        };
+        // rskafka's logs could show the bytes of a login.
+        let levels =
+            Targets::new().with_default(LevelFilter::INFO).with_target("rskafka", LevelFilter::OFF);
+        let lines =
+            tracing_subscriber::fmt::layer().with_target(false).with_writer(std::io::stderr);
+        _ = tracing_subscriber::registry().with(lines).with(levels).try_init();
+
+        let outcome = tokio::runtime::Runtime::new()
+            .map_err(|error| Error::io("start", error))
+            .and_then(|runtime| {
+                let outcome = runtime.block_on(async {
+                    let stop = crate::signals::listen()
+                        .map_err(|error| Error::io("listen for signals", error))?;
+                    self.run_until(file, connectors, async { _ = stop.await }).await
+                });
+                runtime.shutdown_background();
+                outcome
+            });
+        let Err(error) = outcome else { return ExitCode::SUCCESS };
+        error.to_string().lines().for_each(|line| eprintln!("error: {}", escape(line.as_bytes())));
+        ExitCode::from(if let Error::Config(_) = error { 2 } else { 1 })
+    }
+
+    /// Checks all files, and runs until `stop` completes. Then its tasks flush and store their offsets.
+    pub async fn run_until(
+        self,
+        file: impl AsRef<Path>,
+        connectors: &[PathBuf],
+        stop: impl Future<Output = ()>,
+    ) -> Result<()> {
+        let settings = WorkerSettings::from_file(file.as_ref())?;
+        let connectors = self.read_connectors(connectors, &settings)?;
+        let (mut server, mut stop) = (Server::bind(&settings.rest).await?, std::pin::pin!(stop));
+        let hub = tokio::select! {
+            hub = Box::pin(Hub::connect(settings, self.plugins, server.url())) => hub?,
+            () = &mut stop => return Ok(()),
+        };
+        let serve = async {
+            server.open(hub.clone(), connectors).await?;
+            Err(hub.failure().await)
+        };
+        let end = async {
+            tokio::select! {
+                outcome = serve => outcome,
+                () = stop => Ok(()),
+            }
+        };
+        Herder::new(hub.clone()).run_until(Box::pin(end)).await
+    }
+
+    fn read_connectors(
+        &self,
+        files: &[PathBuf],
+        settings: &WorkerSettings,
+    ) -> Result<Vec<(Definition, Target)>, ConfigError> {
+        let mut connectors: Vec<(Definition, _)> = Vec::new();
+        for file in files {
+            let (creation, origin) = read_connector_file(file)?;
+            let definition = Definition { properties: creation.properties, is_trusted: true };
+            Recipe::new(&definition, settings, &self.plugins)
+                .map_err(|faults| Recipe::error(faults, &origin))?;
+            if connectors.iter().any(|(other, _)| other.get("name") == definition.get("name")) {
+                return Err(Problem::of_key(
+                    &origin("name"),
+                    "name",
+                    "is that of an earlier connector",
+                )
+                .into());
+            }
+            connectors.push((definition, creation.target));
+        }
+        Ok(connectors)
+    }
+}
+
+impl Default for Worker {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Worker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.plugins.iter().map(|it| it.class)).finish()
+    }
+}

@@ -1,0 +1,99 @@
+//! Passing a change on to the leader.
+//!
+//! The request is signed with a key from the config topic (as in KIP-507). So the workers need not share
+//! their credentials, and none goes to whatever address a member advertises.
+
+use std::time::Duration;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use hmac::{Hmac, Mac};
+use hyper::header::{HeaderName, HeaderValue};
+use hyper::{HeaderMap, StatusCode};
+use sha2::Sha256;
+use tokio::time::{Instant, sleep};
+
+use super::message::{Outcome, Reply, Request};
+use super::server::PATIENCE;
+use crate::config::FromNode;
+use crate::error::Error;
+use crate::security::http::{Answer, Client, Service, Url};
+use crate::wire::records::now_millis;
+use crate::worker::run::Hub;
+
+/// `TIME IS_TRUSTED SIGNATURE`
+const HEADER: HeaderName = HeaderName::from_static("x-kafletch-forwarded");
+/// How far the workers' clocks may be apart.
+const MAX_AGE_MILLIS: u64 = 300_000;
+const MAX_ANSWER_BYTES: usize = 16 << 20;
+const REBALANCE_PATIENCE: Duration = Duration::from_secs(15);
+
+/// The leader's URL, or `None` if that is this worker.
+pub async fn leader(hub: &Hub) -> Outcome<Option<String>> {
+    let deadline = Instant::now() + REBALANCE_PATIENCE;
+    while Instant::now() < deadline {
+        let standing = hub.standing();
+        match standing.leader_url {
+            _ if standing.term.is_some() => return Ok(None),
+            Some(url) if url != hub.url && hub.catalog.read().session_key.is_some() => {
+                return Ok(Some(url));
+            }
+            _ => sleep(Duration::from_millis(20)).await,
+        }
+    }
+    Err(Reply::rebalancing("the group has no leader that this worker knows of"))
+}
+
+pub async fn send(hub: &Hub, leader: &str, request: &Request) -> Outcome {
+    let stamp = format!("{} {}", now_millis(), request.is_trusted);
+    let signature = mac(hub, &stamp, request)
+        .map(|it| STANDARD.encode(it.finalize().into_bytes()))
+        .unwrap_or_default();
+    let headers = HeaderMap::from_iter(
+        HeaderValue::try_from(format!("{stamp} {signature}")).map(|it| (HEADER, it)),
+    );
+    let tls = hub.settings.rest.tls.as_ref().map(|it| it.0.clone());
+    let service =
+        Url::from_text(leader).ok().and_then(|url| Service::new(url, tls, headers, PATIENCE));
+    let service = service.ok_or_else(|| {
+        Error::permanent(format_args!(
+            "the leader's address {leader:?} is no URL, or needs `listeners.https.` settings here"
+        ))
+    })?;
+    let client = Client::new(service, "the leader", MAX_ANSWER_BYTES);
+    match client
+        .send(request.method.clone(), &request.target, "application/json", request.body.clone())
+        .await
+    {
+        Ok(Answer { status, body, .. }) => Ok(serde_json::from_slice(&body)
+            .map_or(Reply::empty(status), |it| Reply::json(status, it))),
+        Err(error) if error.is_retriable() => Err(Reply::rebalancing(error)),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// Gives whether another worker has sent it, and notes what that says of it.
+pub fn verify(hub: &Hub, headers: &HeaderMap, request: &mut Request) -> Outcome<bool> {
+    let Some(header) = headers.get(HEADER) else { return Ok(false) };
+    let is_trusted = || {
+        let (stamp, signature) = header.to_str().ok()?.rsplit_once(' ')?;
+        mac(hub, stamp, request)?.verify_slice(&STANDARD.decode(signature).ok()?).ok()?;
+        let (time, is_trusted) = stamp.split_once(' ')?;
+        (now_millis().abs_diff(time.parse().ok()?) <= MAX_AGE_MILLIS)
+            .then_some(is_trusted == "true")
+    };
+    let forged = || {
+        Reply::refusal(
+            StatusCode::FORBIDDEN,
+            "the forwarded request's signature is wrong, or the workers' clocks are minutes apart",
+        )
+    };
+    (request.is_trusted, request.is_forwarded) = (is_trusted().ok_or_else(forged)?, true);
+    Ok(true)
+}
+
+fn mac(hub: &Hub, stamp: &str, request: &Request) -> Option<Hmac<Sha256>> {
+    let mac = Hmac::new_from_slice(hub.catalog.read().session_key.as_ref()?).ok()?;
+    let head = format!("{stamp}\n{}\n{}\n", request.method, request.target);
+    Some(Mac::chain_update(mac, head).chain_update(&request.body))
+}

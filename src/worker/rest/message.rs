@@ -1,0 +1,117 @@
+//! Requests and answers, apart from HTTP's machinery.
+
+use std::fmt::Display;
+
+use bytes::Bytes;
+use hyper::{Method, StatusCode};
+use serde_json::{Value, json};
+
+use crate::error::Error;
+
+pub struct Request {
+    pub method: Method,
+    /// The path and the query, as they were sent.
+    pub target: String,
+    pub body: Bytes,
+    /// Whether it stands for a file on a worker's command line.
+    pub is_trusted: bool,
+    pub is_forwarded: bool,
+}
+
+pub struct Reply {
+    pub status: StatusCode,
+    pub body: Body,
+}
+
+pub enum Body {
+    Empty,
+    Json(Value),
+    Metrics(String),
+}
+
+/// A refusal is the error, so that `?` gives it.
+pub type Outcome<T = Reply> = Result<T, Reply>;
+
+impl Request {
+    /// Decoded.
+    pub fn segments(&self) -> Vec<String> {
+        let path = self.target.split('?').next().unwrap_or_default();
+        // As a key of a form, it would lose these to their meanings there.
+        let decode = |segment: &str| {
+            let plain = segment.replace('+', "%2B").replace('&', "%26").replace('=', "%3D");
+            form_urlencoded::parse(plain.as_bytes()).map(|(text, _)| text).collect()
+        };
+        path.split('/').filter(|it| !it.is_empty()).map(decode).collect()
+    }
+
+    pub fn query(&self, key: &str) -> Vec<String> {
+        let query = self.target.split_once('?').map_or("", |(_, query)| query);
+        form_urlencoded::parse(query.as_bytes())
+            .filter(|(own, _)| own == key)
+            .map(|(_, value)| value.into())
+            .collect()
+    }
+
+    pub fn flag(&self, key: &str) -> Option<bool> {
+        self.query(key).first().map(|it| it.eq_ignore_ascii_case("true"))
+    }
+
+    pub fn json(&self) -> Outcome<Value> {
+        match serde_json::from_slice(self.body.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&self.body))
+        {
+            Ok(object @ Value::Object(_)) => Ok(object),
+            Ok(_) => Err(Reply::bad("the body must be a JSON object")),
+            Err(error) => Err(Reply::bad(format_args!("the body is not JSON: {error}"))),
+        }
+    }
+}
+
+impl Reply {
+    pub fn ok(body: Value) -> Self {
+        Self::json(StatusCode::OK, body)
+    }
+
+    pub fn json(status: StatusCode, body: Value) -> Self {
+        Self { status, body: Body::Json(body) }
+    }
+
+    pub fn empty(status: StatusCode) -> Self {
+        Self { status, body: Body::Empty }
+    }
+
+    pub fn refusal(status: StatusCode, message: impl Display) -> Self {
+        Self::json(status, json!({"error_code": status.as_u16(), "message": message.to_string()}))
+    }
+
+    pub fn bad(message: impl Display) -> Self {
+        Self::refusal(StatusCode::BAD_REQUEST, message)
+    }
+
+    pub fn missing(what: impl Display) -> Self {
+        Self::refusal(StatusCode::NOT_FOUND, format_args!("{what} is not found"))
+    }
+
+    pub fn rebalancing(why: impl Display) -> Self {
+        Self::refusal(
+            StatusCode::CONFLICT,
+            format_args!("{why}; a rebalance is expected, so try again"),
+        )
+    }
+
+    pub fn message(&self) -> &str {
+        if let Body::Json(body) = &self.body {
+            body["message"].as_str().unwrap_or_default()
+        } else {
+            ""
+        }
+    }
+}
+
+impl From<Error> for Reply {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Fenced { .. } => Self::rebalancing("this worker does not lead its group"),
+            _ => Self::refusal(StatusCode::INTERNAL_SERVER_ERROR, error),
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! Showing, altering and resetting a connector's offsets.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::changes::STOP_PATIENCE;
+use super::message::{Outcome, Reply};
+use super::views;
+use crate::cluster::{TopicName, at_startup};
+use crate::config::FromNode;
+use crate::error::Error;
+use crate::partition::TopicPartition;
+use crate::worker::api::Fields;
+use crate::worker::plugin::Tasks;
+use crate::worker::run::Hub;
+use crate::worker::settings::{Target, sink_group};
+use crate::worker::store::{Entry, Pen};
+
+/// A partition, and its offset or `None` to reset that.
+type Offset = (Fields, Option<Fields>);
+
+/// Where they are kept.
+enum Keeper {
+    /// With the source's own check.
+    Store(fn(&Fields, &Fields) -> Result<(), String>),
+    Group(String),
+}
+
+pub async fn list(hub: &Hub, name: &str) -> Outcome<Value> {
+    let offsets = current(hub, name, &keeper(hub, name, &views::entry(hub, name)?)?).await?;
+    let item = |(partition, offset): &(Fields, Fields)| json!({"partition": partition.to_json(), "offset": offset.to_json()});
+    Ok(json!({"offsets": Value::from_iter(offsets.iter().map(item))}))
+}
+
+/// Without a body, resets them all. The pen keeps the connector from being resumed meanwhile.
+pub async fn alter(hub: &Arc<Hub>, _pen: Pen<'_>, name: &str, body: Option<&Value>) -> Outcome {
+    let (asked, entry) = (body.map(read).transpose()?, views::entry(hub, name)?);
+    if entry.target != Target::Stopped {
+        return Err(Reply::bad(
+            "the connector must be STOPPED for its offsets to be changed; use PUT /connectors/NAME/stop",
+        ));
+    }
+    if !hub.await_quiet(name, i64::MAX, STOP_PATIENCE).await {
+        return Err(Reply::rebalancing("some of its tasks have not stopped yet"));
+    }
+    let keeper = keeper(hub, name, &entry)?;
+    let stored = current(hub, name, &keeper).await?;
+    let offsets = asked
+        .unwrap_or_else(|| stored.into_iter().map(|(partition, _)| (partition, None)).collect());
+    match keeper {
+        Keeper::Store(check) => {
+            offsets
+                .iter()
+                .try_for_each(|(partition, offset)| {
+                    offset.iter().try_for_each(|it| check(partition, it))
+                })
+                .map_err(Reply::bad)?;
+            hub.offsets.put(name, &offsets).await?;
+        }
+        Keeper::Group(group) => {
+            let wrong = || {
+                Reply::bad(
+                    "each partition needs a `kafka_topic` and a `kafka_partition`, and each offset a `kafka_offset` from 0",
+                )
+            };
+            for (at, offset) in
+                offsets.iter().map(in_kafka).collect::<Option<Vec<_>>>().ok_or_else(wrong)?
+            {
+                at_startup(|| hub.admin.cluster.alter_offset(&group, &at, offset)).await?;
+            }
+        }
+    }
+    let verb = if body.is_some() { "altered" } else { "reset" };
+    Ok(Reply::ok(
+        json!({"message": format!("The offsets for this connector have been {verb} successfully")}),
+    ))
+}
+
+fn keeper(hub: &Hub, name: &str, entry: &Entry) -> Outcome<Keeper> {
+    let plugin = hub.plugins.find(entry.definition.get("connector.class"));
+    Ok(
+        match plugin
+            .ok_or_else(|| Error::permanent("this worker lacks the connector's class"))?
+            .tasks
+        {
+            Tasks::Source { check_offset, .. } => Keeper::Store(check_offset),
+            Tasks::Sink(_) => {
+                Keeper::Group(sink_group(name, entry.definition.get("consumer.override.group.id")))
+            }
+        },
+    )
+}
+
+async fn current(hub: &Hub, name: &str, keeper: &Keeper) -> Outcome<Vec<(Fields, Fields)>> {
+    let Keeper::Group(group) = keeper else {
+        hub.offsets.store.catch_up().await?;
+        return Ok(hub.offsets.all_of(name));
+    };
+    let item = |(at, offset): (TopicPartition, i64)| {
+        let partition = Fields::new()
+            .with_text("kafka_topic", at.topic())
+            .with_integer("kafka_partition", at.partition.into());
+        (partition, Fields::new().with_integer("kafka_offset", offset))
+    };
+    Ok(at_startup(|| hub.admin.cluster.committed(group)).await?.into_iter().map(item).collect())
+}
+
+fn read(body: &Value) -> Outcome<Vec<Offset>> {
+    let item = |it: &Value| {
+        let offset =
+            if it["offset"].is_null() { None } else { Some(Fields::from_json(&it["offset"])?) };
+        Some((Fields::from_json(&it["partition"])?, offset))
+    };
+    let items = body["offsets"]
+        .as_array()
+        .filter(|it| !it.is_empty())
+        .and_then(|it| it.iter().map(item).collect());
+    items.ok_or_else(|| {
+        Reply::bad("`offsets` must list one or more of {partition, offset}, both flat objects")
+    })
+}
+
+/// Numbers may be given as text.
+fn in_kafka((partition, offset): &Offset) -> Option<(TopicPartition, Option<i64>)> {
+    let number = |fields: &Fields, name| {
+        fields.integer(name).or_else(|| fields.text(name)?.parse().ok()).filter(|it| *it >= 0)
+    };
+    let TopicName(topic) = TopicName::from_text(partition.text("kafka_topic")?).ok()?;
+    let at = TopicPartition::new(topic, number(partition, "kafka_partition")?.try_into().ok()?);
+    match offset {
+        Some(offset) => Some((at, Some(number(offset, "kafka_offset")?))),
+        None => Some((at, None)),
+    }
+}

@@ -1,0 +1,85 @@
+//! Listing the plug-ins, describing their settings, and validating a config.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::changes::{flat, untrusted};
+use super::message::{Outcome, Reply};
+use crate::config::FromNode;
+use crate::worker::api::{Setting, SettingType};
+use crate::worker::run::Hub;
+use crate::worker::settings::all_settings;
+use crate::worker::settings::converter::{CLASSES, Converter};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+pub fn list(hub: &Hub, connectors_only: bool) -> Value {
+    let connectors = hub.plugins.iter().map(|it| (it.class, it.kind(), it.version));
+    let converters = CLASSES
+        .iter()
+        .filter(|_| !connectors_only)
+        .map(|(class, _)| (*class, "converter", VERSION));
+    connectors
+        .chain(converters)
+        .map(|(class, kind, version)| json!({"class": class, "type": kind, "version": version}))
+        .collect()
+}
+
+pub fn settings(hub: &Hub, class: &str, version: Option<String>) -> Outcome<Value> {
+    let of_connector = hub.plugins.find(class).map(|it| (all_settings(it), it.version));
+    let found =
+        of_connector.or_else(|| Some((Converter::from_text(class).ok()?.settings(), VERSION)));
+    let (settings, own) = found.ok_or_else(|| Reply::missing(format_args!("plug-in {class:?}")))?;
+    if version.is_some_and(|it| it != "latest" && it != own) {
+        return Err(Reply::bad(format_args!("its only version is {own}")));
+    }
+    Ok(settings.iter().enumerate().map(definition).collect())
+}
+
+pub async fn validate(hub: &Arc<Hub>, class: &str, config: &Value) -> Outcome<Value> {
+    let given = Arc::new(untrusted(flat(config)?));
+    let plugin = hub
+        .plugins
+        .find(class)
+        .ok_or_else(|| Reply::bad(format_args!("there is no connector of the class {class:?}")))?;
+    if hub.plugins.find(given.get("connector.class")).is_none_or(|it| it.class != plugin.class) {
+        return Err(Reply::bad("`connector.class` is missing, or is not that in the URL"));
+    }
+    let (faults, mut settings) =
+        (hub.recipe(given.clone()).await?.err().unwrap_or_default(), all_settings(plugin));
+    let undeclared = BTreeSet::from_iter(
+        faults.iter().map(|it| &it.0).filter(|key| settings.iter().all(|it| it.name != **key)),
+    );
+    settings.extend(undeclared.into_iter().map(|key| Setting::new(key, SettingType::String, "")));
+    let describe = |(index, setting): (usize, &Setting)| {
+        let errors = faults
+            .iter()
+            .filter(|(key, _)| *key == setting.name)
+            .map(|(key, why)| format!("`{key}` {why}"));
+        let value = given.properties.get(&setting.name).or(setting.default.as_ref());
+        let value =
+            value.map(|it| if setting.kind == SettingType::Password { "[hidden]" } else { it });
+        json!({
+            "definition": definition((index, setting)),
+            "value": {"name": setting.name, "value": value, "recommended_values": [], "errors": Value::from_iter(errors), "visible": true},
+        })
+    };
+    let mut groups = Vec::from_iter(settings.iter().map(|it| it.group));
+    groups.dedup();
+    let configs = Value::from_iter(settings.iter().enumerate().map(describe));
+    Ok(
+        json!({"name": plugin.class, "error_count": faults.len(), "groups": groups, "configs": configs}),
+    )
+}
+
+fn definition((index, setting): (usize, &Setting)) -> Value {
+    let Setting { name, kind, doc, default, is_required, group, .. } = setting;
+    let kind = if *kind == SettingType::Path { SettingType::String } else { *kind };
+    json!({
+        "name": name, "type": format!("{kind:?}").to_uppercase(), "required": is_required, "default_value": default,
+        "importance": if *is_required { "HIGH" } else { "MEDIUM" }, "documentation": doc, "group": group,
+        "order_in_group": index + 1, "width": "MEDIUM", "display_name": name, "dependents": [],
+    })
+}

@@ -1,0 +1,131 @@
+//! The bodies that show connectors and their tasks.
+
+use std::fmt::Write;
+
+use hyper::StatusCode;
+use serde_json::{Map, Value, json};
+
+use super::message::{Body, Outcome, Reply};
+use crate::stream::{escape_label, render};
+use crate::worker::run::Hub;
+use crate::worker::settings::Target;
+use crate::worker::store::{Entry, State, Status, Unit};
+
+pub fn entry(hub: &Hub, name: &str) -> Outcome<Entry> {
+    hub.catalog.read().get(name).cloned().ok_or_else(|| Reply::missing(Unit::planner(name)))
+}
+
+pub fn root(hub: &Hub) -> Value {
+    json!({"version": env!("CARGO_PKG_VERSION"), "commit": "kafletch", "kafka_cluster_id": hub.admin.cluster.id()})
+}
+
+pub fn connectors(hub: &Hub, expansions: &[String]) -> Value {
+    let names = Vec::from_iter(hub.catalog.read().iter().map(|(name, _)| name.clone()));
+    let expand = |name: String| {
+        let parts = expansions.iter().filter_map(|part| match part.as_str() {
+            "status" => Some((part.clone(), status(hub, &name, &[]).ok()?)),
+            "info" => Some((part.clone(), info(hub, &name).ok()?)),
+            _ => None,
+        });
+        (name.clone(), Value::from(Map::from_iter(parts)))
+    };
+    if expansions.is_empty() {
+        names.into()
+    } else {
+        Map::from_iter(names.into_iter().map(expand)).into()
+    }
+}
+
+pub fn info(hub: &Hub, name: &str) -> Outcome<Value> {
+    let entry = entry(hub, name)?;
+    let tasks = Value::from_iter(
+        (0..entry.tasks.len()).map(|task| json!({"connector": name, "task": task})),
+    );
+    Ok(
+        json!({"name": name, "config": entry.definition.properties, "tasks": tasks, "type": plugin_of(hub, &entry).0}),
+    )
+}
+
+pub fn tasks(hub: &Hub, name: &str) -> Outcome<Value> {
+    let task = |(task, config): (usize, &_)| json!({"id": {"connector": name, "task": task}, "config": config});
+    Ok(entry(hub, name)?.tasks.iter().map(|it| &**it).enumerate().map(task).collect())
+}
+
+/// `restarting` are the units that are about to.
+pub fn status(hub: &Hub, name: &str, restarting: &[Unit]) -> Outcome<Value> {
+    let entry = entry(hub, name)?;
+    let (kind, version) = plugin_of(hub, &entry);
+    let describe = |unit: Unit| {
+        let Status { state, trace, worker, .. } = hub.status(&unit);
+        let state = if restarting.contains(&unit) { State::Restarting } else { state };
+        let parts = [
+            ("id", unit.task.into()),
+            ("state", state.name().into()),
+            ("worker_id", worker.into()),
+            ("version", version.into()),
+            ("trace", trace.into()),
+        ];
+        Value::from_iter(parts.into_iter().filter(|(_, value): &(_, Value)| !value.is_null()))
+    };
+    let tasks =
+        Value::from_iter((0..entry.tasks.len()).map(|task| describe(Unit::task(name, task))));
+    Ok(
+        json!({"name": name, "connector": describe(Unit::planner(name)), "tasks": tasks, "type": kind}),
+    )
+}
+
+pub fn task_status(hub: &Hub, name: &str, task: usize) -> Outcome<Value> {
+    status(hub, name, &[])?["tasks"]
+        .get(task)
+        .cloned()
+        .ok_or_else(|| Reply::missing(Unit::task(name, task)))
+}
+
+pub fn topics(hub: &Hub, name: &str) -> Outcome<Value> {
+    if !hub.settings.tracks_topics {
+        return Err(Reply::refusal(StatusCode::FORBIDDEN, "`topic.tracking.enable` is false"));
+    }
+    Ok(json!({name: {"topics": Value::from_iter(hub.statuses.read().topics_of(name))}}))
+}
+
+/// The connectors' gauges are of the whole group, and the tasks' counters of this worker.
+pub fn metrics(hub: &Hub) -> Reply {
+    let shapes = Vec::from_iter(
+        hub.catalog.read().iter().map(|(name, it)| (name.clone(), it.tasks.len(), it.target)),
+    );
+    let is_running = |unit: Unit| usize::from(hub.status(&unit).state == State::Running);
+    let samples = Vec::from_iter(shapes.iter().map(|(name, count, target)| {
+        let running = (0..*count).map(|task| is_running(Unit::task(name, task))).sum();
+        (
+            escape_label(name),
+            [
+                is_running(Unit::planner(name)),
+                running,
+                *count,
+                usize::from(*target != Target::Running),
+            ],
+        )
+    }));
+    let gauges = [
+        ("state", "1 if the connector is RUNNING."),
+        ("task_count", "Its tasks that are RUNNING."),
+        ("task_config_count", "The tasks that it has planned."),
+        ("paused", "1 if its user has paused or stopped it."),
+    ];
+    let mut text = render(&hub.counters());
+    for (index, (name, help)) in gauges.into_iter().enumerate() {
+        let name = format!("kafka_connect_connector_{name}");
+        _ = writeln!(text, "# HELP {name} {help}\n# TYPE {name} gauge");
+        samples.iter().for_each(|(connector, values)| {
+            _ = writeln!(text, r#"{name}{{connector="{connector}"}} {}"#, values[index])
+        });
+    }
+    Reply { status: StatusCode::OK, body: Body::Metrics(text) }
+}
+
+/// Its kind and its version.
+fn plugin_of(hub: &Hub, entry: &Entry) -> (&'static str, Option<&'static str>) {
+    hub.plugins
+        .find(entry.definition.get("connector.class"))
+        .map_or(("unknown", None), |it| (it.kind(), Some(it.version)))
+}

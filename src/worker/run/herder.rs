@@ -1,0 +1,173 @@
+//! Starting and stopping this worker's units, so that they are what the catalog and the group say.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, timeout};
+use tracing::Instrument;
+
+use super::hub::Local;
+use super::opening::supervise;
+use super::{Hub, reporter};
+use crate::cluster::Machine;
+use crate::error::Result;
+use crate::runtime::{Stop, Watch, catch_panic};
+use crate::sync::{lock, maybe};
+use crate::worker::api::Properties;
+use crate::worker::settings::{Definition, Target};
+use crate::worker::store::{Entry, State, Unit};
+
+/// For the last statuses, when the cluster may be gone.
+const FAREWELL_PATIENCE: Duration = Duration::from_secs(3);
+
+pub struct Herder {
+    hub: Arc<Hub>,
+    runners: BTreeMap<Unit, Runner>,
+    running: JoinSet<Unit>,
+}
+
+/// All that a unit runs with. It is restarted when any of this changes.
+#[derive(Clone, PartialEq)]
+pub(super) struct Spec {
+    pub definition: Arc<Definition>,
+    pub defined_at: Option<i64>,
+    /// A task's config, and the offset of its plan.
+    pub task: Option<(Arc<Properties>, i64)>,
+    restarted_at: Option<i64>,
+    /// Why it does not run, if so.
+    rest: Option<State>,
+}
+
+struct Runner {
+    spec: Spec,
+    /// `None` once it is asked to stop.
+    running: Option<watch::Sender<()>>,
+    has_ended: bool,
+}
+
+impl Herder {
+    pub fn new(hub: Arc<Hub>) -> Self {
+        Self { hub, runners: BTreeMap::new(), running: JoinSet::new() }
+    }
+
+    /// When `end` completes, stops every unit and leaves the group.
+    pub async fn run_until(
+        mut self,
+        mut end: impl Future<Output = Result<()>> + Unpin,
+    ) -> Result<()> {
+        let (hub, mut chores, mut outcome) = (self.hub.clone(), JoinSet::new(), None);
+        chores.spawn(reporter::keep_reporting(hub.clone()));
+        chores.spawn(reporter::keep_fencing(hub.clone()));
+        let mut catalog = hub.catalog.subscribe();
+        loop {
+            let next_turn = hub.member.as_ref().map(|it| it.next_turn());
+            self.reconcile(if outcome.is_none() { self.wanted() } else { BTreeMap::new() });
+            if outcome.is_some() && self.runners.is_empty() {
+                break;
+            }
+            tokio::select! {
+                ended = &mut end, if outcome.is_none() => outcome = Some(ended),
+                Some(Ok(unit)) = self.running.join_next() => self.runners.get_mut(&unit).into_iter().for_each(|it| it.has_ended = true),
+                _ = catalog.changed() => {}
+                () = maybe(next_turn) => {}
+            }
+        }
+        chores.shutdown().await;
+        _ = timeout(FAREWELL_PATIENCE, reporter::report(&hub)).await;
+        if let Some(member) = &hub.member {
+            member.with(|it| it.leave(Instant::now()));
+            member.wait_for(|it| it.is_closed().then_some(())).await;
+        }
+        outcome.unwrap_or(Ok(()))
+    }
+
+    fn wanted(&self) -> BTreeMap<Unit, Spec> {
+        let standing = self.hub.standing();
+        let catalog = self.hub.catalog.read();
+        let planners =
+            catalog.iter().filter(|_| standing.term.is_some()).map(|(name, _)| Unit::planner(name));
+        let spec = |unit: Unit| {
+            Spec::new(catalog.get(&unit.connector)?, unit.task).map(|spec| (unit, spec))
+        };
+        planners.chain(standing.tasks).filter_map(spec).collect()
+    }
+
+    fn reconcile(&mut self, wanted: BTreeMap<Unit, Spec>) {
+        // In one step, so that a unit which restarts never seems to be gone.
+        let hub = self.hub.clone();
+        let mut local = lock(&hub.local);
+        self.runners.retain(|unit, runner| {
+            if wanted.get(unit) != Some(&runner.spec) && runner.running.take().is_some() {
+                local.entry(unit.clone()).and_modify(|it| it.fixed = Some(it.status("").state));
+            }
+            runner.running.is_some() || !runner.has_ended
+        });
+        local.retain(|unit, _| self.runners.contains_key(unit));
+        for (unit, spec) in wanted {
+            if !self.runners.contains_key(&unit) {
+                local.insert(unit.clone(), self.start(unit, spec));
+            }
+        }
+        drop(local);
+        if let Some(member) = &hub.member {
+            let (holding, all) = (
+                self.runners.keys().filter(|it| it.task.is_some()).cloned(),
+                hub.catalog.read().tasks(),
+            );
+            member.with(|it| it.update(holding.collect(), all));
+        }
+    }
+
+    fn start(&mut self, unit: Unit, spec: Spec) -> Local {
+        let watch = Watch::new(&unit.connector, unit.task.unwrap_or(0));
+        let (running, stopped) = watch::channel(());
+        if spec.rest.is_none() {
+            // At the highest level, so that every line that is logged says whose it is.
+            let span = tracing::error_span!("connector", name = unit.connector, task = unit.task);
+            let work = supervise(
+                self.hub.clone(),
+                unit.clone(),
+                spec.clone(),
+                watch.clone(),
+                Stop(stopped),
+            );
+            let unit = unit.clone();
+            self.running.spawn(async move { (catch_panic(work).await, unit).1 }.instrument(span));
+        }
+        let local = Local { watch, plan: spec.task.as_ref().map(|it| it.1), fixed: spec.rest };
+        self.runners
+            .insert(unit, Runner { has_ended: spec.rest.is_some(), spec, running: Some(running) });
+        local
+    }
+}
+
+impl Drop for Herder {
+    fn drop(&mut self) {
+        self.hub.member.iter().for_each(|member| member.with(|it| it.leave(Instant::now())));
+    }
+}
+
+impl Spec {
+    fn new(entry: &Entry, task: Option<usize>) -> Option<Self> {
+        let rest = match entry.target {
+            Target::Paused => Some(State::Paused),
+            Target::Stopped => Some(State::Stopped),
+            // Its config may not fit the new definition.
+            Target::Running if task.is_some() && !entry.is_planned() => Some(State::Unassigned),
+            Target::Running => None,
+        };
+        Some(Self {
+            definition: entry.definition.clone(),
+            defined_at: entry.defined_at,
+            task: match task {
+                Some(task) => Some((entry.tasks.get(task)?.clone(), entry.planned_at?)),
+                None => None,
+            },
+            restarted_at: entry.restarted_at.get(&task).copied(),
+            rest,
+        })
+    }
+}

@@ -1,0 +1,200 @@
+//! What all parts of a running worker share.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use crate::cluster::{Shared, at_startup};
+use crate::error::{Error, Result};
+use crate::input::Admin;
+use crate::runtime::{TaskState, TaskStatus, Watch, elsewhere};
+use crate::sync::{lock, maybe};
+use crate::worker::group::{self, Member, Standing};
+use crate::worker::plugin::Plugins;
+use crate::worker::settings::{Definition, Faults, Mode, Recipe, WorkerSettings};
+use crate::worker::store::{Catalog, OffsetStore, Scribe, State, Status, Statuses, Store, Unit};
+
+/// A trace must fit a record.
+const MAX_TRACE_CHARS: usize = 4000;
+
+pub struct Hub {
+    pub settings: WorkerSettings,
+    pub plugins: Plugins,
+    pub admin: Arc<Admin>,
+    pub catalog: Arc<Store<Catalog>>,
+    pub scribe: Scribe,
+    pub statuses: Store<Statuses>,
+    pub offsets: Arc<OffsetStore>,
+    /// Where other workers reach this one.
+    pub url: String,
+    /// `None` when standalone.
+    pub(super) member: Option<Arc<Shared<Member>>>,
+    pub(super) local: Mutex<BTreeMap<Unit, Local>>,
+}
+
+/// A unit that is this worker's, or that it is stopping.
+#[derive(Clone)]
+pub(super) struct Local {
+    pub watch: Arc<Watch>,
+    pub plan: Option<i64>,
+    /// What it shows whatever its watch says, as when it is paused.
+    pub fixed: Option<State>,
+}
+
+impl Hub {
+    pub async fn connect(
+        settings: WorkerSettings,
+        plugins: Plugins,
+        url: String,
+    ) -> Result<Arc<Self>> {
+        let admin = Arc::new(Admin::new(settings.cluster.clone()));
+        let (catalog, statuses, offsets, group) = match &settings.mode {
+            Mode::Standalone(file) => {
+                let offsets = OffsetStore::in_file(file).await?;
+                at_startup(|| admin.cluster.metadata(Some(&[]))).await?;
+                (Arc::new(Store::in_memory()), Store::in_memory(), offsets, None)
+            }
+            Mode::Distributed(distributed) => {
+                group::check_group(&admin.cluster, &distributed.group).await?;
+                let [configs, offsets, statuses] = &distributed.topics;
+                let (catalog, offsets, statuses) = tokio::try_join!(
+                    Box::pin(Store::open(configs, false, &settings, &admin)),
+                    Box::pin(Store::open(offsets, true, &settings, &admin)),
+                    Box::pin(Store::open(statuses, true, &settings, &admin)),
+                )?;
+                let writer = settings.output(
+                    &configs.name,
+                    Some(&format!("connect-cluster-{}", distributed.group)),
+                )?;
+                let catalog = Arc::new(catalog);
+                let member = group::join(
+                    settings.cluster.clone(),
+                    (**distributed).clone(),
+                    url.clone(),
+                    catalog.clone(),
+                );
+                (catalog, statuses, OffsetStore::in_topic(offsets), Some((member, writer)))
+            }
+        };
+        let (member, scribe) =
+            (group.as_ref().map(|it| it.0.clone()), Scribe::new(catalog.clone(), group));
+        Ok(Arc::new(Self {
+            settings,
+            plugins,
+            admin,
+            catalog,
+            scribe,
+            statuses,
+            offsets: offsets.into(),
+            url,
+            member,
+            local: Mutex::default(),
+        }))
+    }
+
+    /// `HOST:PORT`.
+    pub fn id(&self) -> &str {
+        id_in(&self.url)
+    }
+
+    pub fn standing(&self) -> Standing {
+        match &self.member {
+            Some(member) => member.with(|it| it.standing(Instant::now()).clone()),
+            None => Standing {
+                tasks: self.catalog.read().tasks(),
+                leader_url: Some(self.url.clone()),
+                term: Some(0),
+                members: vec![self.url.clone()],
+                ..Standing::default()
+            },
+        }
+    }
+
+    /// Completes if the worker cannot go on.
+    pub async fn failure(&self) -> Error {
+        let refused = self
+            .member
+            .as_ref()
+            .map(|it| it.wait_for(|it| it.standing(Instant::now()).failure.clone()));
+        tokio::select! {
+            error = maybe(refused) => error,
+            error = self.catalog.failure() => error,
+            error = self.statuses.failure() => error,
+            error = self.offsets.store.failure() => error,
+        }
+    }
+
+    pub async fn recipe(
+        self: &Arc<Self>,
+        definition: Arc<Definition>,
+    ) -> Result<Result<Recipe, Faults>> {
+        let hub = self.clone();
+        elsewhere(move || Ok(Recipe::new(&definition, &hub.settings, &hub.plugins))).await
+    }
+
+    /// Of this worker's own units it knows better than the store.
+    pub fn status(&self, unit: &Unit) -> Status {
+        if let Some(local) = lock(&self.local).get(unit) {
+            return local.status(self.id());
+        }
+        let stored = self.statuses.read().units.get(unit).cloned().unwrap_or_default();
+        if stored.worker == self.id() {
+            Status { worker: stored.worker, ..Status::default() }
+        } else {
+            stored
+        }
+    }
+
+    /// Waits until none of a connector's tasks runs anywhere with a plan before `plan`, and so until their
+    /// offsets are stored. Gives whether that came about in time.
+    pub async fn await_quiet(&self, connector: &str, plan: i64, patience: Duration) -> bool {
+        let (deadline, tasks) = (
+            Instant::now() + patience,
+            Unit::task(connector, 0)..=Unit::task(connector, usize::MAX),
+        );
+        _ = self.statuses.catch_up().await;
+        loop {
+            let mut units =
+                Vec::from_iter(lock(&self.local).range(tasks.clone()).map(|it| it.0.clone()));
+            units.extend(self.statuses.read().units.range(tasks.clone()).map(|it| it.0.clone()));
+            let is_quiet = units
+                .iter()
+                .map(|unit| self.status(unit))
+                .all(|it| !it.state.is_active() || it.plan >= Some(plan));
+            if is_quiet || Instant::now() >= deadline {
+                return is_quiet;
+            }
+            sleep(Duration::from_millis(20)).await;
+        }
+    }
+
+    /// Of this worker's own tasks.
+    pub fn counters(&self) -> Vec<TaskStatus> {
+        let local = lock(&self.local);
+        local
+            .iter()
+            .filter(|(unit, _)| unit.task.is_some())
+            .map(|(_, it)| it.watch.status())
+            .collect()
+    }
+}
+
+pub(super) fn id_in(url: &str) -> &str {
+    url.split_once("://").map_or(url, |(_, id)| id)
+}
+
+impl Local {
+    pub fn status(&self, worker: &str) -> Status {
+        let (state, error) = match (self.fixed, self.watch.state()) {
+            (Some(state), _) => (state, None),
+            (_, TaskState::Running) => (State::Running, None),
+            (_, TaskState::Restarting(error)) => (State::Restarting, Some(error)),
+            (_, TaskState::Failed(error)) => (State::Failed, Some(error)),
+            (_, TaskState::Starting | TaskState::Finished) => (State::Unassigned, None),
+        };
+        let trace = error.map(|it| it.to_string().chars().take(MAX_TRACE_CHARS).collect());
+        Status { state, trace, worker: worker.into(), plan: self.plan }
+    }
+}

@@ -1,0 +1,12 @@
+//! Keeping running what the catalog and the group ask of this worker.
+
+mod herder;
+mod hub;
+mod ledger;
+mod opening;
+mod planner;
+mod reporter;
+mod source;
+
+pub use herder::Herder;
+pub use hub::Hub;

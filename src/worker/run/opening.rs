@@ -1,0 +1,117 @@
+//! Making a task of the runtime from a unit.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+
+use super::herder::Spec;
+use super::planner::Planner;
+use super::{Hub, source};
+use crate::cluster::at_startup;
+use crate::config::{FromNode, Origin};
+use crate::consumer::Topics;
+use crate::error::{Error, Result};
+use crate::input::NewTopic;
+use crate::runtime::{Stop, Supervisor, Task, TaskState, Watch, catch_panic, elsewhere};
+use crate::stream::{Output, Stream};
+use crate::wire::ErrorCode;
+use crate::worker::plugin::Tasks;
+use crate::worker::settings::{Recipe, SinkClient};
+use crate::worker::store::Unit;
+
+/// Runs it until it is stopped, or has failed for good.
+pub async fn supervise(hub: Arc<Hub>, unit: Unit, spec: Spec, watch: Arc<Watch>, stop: Stop) {
+    let recipe = match catch_panic(recipe(&hub, &spec)).await.flatten() {
+        Ok(recipe) => recipe,
+        Err(error) => {
+            tracing::error!("it cannot start: {error}");
+            return watch.set_state(TaskState::Failed(error));
+        }
+    };
+    let (policy, secrets) = (recipe.policy, recipe.secrets.clone());
+    drop(recipe);
+    let reword = Box::new(move |error: Error| Error::permanent(secrets.mask(&error.to_string())));
+    let (number, own_watch) = (unit.task.unwrap_or(0), watch.clone());
+    let open = Arc::new(move |_, stop| {
+        open(hub.clone(), unit.clone(), spec.clone(), own_watch.clone(), stop).boxed()
+    });
+    _ = Supervisor { number, open, policy, watch, stop, reword }.run().await;
+}
+
+/// It is made anew for each attempt, as a secret may have been rotated and a link changed.
+async fn recipe(hub: &Arc<Hub>, spec: &Spec) -> Result<Arc<Recipe>> {
+    let recipe = hub.recipe(spec.definition.clone()).await?;
+    Ok(recipe.map_err(|faults| Recipe::error(faults, |_| Origin::Code))?.into())
+}
+
+async fn open(
+    hub: Arc<Hub>,
+    unit: Unit,
+    spec: Spec,
+    watch: Arc<Watch>,
+    stop: Stop,
+) -> Result<Task> {
+    let recipe = recipe(&hub, &spec).await?;
+    let (Some(number), Some((stored, plan))) = (unit.task, spec.task) else {
+        return Planner::open(hub, unit.connector, spec.defined_at, recipe).await;
+    };
+    let shared = recipe.clone();
+    let config = elsewhere(move || shared.reveal(&stored)).await?;
+    match (&recipe.plugin.tasks, &recipe.sink) {
+        (Tasks::Sink(output), Some(client)) => {
+            let (output, name) = (*output, unit.connector);
+            open_sink(&hub, (name, number), client, elsewhere(move || output(&config)).await?, stop)
+                .await
+        }
+        _ => source::open(hub, unit.connector, plan, recipe, config, watch).await,
+    }
+}
+
+async fn open_sink(
+    hub: &Hub,
+    (name, number): (String, usize),
+    client: &SinkClient,
+    output: Output,
+    stop: Stop,
+) -> Result<Task> {
+    let mut input = client.input(&name, number);
+    if let Some(topic) = &client.dead_letters {
+        provide_topic(hub, topic.name(), Some(topic.clone())).await?;
+    }
+    if let Some(names) = input.consumer.topics.names().map(<[_]>::to_vec) {
+        let cluster = &hub.admin.cluster;
+        at_startup(|| cluster.invite_topics(&names)).await?;
+        // Topics that are yet to come are waited for, as those of a pattern are.
+        if let Err(Error::UnknownTopic { topic }) =
+            at_startup(|| cluster.metadata(Some(&names))).await?.check()
+        {
+            tracing::warn!("topic {topic:?} does not exist yet");
+            let pattern = Vec::from_iter(names.iter().map(|it| regex_lite::escape(it))).join("|");
+            input.consumer.topics =
+                Topics::Matching(FromNode::from_text(&pattern).map_err(Error::permanent)?);
+            input.consumer.metadata_max_age =
+                input.consumer.metadata_max_age.min(Duration::from_secs(2));
+        }
+    }
+    let tasks = hub.catalog.read().get(&name).map_or(1, |it| it.tasks.len()).max(number + 1);
+    let (_, open) =
+        Stream::from_kafka(name, input).with_tasks(tasks).with_output(output).into_opener();
+    open(number, stop).await
+}
+
+/// If it is missing, creates it as `creation` says, or else leaves that to the broker's own setting.
+pub async fn provide_topic(hub: &Hub, name: &str, creation: Option<NewTopic>) -> Result<()> {
+    let (cluster, names) = (&hub.admin.cluster, [name.to_owned()]);
+    match (at_startup(|| cluster.topic(name)).await, creation) {
+        (Err(Error::UnknownTopic { .. }), Some(topic)) => match hub.admin.create_topic(topic).await
+        {
+            Err(error) if error.code() == Some(ErrorCode::TOPIC_ALREADY_EXISTS) => Ok(()),
+            outcome => outcome,
+        },
+        (Err(Error::UnknownTopic { .. }), None) => {
+            at_startup(|| cluster.invite_topics(&names)).await
+        }
+        (outcome, _) => outcome.map(drop),
+    }
+}

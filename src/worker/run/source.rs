@@ -1,0 +1,234 @@
+//! A source task on the runtime: its polls on one side, and the topics on the other.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use arrow_array::RecordBatch;
+use futures_util::future::BoxFuture;
+use tokio::sync::watch;
+use tokio::task::{JoinSet, yield_now};
+use tokio::time::{Instant, sleep, timeout};
+use tracing::Instrument;
+
+use super::Hub;
+use super::ledger::Ledger;
+use super::opening::provide_topic;
+use crate::cluster::{Shared, TopicName};
+use crate::config::FromNode;
+use crate::error::{Error, Result};
+use crate::format::Format;
+use crate::input::{Ack, Event};
+use crate::output::{KafkaOutput, OutputConfig};
+use crate::producer::Producer;
+use crate::runtime::{AnySink, AnySource, Probe, Scope, Task, Watch};
+use crate::sync::lock;
+use crate::worker::api::{Config, SourceBatch, SourceContext};
+use crate::worker::plugin::{AnySourceTask, Tasks};
+use crate::worker::settings::{Recipe, SourceClient};
+
+/// How long a task waits for those of the plan before, and for its last offsets to be stored.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// What the two sides share.
+struct Books {
+    hub: Arc<Hub>,
+    connector: String,
+    ledger: Mutex<Ledger>,
+    /// That of the batch which passes from one side to the other.
+    topic: Mutex<String>,
+    failure: watch::Sender<Option<Error>>,
+    producers: Mutex<Vec<Arc<Shared<Producer>>>>,
+}
+
+struct Polls {
+    task: Box<dyn AnySourceTask>,
+    books: Arc<Books>,
+    storing: JoinSet<()>,
+}
+
+struct Topics {
+    books: Arc<Books>,
+    client: SourceClient,
+    watch: Arc<Watch>,
+    outputs: HashMap<String, KafkaOutput>,
+    deliveries: JoinSet<()>,
+}
+
+pub async fn open(
+    hub: Arc<Hub>,
+    connector: String,
+    plan: i64,
+    recipe: Arc<Recipe>,
+    config: Config,
+    watch: Arc<Watch>,
+) -> Result<Task> {
+    let (Tasks::Source { start, .. }, Some(client)) = (&recipe.plugin.tasks, recipe.source.clone())
+    else {
+        unreachable!("a recipe has the client of its plug-in's kind")
+    };
+    // Otherwise a part of the source that the new plan has moved would go on from a stale offset.
+    hub.await_quiet(&connector, plan, PATIENCE).await;
+    hub.offsets.store.catch_up().await?;
+    let keeps_bytes = client.output.value_format() == Format::Bytes;
+    let context = SourceContext {
+        connector: connector.clone(),
+        offsets: hub.offsets.clone(),
+        reach: recipe.reach.clone(),
+        keeps_bytes,
+    };
+    let task = start(config, context).await?;
+
+    let (ledger, topic, failure, producers) = Default::default();
+    let (books, mut storing) =
+        (Arc::new(Books { hub, connector, ledger, topic, failure, producers }), JoinSet::new());
+    storing.spawn(books.clone().keep_storing().in_current_span());
+    let topics = Topics {
+        books: books.clone(),
+        client,
+        watch,
+        outputs: HashMap::new(),
+        deliveries: JoinSet::new(),
+    };
+    Ok(Task {
+        source: Box::new(Polls { task, books, storing }),
+        sinks: vec![Box::new(topics)],
+        probe: None,
+    })
+}
+
+impl Books {
+    async fn keep_storing(self: Arc<Self>) {
+        loop {
+            sleep(self.hub.settings.flush_interval).await;
+            _ = self
+                .store()
+                .await
+                .inspect_err(|error| tracing::warn!("offsets are not stored yet: {error}"));
+        }
+    }
+
+    async fn store(&self) -> Result<()> {
+        let offsets = lock(&self.ledger).unstored();
+        self.hub.offsets.put(&self.connector, &offsets).await?;
+        lock(&self.ledger).stored(&offsets);
+        Ok(())
+    }
+}
+
+impl AnySource for Polls {
+    /// It is only cancelled at the end, as its sink never asks for a flush.
+    fn next_event(&mut self) -> BoxFuture<'_, Result<Option<Event>>> {
+        Box::pin(async {
+            let mut failure = self.books.failure.subscribe();
+            loop {
+                let failed = async {
+                    failure.wait_for(Option::is_some).await.ok().and_then(|it| it.clone())
+                };
+                let SourceBatch { rows, offsets } = tokio::select! {
+                    biased;
+                    Some(error) = failed => return Err(error),
+                    batch = self.task.poll() => batch?,
+                };
+                // A task that always has data would keep its thread from all others.
+                yield_now().await;
+                let Some((topic, batch)) = rows.filter(|(_, batch)| batch.num_rows() > 0) else {
+                    lock(&self.books.ledger).append(offsets);
+                    continue;
+                };
+                *lock(&self.books.topic) = topic;
+                let (number, books) = (lock(&self.books.ledger).send(offsets), self.books.clone());
+                let ack = Ack::from_fn(move |is_acked| {
+                    _ = is_acked.then(|| lock(&books.ledger).confirm(number))
+                });
+                return Ok(Some(Event::Batch(batch, ack)));
+            }
+        })
+    }
+
+    fn close(&mut self) -> BoxFuture<'_, Result<()>> {
+        Box::pin(async {
+            self.storing.shutdown().await;
+            let late = |_| {
+                Error::transient(
+                    "its last offsets could not be stored in time, so some records will come again",
+                )
+            };
+            timeout(PATIENCE, self.books.store()).await.map_err(late)?
+        })
+    }
+
+    fn has_progressed(&self) -> bool {
+        lock(&self.books.ledger).has_progressed()
+    }
+}
+
+impl Topics {
+    async fn connect(&mut self, topic: &str) -> Result<()> {
+        TopicName::from_text(topic)
+            .map_err(|why| Error::Unwritable { cause: format!("the topic {why}") })?;
+        provide_topic(&self.books.hub, topic, self.client.new_topic(topic)).await?;
+        let output = KafkaOutput::connect(OutputConfig {
+            topic: topic.into(),
+            ..self.client.output.clone()
+        })
+        .await?;
+        lock(&self.books.producers).push(output.client.producer.clone());
+        self.outputs.insert(topic.into(), output);
+        Ok(())
+    }
+}
+
+impl AnySink for Topics {
+    fn write(&mut self, batch: RecordBatch, ack: Ack) -> BoxFuture<'_, Result<()>> {
+        Box::pin(async move {
+            let topic = std::mem::take(&mut *lock(&self.books.topic));
+            if !self.outputs.contains_key(&topic) {
+                self.connect(&topic).await?;
+            }
+            let delivery = self.outputs[&topic].send_batch(&batch).await?;
+            self.watch.note_topic(&topic);
+            while self.deliveries.try_join_next().is_some() {}
+            let (books, is_tolerant) = (self.books.clone(), self.client.is_tolerant);
+            let settle = async move {
+                match delivery.await {
+                    Ok(()) => ack.ack(),
+                    Err(error) if is_tolerant && has_only_bad_records(&error) => {
+                        tracing::warn!("{error}; they are skipped");
+                        ack.ack();
+                    }
+                    Err(error) => books.failure.send_modify(|first| _ = first.get_or_insert(error)),
+                }
+            };
+            self.deliveries.spawn(settle.in_current_span());
+            Ok(())
+        })
+    }
+
+    fn flush(&mut self, _: Scope) -> BoxFuture<'_, Result<()>> {
+        Box::pin(async {
+            self.outputs.values().for_each(|it| _ = it.client.producer.with(Producer::flush));
+            while self.deliveries.join_next().await.is_some() {}
+            Ok(())
+        })
+    }
+
+    fn due_at(&self) -> Option<Instant> {
+        None
+    }
+
+    fn probe(&self) -> Option<Probe> {
+        let books = self.books.clone();
+        Some(Box::new(move |counters, gauges| {
+            lock(&books.producers)
+                .iter()
+                .for_each(|it| counters.add_output(it.with(|it| it.stats()), gauges));
+        }))
+    }
+}
+
+fn has_only_bad_records(error: &Error) -> bool {
+    let is_bad =
+        |cause: &Error| matches!(cause, Error::Unencodable { .. } | Error::RecordTooLarge { .. });
+    matches!(error, Error::RowsNotWritten { failures } if failures.iter().all(|it| is_bad(&it.cause)))
+}

@@ -1,0 +1,211 @@
+//! The input of a sink's tasks, and the outputs of a source's.
+
+use std::sync::Arc;
+
+use super::converter::{self, Converter};
+use super::{Faults, WorkerSettings};
+use crate::batch::Raw;
+use crate::config::{ConfigError, Node, Origin, Property, Section};
+use crate::input::{InputConfig, NewTopic, Postmark, Reject, Side, is_tuning_key, translate};
+use crate::output::OutputConfig;
+use crate::security::Hooks;
+use crate::worker::api::Config;
+
+const CREATION: &str = "topic.creation.default.";
+
+#[derive(Clone)]
+pub struct SourceClient {
+    /// Its topic is a stand-in.
+    pub output: OutputConfig,
+    /// The settings for missing topics, if they are to be created.
+    creation: Option<Config>,
+    pub is_tolerant: bool,
+}
+
+pub struct SinkClient {
+    input: InputConfig,
+    pub dead_letters: Option<NewTopic>,
+    has_context: bool,
+    /// Of the two converters, and of the connector.
+    classes: [&'static str; 3],
+}
+
+impl SourceClient {
+    pub(super) fn new(
+        config: &Config,
+        converters: &[Converter; 2],
+        worker: &WorkerSettings,
+    ) -> Result<Self, Faults> {
+        let mut tree = client_tree(config, converters, worker, Side::Output)?;
+        tree.set("topic", Node::text("none"));
+        let output =
+            Section::read(&tree, |it| OutputConfig::read(it, &Hooks::default())).map_err(blame)?;
+        let creation =
+            Config(config.under(CREATION).map(|(key, value)| (key.into(), value.into())).collect());
+        let creation = Some(creation).filter(|it| !it.0.is_empty() && worker.creates_topics);
+        Ok(Self { output, creation, is_tolerant: is_tolerant(config) })
+    }
+
+    pub fn new_topic(&self, name: &str) -> Option<NewTopic> {
+        self.creation.as_ref().map(|settings| new_topic(name, settings.iter()))
+    }
+}
+
+impl SinkClient {
+    pub(super) fn new(
+        config: &Config,
+        class: &'static str,
+        converters: &[Converter; 2],
+        worker: &WorkerSettings,
+    ) -> Result<Self, Faults> {
+        let mut tree = client_tree(config, converters, worker, Side::Input)?;
+        let mut set = |key, value: &str| tree.set(key, Node::text(value));
+        match (config.get("topics"), config.get("topics.regex")) {
+            (Some(topics), None) => set("topics", topics),
+            (None, Some(pattern)) => set("topic_pattern", pattern),
+            _ => {
+                return Err(vec![(
+                    "topics".into(),
+                    "is required, or else `topics.regex`, but not both".into(),
+                )]);
+            }
+        }
+        let letters =
+            config.get("errors.deadletterqueue.topic.name").filter(|_| is_tolerant(config));
+        if config.get("errors.tolerance").is_some() {
+            set(
+                "on_error",
+                if letters.is_some() {
+                    "dead_letter"
+                } else if is_tolerant(config) {
+                    "skip"
+                } else {
+                    "fail"
+                },
+            );
+        }
+        letters.iter().for_each(|topic| set("dead_letter_topic", topic));
+        set("layout", "records");
+        let [name, chosen] =
+            ["name", "consumer.override.group.id"].map(|key| config.get(key).unwrap_or_default());
+        set("consumer_group", &sink_group(name, chosen));
+        let input =
+            Section::read(&tree, |it| InputConfig::read(it, &Hooks::default())).map_err(blame)?;
+        let replicas =
+            config.get("errors.deadletterqueue.topic.replication.factor").unwrap_or_default();
+        Ok(Self {
+            input,
+            dead_letters: letters.map(|name| {
+                new_topic(name, [("partitions", "1"), ("replication.factor", replicas)])
+            }),
+            has_context: config.get("errors.deadletterqueue.context.headers.enable")
+                == Some("true"),
+            classes: [converters[0].class, converters[1].class, class],
+        })
+    }
+
+    pub fn input(&self, connector: &str, task: usize) -> InputConfig {
+        let (mut input, (classes, has_context)) =
+            (self.input.clone(), (self.classes, self.has_context));
+        let connector = connector.to_owned();
+        input.on_error.postmark = Postmark(Arc::new(move |reject: &Reject, raw: &Raw| {
+            let (stage, class) = match reject.part {
+                Some("key") => ("KEY_CONVERTER", classes[0]),
+                Some(_) => ("VALUE_CONVERTER", classes[1]),
+                None => ("TASK_PUT", classes[2]),
+            };
+            let context = [
+                ("__connect.errors.topic", reject.partition.topic().into()),
+                ("__connect.errors.partition", reject.partition.partition.to_string()),
+                ("__connect.errors.offset", reject.offset.to_string()),
+                ("__connect.errors.connector.name", connector.clone()),
+                ("__connect.errors.task.id", task.to_string()),
+                ("__connect.errors.stage", stage.into()),
+                ("__connect.errors.class.name", class.into()),
+                (
+                    "__connect.errors.exception.class.name",
+                    "org.apache.kafka.connect.errors.DataException".into(),
+                ),
+                ("__connect.errors.exception.message", reject.cause.clone()),
+                ("__connect.errors.exception.stacktrace", reject.cause.clone()),
+            ];
+            (raw.timestamp(reject.row), if has_context { context.into() } else { Vec::new() })
+        }));
+        input
+    }
+}
+
+/// `chosen` is what the connector's config overrides it with, or else empty.
+pub fn sink_group(connector: &str, chosen: &str) -> String {
+    if chosen.is_empty() { format!("connect-{connector}") } else { chosen.into() }
+}
+
+/// `settings` has `partitions`, `replication.factor` and the topic's own. -1 is the broker's default.
+pub(super) fn new_topic<'a>(
+    name: &str,
+    settings: impl IntoIterator<Item = (&'a str, &'a str)>,
+) -> NewTopic {
+    settings.into_iter().fold(NewTopic::new(name), |topic, (key, value)| {
+        match (key, value.parse::<u32>()) {
+            ("partitions", Ok(count)) => topic.with_partitions(count),
+            ("replication.factor", Ok(count)) => {
+                topic.with_replicas(count.try_into().unwrap_or(u16::MAX))
+            }
+            ("partitions" | "replication.factor", Err(_)) => topic,
+            _ => topic.with_config(key, value),
+        }
+    })
+}
+
+fn is_tolerant(config: &Config) -> bool {
+    config.get("errors.tolerance").is_some_and(|it| it.eq_ignore_ascii_case("all"))
+}
+
+/// An override cannot name a broker or a credential, as it could send the worker's elsewhere.
+fn client_tree(
+    config: &Config,
+    converters: &[Converter; 2],
+    worker: &WorkerSettings,
+    side: Side,
+) -> Result<Node, Faults> {
+    let (prefix, mut tree) = match side {
+        Side::Input => ("consumer.override.", worker.consumer.clone()),
+        Side::Output => ("producer.override.", worker.producer.clone()),
+    };
+    let (mut overrides, mut faults) = (Vec::new(), Faults::new());
+    for (key, value) in config.under(prefix) {
+        let mut refuse = |why: &str| faults.push((format!("{prefix}{key}"), why.into()));
+        if !worker.allows_overrides {
+            refuse("is ruled out by the worker's `connector.client.config.override.policy`");
+        } else if !is_tuning_key(key, side) || value.contains("${") {
+            refuse("cannot be overridden by a connector");
+        } else {
+            overrides.push(Property {
+                origin: Origin::Code,
+                key: key.into(),
+                raw: value.replace('\\', r"\\"),
+            });
+        }
+    }
+    tree.merge(translate(overrides, side).map_err(|problems| blame(ConfigError { problems }))?);
+    if let Err(why) = converter::apply(converters, side == Side::Output, &mut tree) {
+        faults.push(("value.converter".into(), why));
+    }
+    if faults.is_empty() { Ok(tree) } else { Err(faults) }
+}
+
+/// Finds the connector's setting that is nearest to each of the client's.
+fn blame(error: ConfigError) -> Faults {
+    let fault = |problem: &crate::config::Problem| {
+        let key = match problem.key().unwrap_or_default() {
+            "dead_letter_topic" => "errors.deadletterqueue.topic.name",
+            key if key.starts_with("key_") => "key.converter",
+            key if key.starts_with("value_") || key.starts_with("schema_registry") => {
+                "value.converter"
+            }
+            _ => "name",
+        };
+        (key.into(), format!("leads to a client that cannot work: {problem}"))
+    };
+    error.problems.iter().map(fault).collect()
+}

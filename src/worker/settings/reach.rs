@@ -1,0 +1,121 @@
+//! What a connector's config may touch on the worker's machine.
+
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use super::is_among;
+use crate::config::{Reference, Section};
+
+/// As many as Linux follows.
+const MAX_LINKS: usize = 40;
+
+/// Unlimited by default.
+#[derive(Clone, Default)]
+pub struct Reach(Option<Arc<Limits>>);
+
+struct Limits {
+    paths: Vec<PathBuf>,
+    variables: Vec<String>,
+    files: Vec<PathBuf>,
+}
+
+impl Reach {
+    /// That of configs which arrive by REST.
+    pub(super) fn read(section: &mut Section<'_>) -> Self {
+        let paths = section.get("allowed.paths").unwrap_or_default();
+        let mut limits = Limits { paths, variables: Vec::new(), files: Vec::new() };
+        for item in section.get::<Vec<String>>("allowed.references").unwrap_or_default() {
+            match item.split_once(':').filter(|(_, name)| !name.is_empty()) {
+                Some(("env", name)) => limits.variables.push(name.into()),
+                Some(("file", path)) => limits.files.push(path.into()),
+                _ => section.reject(
+                    "allowed.references",
+                    format_args!("has {item:?}, but takes env:NAME, env:PREFIX* and file:PATH"),
+                ),
+            }
+        }
+        Self(Some(limits.into()))
+    }
+
+    /// An error continues a sentence that starts with the path.
+    pub fn check_path(&self, path: &Path) -> Result<(), String> {
+        match self.0.as_ref().is_none_or(|limits| is_within(path, &limits.paths)) {
+            true => Ok(()),
+            false => Err("is not within the worker's `allowed.paths`".into()),
+        }
+    }
+
+    pub(super) fn resolve(&self, reference: Reference<'_>) -> Result<String, String> {
+        let is_allowed = self.0.as_ref().is_none_or(|limits| match reference {
+            Reference::Variable(name) => is_among(name, &limits.variables),
+            Reference::File(path, _) => is_within(Path::new(path), &limits.files),
+        });
+        if is_allowed {
+            reference.resolve()
+        } else {
+            Err("it is not among the worker's `allowed.references`".into())
+        }
+    }
+}
+
+fn is_within(path: &Path, roots: &[PathBuf]) -> bool {
+    let resolved = |path: &Path| resolve(PathBuf::new(), &std::path::absolute(path).ok()?, &mut 0);
+    resolved(path).is_some_and(|path| {
+        roots.iter().filter_map(|it| resolved(it)).any(|root| path.starts_with(root))
+    })
+}
+
+/// Like `canonicalize`, but also for what does not exist yet, and for links that lead to such a place.
+fn resolve(mut resolved: PathBuf, rest: &Path, links: &mut usize) -> Option<PathBuf> {
+    for component in rest.components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir => _ = resolved.pop(),
+            _ => resolved.push(component),
+        }
+        if let Ok(target) = resolved.read_link() {
+            *links += 1;
+            resolved.pop();
+            resolved = resolve((*links <= MAX_LINKS).then_some(resolved)?, &target, links)?;
+        }
+    }
+    Some(resolved)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn no_link_and_no_dots_lead_out_of_a_folder() {
+        let dir = tempfile::TempDir::new().unwrap();
+        let at = |name: &str| dir.path().join(name);
+        std::fs::create_dir_all(at("in/sub")).unwrap();
+        for (link, target) in [
+            ("in/out", ".."),
+            ("in/dangling", "../new"),
+            ("in/loop", "loop"),
+            ("in/own", "sub"),
+            ("alias", "in"),
+        ] {
+            symlink(target, at(link)).unwrap();
+        }
+        let is_allowed = |name| is_within(&at(name), &[at("alias")]);
+        assert_eq!(
+            ["in", "in/a/b", "in/own/../x", "alias/x", "in/out/in/x"].map(is_allowed),
+            [true; 5]
+        );
+        let outside = [
+            "inner",
+            "in/..",
+            "in/out/x",
+            "in/dangling",
+            "in/loop",
+            "in/no/../../x",
+            "in/no/../out",
+        ];
+        assert_eq!(outside.map(is_allowed), [false; 7]);
+    }
+}

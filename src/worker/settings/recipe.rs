@@ -1,0 +1,193 @@
+//! A connector's config, checked and made ready to run.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::converter::Converter;
+use super::{
+    Definition, Faults, Reach, Secrets, SinkClient, SourceClient, WorkerSettings, common, is_among,
+};
+use crate::config::{ConfigError, Origin, Problem};
+use crate::error::Result;
+use crate::runtime::Policy;
+use crate::worker::api::{Config, Properties, Setting, SettingType};
+use crate::worker::plugin::{Plugin, Plugins};
+
+/// The keys that are not declared one by one.
+const FAMILIES: [&str; 6] = [
+    "key.converter.*",
+    "value.converter.*",
+    "consumer.override.*",
+    "producer.override.*",
+    "topic.creation.default.*",
+    "http.headers.*",
+];
+
+pub struct Recipe {
+    pub plugin: Arc<Plugin>,
+    pub config: Config,
+    pub policy: Policy,
+    pub reach: Reach,
+    /// One of the two is there.
+    pub source: Option<SourceClient>,
+    pub sink: Option<SinkClient>,
+    /// The keys that have no effect.
+    pub inert: Vec<String>,
+    /// What references stand for.
+    references: Secrets,
+    /// Those, and the passwords.
+    pub secrets: Secrets,
+    raw: Properties,
+}
+
+/// A connector's own settings, after those that all have. Its own take the place of those of their names.
+pub fn all_settings(plugin: &Plugin) -> Vec<Setting> {
+    let mut settings = common::settings(plugin.is_source());
+    settings.retain(|common| plugin.settings.iter().all(|own| own.name != common.name));
+    settings.extend(plugin.settings.iter().cloned());
+    settings
+}
+
+impl Recipe {
+    /// May read files.
+    pub fn new(
+        definition: &Definition,
+        worker: &WorkerSettings,
+        plugins: &Plugins,
+    ) -> Result<Self, Faults> {
+        let plugin = plugins.find(definition.get("connector.class")).ok_or_else(|| {
+            let known = Vec::from_iter(plugins.iter().map(|it| it.class)).join(", ");
+            vec![(
+                "connector.class".into(),
+                format!("must be one of {known}; Java's plug-ins are not loaded"),
+            )]
+        })?;
+        let reach = if definition.is_trusted { Reach::default() } else { worker.reach.clone() };
+        let (settings, mut references, mut faults) =
+            (all_settings(plugin), Secrets::default(), Faults::new());
+        let mut config = references.expand(&definition.properties, &reach, &mut faults);
+        let mut secrets = references.clone();
+        for setting in settings.iter().filter(|it| it.kind == SettingType::Password) {
+            secrets.add(config.get(&setting.name).unwrap_or_default(), "[hidden]");
+        }
+        settle(&mut config, &settings, &reach, &mut faults);
+
+        let mut inert = Vec::new();
+        for (key, value) in
+            config.iter().filter(|(key, _)| settings.iter().all(|it| it.name != *key))
+        {
+            match common::refusal(key, value) {
+                Some(why) => faults.push((key.into(), why)),
+                None if is_among(key, &FAMILIES) => {}
+                None => inert.push(key.to_owned()),
+            }
+        }
+        let mut converter = |key, of_worker: &Converter| {
+            Converter::read(&config, key, &mut faults, &mut inert).unwrap_or(of_worker.clone())
+        };
+        let converters = [
+            converter("key.converter", &worker.converters[0]),
+            converter("value.converter", &worker.converters[1]),
+        ];
+
+        // Only now may files be read that the config names.
+        let (mut source, mut sink) = (None, None);
+        if faults.is_empty() {
+            faults = (plugin.validate)(&config);
+            let outcome = match plugin.is_source() {
+                true => SourceClient::new(&config, &converters, worker).map(|it| source = Some(it)),
+                false => SinkClient::new(&config, plugin.class, &converters, worker)
+                    .map(|it| sink = Some(it)),
+            };
+            faults.extend(outcome.err().into_iter().flatten());
+        }
+        if !faults.is_empty() {
+            faults.sort();
+            faults.dedup();
+            return Err(faults.into_iter().map(|(key, why)| (key, secrets.mask(&why))).collect());
+        }
+        let (plugin, policy, raw) =
+            (plugin.clone(), policy(&config, worker.policy), definition.properties.clone());
+        Ok(Self { plugin, config, policy, reach, source, sink, inert, references, secrets, raw })
+    }
+
+    /// Gives the faults as an error, each with where its key stands.
+    pub fn error(faults: Faults, origin: impl Fn(&str) -> Origin) -> ConfigError {
+        ConfigError {
+            problems: faults
+                .iter()
+                .map(|(key, why)| Problem::of_key(&origin(key), key, why))
+                .collect(),
+        }
+    }
+
+    /// A task's config as it is stored and shown: with references, and without what is only a default.
+    pub fn conceal(&self, task: &Config) -> Properties {
+        let entry = |(key, value): (&String, &String)| match self.config.0.get(key) == Some(value) {
+            true if self.raw.contains_key(key) => Some((key.clone(), self.raw[key].clone())),
+            true if self.plugin.settings.iter().all(|it| it.name != *key) => None,
+            _ => Some((key.clone(), self.references.conceal(value))),
+        };
+        task.0.iter().filter_map(entry).collect()
+    }
+
+    /// The way back. May read files.
+    pub fn reveal(&self, stored: &Properties) -> Result<Config> {
+        let mut faults = Faults::new();
+        let mut config = Secrets::default().expand(stored, &self.reach, &mut faults);
+        let is_given = |it: &&Setting| stored.contains_key(&it.name);
+        let settings = Vec::from_iter(self.plugin.settings.iter().filter(is_given).cloned());
+        settle(&mut config, &settings, &self.reach, &mut faults);
+        if faults.is_empty() {
+            Ok(config)
+        } else {
+            Err(Self::error(faults, |_| Origin::Code).into())
+        }
+    }
+}
+
+/// Checks each setting, and fills in the defaults.
+fn settle(config: &mut Config, settings: &[Setting], reach: &Reach, faults: &mut Faults) {
+    for setting in settings {
+        let accepted = match config
+            .get(&setting.name)
+            .filter(|it| !it.trim().is_empty())
+            .or(setting.default.as_deref())
+        {
+            Some(text) => setting.accept(text),
+            None if setting.is_required && faults.iter().all(|(key, _)| *key != setting.name) => {
+                Err("is required".into())
+            }
+            None => Ok(String::new()),
+        };
+        match accepted {
+            Ok(text) if text.is_empty() => _ = config.0.remove(&setting.name),
+            Ok(text) => _ = config.0.insert(setting.name.clone(), text),
+            Err(why) => faults.push((setting.name.clone(), why)),
+        }
+    }
+    let declared = settings.iter().filter(|it| it.kind == SettingType::Path);
+    for (key, path) in declared
+        .filter_map(|it| Some((&*it.name, config.get(&it.name)?)))
+        .chain(Converter::paths(config))
+    {
+        faults.extend(reach.check_path(Path::new(path)).err().map(|why| (key.into(), why)));
+    }
+}
+
+fn policy(config: &Config, of_worker: Policy) -> Policy {
+    let number = |key| config.parse::<i64>(key).ok();
+    let millis =
+        |key| number(key).map(|it| it.try_into().map_or(Duration::MAX, Duration::from_millis));
+    let backoff = millis("retry.backoff.ms").unwrap_or(of_worker.backoff);
+    Policy {
+        max_retries: number("max.retries").map_or(of_worker.max_retries, |it| it.try_into().ok()),
+        backoff,
+        max_backoff: millis("retry.backoff.max.ms").unwrap_or(of_worker.max_backoff.max(backoff)),
+        grace: millis("errors.retry.timeout")
+            .zip(millis("errors.retry.delay.max.ms"))
+            .unwrap_or_default(),
+        ..of_worker
+    }
+}

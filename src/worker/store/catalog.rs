@@ -1,0 +1,279 @@
+//! The connectors, their planned tasks, and what their users want them to do.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde_json::{Value, json};
+
+use super::{Change, Fold};
+use crate::wire::records::now_millis;
+use crate::worker::api::Properties;
+use crate::worker::settings::{Definition, Target, text_map};
+
+#[derive(Default)]
+pub struct Catalog {
+    /// Compaction can leave a connector's other records before its definition.
+    entries: BTreeMap<String, Entry>,
+    /// What workers sign their requests to each other with.
+    pub session_key: Option<Vec<u8>>,
+}
+
+#[derive(Clone, Default)]
+pub struct Entry {
+    pub definition: Arc<Definition>,
+    pub target: Target,
+    pub tasks: Vec<Arc<Properties>>,
+    /// The offsets of its records.
+    pub defined_at: Option<i64>,
+    pub planned_at: Option<i64>,
+    /// By the task, or `None` for the connector itself.
+    pub restarted_at: BTreeMap<Option<usize>, i64>,
+    /// Each task's last record. A commit makes them take effect.
+    drafts: BTreeMap<usize, Arc<Properties>>,
+}
+
+/// A connector's planner, or one of its tasks.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Unit {
+    pub connector: String,
+    pub task: Option<usize>,
+}
+
+impl Catalog {
+    pub fn get(&self, name: &str) -> Option<&Entry> {
+        self.entries.get(name).filter(|entry| entry.defined_at.is_some())
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&String, &Entry)> {
+        self.entries.iter().filter(|(_, entry)| entry.defined_at.is_some())
+    }
+
+    pub fn tasks(&self) -> BTreeSet<Unit> {
+        self.iter()
+            .flat_map(|(name, entry)| (0..entry.tasks.len()).map(|task| Unit::task(name, task)))
+            .collect()
+    }
+
+    pub fn has(&self, unit: &Unit) -> bool {
+        self.get(&unit.connector)
+            .is_some_and(|entry| unit.task.is_none_or(|task| task < entry.tasks.len()))
+    }
+
+    pub fn define(name: &str, Definition { properties, is_trusted }: &Definition) -> Change {
+        let mut value = json!({"properties": properties});
+        if *is_trusted {
+            value["trusted"] = true.into();
+        }
+        (format!("connector-{name}"), Some(value))
+    }
+
+    pub fn plan(&self, name: &str, tasks: &[Properties]) -> Vec<Change> {
+        let drafts =
+            self.entries.get(name).into_iter().flat_map(|it| it.drafts.range(tasks.len()..));
+        let configs = tasks.iter().map(|it| Some(json!({"properties": it}))).enumerate();
+        let records = configs.chain(drafts.map(|(task, _)| (*task, None)));
+        let commit = (format!("commit-{name}"), Some(json!({"tasks": tasks.len()})));
+        records
+            .map(|(task, value)| (format!("task-{name}-{task}"), value))
+            .chain([commit])
+            .collect()
+    }
+
+    pub fn aim(name: &str, target: Target) -> Change {
+        let (old, new) = match target {
+            Target::Running => ("STARTED", "STARTED"),
+            _ => ("PAUSED", target.name()),
+        };
+        (format!("target-state-{name}"), Some(json!({"state": old, "state.v2": new})))
+    }
+
+    pub fn restart(unit: &Unit) -> Change {
+        (
+            format!("restart-{}", unit.key()),
+            Some(json!({"include-tasks": false, "only-failed": false})),
+        )
+    }
+
+    /// Leaves none of its settings in the topic, as they may hold passwords.
+    pub fn remove(&self, name: &str) -> Vec<Change> {
+        let restarts = self.entries.get(name).into_iter().flat_map(|it| it.restarted_at.keys());
+        let restarts =
+            restarts.map(|task| Self::restart(&Unit { connector: name.into(), task: *task }));
+        let all = self
+            .plan(name, &[])
+            .into_iter()
+            .chain(restarts)
+            .chain([Self::aim(name, Target::Running)]);
+        [format!("connector-{name}")]
+            .into_iter()
+            .chain(all.map(|(key, _)| key))
+            .map(|key| (key, None))
+            .collect()
+    }
+
+    pub fn new_session_key(key: &[u8]) -> Change {
+        let value = json!({"key": STANDARD.encode(key), "algorithm": "HmacSHA256", "creation-timestamp": now_millis()});
+        ("session-key".into(), Some(value))
+    }
+
+    fn edit(&mut self, name: &str, change: impl FnOnce(&mut Entry)) {
+        let entry = self.entries.entry(name.into()).or_default();
+        change(entry);
+        let is_blank =
+            entry.defined_at.is_none() && entry.drafts.is_empty() && entry.restarted_at.is_empty();
+        if is_blank && entry.target == Target::Running {
+            self.entries.remove(name);
+        }
+    }
+}
+
+impl Fold for Catalog {
+    fn apply(&mut self, key: &str, value: Option<&Value>, offset: i64) -> Option<()> {
+        let properties = || value.map(|it| text_map(&it["properties"])).transpose().ok();
+        if let Some(name) = key.strip_prefix("target-state-") {
+            let target = match value.and_then(|it| it["state.v2"].as_str().or(it["state"].as_str()))
+            {
+                Some("PAUSED") => Target::Paused,
+                Some("STOPPED") => Target::Stopped,
+                _ => Target::Running,
+            };
+            self.edit(name, |entry| entry.target = target);
+        } else if let Some(name) = key.strip_prefix("commit-") {
+            let count = value.map_or(Some(0), |it| it["tasks"].as_u64())? as usize;
+            self.edit(name, |entry| {
+                // Compaction can take a task's record, if a later plan has replaced it.
+                let tasks: Option<_> =
+                    (0..count).map(|task| entry.drafts.get(&task).cloned()).collect();
+                (entry.planned_at, entry.tasks) =
+                    (tasks.as_ref().map(|_| offset), tasks.unwrap_or_default());
+            });
+        } else if let Some(Unit { connector, task }) =
+            key.strip_prefix("restart-").and_then(Unit::from_key)
+        {
+            self.edit(&connector, |entry| {
+                _ = match value {
+                    Some(_) => entry.restarted_at.insert(task, offset),
+                    None => entry.restarted_at.remove(&task),
+                }
+            });
+        } else if let Some(Unit { connector, task }) = Unit::from_key(key) {
+            let (properties, is_trusted) =
+                (properties()?, value.is_some_and(|it| it["trusted"] == true));
+            self.edit(&connector, |entry| match (task, properties) {
+                (Some(task), Some(properties)) => _ = entry.drafts.insert(task, properties.into()),
+                (Some(task), None) => _ = entry.drafts.remove(&task),
+                (None, Some(properties)) => {
+                    (entry.definition, entry.defined_at) =
+                        (Definition { properties, is_trusted }.into(), Some(offset))
+                }
+                (None, None) => *entry = Entry::default(),
+            });
+        } else if key == "session-key" {
+            self.session_key = value.and_then(|it| STANDARD.decode(it["key"].as_str()?).ok());
+        } else if !key.starts_with("tasks-fencing-") && !key.starts_with("logger-cluster-") {
+            return None;
+        }
+        Some(())
+    }
+}
+
+impl Entry {
+    /// Whether its tasks were planned for the definition that it has now.
+    pub fn is_planned(&self) -> bool {
+        self.planned_at > self.defined_at
+    }
+}
+
+impl Unit {
+    pub fn planner(connector: &str) -> Self {
+        Self { connector: connector.into(), task: None }
+    }
+
+    pub fn task(connector: &str, task: usize) -> Self {
+        Self { connector: connector.into(), task: Some(task) }
+    }
+
+    /// As it stands in the keys of records.
+    pub fn key(&self) -> String {
+        match self.task {
+            None => format!("connector-{}", self.connector),
+            Some(task) => format!("task-{}-{task}", self.connector),
+        }
+    }
+
+    pub fn from_key(key: &str) -> Option<Self> {
+        match key.split_once('-')? {
+            ("connector", name) => Some(Self::planner(name)),
+            ("task", rest) => rest
+                .rsplit_once('-')
+                .and_then(|(name, task)| Some(Self::task(name, task.parse().ok()?))),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Unit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.task.iter().try_for_each(|task| write!(f, "task {task} of "))?;
+        write!(f, "connector {:?}", self.connector)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn fold<'a>(records: impl IntoIterator<Item = (usize, &'a Change)>) -> Catalog {
+        let mut catalog = Catalog::default();
+        records.into_iter().for_each(|(offset, (key, value))| {
+            catalog.apply(key, value.as_ref(), offset as i64).unwrap()
+        });
+        catalog
+    }
+
+    #[test]
+    fn compaction_at_any_point_changes_nothing_and_a_deleted_connector_leaves_nothing() {
+        let summary = |catalog: &Catalog| {
+            let entry = |(name, it): (&String, &Entry)| {
+                (
+                    name.clone(),
+                    it.definition.properties.clone(),
+                    it.target,
+                    it.tasks.clone(),
+                    it.is_planned(),
+                )
+            };
+            Vec::from_iter(catalog.iter().map(entry))
+        };
+        for seed in 0..200 {
+            let (mut random, mut log) = (fastrand::Rng::with_seed(seed), Vec::new());
+            for step in 0..20 {
+                let (catalog, name) =
+                    (fold(log.iter().enumerate()), ["a", "a-1", "task-b"][random.usize(..3)]);
+                let properties = Properties::from([("step".into(), step.to_string())]);
+                log.extend(match random.u8(..6) {
+                    choice if choice == 0 || catalog.get(name).is_none() => {
+                        vec![Catalog::define(name, &Definition { properties, is_trusted: false })]
+                    }
+                    1 => catalog.remove(name),
+                    2 => vec![
+                        Catalog::aim(name, Target::Paused),
+                        Catalog::restart(&Unit::task(name, 1)),
+                    ],
+                    _ => catalog.plan(name, &vec![properties; random.usize(..4)]),
+                });
+            }
+            let (whole, cleaned) = (fold(log.iter().enumerate()), random.usize(..=log.len()));
+            let is_last = |at: usize| {
+                log[at].1.is_some() && log[at + 1..cleaned].iter().all(|it| it.0 != log[at].0)
+            };
+            let compacted =
+                fold(log.iter().enumerate().filter(|(at, _)| *at >= cleaned || is_last(*at)));
+            assert_eq!(summary(&compacted), summary(&whole), "seed {seed}");
+            assert_eq!(whole.entries.len(), whole.iter().count(), "seed {seed}");
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! The only way to change the catalog, and only for the leader.
+//!
+//! All leaders write under one transactional id, so that each fences those before it.
+
+use std::sync::Arc;
+
+use tokio::sync::{Mutex, MutexGuard};
+
+use super::{Backing, Catalog, Change, Store};
+use crate::cluster::Shared;
+use crate::error::{Error, Result};
+use crate::output::{KafkaOutput, OutputConfig};
+use crate::worker::group::Member;
+
+pub struct Scribe {
+    catalog: Arc<Store<Catalog>>,
+    /// `None` when standalone.
+    group: Option<(Arc<Shared<Member>>, OutputConfig)>,
+    /// With the term of leadership that it was connected in.
+    output: Mutex<Option<(u64, KafkaOutput)>>,
+}
+
+/// While one is held, the catalog is up to date and changes only through it.
+pub struct Pen<'a> {
+    scribe: &'a Scribe,
+    output: MutexGuard<'a, Option<(u64, KafkaOutput)>>,
+}
+
+impl Scribe {
+    pub fn new(
+        catalog: Arc<Store<Catalog>>,
+        group: Option<(Arc<Shared<Member>>, OutputConfig)>,
+    ) -> Self {
+        Self { catalog, group, output: Mutex::default() }
+    }
+
+    /// Fails with [`Error::Fenced`] unless this worker leads.
+    pub async fn pen(&self) -> Result<Pen<'_>> {
+        let mut pen = Pen { scribe: self, output: self.output.lock().await };
+        let Some((member, config)) = &self.group else { return Ok(pen) };
+        let term = || member.with(|it| it.term()).ok_or_else(|| deposed(config));
+        let current = term()?;
+        if pen.output.as_ref().is_none_or(|(own, _)| *own != current) {
+            *pen.output = None;
+            let output = KafkaOutput::connect(config.clone()).await?;
+            self.catalog.catch_up().await?;
+            // It may have been frozen meanwhile, and have fenced its successor.
+            if term()? != current {
+                return Err(deposed(config));
+            }
+            *pen.output = Some((current, output));
+        }
+        if self.catalog.read().session_key.is_none() {
+            let mut key = [0; 32];
+            getrandom::fill(&mut key).map_err(Error::transient)?;
+            pen.write(&[Catalog::new_session_key(&key)]).await?;
+        }
+        Ok(pen)
+    }
+}
+
+impl Pen<'_> {
+    /// All of them or none.
+    pub async fn write(&mut self, changes: &[Change]) -> Result<()> {
+        let Scribe { catalog, group, .. } = self.scribe;
+        let (Some((member, config)), Backing::Topic(topic, _), false) =
+            (group, &catalog.backing, changes.is_empty())
+        else {
+            return catalog.write(changes).await;
+        };
+        // If this fails or is cancelled, the next pen connects anew, and so learns what became of it.
+        let (term, output) = self.output.take().ok_or_else(|| deposed(config))?;
+        match topic.write(&output, changes).await {
+            Ok(()) => *self.output = Some((term, output)),
+            Err(error) if is_fencing(&error) => {
+                tracing::warn!("{error}; asking the group who leads");
+                member.with(Member::doubt);
+                return Err(deposed(config));
+            }
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+}
+
+fn is_fencing(error: &Error) -> bool {
+    match error {
+        Error::TransactionAborted { cause } | Error::TransactionStuck { cause, .. } => {
+            is_fencing(cause)
+        }
+        _ => {
+            matches!(error, Error::Fenced { .. })
+                || error.code().is_some_and(|code| code.ends_transaction())
+        }
+    }
+}
+
+fn deposed(config: &OutputConfig) -> Error {
+    let transactional_id =
+        config.producer.transaction.as_ref().map(|it| it.id.clone()).unwrap_or_default();
+    Error::Fenced { transactional_id, timed_out: false }
+}
