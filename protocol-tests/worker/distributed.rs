@@ -188,9 +188,11 @@ fn a_deposed_leaders_write_is_fenced() {
         });
         eventually("its transaction is open", || proxy.frames(ApiKey::EndTxn, true).len() > ended);
         new.put("second", topic.file_source(dir.path().join("c")));
-        proxy.pass_all();
         assert_eq!(late.join().unwrap().0, 409);
     });
+    let answered = proxy.frames(ApiKey::EndTxn, false).len();
+    proxy.pass_all();
+    eventually("its commit has reached the broker", || proxy.frames(ApiKey::EndTxn, false).len() > answered);
     eventually("it is back", || old.health() == 200);
     assert_eq!(
         [old.get("/connectors"), new.get("/connectors")],
@@ -205,11 +207,12 @@ fn a_change_is_forwarded_over_tls_to_a_leader_with_other_credentials() {
         &dir,
         json!({
             "listeners": "http://ADDRESS, https://127.0.0.1:0", "rest.advertised.host.name": "localhost",
-            "listeners.https.ssl.keystore.location": secret("broker.store"), "listeners.https.ssl.truststore.location": secret("root.pem"),
+            "listeners.https.ssl.keystore.location": dir.path().join("identity.pem"), "listeners.https.ssl.truststore.location": secret("root.pem"),
             "bootstrap.servers": listener("SSL"), "security.protocol": "SSL", "ssl.truststore.location": secret("root.pem"),
         }),
     );
-    let start = |token: &str, connectors: &[Value]| {
+    fs::write(dir.path().join("identity.pem"), secret_text("broker.key") + &secret_text("broker.pem")).unwrap();
+let start = |token: &str, connectors: &[Value]| {
         Worker::start(
             &dir,
             &merged(settings.clone(), json!({"rest.auth.token": token})),

@@ -564,3 +564,32 @@ fn message_indexes_pass_over_maps_and_odd_descriptors_are_refused() {
         assert!(compile(text, None, &[]).is_err());
     }
 }
+
+#[test]
+fn connects_json_takes_defaults_and_odd_maps_and_names_what_is_wrong() {
+    let record = |schema: &str, payload: &str| format!(r#"{{"payload": {payload}, "schema": {schema}}}"#);
+    let read = |record: String| {
+        let (typed, flaws) = Trial::new(Format::ConnectJson, &[]).decode(&[record]);
+        flaws.first().cloned().unwrap_or_else(|| {
+            let mut json = Vec::new();
+            typed.cell(0).unwrap().unwrap_or(Cell::Null).write_json(&mut json);
+            String::from_utf8(json).unwrap()
+        })
+    };
+    let fields = r#"{"type": "struct", "fields": [{"field": "a", "type": "int8", "default": 3}, {"field": "b", "type": "string"}]}"#;
+    let pairs = r#"{"type": "map", "keys": {"type": "array", "items": {"type": "int32"}}, "values": {"type": "boolean"}}"#;
+    let decimal = r#"{"type": "bytes", "name": "org.apache.kafka.connect.data.Decimal", "parameters": {"scale": "1"}}"#;
+    for (record, expected) in [
+        (record(fields, r#"{"b": "x", "c": 1}"#), r#"{"a":3,"b":"x"}"#),
+        (record(fields, r#"{"a": 1}"#), "field `b` is null, but not optional"),
+        (record(fields, r#"{"a": "1", "b": ""}"#), "field `a` is a string"),
+        (record(pairs, "[[[1], true]]"), r#"[{"key":[1],"value":true}]"#),
+        (record(decimal, "1.5"), "1.5"),
+        (record(decimal, r#""/w==""#), "-0.1"),
+        (record("null", r#"{"any": [1]}"#), r#"{"any":[1]}"#),
+        (record(r#"{"type": "int128"}"#, "1"), "it has a schema that has an unknown type"),
+        (r#"{"a": 1}"#.into(), "it is not just `schema` and `payload`"),
+    ] {
+        assert!(read(record.clone()).starts_with(expected), "{}", read(record));
+    }
+}

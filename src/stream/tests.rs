@@ -591,6 +591,7 @@ fn the_examples_and_an_arkflow_file_are_valid() {
         |yaml: &str| Pipeline::from_yaml(yaml).unwrap().streams[0].kafka_input().unwrap().layout();
     assert_eq!(layout(include_str!("../../examples/archive.yaml")), Layout::Records);
     assert_eq!(layout(include_str!("../../examples/copy.yaml")), Layout::Records);
+    assert_eq!(layout(include_str!("../../examples/trigger.yaml")), Layout::Records);
     let manual = [include_str!("../../docs/pipelines.md"), include_str!("../../docs/formats.md")];
     let manual = manual.iter().flat_map(|page| page.split("```yaml").skip(1));
     assert_eq!(

@@ -159,3 +159,16 @@ impl fmt::Debug for Worker {
         f.debug_list().entries(self.plugins.iter().map(|it| it.class)).finish()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_examples_are_valid() {
+        let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("examples");
+        let settings = WorkerSettings::from_file(&examples.join("worker.properties")).unwrap();
+        let connectors = Worker::new().read_connectors(&[examples.join("file-source.properties")], &settings);
+        assert_eq!(connectors.unwrap()[0].0.get("name"), "lines");
+    }
+}

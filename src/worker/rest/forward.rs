@@ -61,10 +61,16 @@ pub async fn send(hub: &Hub, leader: &str, request: &Request) -> Outcome {
         ))
     })?;
     let client = Client::new(service, "the leader", MAX_ANSWER_BYTES);
-    match client
-        .send(request.method.clone(), &request.target, "application/json", request.body.clone())
-        .await
-    {
+    let replaced = async {
+        while hub.standing().leader_url.as_deref() == Some(leader) {
+            sleep(Duration::from_millis(200)).await;
+        }
+    };
+    let answer = tokio::select! {
+        answer = client.send(request.method.clone(), &request.target, "application/json", request.body.clone()) => answer,
+        () = replaced => return Err(Reply::rebalancing("the leader has changed, before or after this took effect")),
+    };
+    match answer {
         Ok(Answer { status, body, .. }) => Ok(serde_json::from_slice(&body)
             .map_or(Reply::empty(status), |it| Reply::json(status, it))),
         Err(error) if error.is_retriable() => Err(Reply::rebalancing(error)),

@@ -70,7 +70,12 @@ impl Pen<'_> {
         };
         // If this fails or is cancelled, the next pen connects anew, and so learns what became of it.
         let (term, output) = self.output.take().ok_or_else(|| deposed(config))?;
-        match topic.write(&output, changes).await {
+        let outcome = tokio::select! {
+            outcome = topic.write(&output, changes) => outcome,
+            // Its successor decides what becomes of the transaction.
+            () = member.wait_for(|it| (it.term() != Some(term)).then_some(())) => return Err(deposed(config)),
+        };
+        match outcome {
             Ok(()) => *self.output = Some((term, output)),
             Err(error) if is_fencing(&error) => {
                 tracing::warn!("{error}; asking the group who leads");
