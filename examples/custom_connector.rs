@@ -32,7 +32,7 @@ impl Connector for Counter {
         ]
     }
 
-    async fn start(config: Config) -> Result<Self> {
+    async fn start(config: Config, _: Context) -> Result<Self> {
         Ok(Self(config))
     }
 
@@ -48,7 +48,7 @@ struct CounterTask {
 }
 
 impl SourceTask for CounterTask {
-    async fn start(config: Config, context: SourceContext) -> Result<Self> {
+    async fn start(config: Config, context: Context) -> Result<Self> {
         let next = context.offset(&Fields::new()).and_then(|it| it.integer("next")).unwrap_or(0);
         Ok(Self { topic: config.parse("topic")?, next, end: config.parse("count")? })
     }
@@ -64,7 +64,7 @@ impl SourceTask for CounterTask {
             Arc::new(Int64Array::from_iter_values(numbers)) as _,
         )])?;
         let offset = Fields::new().with_integer("next", self.next);
-        Ok(SourceBatch::new(&self.topic, rows).with_offset(Fields::new(), offset))
+        Ok(SourceBatch::rows(&self.topic, rows).with_offset(Fields::new(), offset))
     }
 }
 
@@ -79,7 +79,7 @@ impl Connector for Adder {
         Vec::new()
     }
 
-    async fn start(config: Config) -> Result<Self> {
+    async fn start(config: Config, _: Context) -> Result<Self> {
         Ok(Self(config))
     }
 
@@ -91,7 +91,7 @@ impl Connector for Adder {
 struct AdderTask;
 
 impl SinkTask for AdderTask {
-    async fn start(_: Config) -> Result<Self> {
+    async fn start(_: Config, _: Context) -> Result<Self> {
         Ok(Self)
     }
 }

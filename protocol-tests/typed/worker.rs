@@ -63,6 +63,15 @@ fn sinks_read_what_confluents_serializers_write_and_a_source_registers_its_schem
         (&blob(expected), &json!("\"string\""))
     );
 
+    // Plain JSON stays plain beside a key that has a registry.
+    let (topic, plain) = (
+        Topic::new(1),
+        json!({"value.converter": "JsonConverter", "value.converter.schemas.enable": false}),
+    );
+    worker.put("plain", merged(topic.file_source(dir.path().join("lines")), plain));
+    eventually("it has arrived", || topic.ends()[&0] == 1);
+    assert_eq!(topic.oracle()[0].text(), "\"é\"");
+
     // Protobuf is written in the subject's latest schema, and a line is then its JSON.
     let topic = Topic::new(1);
     let schema = json!({"schemaType": "PROTOBUF", "schema": "syntax = \"proto3\"; message M { int32 n = 1; }"});

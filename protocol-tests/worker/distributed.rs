@@ -192,7 +192,9 @@ fn a_deposed_leaders_write_is_fenced() {
     });
     let answered = proxy.frames(ApiKey::EndTxn, false).len();
     proxy.pass_all();
-    eventually("its commit has reached the broker", || proxy.frames(ApiKey::EndTxn, false).len() > answered);
+    eventually("its commit has reached the broker", || {
+        proxy.frames(ApiKey::EndTxn, false).len() > answered
+    });
     eventually("it is back", || old.health() == 200);
     assert_eq!(
         [old.get("/connectors"), new.get("/connectors")],
@@ -211,8 +213,12 @@ fn a_change_is_forwarded_over_tls_to_a_leader_with_other_credentials() {
             "bootstrap.servers": listener("SSL"), "security.protocol": "SSL", "ssl.truststore.location": secret("root.pem"),
         }),
     );
-    fs::write(dir.path().join("identity.pem"), secret_text("broker.key") + &secret_text("broker.pem")).unwrap();
-let start = |token: &str, connectors: &[Value]| {
+    fs::write(
+        dir.path().join("identity.pem"),
+        secret_text("broker.key") + &secret_text("broker.pem"),
+    )
+    .unwrap();
+    let start = |token: &str, connectors: &[Value]| {
         Worker::start(
             &dir,
             &merged(settings.clone(), json!({"rest.auth.token": token})),
@@ -274,4 +280,41 @@ fn a_deleted_connector_leaves_nothing_in_the_topics_and_a_newer_format_stops_the
         .send(&[Row::keyed("connector-x", "not JSON"), newer]);
     assert_eq!(worker.running.exit_code(), Some(1));
     assert!(worker.log().contains("makes no sense") && worker.log().contains("newer kafletch"));
+}
+
+#[test]
+fn a_refused_join_or_another_workers_address_ends_the_worker() {
+    let dir = TempDir::new().unwrap();
+    let refused =
+        worker_command(&dir, &distributed(&dir, json!({"session.timeout.ms": 2_000_000})), &[])
+            .exits_with(1)
+            .1;
+    assert!(refused.contains("INVALID_SESSION_TIMEOUT"), "{refused}");
+    let settings = distributed(&dir, json!({}));
+    let first = Worker::start(&dir, &settings, &[]);
+    let twin = merged(settings, json!({"rest.advertised.port": first.address.split(':').nth(1)}));
+    assert!(
+        worker_command(&dir, &twin, &[]).exits_with(2).1.contains("`rest.advertised.host.name`")
+    );
+}
+
+#[test]
+fn a_worker_that_wakes_up_does_not_undo_a_reset_of_its_offsets() {
+    let (topic, dir) = (Topic::new(1), TempDir::new().unwrap());
+    let settings = distributed(&dir, json!({"offset.flush.interval.ms": 3_600_000}));
+    let frozen = Worker::start(&dir, &settings, &[]);
+    append(dir.path().join("in"), "a\n");
+    frozen.put("s", topic.file_source(dir.path().join("in")));
+    eventually("it has arrived", || topic.ends()[&0] == 1);
+    let other = Worker::start(&dir, &settings, &[]);
+    frozen.running.signal("STOP");
+    eventually("the other has taken over", || {
+        other.parts("s", "worker_id") == [&*other.address; 2]
+    });
+    other.ask("PUT /connectors/s/stop", Value::Null);
+    other.ask("DELETE /connectors/s/offsets", Value::Null);
+    frozen.running.signal("CONT");
+    eventually("it has noticed", || frozen.log().contains("has run out"));
+    frozen.stop();
+    assert_eq!(other.get("/connectors/s/offsets"), json!({"offsets": []}));
 }

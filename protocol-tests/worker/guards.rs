@@ -119,7 +119,7 @@ fn only_allowed_references_are_replaced_and_none_is_shown() {
     fs::write(&secrets, "user=u-secret\n").unwrap();
     let mut command = kafletch("-v worker");
     command.env("APP_PASSWORD", "p-secret").env("OTHER", "o-secret");
-    let allowed = json!({"allowed.references": format!("env:APP_*, file:{}", secrets.display())});
+    let allowed = json!({"retry.backoff.ms": 50, "allowed.references": format!("env:APP_*, file:{}", secrets.display())});
     let worker = Worker::launch(command, &dir, &standalone(&dir, allowed), &[]);
     let user = format!("${{file:{}:user}}", secrets.display());
     let config = json!({"connector.class": "HttpSink", "name": name, "topics": topic.name, "url": service.url, "username": user, "password": "${env:APP_PASSWORD}"});
@@ -153,5 +153,24 @@ fn only_allowed_references_are_replaced_and_none_is_shown() {
     );
     worker.await_states("failing", &["RUNNING", "FAILED"]);
     assert!(worker.parts("failing", "trace")[1].contains("/${env:APP_PASSWORD}"));
+    append(dir.path().join("p-secret/in"), "a\n");
+    worker.put("source", topic.file_source(dir.path().join("${env:APP_PASSWORD}/in")));
+    eventually("it has an offset", || {
+        worker.get("/connectors/source/offsets") != json!({"offsets": []})
+    });
+    worker.ask("PUT /connectors/source/stop", Value::Null);
+    let mut offsets = worker.get("/connectors/source/offsets");
+    offsets["offsets"][0]["offset"]["position"] = 0.into();
+    worker.ask("PATCH /connectors/source/offsets", offsets.clone());
+    assert_eq!(worker.get("/connectors/source/offsets"), offsets);
+    shown.push(offsets);
+
+    // A secret that is missing for a while is no reason to stay failed.
+
+    fs::remove_file(&secrets).unwrap();
+    worker.ask(&format!("POST /connectors/{name}/tasks/0/restart"), Value::Null);
+    worker.await_states(&name, &["RUNNING", "RESTARTING"]);
+    fs::write(&secrets, "user=u-secret\n").unwrap();
+    worker.await_states(&name, &["RUNNING"; 2]);
     assert_no_secret(&format!("{shown:?} {}", worker.log()));
 }

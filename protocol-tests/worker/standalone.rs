@@ -325,3 +325,26 @@ fn the_example_is_a_whole_worker_with_connectors_of_its_own() {
     }
     assert_eq!(topic.oracle().len(), 3000);
 }
+
+#[test]
+fn a_file_sink_writes_strings_bare_whatever_else_its_topic_holds_and_can_keep_nulls() {
+    let (topic, dir) = (Topic::new(1), TempDir::new().unwrap());
+    let record = |kind: &str, payload: Value| {
+        json!({"schema": {"type": kind, "optional": true, "default": payload}, "payload": payload})
+            .to_string()
+    };
+    let null =
+        r#"{"schema": {"type": "string", "optional": true, "default": "grey"}, "payload": null}"#;
+    Producer::java(&topic, json!({})).send_values(&[
+        &record("string", json!("a")),
+        &record("int32", json!(1)),
+        null,
+    ]);
+    let worker = Worker::start(&dir, &standalone(&dir, json!({})), &[]);
+    for (replaces, expected) in [(true, "a\n1\ngrey\n"), (false, "a\n1\nnull\n")] {
+        let options = json!({"value.converter": "Json", "value.converter.replace.null.with.default": replaces, "consumer.override.receive.buffer.bytes": 1});
+        let name = unique("sink");
+        worker.put(&name, merged(topic.file_sink(dir.path().join(&name)), options));
+        await_text(dir.path().join(&name), expected);
+    }
+}

@@ -38,8 +38,7 @@ pub struct LineSettings {
     /// `None` is stdout.
     path: Option<PathBuf>,
     format: Format,
-    /// Its line in the text format.
-    tombstone: &'static [u8],
+    is_for_connect: bool,
 }
 
 pub struct LineSink {
@@ -54,7 +53,11 @@ pub struct LineSink {
 
 impl LineSettings {
     pub fn read_stdout(section: &mut Section<'_>) -> Self {
-        Self { path: None, format: section.get("format").unwrap_or(Format::Text), tombstone: b"" }
+        Self {
+            path: None,
+            format: section.get("format").unwrap_or(Format::Text),
+            is_for_connect: false,
+        }
     }
 
     pub fn read_file(section: &mut Section<'_>) -> Self {
@@ -64,13 +67,13 @@ impl LineSettings {
         });
         let format =
             section.get("format").unwrap_or(if is_json { Format::Jsonl } else { Format::Text });
-        Self { path: Some(path), format, tombstone: b"" }
+        Self { path: Some(path), format, is_for_connect: false }
     }
 
     /// As Connect's FileStreamSink writes them.
     #[cfg(feature = "worker")]
     pub fn for_connect(path: Option<PathBuf>) -> Self {
-        Self { path, format: Format::Text, tombstone: b"null" }
+        Self { path, format: Format::Text, is_for_connect: true }
     }
 
     fn failure(&self, error: io::Error) -> Error {
@@ -114,9 +117,12 @@ impl BlockingSink for LineSink {
         self.unsynced.push(Held::new(ack));
         self.bytes.clear();
         let encoded = match self.settings.format {
-            Format::Text => {
-                write_values(&batch, self.settings.tombstone, self.is_terminal, &mut self.bytes)
-            }
+            Format::Text => write_values(
+                &batch,
+                self.settings.is_for_connect,
+                self.is_terminal,
+                &mut self.bytes,
+            ),
             Format::Jsonl => write_jsonl(&batch, &mut self.bytes),
         };
         encoded.map_err(|cause| Error::Unwritable { cause })?;

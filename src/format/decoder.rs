@@ -100,7 +100,8 @@ impl Decoder {
         for bytes in unknown {
             match Label::parse(bytes, self.has_paths()).ok() {
                 _ if self.part.format == Format::ConnectJson => {
-                    let schema = connect::Schema::parse(bytes).map(|it| Schema::Connect(it.into()));
+                    let schema = connect::Schema::parse(bytes, self.part.keeps_nulls)
+                        .map(|it| Schema::Connect(it.into()));
                     let schema = schema.and_then(|it| self.make_room(it, bytes, records.clone()));
                     self.add(bytes.into(), schema);
                 }

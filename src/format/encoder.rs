@@ -36,7 +36,7 @@ struct Target {
 impl Encoder {
     /// A schema that the settings give is registered now, so that a refusal comes at the start.
     pub async fn connect(part: Part, registry: Option<Arc<Registry>>, topic: &str) -> Result<Self> {
-        let registry = registry.filter(|_| part.has_schemas());
+        let registry = registry.filter(|_| part.has_schemas() && !part.is_bare);
         let encoder =
             Self { subject: part.subject(topic), part, registry, targets: Mutex::default() };
         if encoder.part.source.is_some() {

@@ -51,6 +51,10 @@ pub struct Part {
     pub source: Option<Source>,
     pub message: Option<String>,
     pub tick: i64,
+    /// Whether it is written without the registry that the other part has.
+    pub is_bare: bool,
+    /// In Connect's JSON, whether null stays null where the schema has a default.
+    pub keeps_nulls: bool,
 }
 
 #[derive(Clone)]
@@ -127,7 +131,16 @@ impl Part {
         let [name, header, format_key, schema_key, message_key] = keys;
         let (format, message) =
             (section.get(format_key).unwrap_or_default(), section.get(message_key));
-        let mut part = Self { name, header, format, source: None, message, tick };
+        let mut part = Self {
+            name,
+            header,
+            format,
+            source: None,
+            message,
+            tick,
+            is_bare: false,
+            keeps_nulls: false,
+        };
         if format == Format::Protobuf && !cfg!(feature = "protobuf") {
             section.reject(format_key, "needs the `protobuf` feature of kafletch");
         }

@@ -567,7 +567,8 @@ fn message_indexes_pass_over_maps_and_odd_descriptors_are_refused() {
 
 #[test]
 fn connects_json_takes_defaults_and_odd_maps_and_names_what_is_wrong() {
-    let record = |schema: &str, payload: &str| format!(r#"{{"payload": {payload}, "schema": {schema}}}"#);
+    let record =
+        |schema: &str, payload: &str| format!(r#"{{"payload": {payload}, "schema": {schema}}}"#);
     let read = |record: String| {
         let (typed, flaws) = Trial::new(Format::ConnectJson, &[]).decode(&[record]);
         flaws.first().cloned().unwrap_or_else(|| {

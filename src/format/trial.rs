@@ -18,7 +18,16 @@ pub struct Trial<'a> {
 
 impl<'a> Trial<'a> {
     pub fn new(format: Format, writers: &[&'a str]) -> Self {
-        let part = Part { name: "value", header: "", format, source: None, message: None, tick: 1 };
+        let part = Part {
+            name: "value",
+            header: "",
+            format,
+            source: None,
+            message: None,
+            tick: 1,
+            is_bare: false,
+            keeps_nulls: false,
+        };
         Self { part, writers: writers.into() }
     }
 

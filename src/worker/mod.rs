@@ -23,7 +23,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 pub use api::{
-    Config, Connector, Fields, Setting, SettingType, SinkTask, SourceBatch, SourceContext,
+    Config, Connector, Context, Fields, Objection, Setting, SettingType, SinkTask, SourceBatch,
     SourceTask,
 };
 use plugin::{Plugin, Plugins};
@@ -112,13 +112,14 @@ impl Worker {
         };
         let serve = async {
             server.open(hub.clone(), connectors).await?;
-            Err(hub.failure().await)
+            std::future::pending().await
         };
         let end = async {
             tokio::select! {
-                outcome = serve => outcome,
-                () = stop => Ok(()),
-            }
+                           outcome = serve => outcome,
+            error = hub.failure() => Err(error),
+                           () = stop => Ok(()),
+                       }
         };
         Herder::new(hub.clone()).run_until(Box::pin(end)).await
     }
@@ -160,6 +161,20 @@ impl fmt::Debug for Worker {
     }
 }
 
+/// For the test of the manual. Those of the sinks are a stream's, under other names.
+#[cfg(test)]
+pub(crate) fn keys_of_connectors_after_reading(file: &Path) -> std::collections::BTreeSet<String> {
+    _ = WorkerSettings::from_file(file);
+    let keys =
+        |plugin: &std::sync::Arc<Plugin>| {
+            let all = settings::all_settings(plugin).into_iter().map(|it| it.name);
+            Vec::from_iter(all.filter(|key| {
+                plugin.is_source() || plugin.settings.iter().all(|it| it.name != *key)
+            }))
+        };
+    builtin::plugins().iter().flat_map(keys).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -168,7 +183,8 @@ mod tests {
     fn the_examples_are_valid() {
         let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("examples");
         let settings = WorkerSettings::from_file(&examples.join("worker.properties")).unwrap();
-        let connectors = Worker::new().read_connectors(&[examples.join("file-source.properties")], &settings);
+        let connectors =
+            Worker::new().read_connectors(&[examples.join("file-source.properties")], &settings);
         assert_eq!(connectors.unwrap()[0].0.get("name"), "lines");
     }
 }

@@ -6,7 +6,7 @@ use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, TryFutureExt};
 
 use super::api::{
-    Config, Connector, Fields, Setting, SinkTask, SourceBatch, SourceContext, SourceTask,
+    Config, Connector, Context, Fields, Objection, Setting, SinkTask, SourceBatch, SourceTask,
 };
 use crate::error::Result;
 use crate::runtime::adapt_sink;
@@ -16,8 +16,8 @@ pub struct Plugin {
     pub class: &'static str,
     pub version: &'static str,
     pub settings: Vec<Setting>,
-    pub validate: fn(&Config) -> Vec<(String, String)>,
-    pub start: fn(Config) -> Opening<dyn AnyConnector>,
+    pub validate: fn(&Config) -> Vec<Objection>,
+    pub start: fn(Config, Context) -> Opening<dyn AnyConnector>,
     pub tasks: Tasks,
     /// Whether any class whose name ends in its short one selects it.
     pub takes_any_package: bool,
@@ -25,10 +25,10 @@ pub struct Plugin {
 
 pub enum Tasks {
     Source {
-        start: fn(Config, SourceContext) -> Opening<dyn AnySourceTask>,
+        start: fn(Config, Context) -> Opening<dyn AnySourceTask>,
         check_offset: fn(&Fields, &Fields) -> Result<(), String>,
     },
-    Sink(fn(&Config) -> Result<Output>),
+    Sink(fn(Config, Context) -> Result<Output>),
 }
 
 type Opening<T> = BoxFuture<'static, Result<Box<T>>>;
@@ -57,10 +57,9 @@ impl Plugin {
     }
 
     pub fn sink<C: Connector<Task: SinkTask>>() -> Self {
-        Self::new::<C>(Tasks::Sink(|config| {
-            let config = config.clone();
+        Self::new::<C>(Tasks::Sink(|config, context| {
             Ok(Output::Custom(Box::new(move |_| {
-                C::Task::start(config.clone()).map_ok(adapt_sink).boxed()
+                C::Task::start(config.clone(), context.clone()).map_ok(adapt_sink).boxed()
             })))
         }))
     }
@@ -71,7 +70,9 @@ impl Plugin {
             version: C::VERSION,
             settings: C::settings(),
             validate: C::validate,
-            start: |config| C::start(config).map_ok(|it| Box::new(it) as _).boxed(),
+            start: |config, context| {
+                C::start(config, context).map_ok(|it| Box::new(it) as _).boxed()
+            },
             tasks,
             takes_any_package: false,
         }

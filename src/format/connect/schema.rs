@@ -48,26 +48,30 @@ const TIMES: [(&str, &str, Shape); 3] = [
 ];
 
 impl Schema {
-    pub fn parse(text: &[u8]) -> Checked<Self> {
+    pub fn parse(text: &[u8], keeps_nulls: bool) -> Checked<Self> {
         let schema = match serde_json::from_slice(text) {
             Ok(Value::Null) => Ok(Self { kind: Kind::Any, is_optional: true, default: None }),
-            Ok(node) => Self::from_json(&node),
+            Ok(node) => Self::from_json(&node, keeps_nulls),
             Err(_) => Err("is nested too deeply"),
         };
         schema.map_err(|why| Flaw::new(format_args!("has a schema that {why}")))
     }
 
-    fn from_json(node: &Value) -> Result<Self, &'static str> {
+    fn from_json(node: &Value, keeps_nulls: bool) -> Result<Self, &'static str> {
         let kind = match node["type"].as_str().ok_or("lacks a type")? {
-            "array" => Kind::Array(Self::from_json(&node["items"])?.into()),
+            "array" => Kind::Array(Self::from_json(&node["items"], keeps_nulls)?.into()),
             "map" => Kind::Map(
-                [Self::from_json(&node["keys"])?, Self::from_json(&node["values"])?].into(),
+                [
+                    Self::from_json(&node["keys"], keeps_nulls)?,
+                    Self::from_json(&node["values"], keeps_nulls)?,
+                ]
+                .into(),
             ),
             "struct" => {
                 let field = |it: &Value| {
                     Ok::<_, &str>((
                         it["field"].as_str().ok_or("lacks a field's name")?.into(),
-                        Self::from_json(it)?,
+                        Self::from_json(it, keeps_nulls)?,
                     ))
                 };
                 let fields = node["fields"].as_array().ok_or("lacks a struct's fields")?;
@@ -79,7 +83,8 @@ impl Schema {
                 Kind::Scalar(name, logical_shape(node)?.unwrap_or(shape))
             }
         };
-        let default = Some(&node["default"]).filter(|it| !it.is_null()).map(Value::to_string);
+        let default =
+            Some(&node["default"]).filter(|it| !it.is_null() && !keeps_nulls).map(Value::to_string);
         Ok(Self { kind, is_optional: node["optional"] == true, default })
     }
 

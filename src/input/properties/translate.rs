@@ -146,7 +146,8 @@ pub(crate) fn translate(mut properties: Vec<Property>, side: Side) -> Result<Nod
 /// Whether it says where the cluster is, or how to talk to it.
 #[cfg(feature = "worker")]
 pub(crate) fn is_connection_key(key: &str) -> bool {
-    JAVA.iter().any(|it| it.0 == key) || SECURITY_PREFIXES.iter().any(|it| key.starts_with(it))
+    JAVA.iter().chain(LIBRDKAFKA).any(|it| it.0 == key)
+        || SECURITY_PREFIXES.iter().any(|it| key.starts_with(it))
 }
 
 /// Whether it says how to read or to write, and nothing of whom to trust.

@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 pub(crate) type Properties = BTreeMap<String, String>;
 
 /// The settings of a connector or of a task. Those that a worker hands out are checked, and have their
-/// defaults filled in and their references replaced. `Debug` shows only the keys.
+/// references replaced and the defaults of the connector's own settings filled in. `Debug` shows only the keys.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Config(pub(crate) Properties);
 

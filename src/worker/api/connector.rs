@@ -1,6 +1,6 @@
 //! The part of a connector that plans its tasks.
 
-use super::{Config, Setting};
+use super::{Config, Context, Setting};
 use crate::error::Result;
 
 /// Declares its settings and divides its work. One instance runs for each connector of this class,
@@ -20,14 +20,13 @@ pub trait Connector: Sized + Send + 'static {
     /// Its own settings, beside those that every connector has.
     fn settings() -> Vec<Setting>;
 
-    /// Checks what concerns several settings, once each is valid by itself. Gives each key at fault,
-    /// and the rest of a sentence that starts with it.
-    fn validate(_config: &Config) -> Vec<(String, String)> {
+    /// Checks what concerns several settings, once each is valid by itself.
+    fn validate(_config: &Config) -> Vec<Objection> {
         Vec::new()
     }
 
     /// Called when the connector is created, changed, resumed or restarted, and on a new leader.
-    fn start(config: Config) -> impl Future<Output = Result<Self>> + Send;
+    fn start(config: Config, context: Context) -> impl Future<Output = Result<Self>> + Send;
 
     /// Gives the config of each task, and at most `max_tasks`. If they are not what they were, all its
     /// tasks restart.
@@ -36,5 +35,19 @@ pub trait Connector: Sized + Send + 'static {
     /// Completes when it wants to be planned again. By default it never does.
     fn changed(&mut self) -> impl Future<Output = Result<()>> + Send {
         std::future::pending()
+    }
+}
+
+/// What is wrong with one setting.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Objection {
+    pub(crate) key: String,
+    pub(crate) message: String,
+}
+
+impl Objection {
+    /// `message` continues a sentence that starts with the key.
+    pub fn new(key: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { key: key.into(), message: message.into() }
     }
 }

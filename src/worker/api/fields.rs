@@ -55,6 +55,12 @@ impl Fields {
         self.0.clone().into()
     }
 
+    pub(crate) fn map_text(&self, change: impl Fn(&str) -> String) -> Self {
+        let changed =
+            |value: &Value| value.as_str().map_or(value.clone(), |text| change(text).into());
+        Self(self.0.iter().map(|(name, value)| (name.clone(), changed(value))).collect())
+    }
+
     /// The same for all that differ only in the order of their fields.
     pub(crate) fn identity(&self) -> String {
         let mut sorted = self.to_json();

@@ -2,13 +2,15 @@
 
 mod config;
 mod connector;
+mod context;
 mod fields;
 mod setting;
 mod task;
 
 pub use config::Config;
 pub(crate) use config::Properties;
-pub use connector::Connector;
+pub use connector::{Connector, Objection};
+pub use context::Context;
 pub use fields::Fields;
 pub use setting::{Setting, SettingType};
-pub use task::{SinkTask, SourceBatch, SourceContext, SourceTask};
+pub use task::{SinkTask, SourceBatch, SourceTask};

@@ -1,24 +1,20 @@
 //! The parts of a connector that move its data.
 
-use std::fmt;
-use std::path::Path;
 use std::sync::Arc;
 
-use arrow_array::RecordBatch;
+use arrow_array::{Array, RecordBatch, StructArray};
 
-use super::{Config, Fields};
-use crate::error::{Error, Result};
+use super::{Config, Context, Fields};
+use crate::error::Result;
 use crate::runtime::Sink;
-use crate::worker::settings::Reach;
-use crate::worker::store::OffsetStore;
 
 /// Brings data into Kafka, at least once.
 ///
 /// After an error or a panic it is dropped, and a new one goes on from the stored offsets.
-/// [`Error::permanent`] prevents that.
+/// [`Error::permanent`](crate::Error::permanent) prevents that.
 pub trait SourceTask: Sized + Send + 'static {
     /// `config` is one of those that its connector has planned.
-    fn start(config: Config, context: SourceContext) -> impl Future<Output = Result<Self>> + Send;
+    fn start(config: Config, context: Context) -> impl Future<Output = Result<Self>> + Send;
 
     /// Waits for data. The future is dropped only when the task is.
     fn poll(&mut self) -> impl Future<Output = Result<SourceBatch>> + Send;
@@ -33,7 +29,7 @@ pub trait SourceTask: Sized + Send + 'static {
 /// converters decode them.
 pub trait SinkTask: Sink + Sized {
     /// `config` is one of those that its connector has planned.
-    fn start(config: Config) -> impl Future<Output = Result<Self>> + Send;
+    fn start(config: Config, context: Context) -> impl Future<Output = Result<Self>> + Send;
 }
 
 /// What one poll gives.
@@ -44,21 +40,19 @@ pub struct SourceBatch {
     pub(crate) offsets: Vec<(Fields, Option<Fields>)>,
 }
 
-/// What a source task may ask of its worker.
-#[derive(Clone)]
-pub struct SourceContext {
-    pub(crate) connector: String,
-    pub(crate) offsets: Arc<OffsetStore>,
-    pub(crate) reach: Reach,
-    /// Whether values are written as they are.
-    pub(crate) keeps_bytes: bool,
-}
-
 impl SourceBatch {
-    /// A record for each row. If the columns are among those of the `records` layout, they are its
-    /// value, key, headers, timestamp and partition. Otherwise the whole row is its value.
-    pub fn new(topic: impl Into<String>, rows: RecordBatch) -> Self {
-        Self { rows: Some((topic.into(), rows)), offsets: Vec::new() }
+    /// A record for each row, whose value is the whole row.
+    pub fn rows(topic: impl Into<String>, rows: RecordBatch) -> Self {
+        let values = Arc::new(StructArray::from(rows)) as Arc<dyn Array>;
+        let records =
+            RecordBatch::try_from_iter([("value", values)]).expect("one column is always a batch");
+        Self::records(topic, records)
+    }
+
+    /// A record for each row, from columns of the `records` layout: `value`, and any of `key`, `headers`,
+    /// `timestamp` and `partition`. Keys and values may be of any type. Another column fails the task.
+    pub fn records(topic: impl Into<String>, records: RecordBatch) -> Self {
+        Self { rows: Some((topic.into(), records)), offsets: Vec::new() }
     }
 
     /// One that has only offsets, or nothing.
@@ -77,25 +71,5 @@ impl SourceBatch {
     pub fn without_offset(mut self, partition: Fields) -> Self {
         self.offsets.push((partition, None));
         self
-    }
-}
-
-impl SourceContext {
-    /// The stored offset of a part of the source.
-    pub fn offset(&self, partition: &Fields) -> Option<Fields> {
-        self.offsets.get(&self.connector, partition)
-    }
-
-    /// Fails if the config came by REST and the path leads outside `allowed.paths`. Settings of the
-    /// type [`Path`](super::SettingType::Path) are checked already, but not what lies in a folder.
-    pub fn check_path(&self, path: impl AsRef<Path>) -> Result<()> {
-        let path = path.as_ref();
-        self.reach.check_path(path).map_err(|why| Error::transient(format_args!("{path:?} {why}")))
-    }
-}
-
-impl fmt::Debug for SourceContext {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("SourceContext").field("connector", &self.connector).finish_non_exhaustive()
     }
 }

@@ -3,6 +3,7 @@
 //! Each task has a range of the hashes of the files' names. So a plan stays small for any number of
 //! files, and a new file has its task at once. The ranges are cut anew only when they are uneven.
 
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::fs::{self, Metadata};
 use std::io;
@@ -15,11 +16,12 @@ use sha2::{Digest, Sha256};
 use tokio::time::sleep;
 
 use super::follower::{self, Files, Following};
+use super::tail::identity;
 use crate::config::FromNode;
 use crate::error::{Error, Result};
 use crate::runtime::elsewhere;
 use crate::worker::api::{
-    Config, Connector, Fields, Setting, SettingType, SourceBatch, SourceContext, SourceTask,
+    Config, Connector, Context, Fields, Setting, SettingType, SourceBatch, SourceTask,
 };
 
 pub struct FileMonitorSource {
@@ -60,7 +62,7 @@ impl Connector for FileMonitorSource {
         own.into_iter().chain(follower::settings()).collect()
     }
 
-    async fn start(config: Config) -> Result<Self> {
+    async fn start(config: Config, _: Context) -> Result<Self> {
         Ok(Self { folder: Folder::new(&config)?, config, max_tasks: 1, ranges: Vec::new() })
     }
 
@@ -101,7 +103,7 @@ impl FileMonitorSource {
 }
 
 impl SourceTask for Following<Folder> {
-    async fn start(config: Config, context: SourceContext) -> Result<Self> {
+    async fn start(config: Config, context: Context) -> Result<Self> {
         let range = config.parse("hashes.first")?..=config.parse("hashes.last")?;
         Self::new(Folder { range, ..Folder::new(&config)? }, &config, context)
     }
@@ -128,23 +130,30 @@ impl Files for Folder {
     const IS_FOLDER: bool = true;
 
     fn list(&self) -> io::Result<Vec<(PathBuf, Metadata)>> {
-        let mut files = Vec::new();
+        let (mut files, mut links) = (Vec::new(), Vec::new());
         for entry in fs::read_dir(&self.path)? {
             let entry = entry?;
             if self
                 .pattern
                 .as_ref()
-                .is_none_or(|it| it.is_match(&entry.file_name().to_string_lossy()))
+                .is_some_and(|it| !it.is_match(&entry.file_name().to_string_lossy()))
             {
-                // It may be gone by now, or be a link that leads nowhere.
-                files.extend(
-                    fs::metadata(entry.path())
-                        .ok()
-                        .filter(Metadata::is_file)
-                        .map(|it| (entry.path(), it)),
-                );
+                continue;
+            }
+            let is_link = entry.file_type().is_ok_and(|it| it.is_symlink());
+            match fs::metadata(entry.path()) {
+                Ok(found) if !found.is_file() => {}
+                Ok(found) => {
+                    if is_link { &mut links } else { &mut files }.push((entry.path(), found))
+                }
+                Err(error) if is_link || error.kind() == io::ErrorKind::NotFound => {}
+                // Taking it for deleted would delete its offset.
+                Err(error) => return Err(error),
             }
         }
+        // Such as `current`, beside the file that it leads to.
+        let listed = HashSet::<_>::from_iter(files.iter().map(|(_, it)| identity(it)));
+        files.extend(links.into_iter().filter(|(_, it)| !listed.contains(&identity(it))));
         Ok(files)
     }
 
@@ -167,7 +176,7 @@ fn divide(hashes: &[u64], max_tasks: usize) -> Vec<RangeInclusive<u64>> {
         .collect()
 }
 
-/// A new plan restarts the tasks, so they may differ by one file and a tenth.
+/// A new plan restarts the tasks, so they may differ by one file and a tenth, and some may be idle.
 fn is_even(hashes: &[u64], ranges: &[RangeInclusive<u64>], max_tasks: usize) -> bool {
     let count = |range: &RangeInclusive<u64>| {
         hashes.partition_point(|it| it <= range.end())
@@ -177,7 +186,7 @@ fn is_even(hashes: &[u64], ranges: &[RangeInclusive<u64>], max_tasks: usize) -> 
         .iter()
         .map(count)
         .fold((usize::MAX, 0), |(fewest, most), it| (fewest.min(it), most.max(it)));
-    ranges.len() == hashes.len().clamp(1, max_tasks) && most <= fewest + 1 + fewest / 10
+    ranges.len() >= hashes.len().clamp(1, max_tasks) && most <= fewest + 1 + fewest / 10
 }
 
 #[cfg(test)]
@@ -205,7 +214,7 @@ mod tests {
                     && is_even(&hashes, &ranges, max_tasks)
             );
             assert!(
-                files < 8 || max_tasks == 1 || !is_even(&hashes[files / 2..], &ranges, max_tasks)
+                files < 32 || max_tasks == 1 || !is_even(&hashes[files / 2..], &ranges, max_tasks)
             );
         }
     }

@@ -12,7 +12,7 @@ use super::lines::{Encoding, Lines};
 use super::tail::MAX_LINE_BYTES;
 use crate::error::{Error, Result};
 use crate::worker::api::{
-    Config, Connector, Fields, Setting, SettingType, SourceBatch, SourceContext, SourceTask,
+    Config, Connector, Context, Fields, Setting, SettingType, SourceBatch, SourceTask,
 };
 
 /// One reader for the process, as a read that blocks cannot be called off.
@@ -44,7 +44,7 @@ impl Connector for FileStreamSource {
         [file].into_iter().chain(follower::settings()).collect()
     }
 
-    async fn start(config: Config) -> Result<Self> {
+    async fn start(config: Config, _: Context) -> Result<Self> {
         Ok(Self(config))
     }
 
@@ -54,7 +54,7 @@ impl Connector for FileStreamSource {
 }
 
 impl SourceTask for Task {
-    async fn start(config: Config, context: SourceContext) -> Result<Self> {
+    async fn start(config: Config, context: Context) -> Result<Self> {
         let Some(path) = config.get("file").map(PathBuf::from) else {
             return Ok(Self::Stdin {
                 topic: config.parse("topic")?,
@@ -77,7 +77,7 @@ impl SourceTask for Task {
                 let lines = lines.map_err(|error| {
                     Error::permanent(format_args!("cannot read stdin: {error}"))
                 })?;
-                Ok(SourceBatch::new(&*topic, lines.finish(*keeps_bytes)?))
+                Ok(SourceBatch::records(&*topic, lines.finish(*keeps_bytes)?))
             }
         }
     }

@@ -11,12 +11,24 @@ use crate::error::Result;
 use crate::security::Hooks;
 use crate::stream::Output;
 use crate::worker::api::SettingType::{Boolean, Int, List, Long, Password, Path, String as Text};
-use crate::worker::api::{Config, Connector, Setting};
+use crate::worker::api::{Config, Connector, Context, Objection, Setting};
 use crate::worker::plugin::{Plugin, Tasks};
 
 pub fn plugins() -> [Plugin; 3] {
     fn plugin<K: Kind>() -> Plugin {
-        Plugin::new::<Sink<K>>(Tasks::Sink(|config| Ok(output::<K>(config)?)))
+        Plugin::new::<Sink<K>>(Tasks::Sink(|config, context| {
+            // What lies in a Parquet folder may be a link that leads out of it.
+            let folder = config
+                .get("path")
+                .filter(|_| K::CLASS == Parquet::CLASS)
+                .and_then(|it| std::fs::read_dir(it).ok());
+            folder
+                .into_iter()
+                .flatten()
+                .flatten()
+                .try_for_each(|entry| context.check_path(entry.path()))?;
+            Ok(output::<K>(&config)?)
+        }))
     }
     [plugin::<FileStream>(), plugin::<Parquet>(), plugin::<Http>()]
 }
@@ -42,15 +54,15 @@ impl<K: Kind> Connector for Sink<K> {
         K::settings()
     }
 
-    fn validate(config: &Config) -> Vec<(String, String)> {
+    fn validate(config: &Config) -> Vec<Objection> {
         let fault = |it: &Problem| {
             let key = it.key().filter(|key| !key.is_empty()).unwrap_or("connector.class");
-            (key.replace('_', "."), it.message().into())
+            Objection::new(key.replace('_', "."), it.message())
         };
         output::<K>(config).err().iter().flat_map(|error| error.problems()).map(fault).collect()
     }
 
-    async fn start(config: Config) -> Result<Self> {
+    async fn start(config: Config, _: Context) -> Result<Self> {
         Ok(Self(config, PhantomData))
     }
 

@@ -33,6 +33,8 @@ pub type Identity = (u64, u64);
 pub struct Tail {
     pub identity: Identity,
     pub mark: Mark,
+    /// Set when it turns out not to be the file that was read before.
+    pub has_started_over: bool,
     /// While it is open, it can be read to its end wherever it goes, and no other file gets its inode.
     held: Option<(File, SemaphorePermit<'static>)>,
     /// The size and the time at which it last had no whole line left.
@@ -45,11 +47,25 @@ pub fn identity(metadata: &Metadata) -> Identity {
 
 impl Tail {
     pub fn new(identity: Identity, mark: Mark) -> Self {
-        Self { identity, mark, held: None, exhausted_at: None }
+        Self { identity, mark, has_started_over: false, held: None, exhausted_at: None }
     }
 
     pub fn is_held(&self) -> bool {
         self.held.is_some()
+    }
+
+    /// Whether it is deleted, and the file at `path` ends as it did and may go on from there. That is how
+    /// rsync and editors add to a file.
+    pub fn is_continued_at(&self, path: &Path) -> bool {
+        let compare = |old: &File| {
+            let (found, new) = (old.metadata()?, File::open(path)?);
+            let (start, length) =
+                (found.len().saturating_sub(HEAD_BYTES), found.len().min(HEAD_BYTES));
+            io::Result::Ok(
+                found.nlink() == 0 && read_at(old, start, length)? == read_at(&new, start, length)?,
+            )
+        };
+        self.held.as_ref().is_some_and(|(old, _)| compare(old).unwrap_or(false))
     }
 
     pub fn may_have_lines(&self, now: &Metadata) -> bool {
@@ -59,7 +75,6 @@ impl Tail {
     /// Takes lines, and gives whether there may be more. `open` is called unless the file is held.
     pub fn read(
         &mut self,
-        path: &Path,
         open: impl FnOnce() -> io::Result<File>,
         is_final: bool,
         lines: &mut Lines,
@@ -73,20 +88,14 @@ impl Tail {
         if identity(&metadata) != self.identity {
             return Ok(false);
         }
-        let outcome = self.read_from(&file, path, is_final, lines);
+        let outcome = self.read_from(&file, is_final, lines);
         self.exhausted_at =
-            matches!(outcome, Ok(false)).then(|| (metadata.len(), metadata.modified().ok()));
+            (!matches!(outcome, Ok(true))).then(|| (metadata.len(), metadata.modified().ok()));
         self.held = permit.map(|permit| (file, permit));
         outcome
     }
 
-    fn read_from(
-        &mut self,
-        file: &File,
-        path: &Path,
-        is_final: bool,
-        lines: &mut Lines,
-    ) -> io::Result<bool> {
+    fn read_from(&mut self, file: &File, is_final: bool, lines: &mut Lines) -> io::Result<bool> {
         let mut length = READ_BYTES.min(128 * (lines.room() as u64).max(32));
         loop {
             let position = self.mark.position;
@@ -96,10 +105,7 @@ impl Tail {
             if file.metadata()?.len() < position
                 || self.mark.fingerprint.as_ref().is_some_and(|it| *it != fingerprint(&head))
             {
-                tracing::warn!(
-                    "{path:?} is not the file that was read to byte {position}, so it is read from its start"
-                );
-                self.mark = Mark::default();
+                (self.mark, self.has_started_over) = (Mark::default(), true);
                 continue;
             }
             let (encoding, mark_length) = Encoding::of(if position == 0 { &bytes } else { &head });
@@ -118,10 +124,13 @@ impl Tail {
                 return Ok(false);
             }
             if length > MAX_LINE_BYTES {
-                return Err(io::Error::other(format!(
-                    "the line at byte {position} is longer than {} MiB",
-                    MAX_LINE_BYTES >> 20
-                )));
+                return Err(io::Error::new(
+                    io::ErrorKind::InvalidData,
+                    format!(
+                        "the line at byte {position} is longer than {} MiB",
+                        MAX_LINE_BYTES >> 20
+                    ),
+                ));
             }
             length = (4 * length).min(MAX_LINE_BYTES + 1);
         }

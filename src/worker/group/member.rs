@@ -4,6 +4,7 @@
 //! joins again, and only then does it go to the next. Heartbeats go on beside a join, so that a worker
 //! which is cut off notices in any phase.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -37,6 +38,7 @@ pub struct Member {
     is_asking: bool,
     is_beating: bool,
     beat_at: Instant,
+    synced_at: Instant,
     /// When the coordinator last heard from us, at the earliest.
     heard_at: Instant,
     retry: Retry,
@@ -48,6 +50,10 @@ pub struct Member {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Standing {
     pub generation: i32,
+    /// Counts the times that it has been out of the group.
+    pub session: u64,
+    /// Whether another member has its URL.
+    pub is_duplicate: bool,
     pub tasks: BTreeSet<Unit>,
     /// `None` outside the group.
     pub leader_url: Option<String>,
@@ -101,6 +107,7 @@ impl Member {
             is_asking: false,
             is_beating: false,
             beat_at: now,
+            synced_at: now,
             heard_at: now,
             retry: Retry::default(),
             complaints: Complaints::default(),
@@ -146,7 +153,11 @@ impl Member {
     }
 
     fn lose(&mut self) {
-        self.standing = Standing { failure: self.standing.failure.take(), ..Standing::default() };
+        self.standing = Standing {
+            session: self.standing.session + 1,
+            failure: self.standing.failure.take(),
+            ..Standing::default()
+        };
         self.is_stirred = true;
         self.rejoin();
     }
@@ -214,13 +225,27 @@ impl Member {
 
     fn place(&mut self, tasks: BTreeSet<Unit>) {
         let Phase::Placing(members) = &self.phase else { return };
-        let claims = Vec::from_iter(members.iter().map(|it| Claim::decode(&it.metadata)));
-        let grants = members.iter().zip(place(&tasks, &claims, &self.url));
-        let assignment = |(member, grant): (&JoinedMember, Grant)| MemberAssignment {
-            member_id: member.member_id.clone(),
-            assignment: grant.encode(),
-        };
-        self.phase = Phase::Syncing(grants.map(assignment).collect());
+        // Of those that share a URL, the leader counts, or else the one with the most tasks.
+        let mut claims = Vec::from_iter(
+            members.iter().map(|it| (it.member_id.clone(), Claim::decode(&it.metadata))),
+        );
+        claims.sort_by_key(|(id, claim)| Reverse((*id == self.id, claim.assigned.len())));
+        let mut urls = BTreeSet::new();
+        let (counted, duplicates): (Vec<_>, Vec<_>) =
+            claims.into_iter().partition(|(_, it)| urls.insert(it.url.clone()));
+        let (ids, claims): (Vec<_>, Vec<_>) = counted.into_iter().unzip();
+        let refusal =
+            Grant { leader_url: self.url.clone(), is_duplicate: true, ..Grant::default() };
+        let grants = ids.into_iter().zip(place(&tasks, &claims, &self.url));
+        let grants = grants.chain(duplicates.into_iter().map(|(id, _)| (id, refusal.clone())));
+        self.phase = Phase::Syncing(
+            grants
+                .map(|(member_id, grant)| MemberAssignment {
+                    member_id,
+                    assignment: grant.encode(),
+                })
+                .collect(),
+        );
         self.standing.members = claims.into_iter().map(|it| it.url).collect();
         (self.placed, self.wanted) = (tasks.clone(), tasks);
     }
@@ -233,7 +258,9 @@ impl Member {
             self.terms += 1;
             self.standing.term = Some(self.terms);
         }
-        let Grant { leader_url, tasks, owes_rejoin } = Grant::decode(&synced.assignment);
+        let Grant { leader_url, tasks, owes_rejoin, is_duplicate } =
+            Grant::decode(&synced.assignment);
+        (self.standing.is_duplicate, self.synced_at) = (is_duplicate, now);
         (self.standing.leader_url, self.standing.tasks, self.owes_rejoin) =
             (Some(leader_url), tasks, owes_rejoin);
         (self.phase, self.heard_at) = (Phase::Stable, now);
@@ -308,6 +335,18 @@ impl Machine for Member {
                     group_instance_id: None,
                 }));
             }
+        }
+        // Until then, the other one may be this worker's own earlier process, which was killed as it joined.
+        if self.standing.is_duplicate
+            && turn.reached(self.synced_at + 2 * self.settings.session_timeout)
+        {
+            let why = format_args!(
+                "must tell it from the other workers, but one of them is at {} too",
+                self.url
+            );
+            self.standing
+                .failure
+                .get_or_insert_with(|| Error::setting("rest.advertised.host.name", why));
         }
         let has_let_go = self.owes_rejoin && self.holding.is_subset(&self.standing.tasks);
         if has_let_go || (self.standing.term.is_some() && self.wanted != self.placed) {

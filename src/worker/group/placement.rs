@@ -45,6 +45,7 @@ pub fn place(tasks: &BTreeSet<Unit>, claims: &[Claim], leader_url: &str) -> Vec<
         leader_url: leader_url.into(),
         tasks: &share - &awaited,
         owes_rejoin: awaited.iter().any(|task| holds(claim, task)),
+        is_duplicate: false,
     };
     claims.iter().zip(shares).map(grant).collect()
 }

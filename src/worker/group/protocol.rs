@@ -27,6 +27,8 @@ pub struct Grant {
     pub tasks: BTreeSet<Unit>,
     /// Whether to join again once its other tasks have stopped, as someone waits for them.
     pub owes_rejoin: bool,
+    /// Whether another member has its URL. It then gets no task.
+    pub is_duplicate: bool,
 }
 
 impl Claim {
@@ -48,7 +50,7 @@ impl Claim {
 
 impl Grant {
     pub fn encode(&self) -> Bytes {
-        json!({"leader": self.leader_url, "tasks": list(&self.tasks), "rejoin": self.owes_rejoin})
+        json!({"leader": self.leader_url, "tasks": list(&self.tasks), "rejoin": self.owes_rejoin, "duplicate": self.is_duplicate})
             .to_string()
             .into()
     }
@@ -59,6 +61,7 @@ impl Grant {
             leader_url: it["leader"].as_str().unwrap_or_default().into(),
             tasks: units(&it["tasks"]),
             owes_rejoin: it["rejoin"] == true,
+            is_duplicate: it["duplicate"] == true,
         }
     }
 }

@@ -35,6 +35,7 @@ pub async fn leader(hub: &Hub) -> Outcome<Option<String>> {
         let standing = hub.standing();
         match standing.leader_url {
             _ if standing.term.is_some() => return Ok(None),
+            _ if standing.is_duplicate => sleep(Duration::from_millis(200)).await,
             Some(url) if url != hub.url && hub.catalog.read().session_key.is_some() => {
                 return Ok(Some(url));
             }

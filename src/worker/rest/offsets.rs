@@ -1,6 +1,7 @@
 //! Showing, altering and resetting a connector's offsets.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -27,10 +28,19 @@ enum Keeper {
     Group(String),
 }
 
-pub async fn list(hub: &Hub, name: &str) -> Outcome<Value> {
+pub async fn list(hub: &Arc<Hub>, name: &str) -> Outcome<Value> {
     let offsets = current(hub, name, &keeper(hub, name, &views::entry(hub, name)?)?).await?;
-    let item = |(partition, offset): &(Fields, Fields)| json!({"partition": partition.to_json(), "offset": offset.to_json()});
+    let references = hub.references(name).await?;
+    let shown = |fields: &Fields| fields.map_text(|text| references.mask(text)).to_json();
+    let item = |(partition, offset): &(Fields, Fields)| json!({"partition": shown(partition), "offset": shown(offset)});
     Ok(json!({"offsets": Value::from_iter(offsets.iter().map(item))}))
+}
+
+/// Comes before the pen is taken, so that other changes need not wait too.
+pub async fn await_stop(hub: &Hub, name: &str) {
+    if views::entry(hub, name).is_ok_and(|it| it.target == Target::Stopped) {
+        hub.await_quiet(name, i64::MAX, STOP_PATIENCE).await;
+    }
 }
 
 /// Without a body, resets them all. The pen keeps the connector from being resumed meanwhile.
@@ -41,11 +51,18 @@ pub async fn alter(hub: &Arc<Hub>, _pen: Pen<'_>, name: &str, body: Option<&Valu
             "the connector must be STOPPED for its offsets to be changed; use PUT /connectors/NAME/stop",
         ));
     }
-    if !hub.await_quiet(name, i64::MAX, STOP_PATIENCE).await {
+    if !hub.await_quiet(name, i64::MAX, Duration::ZERO).await {
         return Err(Reply::rebalancing("some of its tasks have not stopped yet"));
     }
     let keeper = keeper(hub, name, &entry)?;
     let stored = current(hub, name, &keeper).await?;
+    let references = hub.references(name).await?;
+    let meant = |fields: Fields| fields.map_text(|text| references.unmask(text));
+    let asked = asked.map(|it| {
+        Vec::from_iter(
+            it.into_iter().map(|(partition, offset)| (meant(partition), offset.map(meant))),
+        )
+    });
     let offsets = asked
         .unwrap_or_else(|| stored.into_iter().map(|(partition, _)| (partition, None)).collect());
     match keeper {

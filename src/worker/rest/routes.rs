@@ -123,7 +123,7 @@ async fn look(hub: &Arc<Hub>, what: Look<'_>, request: &Request) -> Outcome {
         Look::Tasks(name) => views::tasks(hub, name)?,
         Look::TaskStatus(name, task) => views::task_status(hub, name, task)?,
         Look::Offsets(name) => offsets::list(hub, name).await?,
-        Look::Topics(name) => views::topics(hub, name)?,
+        Look::Topics(name) => views::topics(hub, name).await?,
         Look::ResetTopics(name) => return changes::reset_topics(hub, name).await,
         Look::Plugins => plugins::list(hub, request.flag("connectorsOnly").unwrap_or(true)),
         Look::PluginSettings(class) => {
@@ -134,6 +134,9 @@ async fn look(hub: &Arc<Hub>, what: Look<'_>, request: &Request) -> Outcome {
 }
 
 async fn change(hub: &Arc<Hub>, what: Change<'_>, request: &Request) -> Outcome {
+    if let Change::AlterOffsets(name) | Change::ResetOffsets(name) = what {
+        offsets::await_stop(hub, name).await;
+    }
     let pen = hub.scribe.pen().await?;
     match what {
         Change::Create => changes::create(hub, pen, request).await,

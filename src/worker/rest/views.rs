@@ -1,6 +1,7 @@
 //! The bodies that show connectors and their tasks.
 
 use std::fmt::Write;
+use std::sync::Arc;
 
 use hyper::StatusCode;
 use serde_json::{Map, Value, json};
@@ -81,11 +82,14 @@ pub fn task_status(hub: &Hub, name: &str, task: usize) -> Outcome<Value> {
         .ok_or_else(|| Reply::missing(Unit::task(name, task)))
 }
 
-pub fn topics(hub: &Hub, name: &str) -> Outcome<Value> {
+pub async fn topics(hub: &Arc<Hub>, name: &str) -> Outcome<Value> {
     if !hub.settings.tracks_topics {
         return Err(Reply::refusal(StatusCode::FORBIDDEN, "`topic.tracking.enable` is false"));
     }
-    Ok(json!({name: {"topics": Value::from_iter(hub.statuses.read().topics_of(name))}}))
+    let references = hub.references(name).await?;
+    Ok(
+        json!({name: {"topics": Value::from_iter(hub.statuses.read().topics_of(name).map(|it| references.mask(it)))}}),
+    )
 }
 
 /// The connectors' gauges are of the whole group, and the tasks' counters of this worker.

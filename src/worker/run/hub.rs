@@ -13,7 +13,7 @@ use crate::runtime::{TaskState, TaskStatus, Watch, elsewhere};
 use crate::sync::{lock, maybe};
 use crate::worker::group::{self, Member, Standing};
 use crate::worker::plugin::Plugins;
-use crate::worker::settings::{Definition, Faults, Mode, Recipe, WorkerSettings};
+use crate::worker::settings::{Definition, Faults, Mode, Recipe, Secrets, WorkerSettings};
 use crate::worker::store::{Catalog, OffsetStore, Scribe, State, Status, Statuses, Store, Unit};
 
 /// A trace must fit a record.
@@ -132,6 +132,18 @@ impl Hub {
     ) -> Result<Result<Recipe, Faults>> {
         let hub = self.clone();
         elsewhere(move || Ok(Recipe::new(&definition, &hub.settings, &hub.plugins))).await
+    }
+
+    /// What a connector's references stand for.
+    pub async fn references(self: &Arc<Self>, connector: &str) -> Result<Secrets> {
+        let definition =
+            self.catalog.read().get(connector).map(|it| it.definition.clone()).unwrap_or_default();
+        let (reach, mut references) = (self.settings.reach_of(&definition), Secrets::default());
+        elsewhere(move || {
+            references.expand(&definition.properties, &reach, &mut Faults::new());
+            Ok(references)
+        })
+        .await
     }
 
     /// Of this worker's own units it knows better than the store.

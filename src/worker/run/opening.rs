@@ -1,6 +1,6 @@
 //! Making a task of the runtime from a unit.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -12,29 +12,35 @@ use crate::cluster::at_startup;
 use crate::config::{FromNode, Origin};
 use crate::consumer::Topics;
 use crate::error::{Error, Result};
+use crate::format::Format;
 use crate::input::NewTopic;
-use crate::runtime::{Stop, Supervisor, Task, TaskState, Watch, catch_panic, elsewhere};
+use crate::runtime::{Stop, Supervisor, Task, Watch, catch_panic, elsewhere};
 use crate::stream::{Output, Stream};
+use crate::sync::lock;
 use crate::wire::ErrorCode;
+use crate::worker::api::Context;
 use crate::worker::plugin::Tasks;
-use crate::worker::settings::{Recipe, SinkClient};
+use crate::worker::settings::{Recipe, Secrets, SinkClient};
 use crate::worker::store::Unit;
 
 /// Runs it until it is stopped, or has failed for good.
 pub async fn supervise(hub: Arc<Hub>, unit: Unit, spec: Spec, watch: Arc<Watch>, stop: Stop) {
-    let recipe = match catch_panic(recipe(&hub, &spec)).await.flatten() {
-        Ok(recipe) => recipe,
-        Err(error) => {
-            tracing::error!("it cannot start: {error}");
-            return watch.set_state(TaskState::Failed(error));
-        }
-    };
-    let (policy, secrets) = (recipe.policy, recipe.secrets.clone());
-    drop(recipe);
-    let reword = Box::new(move |error: Error| Error::permanent(secrets.mask(&error.to_string())));
-    let (number, own_watch) = (unit.task.unwrap_or(0), watch.clone());
+    let policy = catch_panic(recipe(&hub, &spec)).await.flatten().map(|it| it.policy);
+    let policy =
+        policy.unwrap_or_else(|_| Recipe::fallback_policy(&spec.definition, &hub.settings));
+    let secrets = Arc::<Mutex<Secrets>>::default();
+    let (number, own_watch, latest) = (unit.task.unwrap_or(0), watch.clone(), secrets.clone());
+    let reword =
+        Box::new(move |error: Error| Error::permanent(lock(&latest).mask(&error.to_string())));
     let open = Arc::new(move |_, stop| {
-        open(hub.clone(), unit.clone(), spec.clone(), own_watch.clone(), stop).boxed()
+        let (hub, unit, spec, watch, secrets) =
+            (hub.clone(), unit.clone(), spec.clone(), own_watch.clone(), secrets.clone());
+        async move {
+            let recipe = recipe(&hub, &spec).await?;
+            *lock(&secrets) = recipe.secrets.clone();
+            open(hub, unit, spec, recipe, watch, stop).await
+        }
+        .boxed()
     });
     _ = Supervisor { number, open, policy, watch, stop, reword }.run().await;
 }
@@ -49,22 +55,31 @@ async fn open(
     hub: Arc<Hub>,
     unit: Unit,
     spec: Spec,
+    recipe: Arc<Recipe>,
     watch: Arc<Watch>,
     stop: Stop,
 ) -> Result<Task> {
-    let recipe = recipe(&hub, &spec).await?;
+    let context = Context {
+        unit: unit.clone(),
+        offsets: hub.offsets.clone(),
+        reach: recipe.reach.clone(),
+        secrets: recipe.secrets.clone(),
+        keeps_bytes: recipe
+            .source
+            .as_ref()
+            .is_some_and(|it| it.output.value_format() == Format::Bytes),
+    };
     let (Some(number), Some((stored, plan))) = (unit.task, spec.task) else {
-        return Planner::open(hub, unit.connector, spec.defined_at, recipe).await;
+        return Planner::open(hub, context, spec.defined_at, recipe).await;
     };
     let shared = recipe.clone();
     let config = elsewhere(move || shared.reveal(&stored)).await?;
     match (&recipe.plugin.tasks, &recipe.sink) {
-        (Tasks::Sink(output), Some(client)) => {
-            let (output, name) = (*output, unit.connector);
-            open_sink(&hub, (name, number), client, elsewhere(move || output(&config)).await?, stop)
-                .await
+        (&Tasks::Sink(output), Some(client)) => {
+            let output = elsewhere(move || output(config, context)).await?;
+            open_sink(&hub, (unit.connector, number), client, output, stop).await
         }
-        _ => source::open(hub, unit.connector, plan, recipe, config, watch).await,
+        _ => source::open(hub, context, plan, recipe, config, watch).await,
     }
 }
 

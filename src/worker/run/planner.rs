@@ -11,6 +11,7 @@ use super::Hub;
 use crate::error::{Error, Result};
 use crate::input::Event;
 use crate::runtime::{AnySource, Task};
+use crate::worker::api::Context;
 use crate::worker::plugin::AnyConnector;
 use crate::worker::settings::{Recipe, Target};
 
@@ -28,7 +29,7 @@ pub struct Planner {
 impl Planner {
     pub async fn open(
         hub: Arc<Hub>,
-        name: String,
+        context: Context,
         defined_at: Option<i64>,
         recipe: Arc<Recipe>,
     ) -> Result<Task> {
@@ -36,7 +37,8 @@ impl Planner {
             .inert
             .iter()
             .for_each(|key| tracing::warn!("`{}` has no effect", key.escape_debug()));
-        let connector = (recipe.plugin.start)(recipe.config.clone()).await?;
+        let name = context.connector().into();
+        let connector = (recipe.plugin.start)(recipe.config.clone(), context).await?;
         let planner = Self { hub, name, defined_at, recipe, connector, has_planned: false };
         Ok(Task { source: Box::new(planner), sinks: Vec::new(), probe: None })
     }

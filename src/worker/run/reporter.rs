@@ -49,6 +49,10 @@ pub async fn report(hub: &Hub) -> Result<()> {
 
 fn corrections(hub: &Hub) -> Vec<Change> {
     let (standing, local) = (hub.standing(), lock(&hub.local).clone());
+    // Outside the group, statuses under its id may be those of another worker.
+    if standing.leader_url.is_none() || standing.is_duplicate {
+        return Vec::new();
+    }
     let (catalog, stored, mut changes) = (hub.catalog.read(), hub.statuses.read(), Vec::new());
     let report =
         |unit, status: Option<&Status>| Statuses::report(unit, status, standing.generation);

@@ -14,18 +14,19 @@ use tracing::Instrument;
 use super::Hub;
 use super::ledger::Ledger;
 use super::opening::provide_topic;
+use crate::batch::{is_records, names};
 use crate::cluster::{Shared, TopicName};
 use crate::config::FromNode;
 use crate::error::{Error, Result};
-use crate::format::Format;
 use crate::input::{Ack, Event};
 use crate::output::{KafkaOutput, OutputConfig};
 use crate::producer::Producer;
 use crate::runtime::{AnySink, AnySource, Probe, Scope, Task, Watch};
 use crate::sync::lock;
-use crate::worker::api::{Config, SourceBatch, SourceContext};
+use crate::worker::api::{Config, Context, SourceBatch};
 use crate::worker::plugin::{AnySourceTask, Tasks};
 use crate::worker::settings::{Recipe, SourceClient};
+use crate::worker::store::Unit;
 
 /// How long a task waits for those of the plan before, and for its last offsets to be stored.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -33,7 +34,9 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// What the two sides share.
 struct Books {
     hub: Arc<Hub>,
-    connector: String,
+    unit: Unit,
+    /// Of the worker in its group, when the task began.
+    session: u64,
     ledger: Mutex<Ledger>,
     /// That of the batch which passes from one side to the other.
     topic: Mutex<String>,
@@ -57,7 +60,7 @@ struct Topics {
 
 pub async fn open(
     hub: Arc<Hub>,
-    connector: String,
+    context: Context,
     plan: i64,
     recipe: Arc<Recipe>,
     config: Config,
@@ -68,20 +71,14 @@ pub async fn open(
         unreachable!("a recipe has the client of its plug-in's kind")
     };
     // Otherwise a part of the source that the new plan has moved would go on from a stale offset.
-    hub.await_quiet(&connector, plan, PATIENCE).await;
+    let (unit, session) = (context.unit.clone(), hub.standing().session);
+    hub.await_quiet(&unit.connector, plan, PATIENCE).await;
     hub.offsets.store.catch_up().await?;
-    let keeps_bytes = client.output.value_format() == Format::Bytes;
-    let context = SourceContext {
-        connector: connector.clone(),
-        offsets: hub.offsets.clone(),
-        reach: recipe.reach.clone(),
-        keeps_bytes,
-    };
     let task = start(config, context).await?;
 
     let (ledger, topic, failure, producers) = Default::default();
     let (books, mut storing) =
-        (Arc::new(Books { hub, connector, ledger, topic, failure, producers }), JoinSet::new());
+        (Arc::new(Books { hub, unit, session, ledger, topic, failure, producers }), JoinSet::new());
     storing.spawn(books.clone().keep_storing().in_current_span());
     let topics = Topics {
         books: books.clone(),
@@ -110,7 +107,21 @@ impl Books {
 
     async fn store(&self) -> Result<()> {
         let offsets = lock(&self.ledger).unstored();
-        self.hub.offsets.put(&self.connector, &offsets).await?;
+        // Another worker may have gone on from the stored offsets by now, or someone have reset them.
+        if !offsets.is_empty() && self.hub.standing().session != self.session {
+            self.hub.statuses.catch_up().await?;
+            if self
+                .hub
+                .statuses
+                .read()
+                .units
+                .get(&self.unit)
+                .is_none_or(|it| it.worker != self.hub.id())
+            {
+                return Ok(());
+            }
+        }
+        self.hub.offsets.put(&self.unit.connector, &offsets).await?;
         lock(&self.ledger).stored(&offsets);
         Ok(())
     }
@@ -136,6 +147,14 @@ impl AnySource for Polls {
                     lock(&self.books.ledger).append(offsets);
                     continue;
                 };
+                if !is_records(names(&batch)) {
+                    return Err(Error::Unwritable {
+                        cause: format!(
+                            "{:?} are not columns of the `records` layout",
+                            Vec::from_iter(names(&batch))
+                        ),
+                    });
+                }
                 *lock(&self.books.topic) = topic;
                 let (number, books) = (lock(&self.books.ledger).send(offsets), self.books.clone());
                 let ack = Ack::from_fn(move |is_acked| {

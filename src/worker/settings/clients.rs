@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
+use super::common::is_client_plugin;
 use super::converter::{self, Converter};
 use super::{Faults, WorkerSettings};
 use crate::batch::Raw;
 use crate::config::{ConfigError, Node, Origin, Property, Section};
-use crate::input::{InputConfig, NewTopic, Postmark, Reject, Side, is_tuning_key, translate};
+use crate::input::{
+    InputConfig, NewTopic, Postmark, Reject, Side, is_connection_key, is_tuning_key, translate,
+};
 use crate::output::OutputConfig;
 use crate::security::Hooks;
 use crate::worker::api::Config;
@@ -38,8 +41,9 @@ impl SourceClient {
     ) -> Result<Self, Faults> {
         let mut tree = client_tree(config, converters, worker, Side::Output)?;
         tree.set("topic", Node::text("none"));
-        let output =
+        let mut output =
             Section::read(&tree, |it| OutputConfig::read(it, &Hooks::default())).map_err(blame)?;
+        converter::refine(converters, &mut output.formats);
         let creation =
             Config(config.under(CREATION).map(|(key, value)| (key.into(), value.into())).collect());
         let creation = Some(creation).filter(|it| !it.0.is_empty() && worker.creates_topics);
@@ -89,8 +93,9 @@ impl SinkClient {
         let [name, chosen] =
             ["name", "consumer.override.group.id"].map(|key| config.get(key).unwrap_or_default());
         set("consumer_group", &sink_group(name, chosen));
-        let input =
+        let mut input =
             Section::read(&tree, |it| InputConfig::read(it, &Hooks::default())).map_err(blame)?;
+        converter::refine(converters, &mut input.formats);
         let replicas =
             config.get("errors.deadletterqueue.topic.replication.factor").unwrap_or_default();
         Ok(Self {
@@ -157,6 +162,20 @@ pub(super) fn new_topic<'a>(
     })
 }
 
+/// Whether it only tunes a client in a way that ours have no setting for.
+pub(super) fn is_inert_override(key: &str) -> bool {
+    let sides = [("consumer.override.", Side::Input), ("producer.override.", Side::Output)];
+    let Some((own, side)) =
+        sides.into_iter().find_map(|(prefix, side)| Some((key.strip_prefix(prefix)?, side)))
+    else {
+        return false;
+    };
+    !is_tuning_key(own, side)
+        && !is_connection_key(own)
+        && !is_client_plugin(key)
+        && !own.starts_with("transaction")
+}
+
 fn is_tolerant(config: &Config) -> bool {
     config.get("errors.tolerance").is_some_and(|it| it.eq_ignore_ascii_case("all"))
 }
@@ -177,6 +196,8 @@ fn client_tree(
         let mut refuse = |why: &str| faults.push((format!("{prefix}{key}"), why.into()));
         if !worker.allows_overrides {
             refuse("is ruled out by the worker's `connector.client.config.override.policy`");
+        } else if is_inert_override(&format!("{prefix}{key}")) {
+            continue;
         } else if !is_tuning_key(key, side) || value.contains("${") {
             refuse("cannot be overridden by a connector");
         } else {

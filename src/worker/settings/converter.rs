@@ -2,7 +2,7 @@
 
 use super::{Faults, UNSUPPORTED, is_among};
 use crate::config::{FromNode, Node, Value};
-use crate::format::Format;
+use crate::format::{Format, Formats};
 use crate::worker::api::{Config, Setting, SettingType};
 use crate::worker::plugin::is_alias;
 
@@ -28,9 +28,8 @@ const REGISTRY: [(&str, &str, SettingType); 8] = [
 ];
 
 /// Options that may be set to what we do anyway.
-const FIXED: [(&str, &str); 5] = [
+const FIXED: [(&str, &str); 4] = [
     ("converter.encoding", "utf8"),
-    ("replace.null.with.default", "true"),
     ("basic.auth.credentials.source", "user_info"),
     ("bearer.auth.credentials.source", "static_token"),
     ("decimal.format", "base64"),
@@ -53,6 +52,7 @@ pub struct Converter {
     /// Keys of the `schema_registry` block, and their values.
     registry: Vec<(&'static str, String)>,
     uses_latest: bool,
+    keeps_nulls: bool,
     /// Numbers can be read whatever this says.
     writes_numeric_decimals: bool,
 }
@@ -107,6 +107,7 @@ impl Converter {
                     if bool::from_text(value)? { Format::ConnectJson } else { Format::Json };
             }
             "decimal.format" if plain == "numeric" => self.writes_numeric_decimals = true,
+            "replace.null.with.default" => self.keeps_nulls = !bool::from_text(value)?,
             "use.latest.version" => self.uses_latest = bool::from_text(value)? && has_registry,
             "basic.auth.user.info" | "schema.registry.basic.auth.user.info" if has_registry => {
                 let (user, password) = value.split_once(':').ok_or("must be USER:PASSWORD")?;
@@ -170,4 +171,11 @@ pub fn apply(
         }
     }
     Ok(())
+}
+
+/// Sets what an input or an output has no setting for.
+pub fn refine(converters: &[Converter; 2], formats: &mut Formats) {
+    for (converter, part) in converters.iter().zip([&mut formats.key, &mut formats.value]) {
+        (part.is_bare, part.keeps_nulls) = (converter.registry.is_empty(), converter.keeps_nulls);
+    }
 }

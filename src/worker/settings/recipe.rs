@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::clients::is_inert_override;
 use super::converter::Converter;
 use super::{
     Definition, Faults, Reach, Secrets, SinkClient, SourceClient, WorkerSettings, common, is_among,
@@ -63,7 +64,7 @@ impl Recipe {
                 format!("must be one of {known}; Java's plug-ins are not loaded"),
             )]
         })?;
-        let reach = if definition.is_trusted { Reach::default() } else { worker.reach.clone() };
+        let reach = worker.reach_of(definition);
         let (settings, mut references, mut faults) =
             (all_settings(plugin), Secrets::default(), Faults::new());
         let mut config = references.expand(&definition.properties, &reach, &mut faults);
@@ -79,7 +80,7 @@ impl Recipe {
         {
             match common::refusal(key, value) {
                 Some(why) => faults.push((key.into(), why)),
-                None if is_among(key, &FAMILIES) => {}
+                None if is_among(key, &FAMILIES) && !is_inert_override(key) => {}
                 None => inert.push(key.to_owned()),
             }
         }
@@ -94,7 +95,8 @@ impl Recipe {
         // Only now may files be read that the config names.
         let (mut source, mut sink) = (None, None);
         if faults.is_empty() {
-            faults = (plugin.validate)(&config);
+            faults =
+                (plugin.validate)(&config).into_iter().map(|it| (it.key, it.message)).collect();
             let outcome = match plugin.is_source() {
                 true => SourceClient::new(&config, &converters, worker).map(|it| source = Some(it)),
                 false => SinkClient::new(&config, plugin.class, &converters, worker)
@@ -110,6 +112,11 @@ impl Recipe {
         let (plugin, policy, raw) =
             (plugin.clone(), policy(&config, worker.policy), definition.properties.clone());
         Ok(Self { plugin, config, policy, reach, source, sink, inert, references, secrets, raw })
+    }
+
+    /// For a config that cannot be used just now, and so has no recipe.
+    pub fn fallback_policy(definition: &Definition, worker: &WorkerSettings) -> Policy {
+        policy(&Config(definition.properties.clone()), worker.policy)
     }
 
     /// Gives the faults as an error, each with where its key stands.
@@ -136,8 +143,8 @@ impl Recipe {
     pub fn reveal(&self, stored: &Properties) -> Result<Config> {
         let mut faults = Faults::new();
         let mut config = Secrets::default().expand(stored, &self.reach, &mut faults);
-        let is_given = |it: &&Setting| stored.contains_key(&it.name);
-        let settings = Vec::from_iter(self.plugin.settings.iter().filter(is_given).cloned());
+        let mut settings = self.plugin.settings.clone();
+        settings.iter_mut().for_each(|it| it.is_required = false);
         settle(&mut config, &settings, &self.reach, &mut faults);
         if faults.is_empty() {
             Ok(config)

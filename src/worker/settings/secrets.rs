@@ -59,6 +59,11 @@ impl Secrets {
         all.replace(text, |rest| rest.into())
     }
 
+    /// The way back, for what someone was shown.
+    pub fn unmask(&self, text: &str) -> String {
+        self.0.iter().fold(text.into(), |text, (secret, shown)| text.replace(shown, secret))
+    }
+
     /// Gives text whose expansion is `value`.
     pub fn conceal(&self, value: &str) -> String {
         self.replace(value, |rest| rest.replace("${env:", "$${env:").replace("${file:", "$${file:"))

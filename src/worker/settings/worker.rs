@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::clients::new_topic;
 use super::converter::Converter;
 use super::listener::read_tls;
-use super::{Faults, Reach, RestSettings, UNSUPPORTED, common, is_among};
+use super::{Definition, Faults, Reach, RestSettings, UNSUPPORTED, common, is_among};
 use crate::cluster::{ClusterConfig, Name, TopicName};
 use crate::config::{
     ConfigError, FromNode, Node, Origin, Problem, Property, Section, Value, expand_references,
@@ -88,6 +88,11 @@ impl WorkerSettings {
         if common.iter().all(|it| it.key != "bootstrap.servers" || it.raw.is_empty()) {
             return Err(vec![Problem::of_key(&file, "bootstrap.servers", "is required")]);
         }
+        if let Some(it) =
+            properties.iter().find(|it| common::is_client_plugin(&it.key) && !it.raw.is_empty())
+        {
+            return Err(vec![Problem::of_key(&it.origin, &it.key, UNSUPPORTED)]);
+        }
         let mut client = |prefix: &str, side| {
             let own = properties.extract_if(.., |it| it.key.starts_with(prefix));
             let own = own.map(|it| Property { key: it.key[prefix.len()..].into(), ..it });
@@ -124,6 +129,8 @@ impl WorkerSettings {
             consumer.set("session_timeout_ms", Node::text(session.as_millis()));
             consumer
                 .set("auto_commit_interval_ms", Node::text(flush_interval.as_millis().min(5000)));
+            let policy = read_policy(section);
+            consumer.set("revoke_timeout_ms", Node::text(policy.stop_timeout.as_millis()));
             consumer.merge(own_consumer);
             let settings = Self {
                 connection,
@@ -131,7 +138,7 @@ impl WorkerSettings {
                 consumer,
                 producer,
                 converters: read_converters(section, &config),
-                policy: read_policy(section),
+                policy,
                 reach: Reach::read(section),
                 allows_overrides: read_override_policy(section),
                 creates_topics: section.get("topic.creation.enable").unwrap_or(true),
@@ -147,6 +154,10 @@ impl WorkerSettings {
         problems.extend(more);
         problems.extend(settings.check_clients());
         if problems.is_empty() { Ok(settings) } else { Err(problems) }
+    }
+
+    pub fn reach_of(&self, definition: &Definition) -> Reach {
+        if definition.is_trusted { Reach::default() } else { self.reach.clone() }
     }
 
     /// For one of the internal topics.

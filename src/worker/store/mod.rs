@@ -39,7 +39,7 @@ enum Backing {
     /// With the next offset.
     Memory(std::sync::Mutex<i64>),
     /// The configs are written by the scribe alone.
-    Topic(Box<Topic>, Option<KafkaOutput>),
+    Topic(Box<Topic>, Option<Box<KafkaOutput>>),
 }
 
 impl<S: Fold> Store<S> {

@@ -61,7 +61,7 @@ impl<S: Fold> Store<S> {
             _reader: reader,
         };
         topic.catch_up().await?;
-        Ok(Self { state, backing: Backing::Topic(topic.into(), output) })
+        Ok(Self { state, backing: Backing::Topic(topic.into(), output.map(Box::new)) })
     }
 }
 

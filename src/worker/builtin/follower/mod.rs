@@ -1,5 +1,7 @@
 //! Following a changing set of files, through deletion, truncation and rotation.
 
+mod departed;
+
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::fs::{File, Metadata};
 use std::io;
@@ -9,15 +11,13 @@ use std::time::{Duration, Instant};
 
 use tokio::time::sleep;
 
+use self::departed::Departed;
 use super::lines::Lines;
 use super::tail::{Mark, Tail, identity};
 use crate::error::{Error, Result};
 use crate::runtime::elsewhere;
 use crate::sync::lock;
-use crate::worker::api::{Config, Fields, Setting, SettingType, SourceBatch, SourceContext};
-
-/// How long a file that has left its place is still read, as its writer may not have noticed.
-const GRACE: Duration = Duration::from_secs(5);
+use crate::worker::api::{Config, Context, Fields, Setting, SettingType, SourceBatch};
 
 /// Which files there are, and how their offsets are written.
 pub trait Files: Send + 'static {
@@ -42,12 +42,11 @@ pub struct Following<F> {
 
 struct Follower<F> {
     files: F,
-    context: SourceContext,
+    context: Context,
     topic: String,
     batch_size: usize,
     tails: BTreeMap<PathBuf, Tail>,
-    /// Those that have left their places, and when.
-    departed: Vec<(PathBuf, Tail, Instant)>,
+    departed: Vec<Departed>,
     /// Those that may have lines, in the order of their turns.
     due: VecDeque<PathBuf>,
     /// Paths whose stored offsets are those of files that are gone.
@@ -87,7 +86,7 @@ pub fn check_offset<F: Files>(partition: &Fields, offset: &Fields) -> Result<(),
 }
 
 impl<F: Files> Following<F> {
-    pub fn new(files: F, config: &Config, context: SourceContext) -> Result<Self> {
+    pub fn new(files: F, config: &Config, context: Context) -> Result<Self> {
         let interval = Duration::from_millis(config.parse("poll.interval.ms")?);
         let (topic, batch_size) = (config.parse("topic")?, config.parse("batch.size")?);
         let (tails, departed, due, outlived, unreadable, offsets) = Default::default();
@@ -127,14 +126,14 @@ impl<F: Files> Follower<F> {
             self.next_scan = now + self.interval;
         }
         let mut lines = Lines::new(self.batch_size);
-        self.read_departed(now, &mut lines);
+        self.departed.retain_mut(|it| it.read(now, &mut lines, &self.context));
         while let Some(path) = self.due.pop_front_if(|_| lines.room() > 0) {
             self.read(path, &mut lines)?;
         }
         if lines.is_empty() && self.offsets.is_empty() {
             return Ok(None);
         }
-        let batch = SourceBatch::new(&self.topic, lines.finish(self.context.keeps_bytes)?);
+        let batch = SourceBatch::records(&self.topic, lines.finish(self.context.keeps_bytes)?);
         Ok(Some(std::mem::take(&mut self.offsets).into_iter().fold(
             batch,
             |batch, (path, mark)| match mark {
@@ -147,17 +146,24 @@ impl<F: Files> Follower<F> {
     fn scan(&mut self, now: Instant) -> io::Result<()> {
         let listing = BTreeMap::from_iter(self.files.list()?);
         let places: HashMap<_, _> = listing.iter().map(|(path, it)| (identity(it), path)).collect();
+        self.departed.extend(Departed::adopt(&self.context, now));
+        for (path, tail) in &mut self.tails {
+            let replacement = listing.get(path).map(identity).filter(|it| *it != tail.identity);
+            if let Some(identity) = replacement.filter(|_| tail.is_continued_at(path)) {
+                *tail = Tail::new(identity, tail.mark.clone());
+            }
+        }
         let has_left = |path: &PathBuf, tail: &mut Tail| {
             listing.get(path).map(identity) != Some(tail.identity)
         };
         for (path, tail) in self.tails.extract_if(.., has_left) {
             self.offsets.insert(path.clone(), None);
             self.outlived.extend(self.context.offset(&partition::<F>(&path)).map(|_| path.clone()));
-            self.departed.extend(tail.is_held().then_some((path, tail, now)));
+            self.departed.extend(tail.is_held().then_some(Departed { path, tail, active_at: now }));
         }
         // One that was renamed goes on under its new name. If that is another task's, it starts over there.
-        for (_, tail, _) in
-            self.departed.extract_if(.., |(_, tail, _)| places.contains_key(&tail.identity))
+        for Departed { tail, .. } in
+            self.departed.extract_if(.., |it| places.contains_key(&it.tail.identity))
         {
             let path = places[&tail.identity];
             if self.files.owns(path) && !self.tails.contains_key(path) {
@@ -192,37 +198,52 @@ impl<F: Files> Follower<F> {
             File::open(&path)
         };
         let before = tail.mark.clone();
-        let has_more = match tail.read(&path, open, false, lines) {
+        let has_more = match tail.read(open, false, lines) {
             Ok(has_more) => has_more,
             Err(error) if error.kind() == io::ErrorKind::NotFound => false,
             // One file must not hold up a whole folder.
-            Err(error) if F::IS_FOLDER && error.kind() == io::ErrorKind::PermissionDenied => {
+            Err(error)
+                if F::IS_FOLDER
+                    && matches!(
+                        error.kind(),
+                        io::ErrorKind::PermissionDenied | io::ErrorKind::InvalidData
+                    ) =>
+            {
                 if self.unreadable.insert(path.clone()) {
-                    tracing::warn!("{path:?} is left out until it can be read: {error}");
+                    self.context
+                        .warn(format_args!("{path:?} is left out until it can be read: {error}"));
                 }
                 false
             }
             Err(error) => return Err(Error::io(format_args!("read {path:?}"), error)),
         };
+        if std::mem::take(&mut tail.has_started_over) {
+            self.context.warn(format_args!(
+                "{path:?} is not the file that was read to byte {}, so it is read from its start",
+                before.position
+            ));
+        }
         if tail.mark != before {
             self.offsets.insert(path.clone(), Some(tail.mark.clone()));
         }
         self.due.extend(has_more.then_some(path));
         Ok(())
     }
+}
 
-    /// They have no offsets any more. In the end, an unfinished last line counts too.
-    fn read_departed(&mut self, now: Instant, lines: &mut Lines) {
-        self.departed.retain_mut(|(path, tail, since)| {
-            let (is_final, mut outcome) = (now >= *since + GRACE, Ok(true));
-            while lines.room() > 0 && matches!(outcome, Ok(true)) {
-                outcome = tail.read(path, || Err(io::ErrorKind::NotFound.into()), is_final, lines);
-            }
-            let outcome = outcome.inspect_err(|error| {
-                tracing::warn!("the rest of what was {path:?} cannot be read: {error}")
-            });
-            outcome.is_ok_and(|has_more| has_more || !is_final)
+impl<F> Drop for Follower<F> {
+    fn drop(&mut self) {
+        let has_left = |path: &PathBuf, tail: &mut Tail| tail.is_held() && !path.exists();
+        let active_at = Instant::now();
+        let unnoticed = self.tails.extract_if(.., has_left).map(|(path, tail)| Departed {
+            path,
+            tail,
+            active_at,
         });
+        self.departed
+            .drain(..)
+            .chain(unnoticed)
+            .for_each(|it| it.leave_to_successor(&self.context));
     }
 }
 

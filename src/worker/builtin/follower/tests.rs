@@ -4,9 +4,10 @@ use std::io::Write;
 use arrow_array::cast::AsArray;
 use tempfile::TempDir;
 
+use super::departed::GRACE;
 use super::*;
 use crate::worker::builtin::file_monitor::Folder;
-use crate::worker::store::{OffsetStore, Store};
+use crate::worker::store::{OffsetStore, Store, Unit};
 
 struct Bench {
     dir: TempDir,
@@ -19,6 +20,10 @@ impl Bench {
     fn new() -> Self {
         let offsets = OffsetStore::in_topic(Store::in_memory()).into();
         Self { dir: TempDir::new().unwrap(), offsets, task: None, now: Instant::now() }
+    }
+
+    fn name(&self) -> String {
+        self.dir.path().display().to_string()
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -42,12 +47,14 @@ impl Bench {
             .with("topic", "t")
             .with("batch.size", 3)
             .with("poll.interval.ms", 1);
-        let context = SourceContext {
-            connector: "c".into(),
+        let context = Context {
+            unit: Unit::task(&self.name(), 0),
+            secrets: Default::default(),
             offsets: self.offsets.clone(),
             reach: Default::default(),
             keeps_bytes: false,
         };
+        let name = self.name();
         let task = self.task.get_or_insert_with(|| {
             Following::new(Folder::new(&config).unwrap(), &config, context).unwrap()
         });
@@ -56,7 +63,7 @@ impl Bench {
             lines.extend(
                 rows.unwrap().1["value"].as_string::<i32>().iter().flatten().map(String::from),
             );
-            self.offsets.put("c", &offsets).await.unwrap();
+            self.offsets.put(&name, &offsets).await.unwrap();
         }
         lines.sort();
         lines
@@ -71,7 +78,7 @@ async fn it_resumes_at_the_exact_byte_and_holds_back_an_unfinished_line() {
     bench.append("a", [&b"\xbf"[..], "é🦀\r\nhalf".as_bytes()].concat());
     bench.append("b", b"\xff\xfeu\0\n\0v\0");
     assert_eq!(bench.lines().await, ["u", "é🦀"]);
-    assert_eq!(bench.offsets.all_of("c")[0].1.integer("position"), Some(11));
+    assert_eq!(bench.offsets.all_of(&bench.name())[0].1.integer("position"), Some(11));
     bench.task = None;
     bench.append("a", format!(" done\n{long}\n1\n2\n3\n4\r"));
     bench.append("b", b"\n\0");
@@ -110,6 +117,37 @@ async fn rotation_and_deletion_lose_no_line_and_repeat_none() {
     fs::rename(bench.path("log"), elsewhere.path().join("log")).unwrap();
     fs::remove_file(bench.path("log.1")).unwrap();
     assert_eq!(bench.lines().await, ["deleted", "moved"]);
+    // The next task takes them over, and each new line prolongs that.
+    bench.task = None;
+    bench.now += GRACE / 2;
+    File::options()
+        .append(true)
+        .open(elsewhere.path().join("log"))
+        .unwrap()
+        .write_all(b" late\nopen")
+        .unwrap();
+    assert_eq!(bench.lines().await, ["open late"]);
+    bench.now += GRACE / 2;
+    assert_eq!(bench.lines().await, [""; 0]);
     bench.now += GRACE;
-    assert_eq!((bench.lines().await, bench.offsets.all_of("c")), (vec!["open".into()], vec![]));
+    assert_eq!(
+        (bench.lines().await, bench.offsets.all_of(&bench.name())),
+        (vec!["open".into()], vec![])
+    );
+}
+
+#[tokio::test]
+async fn a_longer_copy_and_a_link_repeat_nothing_and_an_endless_line_holds_up_no_other_file() {
+    let (mut bench, elsewhere) = (Bench::new(), TempDir::new().unwrap());
+    File::create(bench.path("hole")).unwrap().set_len(65 << 20).unwrap();
+    std::os::unix::fs::symlink("log", bench.path("current")).unwrap();
+    for (text, expected) in [
+        ("1\n2\n", &["1", "2"][..]),
+        ("1\n2\n3\n", &["3"]),
+        ("1\n4\n3\n5\n", &["1", "3", "4", "5"]),
+    ] {
+        fs::write(elsewhere.path().join("copy"), text).unwrap();
+        fs::rename(elsewhere.path().join("copy"), bench.path("log")).unwrap();
+        assert_eq!(bench.lines().await, expected);
+    }
 }
