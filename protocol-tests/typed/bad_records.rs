@@ -188,3 +188,23 @@ fn a_line_that_does_not_fit_the_schema_fails_alone() {
         [64, 65].map(|it| blob(good(Format::Avro, it)))
     );
 }
+
+#[test]
+fn several_threads_decompress_and_decode_to_the_same_rows() {
+    let topic = Topic::new(1);
+    let row = |number: i64| match number % 7001 {
+        7000 => Row::valued("{"),
+        _ => Row::valued(format!(r#"{{"s":"ab","n":{number},"more":[{}]}}"#, number % 3)),
+    };
+    Producer::java(&topic, json!({"compression.type": "gzip"}))
+        .send(&Vec::from_iter((0..20_000).map(row)));
+    let mut outputs = [1, 3].into_iter().map(|threads| {
+        let settings = format!(
+            "--set decode_threads={threads} --set on_error=skip --set value_schema={}",
+            JSON.replace(' ', "")
+        );
+        topic.consume(&format!("--until end --value-format json {settings}")).succeeds()
+    });
+    let alone = outputs.next().unwrap();
+    assert!(alone.lines().count() == 19_998 && alone == outputs.next().unwrap());
+}

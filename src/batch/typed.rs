@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, RecordBatch, StructArray};
 use arrow_schema::{ArrowError, DataType, Field, FieldRef, Fields, Schema};
+use arrow_select::concat::concat;
 
 /// The columns for what JSON values and keys have beyond their schema.
 pub const REST: &str = "__meta_rest";
@@ -113,6 +114,15 @@ impl Typed {
                 rest: batch.column_by_name(REST).cloned(),
             }
         })
+    }
+
+    /// The parts must have one type. `None` if there are none.
+    pub fn concat(parts: &[&Self]) -> Result<Option<Self>, ArrowError> {
+        let Some(first) = parts.first() else { return Ok(None) };
+        let array = concat(&Vec::from_iter(parts.iter().map(|it| &*it.array)))?;
+        let rests = Vec::from_iter(parts.iter().filter_map(|it| it.rest.as_deref()));
+        let rest = first.rest.as_ref().map(|_| concat(&rests)).transpose()?;
+        Ok(Some(Self { field: first.field.clone(), array, rest }))
     }
 
     pub(super) fn named(batch: &RecordBatch, name: &str, rest: &str) -> Option<Self> {

@@ -92,6 +92,7 @@ pub struct FetchSettings {
     pub decompress_max_bytes: usize,
     pub isolation: Isolation,
     pub check_crcs: bool,
+    pub decode_threads: usize,
 }
 
 impl Settings {
@@ -234,6 +235,7 @@ impl FetchSettings {
             max_wait: section.millis("fetch_wait_max_ms", 500, 0),
             isolation: section.get("isolation_level").unwrap_or_default(),
             check_crcs: section.get("check_crcs").unwrap_or(true),
+            decode_threads: section.number("decode_threads", cores().min(4), 1..=64) as usize,
         }
     }
 
@@ -246,6 +248,10 @@ impl FetchSettings {
     pub fn response_budget(&self) -> usize {
         self.buffer_max_bytes - self.decompression_budget()
     }
+}
+
+fn cores() -> i64 {
+    std::thread::available_parallelism().map_or(1, |count| count.get() as i64)
 }
 
 /// A partition's number.

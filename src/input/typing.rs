@@ -1,6 +1,7 @@
 //! From a batch of bytes to one of typed columns, and what becomes of records that do not decode.
 
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use arrow_array::{BooleanArray, RecordBatch};
 use arrow_buffer::BooleanBufferBuilder;
@@ -9,13 +10,16 @@ use arrow_select::filter::filter_record_batch;
 
 use super::rejects::{Refusals, Reject, Rejects};
 use super::{Ack, Event, Held, InputConfig};
-use crate::batch::{Raw, contiguous_batch, with_typed};
-use crate::consumer::Segment;
+use crate::batch::{Raw, Typed, contiguous_batch, with_typed};
+use crate::consumer::{Load, Segment};
 use crate::error::{Error, Result};
 use crate::format::{
     Decoded, Decoder, Flaw, Format, MAX_DECODED_BYTES, Part, Registry, rest_field,
 };
 use crate::sync::lock;
+
+/// Fewer are not worth a thread.
+const ROWS_PER_THREAD: usize = 256;
 
 pub struct Typing {
     /// Of the key and of the value.
@@ -23,6 +27,8 @@ pub struct Typing {
     registry: Option<Registry>,
     rejects: Rejects,
     contiguous: bool,
+    threads: usize,
+    load: Mutex<Load>,
 }
 
 /// What decoding has made of a batch.
@@ -57,6 +63,8 @@ impl Typing {
             registry,
             rejects,
             contiguous: config.batch.contiguous,
+            threads: config.consumer.fetch.decode_threads,
+            load: Load::new(Instant::now()).into(),
         })))
     }
 
@@ -64,7 +72,8 @@ impl Typing {
     pub fn schema(&self, of_bytes: SchemaRef) -> SchemaRef {
         let decoders = lock(&self.decoders);
         let columns = decoders.each_ref().map(|it| it.as_ref().map(|decoder| decoder.begin(0)));
-        self.assemble(&RecordBatch::new_empty(of_bytes), columns)
+        finish(columns)
+            .and_then(|typed| self.assemble(&RecordBatch::new_empty(of_bytes), typed))
             .expect("no rows can be too many")
             .schema()
     }
@@ -80,7 +89,12 @@ impl Typing {
             self.learn_schemas(index, &raw, batch.num_rows()).await?;
         }
         let is_whole = |ack: &Ack| ack.segments().iter().all(Segment::is_whole);
+        if let Some(batch) = self.decode_in_parts(&batch, &raw) {
+            return Ok(is_whole(held.get()).then(|| Event::Batch(batch, held.into_inner())));
+        }
+        let started = Instant::now();
         let mut sorted = self.sort(&batch, &raw, held.get(), &Refusals::new())?;
+        lock(&self.load).add(started.elapsed(), Instant::now());
         if is_whole(held.get()) {
             let refusals = self.rejects.dispose(&sorted.rejects, &raw).await;
             if !refusals.is_empty() {
@@ -118,6 +132,41 @@ impl Typing {
             }
         }
         Ok(())
+    }
+
+    /// Uses several threads, if one is the limit. At anything unusual it leaves the batch to `sort`.
+    fn decode_in_parts(&self, batch: &RecordBatch, raw: &Raw) -> Option<RecordBatch> {
+        let (rows, started) = (batch.num_rows(), Instant::now());
+        let parts = self.threads.min(rows / ROWS_PER_THREAD);
+        if parts < 2 || !lock(&self.load).is_limit() {
+            return None;
+        }
+        let decoders = &*lock(&self.decoders);
+        let decode = |part: usize| {
+            let (own, mut size) = (part * rows / parts..(part + 1) * rows / parts, 0);
+            let mut columns =
+                decoders.each_ref().map(|it| it.as_ref().map(|decoder| decoder.begin(own.len())));
+            for row in own {
+                size += push_row(&mut columns, raw, row)
+                    .ok()
+                    .filter(|_| size < MAX_DECODED_BYTES / parts)?;
+            }
+            finish(columns).ok()
+        };
+        let typed = std::thread::scope(|scope| {
+            let spawn =
+                |part| std::thread::Builder::new().spawn_scoped(scope, move || decode(part));
+            let helpers = Vec::from_iter((1..parts).map(spawn));
+            let first = decode(0);
+            lock(&self.load).add(started.elapsed() * parts as u32, Instant::now());
+            let others =
+                Vec::from_iter(helpers.into_iter().map(|helper| helper.ok()?.join().ok()?));
+            [first].into_iter().chain(others).collect::<Option<Vec<_>>>()
+        })?;
+        let [key, value] = [0, 1].map(|index| {
+            Typed::concat(&Vec::from_iter(typed.iter().filter_map(|it| it[index].as_ref())))
+        });
+        self.assemble(batch, [key.ok()?, value.ok()?]).ok()
     }
 
     fn sort(
@@ -168,18 +217,22 @@ impl Typing {
         }
         let kept = BooleanArray::new(kept.finish(), None);
         let batch = if count == rows { batch.clone() } else { filter_record_batch(batch, &kept)? };
-        Ok(Sorted { batch: self.assemble(&batch, columns)?, kept, ends, rejects })
+        Ok(Sorted { batch: self.assemble(&batch, finish(columns)?)?, kept, ends, rejects })
     }
 
     fn assemble(
         &self,
         batch: &RecordBatch,
-        columns: [Option<Decoded<'_>>; 2],
+        [key, value]: [Option<Typed>; 2],
     ) -> Result<RecordBatch, Error> {
-        let [key, value] = columns.map(|it| it.map(Decoded::finish).transpose());
-        let batch = with_typed(batch, key?, value?, &rest_field())?;
+        let batch = with_typed(batch, key, value, &rest_field())?;
         Ok(if self.contiguous { contiguous_batch(&batch)? } else { batch })
     }
+}
+
+fn finish(columns: [Option<Decoded<'_>>; 2]) -> Result<[Option<Typed>; 2]> {
+    let [key, value] = columns.map(|it| it.map(Decoded::finish).transpose());
+    Ok([key?, value?])
 }
 
 /// Gives the memory that it takes, or what cannot be decoded.

@@ -141,9 +141,15 @@ pub fn decompressors(data: &[u8]) {
         (Codec::ALL[usize::from(number.wrapping_sub(1) % 4)], DECOMPRESS_LIMIT as usize);
     // One for both, as a failure must leave nothing behind that spoils the next batch.
     let mut decompressor = Decompressor::default();
-    assert!(decompressor.decompress(codec, bytes, limit).map_or(0, |output| output.len()) <= limit);
+    assert!(
+        decompressor.decompress(codec, bytes, limit).map_or(0, |output| output.bytes.len())
+            <= limit
+    );
     assert_eq!(
-        decompressor.decompress(codec, &compress(codec, bytes), bytes.len()).as_deref(),
+        decompressor
+            .decompress(codec, &compress(codec, bytes), bytes.len())
+            .map(|it| it.bytes)
+            .as_deref(),
         Ok(bytes)
     );
 }

@@ -67,8 +67,10 @@ pub fn encode_batch(records: impl IntoIterator<Item = Record>) -> Vec<u8> {
 pub fn decode_batch(header: BatchHeader, bytes: &[u8]) -> Result<Vec<Record>, RecordError> {
     let body = &bytes[BatchHeader::SIZE..header.size];
     let body = match header.codec()? {
-        Some(codec) => Decompressor::default().decompress(codec, body, MAX_DECOMPRESSED_BYTES)?,
-        None => body.into(),
+        Some(codec) => {
+            Decompressor::default().decompress(codec, body, MAX_DECOMPRESSED_BYTES)?.bytes
+        }
+        None => body.to_vec().into(),
     };
     let (mut rest, mut records) =
         (Records::new(header, Span { start: 0, len: body.len() }), Vec::new());

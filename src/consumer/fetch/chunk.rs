@@ -5,8 +5,9 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::aborted::Aborted;
-use crate::consumer::settings::FetchSettings;
-use crate::wire::records::{BatchHeader, Decompressor, RecordError, RecordSink, Records, Span};
+use super::ahead::Ahead;
+use super::decoder::{Decoder, OpenBatch, Place};
+use crate::wire::records::{BatchHeader, RecordError, RecordSink, Records, Span};
 
 /// The key of a transaction marker is a version and then this type, for an abort.
 const ABORT: [u8; 2] = [0, 0];
@@ -20,13 +21,9 @@ pub struct Chunk {
     /// Where the batch starts that is being read, or is next.
     at: usize,
     open: Option<OpenBatch>,
+    ahead: Option<Ahead>,
     aborted: Aborted,
     claim: Claim,
-}
-
-struct OpenBatch {
-    records: Records,
-    decompressed: Option<Bytes>,
 }
 
 /// The offsets still to be read of a partition.
@@ -42,61 +39,9 @@ impl Progress {
     }
 }
 
-/// What decoding needs besides the bytes.
-pub struct Decoder {
-    decompressor: Decompressor,
-    check_crcs: bool,
-    limit: usize,
-    budget: usize,
-    /// What the batch in the making may still decompress.
-    allowance: usize,
-}
-
-impl Decoder {
-    pub fn new(settings: &FetchSettings) -> Self {
-        Self {
-            decompressor: Decompressor::default(),
-            check_crcs: settings.check_crcs,
-            limit: settings.decompress_max_bytes,
-            budget: settings.decompression_budget(),
-            allowance: 0,
-        }
-    }
-
-    pub fn start_batch(&mut self) {
-        self.allowance = self.budget;
-    }
-
-    /// Gives `None` if the record batch must wait for the next read. For the first row there is
-    /// always room, or nothing could ever be read.
-    fn open(
-        &mut self,
-        header: BatchHeader,
-        chunk: &[u8],
-        at: usize,
-        is_first: bool,
-    ) -> Result<Option<OpenBatch>, RecordError> {
-        if self.check_crcs {
-            header.check_crc(&chunk[at..])?;
-        }
-        let body = Span { start: at + BatchHeader::SIZE, len: header.size - BatchHeader::SIZE };
-        let Some(codec) = header.codec()? else {
-            return Ok(Some(OpenBatch { records: Records::new(header, body), decompressed: None }));
-        };
-        let limit = if is_first { self.limit } else { self.limit.min(self.allowance) };
-        let bytes = match self.decompressor.decompress(codec, body.of(chunk), limit) {
-            Err(RecordError::TooLarge { .. }) if !is_first => return Ok(None),
-            outcome => outcome?,
-        };
-        self.allowance = self.allowance.saturating_sub(bytes.capacity());
-        let records = Records::new(header, Span { start: 0, len: bytes.len() });
-        Ok(Some(OpenBatch { records, decompressed: Some(bytes.into()) }))
-    }
-}
-
 impl Chunk {
     pub fn new(bytes: Bytes, aborted: Aborted, claim: Claim) -> Self {
-        Self { bytes, at: 0, open: None, aborted, claim }
+        Self { bytes, at: 0, open: None, ahead: None, aborted, claim }
     }
 
     pub fn is_finished(&self, progress: &Progress) -> bool {
@@ -125,8 +70,9 @@ impl Chunk {
                 && let Some(header) = self.pass_rowless(progress, decoder.check_crcs)?
                 && !sink.is_full()
             {
-                self.open =
-                    decoder.open(header, &self.bytes, self.at, sink.offsets().is_empty())?;
+                let place =
+                    Place { header, chunk: &self.bytes, at: self.at, ahead: &mut self.ahead };
+                self.open = decoder.open(place, sink.offsets().is_empty())?;
             }
             let Some(OpenBatch { records, decompressed }) = &mut self.open else { return Ok(()) };
             let buffer = decompressed.as_ref().unwrap_or(&self.bytes);

@@ -1,12 +1,15 @@
 //! Fetching: one fetcher per broker, all within one memory budget.
 
 mod aborted;
+mod ahead;
 mod answer;
 mod chunk;
 mod cursor;
+mod decoder;
 mod fetchers;
 mod session;
 
-pub use chunk::{Chunk, Decoder, Progress};
+pub use chunk::{Chunk, Progress};
 pub use cursor::Cursor;
+pub use decoder::Decoder;
 pub use fetchers::Fetchers;

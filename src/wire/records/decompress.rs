@@ -2,101 +2,155 @@
 
 use std::io::Read;
 
-use super::{Codec, RecordError};
+use bytes::Bytes;
+
+use super::spares::Spares;
+use super::{Codec, RecordError, lz4};
 
 /// What Java's snappy library starts its framing with. Eight bytes of versions follow, which
 /// some producers write byte-swapped, so they are not looked at.
 const XERIAL_MAGIC: &[u8] = b"\x82SNAPPY\0";
 const XERIAL_HEADER_SIZE: usize = 16;
 
-/// Most batches fit an output of this many times their size without growing it.
-const LIKELY_RATIO: usize = 6;
+/// Before it has seen a batch, the size of the output is guessed to be this many times the input's.
+const FIRST_RATIO: f32 = 6.0;
+/// So that a batch which is a little larger than the last still fits.
+const MARGIN: f32 = 1.125;
 
-/// Decompresses batches, and keeps the tables that are costly to set up.
+/// Decompresses batches, and keeps the tables and buffers that are costly to set up.
 #[derive(Default)]
 pub struct Decompressor {
     zstd: Option<zrip::DecompressContext>,
+    spares: Spares,
+    last_ratio: Option<f32>,
+}
+
+pub struct Decompressed {
+    pub bytes: Bytes,
+    /// The memory that they keep alive.
+    pub weight: usize,
 }
 
 impl Decompressor {
+    /// One for another thread, which shares its buffers.
+    pub fn sibling(&self) -> Self {
+        Self { zstd: None, spares: self.spares.clone(), last_ratio: self.last_ratio }
+    }
+
     /// Fails as soon as the output is known to pass `limit` bytes.
     pub fn decompress(
         &mut self,
         codec: Codec,
         input: &[u8],
         limit: usize,
-    ) -> Result<Vec<u8>, RecordError> {
-        let mut output = Output { bytes: Vec::new(), limit };
-        let likely_size = input.len().saturating_mul(LIKELY_RATIO).min(limit);
-        output.bytes.reserve(if codec == Codec::Snappy { 0 } else { likely_size });
+    ) -> Result<Decompressed, RecordError> {
+        // One batch of zeros must not make the next buffer huge.
+        let ratio = self.last_ratio.unwrap_or(FIRST_RATIO).clamp(1.0, 32.0);
+        let likely_size = ((input.len() as f32 * ratio * MARGIN) as usize).min(limit);
+        let mut output = Output { bytes: self.spares.take(likely_size), filled: 0, limit };
         let outcome = match codec {
-            Codec::Gzip => output.read_all(flate2::bufread::MultiGzDecoder::new(input)),
+            Codec::Gzip => output.gzip(input),
             Codec::Snappy => output.snappy(input),
-            Codec::Lz4 => output.lz4(input),
+            Codec::Lz4 => lz4::decompress(input, &mut output),
             Codec::Zstd => output.zstd(self.zstd.get_or_insert_default(), input),
         };
-        match outcome {
-            Ok(()) => Ok(output.bytes),
-            Err(Failure::TooLarge) => Err(RecordError::TooLarge { limit }),
-            Err(Failure::Invalid(cause)) => Err(RecordError::Compression { codec, cause }),
-        }
+        outcome.map_err(|failure| match failure {
+            Failure::TooLarge => RecordError::TooLarge { limit },
+            Failure::Invalid(cause) => RecordError::Compression { codec, cause },
+        })?;
+        self.last_ratio = Some(output.filled as f32 / input.len().max(1) as f32);
+        Ok(Decompressed {
+            weight: output.bytes.capacity(),
+            bytes: self.spares.lend(output.bytes, output.filled),
+        })
     }
 }
 
-enum Failure {
+pub(super) enum Failure {
     TooLarge,
     Invalid(String),
 }
 
-impl<E: std::error::Error> From<E> for Failure {
-    fn from(error: E) -> Self {
-        Self::Invalid(error.to_string())
+impl Failure {
+    pub fn invalid(cause: impl ToString) -> Self {
+        Self::Invalid(cause.to_string())
     }
 }
 
-struct Output {
-    bytes: Vec<u8>,
+impl From<&str> for Failure {
+    fn from(cause: &str) -> Self {
+        Self::invalid(cause)
+    }
+}
+
+/// The bytes after those that are filled are left from an earlier use, and so need no zeroing.
+pub(super) struct Output {
+    pub bytes: Vec<u8>,
+    pub filled: usize,
     limit: usize,
 }
 
 impl Output {
-    fn room(&self) -> usize {
-        self.limit - self.bytes.len()
-    }
-
-    fn read_all(&mut self, stream: impl Read) -> Result<(), Failure> {
-        stream.take(self.room() as u64 + 1).read_to_end(&mut self.bytes)?;
-        if self.bytes.len() > self.limit { Err(Failure::TooLarge) } else { Ok(()) }
-    }
-
-    fn lz4(&mut self, mut input: &[u8]) -> Result<(), Failure> {
-        // The decoder stops after each frame, and always takes some input or fails.
-        while !input.is_empty() {
-            self.read_all(lz4_flex::frame::FrameDecoder::new(&mut input))?;
+    /// Counts so many more bytes as filled, and gives them.
+    pub fn extend(&mut self, size: usize) -> Result<&mut [u8], Failure> {
+        let start = self.filled;
+        self.filled =
+            start.checked_add(size).filter(|end| *end <= self.limit).ok_or(Failure::TooLarge)?;
+        if self.bytes.len() < self.filled {
+            self.bytes.resize(self.filled, 0);
         }
-        Ok(())
+        Ok(&mut self.bytes[start..self.filled])
+    }
+
+    /// What is filled, and the room after it.
+    pub fn split(&mut self) -> (&[u8], &mut [u8]) {
+        let end = self.bytes.capacity().min(self.limit);
+        self.bytes.resize(end, 0);
+        let (filled, room) = self.bytes.split_at_mut(self.filled);
+        (filled, room)
+    }
+
+    /// Makes that room larger.
+    pub fn grow(&mut self) -> Result<(), Failure> {
+        let size = self.bytes.len();
+        self.bytes.reserve_exact(size.max(64).min(self.limit - size));
+        if size < self.limit { Ok(()) } else { Err(Failure::TooLarge) }
+    }
+
+    fn gzip(&mut self, input: &[u8]) -> Result<(), Failure> {
+        let mut stream = flate2::bufread::MultiGzDecoder::new(input);
+        loop {
+            // At the limit, only the end may follow.
+            let is_at_limit = self.split().1.is_empty() && self.grow().is_err();
+            let room = if is_at_limit { &mut [0] } else { self.split().1 };
+            match stream.read(room).map_err(Failure::invalid)? {
+                0 => return Ok(()),
+                size => _ = self.extend(size)?,
+            }
+        }
     }
 
     /// Java's frames do not state their size, so the output grows as needed.
     fn zstd(&mut self, context: &mut zrip::DecompressContext, input: &[u8]) -> Result<(), Failure> {
+        self.bytes.clear();
         match context.decompress_into_with_limit(input, &mut self.bytes, self.limit) {
-            Ok(_) => Ok(()),
+            Ok(_) => self.extend(self.bytes.len()).map(drop),
             Err(zrip::DecompressError::OutputTooSmall) => Err(Failure::TooLarge),
-            Err(error) => Err(error.into()),
+            Err(error) => Err(Failure::invalid(error)),
         }
     }
 
     /// Java writes xerial's framing, and librdkafka one raw block.
     fn snappy(&mut self, input: &[u8]) -> Result<(), Failure> {
+        const CUT_SHORT: &str = "a block is cut short";
         if !input.starts_with(XERIAL_MAGIC) {
             return self.snappy_block(input);
         }
-        let cut_short = || Failure::Invalid("a block is cut short".into());
-        let mut blocks = input.get(XERIAL_HEADER_SIZE..).ok_or_else(cut_short)?;
+        let mut blocks = input.get(XERIAL_HEADER_SIZE..).ok_or(CUT_SHORT)?;
         while !blocks.is_empty() {
-            let (len, rest) = blocks.split_first_chunk().ok_or_else(cut_short)?;
-            let len = u32::from_be_bytes(*len) as usize;
-            let (block, rest) = rest.split_at_checked(len).ok_or_else(cut_short)?;
+            let (len, rest) = blocks.split_first_chunk().ok_or(CUT_SHORT)?;
+            let (block, rest) =
+                rest.split_at_checked(u32::from_be_bytes(*len) as usize).ok_or(CUT_SHORT)?;
             self.snappy_block(block)?;
             blocks = rest;
         }
@@ -104,18 +158,15 @@ impl Output {
     }
 
     fn snappy_block(&mut self, block: &[u8]) -> Result<(), Failure> {
-        let len = snap::raw::decompress_len(block)?;
+        let len = snap::raw::decompress_len(block).map_err(Failure::invalid)?;
         // Three bytes stand for 64 at most, so a larger claim is forged.
         if len / 22 > block.len() {
-            return Err(Failure::Invalid("a block claims an impossible size".into()));
+            return Err("a block claims an impossible size".into());
         }
-        if len > self.room() {
-            return Err(Failure::TooLarge);
-        }
-        let start = self.bytes.len();
-        self.bytes.resize(start + len, 0);
-        snap::raw::Decoder::new().decompress(block, &mut self.bytes[start..])?;
-        Ok(())
+        snap::raw::Decoder::new()
+            .decompress(block, self.extend(len)?)
+            .map(drop)
+            .map_err(Failure::invalid)
     }
 }
 
@@ -133,7 +184,7 @@ mod tests {
     }
 
     fn decompress(codec: Codec, input: &[u8], limit: usize) -> Result<Vec<u8>, RecordError> {
-        Decompressor::default().decompress(codec, input, limit)
+        Decompressor::default().decompress(codec, input, limit).map(|it| it.bytes.into())
     }
 
     #[test]
@@ -173,6 +224,38 @@ mod tests {
         let mut encoder = FrameEncoder::with_frame_info(info, Vec::new());
         encoder.write_all(&text).unwrap();
         assert_eq!(decompress(Codec::Lz4, &encoder.finish().unwrap(), 1 << 20), Ok(text));
+    }
+
+    #[test]
+    fn lz4_with_checksums_is_refused_whatever_byte_is_damaged_or_missing() {
+        let info =
+            FrameInfo::new().content_size(Some(300)).block_checksums(true).content_checksum(true);
+        let mut encoder = FrameEncoder::with_frame_info(info, Vec::new());
+        encoder.write_all(&text()[..300]).unwrap();
+        let whole = encoder.finish().unwrap();
+        for at in 0..whole.len() {
+            let mut damaged = whole.clone();
+            damaged[at] ^= 0x10;
+            assert!(decompress(Codec::Lz4, &damaged, 1 << 20).is_err(), "{at}");
+            assert!(decompress(Codec::Lz4, &whole[..at], 1 << 20).is_err() || at == 0, "{at}");
+        }
+    }
+
+    #[test]
+    fn a_buffer_that_is_used_again_shows_nothing_of_the_batch_before() {
+        let (mut decompressor, mut random, text) =
+            (Decompressor::default(), fastrand::Rng::with_seed(0), text());
+        let mut addresses = std::collections::HashSet::new();
+        for round in 0..40 {
+            let (codec, part) =
+                (Codec::ALL[round / 10], &text[random.usize(..9000)..random.usize(80_000..99_000)]);
+            let output = decompressor
+                .decompress(codec, &compress(codec, part), part.len() + round % 2 * 99_000)
+                .unwrap();
+            assert!(output.bytes == part && output.weight < 4 * part.len(), "{codec}");
+            addresses.insert(output.bytes.as_ptr());
+        }
+        assert!(addresses.len() < 20);
     }
 
     #[test]

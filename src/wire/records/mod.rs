@@ -6,11 +6,13 @@ mod decompress;
 mod draft;
 #[cfg(any(test, feature = "testing"))]
 pub mod fixture;
+mod lz4;
 mod record;
+mod spares;
 
 pub use batch::BatchHeader;
 pub use compress::{Codec, Compressor};
-pub use decompress::Decompressor;
+pub use decompress::{Decompressed, Decompressor};
 pub use draft::{Body, Draft, Header, NewRecord, Stamp, now_millis};
 pub use record::{MAX_HEADERS, Record, Records, Span};
 

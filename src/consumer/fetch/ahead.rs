@@ -1,0 +1,125 @@
+//! Decompressing a chunk's next record batches on other threads.
+//!
+//! The reader still takes them in order. It opens by itself any that no helper has begun, or that a
+//! helper has failed at, so errors and limits are as they are without helpers.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+
+use crate::sync::lock;
+use crate::wire::records::{BatchHeader, Decompressed, Decompressor, RecordError};
+
+/// Less than this is not worth waking a thread for.
+const LEAST_BYTES: usize = 32 << 10;
+const MOST_BATCHES: usize = 256;
+
+/// The helpers stop when it is dropped.
+pub struct Ahead(Arc<Work>);
+
+struct Work {
+    chunk: Bytes,
+    slots: Vec<Slot>,
+    /// The first slot that nobody has begun.
+    next: AtomicUsize,
+    /// The most that each thread may decompress ahead.
+    share: usize,
+    checks_crcs: bool,
+}
+
+struct Slot {
+    at: usize,
+    header: BatchHeader,
+    /// Locked while it is worked on. With the time that that took.
+    outcome: Mutex<Option<(Decompressed, Duration)>>,
+}
+
+/// What the reader brings to it.
+pub struct Crew<'a> {
+    pub decompressor: &'a Decompressor,
+    pub helpers: usize,
+    pub budget: usize,
+    pub checks_crcs: bool,
+}
+
+impl Ahead {
+    /// Starts on the batches from `at`, if there are enough.
+    pub fn start(chunk: &Bytes, mut at: usize, crew: Crew<'_>) -> Option<Self> {
+        let (start, mut slots) = (at, Vec::new());
+        while let Some(header) =
+            BatchHeader::parse(&chunk[at..]).ok().flatten().filter(|_| slots.len() < MOST_BATCHES)
+        {
+            slots.push(Slot { at, header, outcome: Mutex::default() });
+            at += header.size;
+        }
+        let runtime =
+            tokio::runtime::Handle::try_current().ok().filter(|_| at - start >= LEAST_BYTES)?;
+        let (share, checks_crcs) = (crew.budget / (crew.helpers + 1), crew.checks_crcs);
+        let work =
+            Arc::new(Work { chunk: chunk.clone(), slots, next: 0.into(), share, checks_crcs });
+        for _ in 0..crew.helpers.min(work.slots.len()) {
+            let (work, mut decompressor) = (Arc::downgrade(&work), crew.decompressor.sibling());
+            runtime.spawn_blocking(move || {
+                let mut room = share;
+                while work.upgrade().is_some_and(|work| work.step(&mut decompressor, &mut room)) {}
+            });
+        }
+        Some(Self(work))
+    }
+
+    /// Whether the helpers have left off before the batch at `at`.
+    pub fn is_spent(&self, at: usize) -> bool {
+        let begun = &self.0.slots[..self.0.next.load(Ordering::Relaxed).min(self.0.slots.len())];
+        let has_helpers = Arc::weak_count(&self.0) > 0;
+        begun.last().is_none_or(|last| last.at < at) && !has_helpers
+    }
+
+    /// `None` if the reader must open that batch itself. While a helper has it, the reader does later ones.
+    pub fn take(
+        &self,
+        at: usize,
+        limit: usize,
+        decompressor: &mut Decompressor,
+    ) -> Option<Result<(Decompressed, Duration), RecordError>> {
+        let index = self.0.slots.binary_search_by_key(&at, |slot| slot.at).ok()?;
+        self.0.next.fetch_max(index + 1, Ordering::Relaxed);
+        let (slot, mut room) =
+            (&self.0.slots[index], self.0.share.saturating_sub(self.0.waiting_bytes(index)));
+        while slot.outcome.try_lock().is_err() && self.0.step(decompressor, &mut room) {}
+        let outcome = &mut *lock(&slot.outcome);
+        match outcome.as_ref()?.0.bytes.len() <= limit {
+            true => outcome.take().map(Ok),
+            false => Some(Err(RecordError::TooLarge { limit })),
+        }
+    }
+}
+
+impl Work {
+    /// Does the next slot, and gives whether to go on.
+    fn step(&self, decompressor: &mut Decompressor, room: &mut usize) -> bool {
+        let Some(slot) = self.slots.get(self.next.fetch_add(1, Ordering::Relaxed)) else {
+            return false;
+        };
+        let (mut outcome, started) = (lock(&slot.outcome), Instant::now());
+        let Ok(Some(codec)) = slot.header.codec() else { return true };
+        let batch = &self.chunk[slot.at..][..slot.header.size];
+        if self.checks_crcs && slot.header.check_crc(batch).is_err() {
+            return false;
+        }
+        let Ok(done) = decompressor.decompress(codec, &batch[BatchHeader::SIZE..], *room) else {
+            return false;
+        };
+        *room = room.saturating_sub(done.weight);
+        let has_room = *room > done.weight;
+        *outcome = Some((done, started.elapsed()));
+        has_room
+    }
+
+    /// What the slots from this one on hold by now.
+    fn waiting_bytes(&self, from: usize) -> usize {
+        let weight = |slot: &Slot| Some(slot.outcome.try_lock().ok()?.as_ref()?.0.weight);
+        self.slots[from..].iter().filter_map(weight).sum()
+    }
+}

@@ -1,0 +1,181 @@
+//! Opening record batches: their CRCs, their decompression, and the memory that may take.
+
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+
+use super::ahead::{Ahead, Crew};
+use crate::consumer::Load;
+use crate::consumer::settings::FetchSettings;
+use crate::wire::records::{
+    BatchHeader, Codec, Decompressed, Decompressor, RecordError, Records, Span,
+};
+
+pub struct Decoder {
+    decompressor: Decompressor,
+    pub(super) check_crcs: bool,
+    limit: usize,
+    budget: usize,
+    helpers: usize,
+    load: Load,
+    /// What the batch in the making may still decompress.
+    allowance: usize,
+}
+
+pub(super) struct OpenBatch {
+    pub records: Records,
+    pub decompressed: Option<Bytes>,
+}
+
+/// A record batch in its chunk.
+pub(super) struct Place<'a> {
+    pub header: BatchHeader,
+    pub chunk: &'a Bytes,
+    pub at: usize,
+    pub ahead: &'a mut Option<Ahead>,
+}
+
+impl Decoder {
+    pub fn new(settings: &FetchSettings) -> Self {
+        Self {
+            decompressor: Decompressor::default(),
+            check_crcs: settings.check_crcs,
+            limit: settings.decompress_max_bytes,
+            budget: settings.decompression_budget(),
+            helpers: settings.decode_threads - 1,
+            load: Load::new(Instant::now()),
+            allowance: 0,
+        }
+    }
+
+    /// Helpers have the other half of the budget.
+    pub fn start_batch(&mut self) {
+        self.allowance = if self.helpers > 0 { self.budget / 2 } else { self.budget };
+    }
+
+    /// Gives `None` if the record batch must wait for the next read. For the first row there is
+    /// always room, or nothing could ever be read.
+    #[inline]
+    pub(super) fn open(
+        &mut self,
+        place: Place<'_>,
+        is_first: bool,
+    ) -> Result<Option<OpenBatch>, RecordError> {
+        let Place { header, chunk, at, .. } = place;
+        let Ok(Some(codec)) = header.codec() else {
+            self.check(&header, &chunk[at..])?;
+            let body = Span { start: at + BatchHeader::SIZE, len: header.size - BatchHeader::SIZE };
+            return header.codec().map(|_| {
+                Some(OpenBatch { records: Records::new(header, body), decompressed: None })
+            });
+        };
+        let limit = if is_first { self.limit } else { self.limit.min(self.allowance) };
+        let (Decompressed { bytes, weight }, work) = match self.decompress(codec, place, limit) {
+            Err(RecordError::TooLarge { .. }) if !is_first => return Ok(None),
+            outcome => outcome?,
+        };
+        self.load.add(work, Instant::now());
+        self.allowance = self.allowance.saturating_sub(weight);
+        let records = Records::new(header, Span { start: 0, len: bytes.len() });
+        Ok(Some(OpenBatch { records, decompressed: Some(bytes) }))
+    }
+
+    fn decompress(
+        &mut self,
+        codec: Codec,
+        Place { header, chunk, at, ahead }: Place<'_>,
+        limit: usize,
+    ) -> Result<(Decompressed, Duration), RecordError> {
+        ahead.take_if(|it| it.is_spent(at));
+        match ahead {
+            Some(ahead) if let Some(outcome) = ahead.take(at, limit, &mut self.decompressor) => {
+                return outcome;
+            }
+            None if self.helpers > 0 && self.load.is_limit() => {
+                let crew = Crew {
+                    decompressor: &self.decompressor,
+                    helpers: self.helpers,
+                    budget: self.budget / 2,
+                    checks_crcs: self.check_crcs,
+                };
+                *ahead = Ahead::start(chunk, at + header.size, crew);
+            }
+            _ => {}
+        }
+        let (batch, started) = (&chunk[at..][..header.size], Instant::now());
+        self.check(&header, batch)?;
+        Ok((
+            self.decompressor.decompress(codec, &batch[BatchHeader::SIZE..], limit)?,
+            started.elapsed(),
+        ))
+    }
+
+    #[inline]
+    fn check(&self, header: &BatchHeader, batch: &[u8]) -> Result<(), RecordError> {
+        if self.check_crcs { header.check_crc(batch) } else { Ok(()) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::InputConfig;
+    use crate::batch::Batcher;
+    use crate::consumer::fetch::{Chunk, Progress};
+    use crate::wire::records::RecordSink;
+    use crate::wire::records::fixture::{TestBatch, TestRecord};
+
+    /// Gives the offsets up to the first error, and that.
+    fn read(bytes: &Bytes, threads: u32, buffer: u64) -> (Vec<i64>, Result<(), RecordError>) {
+        let config = InputConfig::builder().brokers(["b"]).topics(["t"]).decode_threads(threads);
+        let config = config.buffer_max_bytes(buffer).batch_max_rows(70).build().unwrap();
+        let (mut decoder, batcher) =
+            (Decoder::new(&config.consumer.fetch), Batcher::new(config.batch));
+        let (mut chunk, mut offsets) =
+            (Chunk::new(bytes.clone(), Default::default(), Default::default()), Vec::new());
+        let (mut progress, mut outcome) = (Progress { position: 0, end: i64::MAX }, Ok(()));
+        while outcome.is_ok() && !chunk.is_finished(&progress) {
+            let (mut rows, now) = (batcher.rows(), Instant::now());
+            decoder.load = Load::new(now - Duration::from_secs(1));
+            decoder.load.add(Duration::from_secs(1), now);
+            decoder.start_batch();
+            outcome = chunk.read(&mut progress, &mut decoder, &mut rows);
+            offsets.extend(rows.offsets());
+        }
+        (offsets, outcome)
+    }
+
+    #[tokio::test]
+    async fn helpers_change_neither_the_rows_nor_the_errors() {
+        for seed in 0..8 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let mut batch = |number: i64| {
+                let codec = Codec::ALL.get(random.usize(..5)).copied();
+                let record = |offset| TestRecord {
+                    offset,
+                    timestamp: 0,
+                    key: None,
+                    value: Some((0..100).map(|_| random.u8(..16)).collect()),
+                    headers: Vec::new(),
+                };
+                TestBatch {
+                    codec,
+                    ..TestBatch::of((number * 50..(number + 1) * 50).map(record).collect())
+                }
+                .encode()
+            };
+            let mut batches = Vec::from_iter((0..40).map(&mut batch));
+            *batches[30].last_mut().unwrap() ^= seed as u8 % 2;
+            let bytes = Bytes::from(batches.concat());
+            for buffer in [1, 200_000, 128 << 20] {
+                let (offsets, outcome) = read(&bytes, 3, buffer);
+                assert_eq!(
+                    offsets,
+                    Vec::from_iter(0..if seed % 2 == 0 { 2000 } else { 1500 }),
+                    "seed {seed}"
+                );
+                assert_eq!(outcome, read(&bytes, 1, buffer).1);
+            }
+        }
+    }
+}
