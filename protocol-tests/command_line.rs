@@ -234,3 +234,11 @@ async fn topics_and_groups_list_offsets_members_and_lag() {
         format!("{group} {name} {read} 3 5 2 the-client /127.0.0.1 the-client-"),
     );
 }
+
+#[test]
+fn bash_completes_a_commands_flags() {
+    let script = kafletch("completions bash").succeeds();
+    let ask = "COMP_WORDS=(kafletch consume --un); COMP_CWORD=2; _kafletch kafletch --un consume; echo ${COMPREPLY[@]}";
+    let mut bash = std::process::Command::new("bash");
+    assert_eq!(bash.args(["-c", &format!("{script}\n{ask}")]).succeeds(), "--until\n");
+}

@@ -94,6 +94,8 @@ pub mod cli_support {
 }
 
 mod error;
+#[cfg(all(test, feature = "worker"))]
+mod manual;
 mod net;
 mod partition;
 #[cfg(feature = "worker")]

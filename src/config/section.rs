@@ -86,6 +86,8 @@ impl<'a> Section<'a> {
     }
 
     pub fn number(&mut self, key: &'static str, default: i64, range: RangeInclusive<i64>) -> i64 {
+        #[cfg(all(test, feature = "worker"))]
+        crate::manual::note(key, Some(default));
         match self.get(key) {
             Some(number) if range.contains(&number) => return number,
             Some(number) => {
@@ -125,6 +127,8 @@ impl<'a> Section<'a> {
         let mut section =
             Self { node, prefix, known: Vec::new(), allows_all: false, problems: Vec::new() };
         let value = read(&mut section);
+        #[cfg(all(test, feature = "worker"))]
+        section.known.iter().for_each(|key| crate::manual::note(key, None));
         for (key, node) in node.entries() {
             if section.allows_all || section.known.contains(&key.as_str()) {
                 continue;

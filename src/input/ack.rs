@@ -15,6 +15,14 @@ use crate::sync::lock;
 /// Acks may come in any order and from any thread, and wait for no I/O. An offset is committed
 /// only when every row before it is acked. An ack that is dropped unsettled therefore
 /// stops its partitions' commits, and logs a warning.
+///
+/// ```no_run
+/// # fn example(ack: kafletch::Ack, written_rows: usize) {
+/// let (written, rest) = ack.split_at(written_rows);
+/// written.ack();
+/// rest.undo();
+/// # }
+/// ```
 #[must_use = "an ack that is dropped unsettled holds back the commit"]
 pub struct Ack {
     issuer: Issuer,

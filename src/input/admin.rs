@@ -13,6 +13,15 @@ use crate::partition::TopicPartition;
 use crate::wire::messages::{CreatableTopic, TopicConfig};
 
 /// Lists topics and groups with their offsets, and creates topics. Each call gives up after about 12 seconds.
+///
+/// ```no_run
+/// use kafletch::{Admin, InputConfig, NewTopic};
+///
+/// # async fn example() -> kafletch::Result<()> {
+/// let admin = Admin::new(InputConfig::builder().brokers(["localhost:9092"]).build_cluster()?);
+/// admin.create_topic(NewTopic::new("events").with_partitions(6)).await
+/// # }
+/// ```
 pub struct Admin {
     pub(crate) cluster: Cluster,
 }

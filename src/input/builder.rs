@@ -9,6 +9,11 @@ use crate::consumer::{Assignor, GroupProtocol, OffsetReset, Start, Until};
 /// Gathers settings. A later value replaces an earlier one, and [`build`](Self::build) checks all.
 ///
 /// The methods have the names of the settings, which `docs/settings.md` describes.
+///
+/// ```no_run
+/// let config = kafletch::InputConfig::builder().yaml_file("input.yaml").consumer_group("g1").build()?;
+/// # kafletch::Result::Ok(())
+/// ```
 #[derive(Debug, Clone, Default)]
 #[must_use]
 pub struct InputConfigBuilder {
@@ -47,6 +52,8 @@ impl InputConfigBuilder {
         buffer_max_bytes(u64);
         /// The most that one record batch may decompress to. Default: 256 MiB.
         decompress_max_bytes(u32);
+        /// The most threads that decompress or decode, once one is the limit. Default: the cores, up to 4.
+        decode_threads(u32);
         /// Which columns a batch has. Default: meta.
         layout(Layout) by |it: Layout| text(it.name());
         /// Whether to copy values to Binary and Utf8 columns, in place of views. Default: false.

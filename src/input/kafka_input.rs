@@ -33,6 +33,17 @@ const YIELD_INTERVAL: Duration = Duration::from_millis(1);
 ///
 /// Dropping the input closes it in the background. Call [`close`](Self::close) to wait for the
 /// last commit and to learn its verdict.
+///
+/// ```no_run
+/// # async fn example(config: kafletch::InputConfig) -> kafletch::Result<()> {
+/// let input = kafletch::KafkaInput::connect(config).await?;
+/// while let Some((batch, ack)) = input.read().await? {
+///     println!("{} rows", batch.num_rows());
+///     ack.ack();
+/// }
+/// input.close().await
+/// # }
+/// ```
 pub struct KafkaInput {
     consumer: Arc<Handle>,
     /// Before any decoding.

@@ -18,6 +18,20 @@ use crate::partition::TopicPartition;
 /// After an error or a panic the sink is dropped. The task gets a new one, and with it every row
 /// that was not acked. [`Error::transient`](crate::Error::transient) and
 /// [`Error::permanent`](crate::Error::permanent) say whether that is worth trying.
+///
+/// ```no_run
+/// use kafletch::arrow_array::RecordBatch;
+///
+/// struct Printer;
+///
+/// impl kafletch::pipeline::Sink for Printer {
+///     async fn write(&mut self, batch: RecordBatch, ack: kafletch::Ack) -> kafletch::Result<()> {
+///         println!("{} rows", batch.num_rows());
+///         ack.ack();
+///         Ok(())
+///     }
+/// }
+/// ```
 pub trait Sink: Send + 'static {
     /// Takes a batch. Ack it now if it is durable, or else keep the ack until `flush`.
     /// [Compact](crate::compact) a batch that you keep.

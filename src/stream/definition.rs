@@ -21,6 +21,15 @@ pub(super) const MAX_TASKS: usize = 1024;
 
 /// One input, its outputs, and how many tasks move rows between them. A row is acked when every
 /// output has it.
+///
+/// ```no_run
+/// use kafletch::pipeline::{Pipeline, Stream};
+///
+/// # async fn example(input: kafletch::InputConfig, output: kafletch::OutputConfig) -> kafletch::Result<()> {
+/// let copy = Stream::from_kafka("copy", input).with_kafka(output).with_tasks(4);
+/// Pipeline::new().with_stream(copy).run().await
+/// # }
+/// ```
 #[must_use]
 pub struct Stream {
     pub(super) id: String,

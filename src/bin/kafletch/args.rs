@@ -48,6 +48,8 @@ pub enum Command {
     Run(Run),
     /// Run connectors, with Kafka Connect's REST API
     Worker(Worker),
+    /// Print a script that completes commands and flags in your shell
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]

@@ -14,9 +14,10 @@ mod run;
 mod source;
 mod table;
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use crate::args::{Cli, Command};
 use crate::failure::Failure;
@@ -51,6 +52,7 @@ fn run(command: Command, logs: Logs) -> Result<(), Failure> {
             Command::Topics(args) => listing::topics(args).await,
             Command::Groups(args) => listing::groups(args).await,
             Command::Worker(args) => run::worker(args, logs).await,
+            Command::Completions { shell } => print_completions(shell),
             Command::Check { file } => run::check(&file),
             Command::Run(args) => run::run(args, logs).await,
         }
@@ -58,4 +60,11 @@ fn run(command: Command, logs: Logs) -> Result<(), Failure> {
     // A DNS look-up that hangs must not keep the process alive.
     runtime.shutdown_background();
     outcome
+}
+
+fn print_completions(shell: clap_complete::Shell) -> Result<(), Failure> {
+    // Given stdout, it would panic at a closed pipe.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "kafletch", &mut script);
+    io::stdout().write_all(&script).map_err(|error| Failure::io("write to stdout", error))
 }

@@ -1,0 +1,83 @@
+//! Keeps the manual's tables of settings true to the code.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use crate::pipeline::Pipeline;
+
+thread_local! {
+    /// Each key that this thread's sections have asked for, and its default if that is a number.
+    static ASKED: RefCell<BTreeSet<(&'static str, Option<i64>)>> = RefCell::default();
+}
+
+pub fn note(key: &'static str, default: Option<i64>) {
+    ASKED.with_borrow_mut(|asked| asked.insert((key, default)));
+}
+
+/// It has every kind of block, so that each is read. It need not be valid.
+const STREAMS: &str = "
+metrics: {}
+logging: {}
+streams:
+  - input:
+      schema_registry: {url: 'https://a'}
+      security: {tls: {}, sasl: {mechanism: gssapi, kerberos: {}}}
+    outputs:
+      - {type: kafka, security: {sasl: {mechanism: oauthbearer, oauth: {token_endpoint: 'https://a'}}}}
+      - {type: kafka, security: {sasl: {mechanism: plain}}}
+      - {type: parquet}
+      - {type: file}
+      - {type: http, url: 'https://a'}";
+
+fn pages() -> String {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("docs").read_dir().unwrap();
+    let pages = folder
+        .map(|it| it.unwrap().path())
+        .filter(|it| it.extension().is_some_and(|it| it == "md"));
+    pages.map(|page| std::fs::read_to_string(page).unwrap()).collect()
+}
+
+fn quoted(text: &str) -> impl Iterator<Item = &str> {
+    text.split('`').skip(1).step_by(2)
+}
+
+#[test]
+fn every_setting_is_in_the_manual_with_its_default_and_no_other_is() {
+    assert!(Pipeline::from_yaml(STREAMS).is_err());
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    std::io::Write::write_all(&mut file, b"bootstrap.servers=a\ngroup.id=g").unwrap();
+    let mut known = crate::worker::keys_of_connectors_after_reading(file.path());
+    let (asked, pages) = (ASKED.take(), pages());
+    known.extend(asked.iter().map(|(key, _)| key.to_string()));
+
+    // Each key in the first cell of a table of settings, with its rows.
+    let (mut rows, mut is_of_settings) = (BTreeMap::<_, String>::new(), false);
+    for line in pages.lines() {
+        is_of_settings =
+            line.starts_with("| Setting |") || (is_of_settings && line.starts_with('|'));
+        for key in quoted(line.split('|').nth(1).filter(|_| is_of_settings).unwrap_or_default()) {
+            *rows.entry(key).or_default() += line;
+        }
+    }
+    let is_named = |key: &&String| {
+        [format!("`{key}`"), format!("{key}:"), format!("{key}=")]
+            .iter()
+            .any(|it| pages.contains(it))
+    };
+    let unnamed = Vec::from_iter(known.iter().filter(|key| !is_named(key)));
+    let is_family = |key: &str| key.contains('*') || key.contains(".storage.");
+    let unknown =
+        Vec::from_iter(rows.keys().filter(|key| !known.contains(**key) && !is_family(key)));
+    let states =
+        |row: &str, default: i64| row.split([' ', ',']).any(|word| word == default.to_string());
+    let wrong = asked.iter().filter(|(key, default)| {
+        rows.get(key).zip(*default).is_some_and(|(row, it)| !states(row, it))
+    });
+    // These depend on the machine or on other settings.
+    let wrong = Vec::from_iter(wrong.filter(|(key, _)| {
+        !["decode_threads", "heartbeat.interval.ms", "rest.advertised.port"].contains(key)
+    }));
+    assert!(asked.len() > 100);
+    assert_eq!((unnamed, unknown, wrong), Default::default());
+}
