@@ -49,14 +49,20 @@ fn every_setting_is_in_the_manual_with_its_default_and_no_other_is() {
     std::io::Write::write_all(&mut file, b"bootstrap.servers=a\ngroup.id=g").unwrap();
     let mut known = crate::worker::keys_of_connectors_after_reading(file.path());
     let (asked, pages) = (ASKED.take(), pages());
-    known.extend(asked.iter().map(|(key, _)| key.to_string()));
+    known.extend(asked.iter().map(|(key, _)| *key).chain(["bootstrap.servers"]).map(String::from));
 
     // Each key in the first cell of a table of settings, with its rows.
     let (mut rows, mut is_of_settings) = (BTreeMap::<_, String>::new(), false);
     for line in pages.lines() {
-        is_of_settings =
-            line.starts_with("| Setting |") || (is_of_settings && line.starts_with('|'));
-        for key in quoted(line.split('|').nth(1).filter(|_| is_of_settings).unwrap_or_default()) {
+        is_of_settings = line.starts_with("| Setting |")
+            || line.contains("| Default |")
+            || (is_of_settings && line.starts_with('|'));
+        for key in quoted(
+            line.split('|')
+                .nth(1)
+                .filter(|_| is_of_settings && !line.contains("| Default |"))
+                .unwrap_or_default(),
+        ) {
             *rows.entry(key).or_default() += line;
         }
     }

@@ -295,6 +295,11 @@ pub fn json(data: &[u8]) {
     trial::exercise(Format::ConnectJson, &[], data);
 }
 
+/// The records of a worker's topics, one to a line.
+pub fn worker(data: &[u8]) {
+    crate::worker::fuzz::exercise(data);
+}
+
 fn typed(format: Format, mut data: &[u8]) {
     let mut schemas = Vec::new();
     while let Some(end) = data.windows(4).position(|it| it == b"||||").filter(|_| schemas.len() < 2)

@@ -11,6 +11,8 @@
 
 mod api;
 mod builtin;
+#[cfg(feature = "internals")]
+pub(crate) mod fuzz;
 mod group;
 mod plugin;
 mod rest;

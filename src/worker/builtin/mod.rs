@@ -3,7 +3,7 @@
 mod file_monitor;
 mod file_stream;
 mod follower;
-mod lines;
+pub mod lines;
 mod sinks;
 mod tail;
 

@@ -5,5 +5,10 @@ mod member;
 mod placement;
 mod protocol;
 
+#[cfg(feature = "internals")]
+pub use self::{
+    placement::place,
+    protocol::{Claim, Grant},
+};
 pub use driver::{check_group, join};
 pub use member::{Member, Standing};

@@ -11,6 +11,8 @@ mod topic;
 
 use std::sync::Arc;
 
+#[cfg(feature = "internals")]
+pub use self::{offset_file::parse as parse_offset_file, offsets::Offsets};
 pub use catalog::{Catalog, Entry, Unit};
 pub use offsets::OffsetStore;
 pub use scribe::{Pen, Scribe};

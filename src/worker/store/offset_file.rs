@@ -68,7 +68,7 @@ impl OffsetFile {
     }
 }
 
-fn parse(bytes: &[u8]) -> Result<Vec<Row>, &'static str> {
+pub fn parse(bytes: &[u8]) -> Result<Vec<Row>, &'static str> {
     const FOREIGN: &str = "is not an offset file of kafletch, or is damaged; it is left as it is";
     match bytes {
         [] => return Ok(Vec::new()),
