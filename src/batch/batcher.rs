@@ -6,8 +6,8 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use arrow_array::types::{ArrowPrimitiveType, Int32Type, UInt32Type};
 use arrow_array::{
-    Array, ArrayRef, Int64Array, ListArray, MapArray, PrimitiveArray, RecordBatch, StructArray,
-    TimestampMillisecondArray, TimestampNanosecondArray, UInt64Array,
+    Array, ArrayRef, Int64Array, ListArray, MapArray, PrimitiveArray, RecordBatch, StringViewArray,
+    StructArray, TimestampMillisecondArray, TimestampNanosecondArray, UInt64Array,
 };
 use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer, ScalarBuffer};
 use arrow_schema::{ArrowError, SchemaRef};
@@ -16,6 +16,7 @@ use super::compact::contiguous;
 use super::constants::Constants;
 use super::ext::{self, Entries};
 use super::layout::{Layout, Schemas, UTC};
+use super::names::Names;
 use super::raw::Raw;
 use super::rows::{Limits, Rows};
 use super::views::lossy_text;
@@ -67,6 +68,7 @@ pub struct Batcher {
     settings: BatchSettings,
     schemas: Schemas,
     constants: Constants,
+    names: Names,
     /// The numbers of rows and headers in the last batch, as a guess at the next.
     last_size: (usize, usize),
 }
@@ -76,12 +78,20 @@ struct Columns<'a> {
     runs: &'a [Run<'a>],
     offsets: ScalarBuffer<i64>,
     raw: Raw,
+    /// The headers' keys, if they are known to be text.
+    names: Option<StringViewArray>,
 }
 
 impl Batcher {
     pub fn new(settings: BatchSettings) -> Self {
         let schemas = Schemas::new(settings.layout, settings.contiguous);
-        Self { settings, schemas, constants: Constants::new(), last_size: (0, 0) }
+        Self {
+            settings,
+            schemas,
+            constants: Constants::new(),
+            names: Names::default(),
+            last_size: (0, 0),
+        }
     }
 
     /// The schema with every column.
@@ -115,16 +125,21 @@ impl Batcher {
             rows.close_headers();
         }
         let offsets = ScalarBuffer::from(rows.offsets);
+        let period = rows.header_ends.get(1).map_or(0, |end| *end as usize);
+        let names = self.names.find(&rows.header_keys, &buffers, period);
         let raw = Raw {
             timestamps: rows.timestamps,
             keys: rows.keys.finish(&buffers)?,
             values: rows.values.finish(&buffers)?,
             header_ends: rows.header_ends,
-            header_keys: rows.header_keys.finish(&buffers)?,
+            header_keys: match &names {
+                Some(names) => names.clone().to_binary_view(),
+                None => rows.header_keys.finish(&buffers)?,
+            },
             header_values: rows.header_values.finish(&buffers)?,
         };
         inspect(&raw);
-        let columns = Columns { runs, offsets: offsets.clone(), raw };
+        let columns = Columns { runs, offsets: offsets.clone(), raw, names };
         let (schema, mut arrays) = match self.settings.layout {
             Layout::Meta => self.meta(columns, now)?,
             Layout::Records => (self.schema(), self.records(columns)?),
@@ -143,7 +158,8 @@ impl Batcher {
             true => self.constants.lists_of_none(rows),
             false => OffsetBuffer::new(columns.raw.header_ends.into()),
         };
-        let pairs = self.pairs(lossy_text(columns.raw.header_keys), columns.raw.header_values)?;
+        let names = columns.names.unwrap_or_else(|| lossy_text(columns.raw.header_keys));
+        let pairs = self.pairs(names, columns.raw.header_values)?;
         let item = self.schemas.header_item.clone();
         Ok(vec![
             Arc::new(self.constants.topics(columns.runs, rows)?),

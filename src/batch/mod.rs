@@ -6,6 +6,7 @@ mod compact;
 mod constants;
 mod ext;
 mod layout;
+mod names;
 mod raw;
 mod rows;
 mod typed;

@@ -62,7 +62,9 @@ impl Rows {
 
     #[inline(never)]
     fn push_headers(&mut self, record: Record<'_>, index: u32) -> Result<(), RecordError> {
-        self.close_headers();
+        if self.header_ends.len() <= self.offsets.len() {
+            self.close_headers();
+        }
         let outcome = record.for_each_header(|key, value| {
             self.header_keys.push(record.buffer, index, Some(key));
             self.header_values.push(record.buffer, index, value);

@@ -223,3 +223,31 @@ fn a_compacted_slice_holds_no_other_bytes() {
         assert!(leaks(&slice) && !leaks(&compact(&slice).unwrap()));
     }
 }
+
+#[test]
+fn header_keys_that_mostly_repeat_are_each_their_own() {
+    let keys: [&[u8]; 5] = [b"a", b"", b"a-long-header-key-1", b"a-long-header-key-2", b"\xff"];
+    let (mut batcher, mut rng) =
+        (Batcher::new(settings(Layout::Records)), fastrand::Rng::with_seed(0));
+    for _ in 0..300 {
+        let usual =
+            Vec::from_iter((0..rng.usize(1..3)).map(|_| (keys[rng.usize(..5)].to_vec(), None)));
+        let mut records = Vec::from_iter(
+            (0..rng.i64(1..40))
+                .map(|offset| TestRecord { headers: usual.clone(), ..valued(offset, b"v") }),
+        );
+        let odd = rng.usize(..records.len());
+        match rng.u8(..4) {
+            0 => records[odd].headers[0].0 = keys[rng.usize(..5)].into(),
+            1 => _ = records[odd].headers.pop(),
+            _ => {}
+        }
+        let mut rows = batcher.rows();
+        push(&mut rows, &records);
+        let batch = seal(&mut batcher, rows);
+        let found = batch["headers"].as_list::<i32>().values().as_struct()["key"].as_string_view();
+        let expected =
+            records.iter().flat_map(|it| &it.headers).map(|(key, _)| String::from_utf8_lossy(key));
+        assert!(found.iter().flatten().eq(expected));
+    }
+}

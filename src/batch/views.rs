@@ -9,7 +9,7 @@ use arrow_schema::ArrowError;
 use crate::wire::records::Span;
 
 /// A view holds values of up to this length in itself.
-const MAX_INLINE: usize = 12;
+pub const MAX_INLINE: usize = 12;
 
 /// Looked up, since shifting 128 bits by a variable amount is slow.
 const INLINE_MASKS: [u128; MAX_INLINE + 1] = {

@@ -192,7 +192,10 @@ impl Cluster {
                     .unwrap_or_default()
             }
             None => {
-                let topics = vec![OffsetDeleteTopic { name, partitions: vec![partition_index] }];
+                let topics = vec![OffsetDeleteTopic {
+                    name,
+                    partitions: vec![OffsetDeletePartition { partition_index }],
+                }];
                 let code = self
                     .ask_about(group, OffsetDeleteRequest { group_id, topics })
                     .await?

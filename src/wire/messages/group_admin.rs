@@ -84,7 +84,11 @@ messages! {
 
     struct OffsetDeleteTopic {
         name: String,
-        partitions: Vec<i32>,
+        partitions: Vec<OffsetDeletePartition>,
+    }
+
+    struct OffsetDeletePartition {
+        partition_index: i32,
     }
 
     struct OffsetDeleteResponse {

@@ -1,0 +1,70 @@
+//! The keys of a batch's headers. Rows mostly have the same, and then a cached column serves.
+
+use arrow_array::{Array, StringViewArray};
+use arrow_buffer::Buffer;
+
+use super::views::{MAX_INLINE, Views};
+
+/// One row's keys, over and over.
+#[derive(Default)]
+pub struct Names {
+    period: usize,
+    cached: Option<StringViewArray>,
+}
+
+impl Names {
+    /// `None` unless the keys are text, and repeat after the first `period`. The cache spares checking
+    /// each view, and each key for UTF-8.
+    pub fn find(
+        &mut self,
+        keys: &Views,
+        buffers: &[Buffer],
+        period: usize,
+    ) -> Option<StringViewArray> {
+        let views = &keys.views;
+        let is_same = |(one, other): (&u128, &u128)| {
+            // The first half has the length and the first bytes.
+            one == other
+                || (*one as u64 == *other as u64
+                    && outside(*one, buffers)
+                        .is_some_and(|it| Some(it) == outside(*other, buffers)))
+        };
+        if period == 0
+            || views.len() < 8 * period
+            || !views.iter().zip(&views[period..]).all(is_same)
+        {
+            return None;
+        }
+        let text = |view: &u128| {
+            let inline = &view.to_le_bytes()[4..];
+            String::from_utf8(
+                outside(*view, buffers).unwrap_or_else(|| &inline[..*view as u32 as usize]).into(),
+            )
+            .ok()
+        };
+        let names = views[..period].iter().map(text).collect::<Option<Vec<_>>>()?;
+        let fits = |it: &StringViewArray| {
+            self.period == period
+                && it.len() >= views.len()
+                && it.iter().flatten().take(period).eq(&names)
+        };
+        if !self.cached.as_ref().is_some_and(fits) {
+            let (once, repeats) =
+                (StringViewArray::from_iter_values(names), views.len().div_ceil(period));
+            let all = StringViewArray::try_new(
+                once.views().repeat(repeats).into(),
+                once.data_buffers().to_vec(),
+                None,
+            );
+            (self.period, self.cached) = (period, all.ok());
+        }
+        Some(self.cached.as_ref()?.slice(0, views.len()))
+    }
+}
+
+/// The bytes of a view that does not hold them itself.
+#[inline]
+fn outside(view: u128, buffers: &[Buffer]) -> Option<&[u8]> {
+    let [len, _, buffer, start] = [0, 32, 64, 96].map(|shift| (view >> shift) as u32 as usize);
+    (len > MAX_INLINE).then(|| &buffers[buffer][start..start + len])
+}
