@@ -4,6 +4,8 @@ mod cluster;
 mod fetch;
 mod group;
 mod group_admin;
+#[cfg(any(test, feature = "worker"))]
+mod offset_delete;
 mod offsets;
 mod produce;
 mod sasl;
@@ -16,6 +18,8 @@ pub use cluster::*;
 pub use fetch::*;
 pub use group::*;
 pub use group_admin::*;
+#[cfg(any(test, feature = "worker"))]
+pub use offset_delete::*;
 pub use offsets::*;
 pub use produce::*;
 pub use subscription::*;
