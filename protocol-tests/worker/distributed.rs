@@ -50,11 +50,13 @@ fn two_hundred_growing_files_reach_parquet_while_workers_are_killed() {
 
     let rounds = std::thread::scope(|scope| {
         let writer = scope.spawn(|| {
-            let goes_on = |round: &usize| !is_done.load(Ordering::Relaxed) && *round < 1000;
-            1 + (1..)
-                .take_while(goes_on)
-                .map(|round| (write_round(round), std::thread::sleep(millis(200))))
-                .count()
+            let mut rounds = 1;
+            while !is_done.load(Ordering::Relaxed) && rounds < 1000 {
+                write_round(rounds);
+                rounds += 1;
+                std::thread::sleep(millis(200));
+            }
+            rounds
         });
         for kills_leader in [true, false, true] {
             let before = await_placement(&workers, &connectors);

@@ -77,7 +77,8 @@ pub fn read_connector_file(
     let text = read_text(path).map_err(|error| Problem::new(&file, error))?;
     let (mut origins, flat) =
         (BTreeMap::new(), |properties| Creation { properties, target: Target::Running });
-    let creation = if text.trim_start().starts_with('{') {
+    let named_json = path.extension().is_some_and(|it| it.eq_ignore_ascii_case("json"));
+    let creation = if named_json || text.trim_start().starts_with('{') {
         let body: Value = serde_json::from_str(&text)
             .map_err(|error| Problem::new(&file, format_args!("it is not JSON: {error}")))?;
         let creation = match body["config"].is_object() {
@@ -91,4 +92,17 @@ pub fn read_connector_file(
         flat(properties.iter().map(|it| (it.key.clone(), it.unescaped())).collect())
     };
     Ok((creation, move |key: &str| origins.get(key).unwrap_or(&file).clone()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_broken_json_file_is_not_read_as_properties() {
+        let file = tempfile::NamedTempFile::with_suffix(".json").unwrap();
+        std::fs::write(&file, "// A comment\n{\"name\": \"a\"}").unwrap();
+        let error = read_connector_file(file.path()).err().unwrap().to_string();
+        assert!(error.contains("it is not JSON"), "{error}");
+    }
 }
