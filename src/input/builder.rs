@@ -12,7 +12,7 @@ use crate::consumer::{Assignor, GroupProtocol, OffsetReset, Start, Until};
 ///
 /// ```no_run
 /// let config = kafletch::InputConfig::builder().yaml_file("input.yaml").consumer_group("g1").build()?;
-/// # kafletch::Result::Ok(())
+/// # Ok::<(), kafletch::Error>(())
 /// ```
 #[derive(Debug, Clone, Default)]
 #[must_use]
