@@ -11,11 +11,12 @@ use crate::support::*;
 #[tokio::test]
 async fn values_lie_inside_the_allocation_that_the_response_was_read_into() {
     let topic = Topic::new(1);
-    let row = Row {
-        headers: vec![("a long header key".into(), blob([b'h'; 50]))],
+    // Header keys that every row repeats would come from a cache.
+    let row = |n: usize| Row {
+        headers: vec![(format!("a long header key {n}"), blob([b'h'; 50]))],
         ..Row::keyed(&"k".repeat(50), &"v".repeat(1000))
     };
-    Producer::java(&topic, json!({})).send(&vec![row; 600]);
+    Producer::java(&topic, json!({})).send(&Vec::from_iter((0..600).map(row)));
     let input = connect(topic.input()).await;
     let before = large_allocations().len();
     let (batch, _) = soon(input.read()).await.unwrap().unwrap();

@@ -92,9 +92,10 @@ fn metrics_and_probes_show_each_task_and_sigterm_drains_commits_and_leaves() {
     eventually("the new rows are read and not yet on disk", || {
         sum("records_read_total") == 60 && sum("partition_lag") >= 10
     });
-    assert!(
-        sum("rebalances_total") >= 2 && sum("fetched_bytes_total") > 2400 && sum("task_state") == 2
-    );
+    eventually("both tasks have finished joining", || {
+        sum("rebalances_total") >= 2 && sum("task_state") == 2
+    });
+    eventually("the bytes are counted", || sum("fetched_bytes_total") > 2400);
     assert_eq!([get(address, "/ready").0, get(address, "/").0], [503, 404]);
     fs::write(dir.path().join("metrics"), get(address, "/metrics").1).unwrap();
     Command::new(script("promtool"))
