@@ -86,6 +86,8 @@ impl<'a> Section<'a> {
     }
 
     pub fn number(&mut self, key: &'static str, default: i64, range: RangeInclusive<i64>) -> i64 {
+        #[cfg(all(test, feature = "worker"))]
+        crate::manual::note(key, Some(default));
         match self.get(key) {
             Some(number) if range.contains(&number) => return number,
             Some(number) => {
@@ -125,6 +127,8 @@ impl<'a> Section<'a> {
         let mut section =
             Self { node, prefix, known: Vec::new(), allows_all: false, problems: Vec::new() };
         let value = read(&mut section);
+        #[cfg(all(test, feature = "worker"))]
+        section.known.iter().for_each(|key| crate::manual::note(key, None));
         for (key, node) in node.entries() {
             if section.allows_all || section.known.contains(&key.as_str()) {
                 continue;
@@ -208,6 +212,14 @@ impl<'a> Section<'a> {
         self.node.get(key).is_some_and(|node| {
             !node.is_blank() && !matches!(&node.value, Value::List(items) if items.is_empty())
         })
+    }
+
+    /// Gives the keys that were not asked for, which are then the caller's to judge.
+    #[cfg(feature = "worker")]
+    pub fn take_unread(&mut self) -> Vec<&'a str> {
+        self.allows_all = true;
+        let keys = self.node.entries().iter().map(|(key, _)| key.as_str());
+        keys.filter(|key| !self.known.contains(key)).collect()
     }
 
     /// For a block whose kind is unknown, and with it which keys it may have.

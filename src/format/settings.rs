@@ -27,9 +27,11 @@ pub enum Format {
     Avro,
     /// Protobuf's binary encoding.
     Protobuf,
+    /// JSON with its schema in each record, as Kafka Connect's `JsonConverter` writes it.
+    ConnectJson,
 }
 
-named_values!(Format { Bytes = "bytes", String = "string", Json = "json", Avro = "avro", Protobuf = "protobuf" });
+named_values!(Format { Bytes = "bytes", String = "string", Json = "json", Avro = "avro", Protobuf = "protobuf", ConnectJson = "connect_json" });
 
 #[derive(Debug, Clone)]
 pub struct Formats {
@@ -49,6 +51,10 @@ pub struct Part {
     pub source: Option<Source>,
     pub message: Option<String>,
     pub tick: i64,
+    /// Whether it is written without the registry that the other part has.
+    pub is_bare: bool,
+    /// In Connect's JSON, whether null stays null where the schema has a default.
+    pub keeps_nulls: bool,
 }
 
 #[derive(Clone)]
@@ -125,7 +131,16 @@ impl Part {
         let [name, header, format_key, schema_key, message_key] = keys;
         let (format, message) =
             (section.get(format_key).unwrap_or_default(), section.get(message_key));
-        let mut part = Self { name, header, format, source: None, message, tick };
+        let mut part = Self {
+            name,
+            header,
+            format,
+            source: None,
+            message,
+            tick,
+            is_bare: false,
+            keeps_nulls: false,
+        };
         if format == Format::Protobuf && !cfg!(feature = "protobuf") {
             section.reject(format_key, "needs the `protobuf` feature of kafletch");
         }
@@ -144,8 +159,9 @@ impl Part {
         part
     }
 
+    /// Whether they stand apart from its records, in the settings or a registry.
     pub fn has_schemas(&self) -> bool {
-        !matches!(self.format, Format::Bytes | Format::String)
+        matches!(self.format, Format::Json | Format::Avro | Format::Protobuf)
     }
 
     #[inline]

@@ -591,6 +591,7 @@ fn the_examples_and_an_arkflow_file_are_valid() {
         |yaml: &str| Pipeline::from_yaml(yaml).unwrap().streams[0].kafka_input().unwrap().layout();
     assert_eq!(layout(include_str!("../../examples/archive.yaml")), Layout::Records);
     assert_eq!(layout(include_str!("../../examples/copy.yaml")), Layout::Records);
+    assert_eq!(layout(include_str!("../../examples/trigger.yaml")), Layout::Records);
     let manual = [include_str!("../../docs/pipelines.md"), include_str!("../../docs/formats.md")];
     let manual = manual.iter().flat_map(|page| page.split("```yaml").skip(1));
     assert_eq!(
@@ -622,6 +623,7 @@ fn a_triggers_settings_are_checked_against_its_input() {
         ),
         ("", "url: 'http://a', headers_charset: klingon", "must be a charset"),
         ("", "url: 'http://a', refusal_statuses: 200", "from 300 to 599"),
+        ("", "url: 'http://a', timeout_ms: 0", "must be from 1"),
         ("", "url: 'http://a', max_attempts: 0", "at least 1"),
         ("", "url: 'http://a', on_error: dead_letter, dead_letter_topic: t", "go round"),
         ("", r#"url: 'http://a', headers: {a: "b\r\nc: d"}"#, "a header cannot hold"),

@@ -1,0 +1,14 @@
+//! Which worker runs which task, as Kafka's group coordinator has them agree.
+
+mod driver;
+mod member;
+mod placement;
+mod protocol;
+
+#[cfg(feature = "internals")]
+pub use self::{
+    placement::place,
+    protocol::{Claim, Grant},
+};
+pub use driver::{check_group, join};
+pub use member::{Member, Standing};
