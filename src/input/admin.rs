@@ -246,3 +246,14 @@ impl fmt::Debug for Admin {
         f.debug_tuple("Admin").field(&self.cluster.config).finish()
     }
 }
+
+#[cfg(feature = "worker")]
+impl Admin {
+    /// It is no failure if someone else has created it first.
+    pub(crate) async fn ensure_topic(&self, topic: NewTopic) -> Result<()> {
+        match self.create_topic(topic).await {
+            Err(error) if error.code() == Some(crate::ErrorCode::TOPIC_ALREADY_EXISTS) => Ok(()),
+            outcome => outcome,
+        }
+    }
+}

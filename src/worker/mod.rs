@@ -118,10 +118,10 @@ impl Worker {
         };
         let end = async {
             tokio::select! {
-                           outcome = serve => outcome,
-            error = hub.failure() => Err(error),
-                           () = stop => Ok(()),
-                       }
+                outcome = serve => outcome,
+                error = hub.failure() => Err(error),
+                () = stop => Ok(()),
+            }
         };
         Herder::new(hub.clone()).run_until(Box::pin(end)).await
     }

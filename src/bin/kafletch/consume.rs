@@ -21,8 +21,7 @@ pub async fn run(args: Consume, progress: &Progress) -> Result<(), Failure> {
     }
     let commits = config.consumer_group().is_some();
 
-    let mut stop = kafletch::cli_support::listen_for_signals()
-        .map_err(|error| Failure::io("listen for signals", error))?;
+    let mut stop = crate::listen_for_signals()?;
     let input = tokio::select! {
         input = KafkaInput::connect(config) => input?,
         _ = &mut stop => return Ok(()),

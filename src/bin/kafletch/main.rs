@@ -62,6 +62,11 @@ fn run(command: Command, logs: Logs) -> Result<(), Failure> {
     outcome
 }
 
+fn listen_for_signals() -> Result<tokio::task::JoinHandle<()>, Failure> {
+    kafletch::cli_support::listen_for_signals()
+        .map_err(|error| Failure::io("listen for signals", error))
+}
+
 fn print_completions(shell: clap_complete::Shell) -> Result<(), Failure> {
     // Given stdout, it would panic at a closed pipe.
     let mut script = Vec::new();

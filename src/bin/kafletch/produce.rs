@@ -23,8 +23,7 @@ pub async fn run(args: Produce, progress: &Progress) -> Result<(), Failure> {
     let is_atomic = config.is_exactly_once();
     let mut source = Source::open(path, kind)?;
 
-    let mut stop = kafletch::cli_support::listen_for_signals()
-        .map_err(|error| Failure::io("listen for signals", error))?;
+    let mut stop = crate::listen_for_signals()?;
     let output = tokio::select! {
         output = KafkaOutput::connect(config) => output?,
         _ = &mut stop => return Err(Failure::Incomplete("stopped before anything was sent".into())),

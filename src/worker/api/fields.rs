@@ -9,6 +9,9 @@ use serde_json::{Map, Value};
 #[must_use]
 pub struct Fields(Map<String, Value>);
 
+/// A partition, and its offset or `None` to delete that.
+pub(crate) type Offset = (Fields, Option<Fields>);
+
 impl Fields {
     /// One with no fields.
     pub fn new() -> Self {

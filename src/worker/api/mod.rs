@@ -12,5 +12,6 @@ pub(crate) use config::Properties;
 pub use connector::{Connector, Objection};
 pub use context::Context;
 pub use fields::Fields;
+pub(crate) use fields::Offset;
 pub use setting::{Setting, SettingType};
 pub use task::{SinkTask, SourceBatch, SourceTask};

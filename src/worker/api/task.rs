@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::{Array, RecordBatch, StructArray};
 
-use super::{Config, Context, Fields};
+use super::{Config, Context, Fields, Offset};
 use crate::error::Result;
 use crate::runtime::Sink;
 
@@ -37,7 +37,7 @@ pub trait SinkTask: Sink + Sized {
 #[must_use]
 pub struct SourceBatch {
     pub(crate) rows: Option<(String, RecordBatch)>,
-    pub(crate) offsets: Vec<(Fields, Option<Fields>)>,
+    pub(crate) offsets: Vec<Offset>,
 }
 
 impl SourceBatch {

@@ -17,16 +17,7 @@ use crate::worker::plugin::{Plugin, Tasks};
 pub fn plugins() -> [Plugin; 3] {
     fn plugin<K: Kind>() -> Plugin {
         Plugin::new::<Sink<K>>(Tasks::Sink(|config, context| {
-            // What lies in a Parquet folder may be a link that leads out of it.
-            let folder = config
-                .get("path")
-                .filter(|_| K::CLASS == Parquet::CLASS)
-                .and_then(|it| std::fs::read_dir(it).ok());
-            folder
-                .into_iter()
-                .flatten()
-                .flatten()
-                .try_for_each(|entry| context.check_path(entry.path()))?;
+            K::check_reach(&config, &context)?;
             Ok(output::<K>(&config)?)
         }))
     }
@@ -39,6 +30,14 @@ trait Kind: Send + 'static {
     fn settings() -> Vec<Setting>;
 
     fn read(section: &mut Section<'_>) -> Output;
+
+    /// Sets what it takes beyond its declared settings.
+    fn add_undeclared(_: &Config, _: &mut Node) {}
+
+    /// Checks the paths that it uses beyond those in its settings.
+    fn check_reach(_: &Config, _: &Context) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// Its tasks are all alike, and their consumer group divides the work.
@@ -78,8 +77,7 @@ fn output<K: Kind>(config: &Config) -> Result<Output, ConfigError> {
         let key = plain.replace('.', "_").replacen("tls_", "tls.", 1);
         config.get(&name).iter().for_each(|value| tree.set(&key, Node::text(value)));
     }
-    let headers = config.under("http.headers.").filter(|_| K::CLASS == Http::CLASS);
-    headers.for_each(|(name, value)| tree.set(&format!("headers.{name}"), Node::text(value)));
+    K::add_undeclared(config, &mut tree);
     Section::read(&tree, K::read)
 }
 
@@ -121,6 +119,16 @@ impl Kind for Parquet {
 
     fn read(section: &mut Section<'_>) -> Output {
         Output::Parquet(ParquetSettings::read(section))
+    }
+
+    /// What lies in its folder may be a link that leads out of it.
+    fn check_reach(config: &Config, context: &Context) -> Result<()> {
+        let folder = config.get("path").and_then(|it| std::fs::read_dir(it).ok());
+        folder
+            .into_iter()
+            .flatten()
+            .flatten()
+            .try_for_each(|entry| context.check_path(entry.path()))
     }
 }
 
@@ -172,5 +180,11 @@ impl Kind for Http {
 
     fn read(section: &mut Section<'_>) -> Output {
         Output::Trigger(TriggerConfig::read(section, &Hooks::default()).into(), None)
+    }
+
+    fn add_undeclared(config: &Config, tree: &mut Node) {
+        for (name, value) in config.under("http.headers.") {
+            tree.set(&format!("headers.{name}"), Node::text(value));
+        }
     }
 }

@@ -12,14 +12,11 @@ use crate::cluster::{TopicName, at_startup};
 use crate::config::FromNode;
 use crate::error::Error;
 use crate::partition::TopicPartition;
-use crate::worker::api::Fields;
+use crate::worker::api::{Fields, Offset};
 use crate::worker::plugin::Tasks;
 use crate::worker::run::Hub;
 use crate::worker::settings::{Target, sink_group};
 use crate::worker::store::{Entry, Pen};
-
-/// A partition, and its offset or `None` to reset that.
-type Offset = (Fields, Option<Fields>);
 
 /// Where they are kept.
 enum Keeper {

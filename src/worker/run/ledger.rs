@@ -2,10 +2,8 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use crate::worker::api::Fields;
+use crate::worker::api::Offset;
 
-/// A partition, and its offset or `None` to delete that.
-type Offset = (Fields, Option<Fields>);
 /// By the partition's identity.
 type Offsets = BTreeMap<String, Offset>;
 
@@ -61,6 +59,7 @@ impl Ledger {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::worker::api::Fields;
 
     #[test]
     fn an_offset_waits_for_its_own_records_and_all_before_them() {

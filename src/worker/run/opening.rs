@@ -17,7 +17,6 @@ use crate::input::NewTopic;
 use crate::runtime::{Stop, Supervisor, Task, Watch, catch_panic, elsewhere};
 use crate::stream::{Output, Stream};
 use crate::sync::lock;
-use crate::wire::ErrorCode;
 use crate::worker::api::Context;
 use crate::worker::plugin::Tasks;
 use crate::worker::settings::{Recipe, Secrets, SinkClient};
@@ -119,11 +118,7 @@ async fn open_sink(
 pub async fn provide_topic(hub: &Hub, name: &str, creation: Option<NewTopic>) -> Result<()> {
     let (cluster, names) = (&hub.admin.cluster, [name.to_owned()]);
     match (at_startup(|| cluster.topic(name)).await, creation) {
-        (Err(Error::UnknownTopic { .. }), Some(topic)) => match hub.admin.create_topic(topic).await
-        {
-            Err(error) if error.code() == Some(ErrorCode::TOPIC_ALREADY_EXISTS) => Ok(()),
-            outcome => outcome,
-        },
+        (Err(Error::UnknownTopic { .. }), Some(topic)) => hub.admin.ensure_topic(topic).await,
         (Err(Error::UnknownTopic { .. }), None) => {
             at_startup(|| cluster.invite_topics(&names)).await
         }

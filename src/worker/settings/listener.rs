@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use tokio_rustls::TlsAcceptor;
 
+use super::take_under;
 use crate::config::{FromNode, Node, Problem, Property, Secret, Section};
 use crate::input::{Side, translate};
 use crate::security::Hooks;
@@ -86,8 +87,7 @@ impl RestSettings {
 
 /// Takes the `listeners.https.` keys, which are those of a Kafka client.
 pub(super) fn read_tls(properties: &mut Vec<Property>) -> Result<Option<Tls>, Vec<Problem>> {
-    let own = properties.extract_if(.., |it| it.key.starts_with(TLS_PREFIX));
-    let own = own.map(|it| Property { key: it.key[TLS_PREFIX.len()..].into(), ..it });
+    let own = take_under(properties, TLS_PREFIX);
     let tree = translate(
         own.filter(|it| it.key != "ssl.client.auth" || it.raw != "none").collect(),
         Side::Input,

@@ -18,10 +18,18 @@ pub use recipe::{Recipe, all_settings};
 pub use secrets::Secrets;
 pub use worker::{Distributed, InternalTopic, Mode, WorkerSettings};
 
+use crate::config::Property;
+
 /// Each key at fault, and the rest of a sentence that starts with it.
 pub type Faults = Vec<(String, String)>;
 
 const UNSUPPORTED: &str = "is not implemented by kafletch";
+
+/// Takes out those whose keys start with `prefix`, and gives them without it.
+fn take_under(properties: &mut Vec<Property>, prefix: &str) -> impl Iterator<Item = Property> {
+    let own = properties.extract_if(.., move |it| it.key.starts_with(prefix));
+    own.map(|it| Property { key: it.key[prefix.len()..].into(), ..it })
+}
 
 /// A pattern that ends in `*` is a prefix.
 fn is_among(key: &str, patterns: &[impl AsRef<str>]) -> bool {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::clients::new_topic;
 use super::converter::Converter;
 use super::listener::read_tls;
-use super::{Definition, Faults, Reach, RestSettings, UNSUPPORTED, common, is_among};
+use super::{Definition, Faults, Reach, RestSettings, UNSUPPORTED, common, is_among, take_under};
 use crate::cluster::{ClusterConfig, Name, TopicName};
 use crate::config::{
     ConfigError, FromNode, Node, Origin, Problem, Property, Section, Value, expand_references,
@@ -94,8 +94,7 @@ impl WorkerSettings {
             return Err(vec![Problem::of_key(&it.origin, &it.key, UNSUPPORTED)]);
         }
         let mut client = |prefix: &str, side| {
-            let own = properties.extract_if(.., |it| it.key.starts_with(prefix));
-            let own = own.map(|it| Property { key: it.key[prefix.len()..].into(), ..it });
+            let own = take_under(&mut properties, prefix);
             translate(common.iter().cloned().chain(own).collect(), side)
         };
         let (own_consumer, producer) =

@@ -67,7 +67,7 @@ impl Catalog {
         if *is_trusted {
             value["trusted"] = true.into();
         }
-        (format!("connector-{name}"), Some(value))
+        (Unit::planner(name).key(), Some(value))
     }
 
     pub fn plan(&self, name: &str, tasks: &[Properties]) -> Vec<Change> {
@@ -76,10 +76,7 @@ impl Catalog {
         let configs = tasks.iter().map(|it| Some(json!({"properties": it}))).enumerate();
         let records = configs.chain(drafts.map(|(task, _)| (*task, None)));
         let commit = (format!("commit-{name}"), Some(json!({"tasks": tasks.len()})));
-        records
-            .map(|(task, value)| (format!("task-{name}-{task}"), value))
-            .chain([commit])
-            .collect()
+        records.map(|(task, value)| (Unit::task(name, task).key(), value)).chain([commit]).collect()
     }
 
     pub fn aim(name: &str, target: Target) -> Change {
@@ -107,7 +104,7 @@ impl Catalog {
             .into_iter()
             .chain(restarts)
             .chain([Self::aim(name, Target::Running)]);
-        [format!("connector-{name}")]
+        [Unit::planner(name).key()]
             .into_iter()
             .chain(all.map(|(key, _)| key))
             .map(|key| (key, None))

@@ -11,7 +11,7 @@ use super::offset_file::OffsetFile;
 use super::{Change, Fold, Store};
 use crate::error::Result;
 use crate::runtime::elsewhere;
-use crate::worker::api::Fields;
+use crate::worker::api::{Fields, Offset};
 
 pub struct OffsetStore {
     pub store: Store<Offsets>,
@@ -64,7 +64,7 @@ impl OffsetStore {
     }
 
     /// Returns once they are durable. `None` deletes one.
-    pub async fn put(&self, connector: &str, offsets: &[(Fields, Option<Fields>)]) -> Result<()> {
+    pub async fn put(&self, connector: &str, offsets: &[Offset]) -> Result<()> {
         let changes = Vec::from_iter(
             offsets
                 .iter()

@@ -144,17 +144,14 @@ impl Topic {
 async fn prepare(topic: &InternalTopic, admin: &Admin) -> Result<()> {
     let (cluster, InternalTopic { key, name, creation }) = (&admin.cluster, topic);
     if let Err(Error::UnknownTopic { .. }) = at_startup(|| cluster.topic(name)).await {
-        match admin.create_topic(creation.clone()).await {
+        match admin.ensure_topic(creation.clone()).await {
             Err(error) if error.code() == Some(ErrorCode::INVALID_REPLICATION_FACTOR) => {
                 return Err(Error::setting(
                     &key.replace("topic", "replication.factor"),
                     format_args!("is too high: {error}"),
                 ));
             }
-            Err(error) if error.code() != Some(ErrorCode::TOPIC_ALREADY_EXISTS) => {
-                return Err(error);
-            }
-            _ => {}
+            outcome => outcome?,
         }
     }
     if find_topics(|| cluster.topic(name)).await?.partitions().count() > 1
