@@ -42,7 +42,7 @@ async fn zstd_frames_need_not_state_their_size() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_batch_over_the_decompression_limit_names_its_offset_and_the_setting() {
-    const SIZE: u32 = 4 << 20;
+    const SIZE: usize = 4 << 20;
     for codec in ["gzip", "snappy", "lz4", "zstd"] {
         let topic = Topic::new(1);
         let producer = Producer::java(&topic, json!({"compression.type": codec}));

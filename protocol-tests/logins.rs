@@ -79,9 +79,9 @@ impl TokenProvider for Counting {
     async fn token(&self) -> Result<Token, Box<dyn std::error::Error + Send + Sync>> {
         match self.0.fetch_add(1, Ordering::Relaxed) {
             0 => Err("not just yet".into()),
-            _ => {
-                Ok(Token::new(token("app", 600)).expires_in(millis(600_000)).extension("pool", "1"))
-            }
+            _ => Ok(Token::new(token("app", 600))
+                .with_lifetime(millis(600_000))
+                .with_extension("pool", "1")),
         }
     }
 }
@@ -129,7 +129,7 @@ async fn kerberos_works_with_every_aes_type_odd_salts_no_preauthentication_and_a
 async fn scram_escapes_the_name_and_leaves_the_password_alone() {
     let (user, password) = (unique("a,b=c=2C"), "x,y=\u{a0}z-secret");
     SAMPLE.admin("set_scram", json!({"user": user, "password": password, "iterations": 8192}));
-    for mechanism in [Mechanism::ScramSha256, Mechanism::ScramSha512] {
+    for mechanism in [SaslMechanism::ScramSha256, SaslMechanism::ScramSha512] {
         assert_eq!(
             try_sample(&listener("SASL"), Security::new().sasl(mechanism, &user, password)).await,
             Ok(())
@@ -420,7 +420,7 @@ async fn property_files_of_both_clients_work() {
 async fn a_writer_logs_in_and_hears_what_it_is_denied() {
     let (topic, denied) = (Topic::new(1), Topic::new(1));
     let as_user = |user: &str, builder: OutputConfigBuilder| {
-        let security = trusting().sasl(Mechanism::Plain, user, format!("{user}-secret"));
+        let security = trusting().sasl(SaslMechanism::Plain, user, format!("{user}-secret"));
         builder.brokers([listener("SASLTLS")]).security(security).build().unwrap()
     };
     let output =

@@ -60,14 +60,14 @@ async fn nothing_is_allocated_per_record() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_budget_bounds_what_is_buffered_whatever_the_number_of_partitions() {
-    const BUDGET: u64 = 400_000;
+    const BUDGET: usize = 400_000;
     let topic = Topic::new(30);
     Producer::java(&topic, json!({"batch.size": 10_000})).fill(0..6000, json!({"size": 1000}));
     let input = connect(topic.input().buffer_max_bytes(BUDGET).batch_max_rows(100)).await;
     let (mut rows, mut most) = (0, 0);
     while rows < 6000 {
         tokio::time::sleep(millis(5)).await;
-        most = most.max(input.stats().buffered_bytes);
+        most = most.max(input.stats().buffered_bytes as usize);
         rows += next(&input).await.0.len();
     }
     assert!((BUDGET / 4..=BUDGET).contains(&most), "{most} bytes were buffered");

@@ -110,10 +110,11 @@ async fn a_batch_cut_off_by_the_size_limit_is_fetched_again() {
     let (expected, proxy) = (topic.oracle(), Proxy::to(&topic.brokers));
     let batch = 61 + 2 * 490;
     let edges = (1..3).flat_map(|whole| {
-        [-1, 0, 1, 2, 3, 4, 11, 12, 16, 17, 18, 60, 61, 62].map(|rest| whole * batch + rest)
+        [-1, 0, 1, 2, 3, 4, 11, 12, 16, 17, 18, 60, 61, 62]
+            .map(|rest| (whole * batch + rest) as usize)
     });
     for limit in (1..3000).step_by(97).chain(edges) {
-        let input = topic.input().brokers([&proxy.address]).fetch_max_partition_bytes(limit as u32);
+        let input = topic.input().brokers([&proxy.address]).fetch_max_partition_bytes(limit);
         assert_eq!(read_all(input).await, expected, "limit {limit}");
     }
     let fetched =

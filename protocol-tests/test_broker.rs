@@ -15,7 +15,7 @@ fn kcat(broker: &Broker, arguments: &str) -> Command {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn kcat_produces_to_it_and_consumes_from_it_alone_and_in_a_group() {
-    let broker = Broker::with_nodes(2).unwrap();
+    let broker = Broker::start_nodes(2).unwrap();
     broker.create_topic("t", 2);
     for (number, codec) in [(0, "none"), (1, "gzip"), (1, "snappy"), (1, "lz4"), (0, "zstd")] {
         let mut producer = kcat(&broker, &format!("-P -t t -p {number} -z {codec} -K : -H h=x"))

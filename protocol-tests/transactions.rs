@@ -26,7 +26,7 @@ async fn only_aborted_transactions_are_left_out_at_any_fetch_size() {
         let rows = read_all(topic.input().fetch_max_partition_bytes(limit)).await;
         assert_eq!(texts(&rows), ["a", "b", "c", "plain", "d"], "limit {limit}");
     }
-    let everything = read_all(topic.input().isolation_level(Isolation::ReadUncommitted)).await;
+    let everything = read_all(topic.input().isolation_level(IsolationLevel::ReadUncommitted)).await;
     assert_eq!(
         everything,
         Vec::from_iter(
@@ -66,7 +66,8 @@ async fn an_abort_marker_without_data_does_not_uncover_a_later_aborted_transacti
     producer.transaction(&["kept"], "commit");
     eventually("the last marker is written", || topic.oracle().len() == 1);
 
-    let uncommitted = read_all(topic.input().isolation_level(Isolation::ReadUncommitted)).await;
+    let uncommitted =
+        read_all(topic.input().isolation_level(IsolationLevel::ReadUncommitted)).await;
     assert!(uncommitted[0].offset > 0, "the log does not start with a marker");
     assert_eq!(texts(&read_all(topic.input()).await), ["kept"]);
 }
@@ -111,5 +112,8 @@ async fn a_bounded_read_ends_before_an_open_transaction() {
     producer.call("begin", json!({}));
     producer.send_values(&["open"]);
     assert_eq!(numbers(&read_all(topic.input()).await), [0, 1]);
-    assert_eq!(read_all(topic.input().isolation_level(Isolation::ReadUncommitted)).await.len(), 3);
+    assert_eq!(
+        read_all(topic.input().isolation_level(IsolationLevel::ReadUncommitted)).await.len(),
+        3
+    );
 }

@@ -162,7 +162,7 @@ async fn a_keyless_record_fails_alone_in_a_compacted_topic() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn lost_answers_write_nothing_twice_unless_idempotence_is_off() {
-    for acks in [Acks::All, Acks::Leader] {
+    for acks in [RequiredAcks::All, RequiredAcks::Leader] {
         let topic = Topic::new(1);
         let (proxy, mut answers) = (Proxy::to(&topic.brokers), 0);
         proxy.rule(move |frame| {
@@ -182,7 +182,7 @@ async fn lost_answers_write_nothing_twice_unless_idempotence_is_off() {
         let written: Vec<_> = topic.oracle().iter().map(Row::number).collect();
         let mut seen = std::collections::HashSet::new();
         assert!(written.iter().copied().filter(|number| seen.insert(*number)).eq(0..300));
-        assert_eq!(written.len() == 300, acks == Acks::All);
+        assert_eq!(written.len() == 300, acks == RequiredAcks::All);
     }
 }
 
@@ -274,7 +274,7 @@ async fn a_spent_epoch_brings_a_new_producer_id() {
 #[tokio::test(flavor = "multi_thread")]
 async fn topics_are_created_and_written_to_at_once_and_new_partitions_are_found() {
     let topic = Topic::new(1);
-    let admin = Admin::new(topic.input().build_cluster().unwrap());
+    let admin = Admin::new(AdminConfig::builder().brokers([&topic.brokers]).build().unwrap());
     let other = Topic { name: unique("created"), ..topic.clone() };
     let new = || NewTopic::new(&other.name).with_partitions(3).with_replicas(1);
     admin.create_topic(new().with_config("max.message.bytes", "200")).await.unwrap();
@@ -285,14 +285,12 @@ async fn topics_are_created_and_written_to_at_once_and_new_partitions_are_found(
     let send = async |record| output.send(record).await?.await;
     send(Record::new("0").with_topic(&other.name).with_partition(2)).await.unwrap();
     let large = "x".repeat(300);
-    assert!(matches!(
-        send(Record::new(&large).with_topic(&other.name)).await,
-        Err(Error::RecordTooLarge { limit: Some(200), .. })
-    ));
-    assert!(matches!(
-        send(Record::new("0").with_topic("no-such-topic")).await,
-        Err(Error::UnknownTopic { .. })
-    ));
+    let error = send(Record::new(&large).with_topic(&other.name)).await.unwrap_err();
+    assert!(matches!(error, Error::RecordTooLarge { limit: Some(200), .. }));
+    assert!(error.is_bad_record());
+    let error = send(Record::new("0").with_topic("no-such-topic")).await.unwrap_err();
+    assert!(matches!(error, Error::UnknownTopic { .. }));
+    assert!(!error.is_bad_record());
     assert!(matches!(
         send(Record::new("0").with_partition(1)).await,
         Err(Error::UnknownPartition { count: 1, .. })

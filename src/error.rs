@@ -2,7 +2,7 @@
 
 use std::{fmt, io};
 
-use crate::config::{ConfigError, Origin, Problem};
+use crate::config::{ConfigError, ConfigProblem, Origin};
 use crate::format::Format;
 use crate::partition::TopicPartition;
 use crate::wire::ErrorCode;
@@ -202,10 +202,10 @@ pub enum Error {
     #[non_exhaustive]
     ChainBroken { partition: TopicPartition, cause: String },
 
-    /// A source or a sink has failed. Made by [`Error::transient`] and [`Error::permanent`].
+    /// A source or a sink has failed or panicked. Made by [`Error::transient`] and [`Error::permanent`].
     #[error("{cause}")]
     #[non_exhaustive]
-    Other { cause: String, is_retriable: bool },
+    Custom { cause: String, is_retriable: bool },
 
     /// A task of a pipeline has failed for good.
     #[error("task {task} of stream {stream:?} has failed: {cause}")]
@@ -220,12 +220,12 @@ pub enum Error {
 impl Error {
     /// A failure of your own source or sink that a restart of its task may mend.
     pub fn transient(cause: impl fmt::Display) -> Self {
-        Self::Other { cause: cause.to_string(), is_retriable: true }
+        Self::Custom { cause: cause.to_string(), is_retriable: true }
     }
 
     /// One that would only come again, such as bad data. Its task stays failed.
     pub fn permanent(cause: impl fmt::Display) -> Self {
-        Self::Other { cause: cause.to_string(), is_retriable: false }
+        Self::Custom { cause: cause.to_string(), is_retriable: false }
     }
 
     /// Whether the same call may succeed later, with nothing changed on the caller's side.
@@ -237,7 +237,7 @@ impl Error {
             Self::DeliveryTimeout { .. } => true,
             Self::RowsNotWritten { failures } => failures.iter().all(|it| it.cause.is_retriable()),
             Self::Undone { cause } | Self::DeadLetterFailed { cause, .. } => cause.is_retriable(),
-            Self::Other { is_retriable, .. } => *is_retriable,
+            Self::Custom { is_retriable, .. } => *is_retriable,
             Self::Io { kind, .. } => !matches!(
                 kind,
                 PermissionDenied
@@ -252,6 +252,17 @@ impl Error {
             ),
             Self::TransactionAborted { cause } => {
                 cause.is_retriable() || cause.code().is_some_and(ErrorCode::ends_transaction)
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether a record itself is at fault, so that it would fail again and others would not.
+    pub fn is_bad_record(&self) -> bool {
+        match self {
+            Self::BadRecord { .. } | Self::Unencodable { .. } | Self::RecordTooLarge { .. } => true,
+            Self::Refused { code, .. } => {
+                matches!(*code, ErrorCode::INVALID_RECORD | ErrorCode::INVALID_TIMESTAMP)
             }
             _ => false,
         }
@@ -301,7 +312,7 @@ impl Error {
 
     /// `message` continues a sentence that starts with the key.
     pub(crate) fn setting(key: &str, message: impl fmt::Display) -> Self {
-        Self::Config(Problem::of_key(&Origin::Code, key, message).into())
+        Self::Config(ConfigProblem::of_key(&Origin::Code, key, message).into())
     }
 
     #[cfg(feature = "pipelines")]

@@ -47,6 +47,8 @@ mod batch;
 
 mod format;
 
+mod settings;
+
 mod input;
 
 mod output;
@@ -63,11 +65,15 @@ mod stream;
 /// Streams of tasks that move batches from a source to sinks, and restart when they fail.
 #[cfg(feature = "pipelines")]
 pub mod pipeline {
-    pub use crate::connectors::trigger::{
-        Entry, Envelope, Failure, TriggerConfig, TriggerConfigBuilder,
-    };
     pub use crate::runtime::{Monitor, Sink, Source, TaskContext, TaskState, TaskStatus};
     pub use crate::stream::{Pipeline, Stream};
+
+    /// Calling an HTTP service, or a function, with a topic's records.
+    pub mod trigger {
+        pub use crate::connectors::trigger::{
+            Entry, Envelope, Failure, TriggerConfig, TriggerConfigBuilder,
+        };
+    }
 }
 
 #[cfg(feature = "worker")]
@@ -105,23 +111,23 @@ mod sync;
 pub use {arrow_array, arrow_buffer, arrow_schema, rustls};
 
 pub use crate::batch::{Layout, compact};
-pub use crate::cluster::{ClusterConfig, Isolation, MemberInfo};
-pub use crate::config::{ConfigError, Problem};
+pub use crate::cluster::{IsolationLevel, MemberInfo};
+pub use crate::config::{ConfigError, ConfigProblem};
 pub use crate::consumer::{
     Assignor, GroupProtocol, OffsetReset, PartitionStatus, Segment, Start, Until,
 };
 pub use crate::error::{Error, FailedRows, LossCause, Result};
 pub use crate::format::Format;
 pub use crate::input::{
-    Ack, Admin, Event, GroupInfo, GroupOffset, InputConfig, InputConfigBuilder, KafkaInput,
-    NewTopic, OnError, PartitionInfo, TopicInfo,
+    Ack, Admin, AdminConfig, AdminConfigBuilder, Event, GroupInfo, GroupOffset, InputConfig,
+    InputConfigBuilder, KafkaInput, NewTopic, OnError, PartitionInfo, TopicInfo,
 };
 pub use crate::metrics::{InputStats, OutputStats};
 pub use crate::output::{KafkaOutput, OutputConfig, OutputConfigBuilder, Record};
 pub use crate::partition::{TopicId, TopicPartition};
-pub use crate::producer::{Acks, Compression, Delivery, Written};
+pub use crate::producer::{Compression, Delivery, RequiredAcks, Written};
 pub use crate::security::Security;
-pub use crate::security::sasl::{Mechanism, Token, TokenProvider};
+pub use crate::security::sasl::{SaslMechanism, Token, TokenProvider};
 pub use crate::wire::ErrorCode;
 
 /// Has the examples of the manual compiled.

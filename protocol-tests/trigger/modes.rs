@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
-use kafletch::pipeline::{Failure, Pipeline, Stream, TriggerConfig};
+use kafletch::pipeline::trigger::{Failure, TriggerConfig};
+use kafletch::pipeline::{Pipeline, Stream};
 use tempfile::TempDir;
 
 use crate::support::*;
@@ -153,6 +154,24 @@ fn tasks_divide_the_chosen_partitions_and_log_in_with_kerberos_or_a_certificate(
     }
 }
 
+#[test]
+fn a_stream_that_is_built_in_rust_calls_a_service_and_listens_for_metrics() {
+    let (topic, service) = (Topic::filled(1, 4), Service::start(|_| OK));
+    let pipeline = || {
+        let trigger = TriggerConfig::builder().url(&service.url).build().unwrap();
+        let stream = Stream::from_kafka("s", topic.member().build().unwrap());
+        Pipeline::new().with_stream(stream.with_http_trigger(trigger)).until_end()
+    };
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let taken = listener.local_addr().unwrap();
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let run = |pipeline: Pipeline| runtime.block_on(async { soon(pipeline.run()).await });
+    let error = run(pipeline().with_metrics(taken)).unwrap_err();
+    assert!(error.to_string().contains(&format!("listen on {taken}")), "{error}");
+    run(pipeline()).unwrap();
+    assert_eq!((service.accepted(), topic.commit()), (topic.places(), Some(4)));
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn a_function_takes_the_services_place_and_its_panic_or_timeout_is_an_outage() {
     let (topic, seen) = (Topic::filled(1, 4), Arc::new(Mutex::new(Vec::new())));
@@ -162,7 +181,7 @@ async fn a_function_takes_the_services_place_and_its_panic_or_timeout_is_an_outa
         .max_attempts(2)
         .on_error(OnError::Skip);
     let log = seen.clone();
-    let stream = Stream::from_kafka("s", topic.member().build().unwrap()).with_trigger(
+    let stream = Stream::from_kafka("s", topic.member().build().unwrap()).with_fn_trigger(
         config.build().unwrap(),
         move |envelope| {
             let entry = envelope.entries().remove(0);

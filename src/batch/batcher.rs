@@ -9,7 +9,7 @@ use arrow_array::{
     Array, ArrayRef, Int64Array, ListArray, MapArray, PrimitiveArray, RecordBatch, StringViewArray,
     StructArray, TimestampMillisecondArray, TimestampNanosecondArray, UInt64Array,
 };
-use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer, ScalarBuffer};
+use arrow_buffer::{BooleanBuffer, NullBuffer, OffsetBuffer, ScalarBuffer};
 use arrow_schema::{ArrowError, SchemaRef};
 
 use super::compact::contiguous;
@@ -18,10 +18,11 @@ use super::ext::{self, Entries};
 use super::layout::{Layout, Schemas, UTC};
 use super::names::Names;
 use super::raw::Raw;
-use super::rows::{Limits, Rows};
+use super::rows::Rows;
 use super::views::lossy_text;
 use crate::config::Section;
 use crate::partition::TopicPartition;
+use crate::wire::records::Room;
 
 const NO_TIMESTAMP: i64 = -1;
 const NANOS_PER_MILLI: i64 = 1_000_000;
@@ -101,11 +102,8 @@ impl Batcher {
 
     pub fn rows(&self) -> Rows {
         let BatchSettings { max_rows, max_bytes, layout, .. } = self.settings;
-        let limits = Limits {
-            rows: max_rows,
-            bytes: max_bytes,
-            keeps_tombstones: layout == Layout::Records,
-        };
+        let limits =
+            Room { rows: max_rows, bytes: max_bytes, keeps_tombstones: layout == Layout::Records };
         let (rows, headers) = self.last_size;
         Rows::with_capacity(limits, rows.next_power_of_two().min(max_rows), headers)
     }
@@ -114,30 +112,14 @@ impl Batcher {
     /// `inspect` sees the records before the layout has changed them.
     pub fn seal(
         &mut self,
-        mut rows: Rows,
+        rows: Rows,
         runs: &[Run<'_>],
         now: SystemTime,
         inspect: impl FnOnce(&Raw),
     ) -> Result<(RecordBatch, ScalarBuffer<i64>), ArrowError> {
-        self.last_size = (rows.offsets.len(), rows.header_keys.len());
-        let buffers: Arc<[Buffer]> = std::mem::take(&mut rows.buffers).into();
-        if rows.header_keys.len() > 0 {
-            rows.close_headers();
-        }
-        let offsets = ScalarBuffer::from(rows.offsets);
-        let period = rows.header_ends.get(1).map_or(0, |end| *end as usize);
-        let names = self.names.find(&rows.header_keys, &buffers, period);
-        let raw = Raw {
-            timestamps: rows.timestamps,
-            keys: rows.keys.finish(&buffers)?,
-            values: rows.values.finish(&buffers)?,
-            header_ends: rows.header_ends,
-            header_keys: match &names {
-                Some(names) => names.clone().to_binary_view(),
-                None => rows.header_keys.finish(&buffers)?,
-            },
-            header_values: rows.header_values.finish(&buffers)?,
-        };
+        self.last_size = rows.size();
+        let (offsets, raw, names) = rows.finish(&mut self.names);
+        let offsets = ScalarBuffer::from(offsets);
         inspect(&raw);
         let columns = Columns { runs, offsets: offsets.clone(), raw, names };
         let (schema, mut arrays) = match self.settings.layout {

@@ -75,7 +75,7 @@ fn repeated<'a>(
 ) -> Result<StringViewArray, ArrowError> {
     let (mut views, mut bytes) = (Vec::new(), Vec::new());
     for (text, rows) in runs {
-        let span = Span { start: bytes.len(), len: text.len() };
+        let span = Span::new(bytes.len(), text.len());
         bytes.extend_from_slice(text.as_bytes());
         views.extend(iter::repeat_n(view(&bytes, 0, span), rows));
     }

@@ -1,14 +1,13 @@
 //! The entries of `__meta_ext`: `topic`, and then `header_<key>` for each header.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use arrow_array::{Array, BinaryViewArray, StringViewArray};
 use arrow_buffer::{Buffer, OffsetBuffer};
 use arrow_schema::ArrowError;
 
 use super::Run;
-use super::views::{binary, lossy_text, view};
+use super::views::{lossy_text, view};
 use crate::wire::records::Span;
 
 pub const TOPIC: &str = "topic";
@@ -37,13 +36,20 @@ pub fn entries(
     let mut rows = ends.windows(2).map(|pair| pair[0] as usize..pair[1] as usize);
     let mut previous = 0..0;
     for run in runs {
-        let span = Span { start: topics.len(), len: run.partition.topic.len() };
+        let span = Span::new(topics.len(), run.partition.topic.len());
         topics.extend_from_slice(run.partition.topic.as_bytes());
         let topic = view(&topics, buffers.len() as u32, span);
         for headers in rows.by_ref().take(run.rows) {
             let key_of = |header| header_keys.value(header);
             // Rows mostly have the headers of the row before, and then its keys will do.
-            if !keys.is_empty() && headers.clone().map(key_of).eq(previous.clone().map(key_of)) {
+            let is_same = |(one, other): (usize, usize)| {
+                header_keys.views()[one] == header_keys.views()[other]
+                    || key_of(one) == key_of(other)
+            };
+            if !keys.is_empty()
+                && headers.len() == previous.len()
+                && headers.clone().zip(previous).all(is_same)
+            {
                 keys.extend_from_within(keys.len() - headers.len() - 1..);
             } else {
                 names.row += 1;
@@ -60,12 +66,12 @@ pub fn entries(
     buffers.push(Buffer::from_vec(topics));
     Ok(Entries {
         offsets: OffsetBuffer::new(ends.iter().zip(0..).map(|(end, rows)| end + rows).collect()),
-        keys: StringViewArray::try_new(
+        keys: lossy_text(BinaryViewArray::try_new(
             keys.into(),
-            Arc::from([Buffer::from_vec(names.bytes)]),
+            [Buffer::from_vec(names.bytes)],
             None,
-        )?,
-        values: lossy_text(binary(values, buffers.into(), None)?),
+        )?),
+        values: lossy_text(BinaryViewArray::try_new(values.into(), buffers, None)?),
     })
 }
 
@@ -124,7 +130,7 @@ impl<'a> Names<'a> {
     }
 
     fn store(&mut self, name: &str) -> u128 {
-        let span = Span { start: self.bytes.len(), len: name.len() };
+        let span = Span::new(self.bytes.len(), name.len());
         self.bytes.extend_from_slice(name.as_bytes());
         view(&self.bytes, 0, span)
     }

@@ -3,7 +3,7 @@
 use arrow_array::{Array, StringViewArray};
 use arrow_buffer::Buffer;
 
-use super::views::{MAX_INLINE, Views};
+use super::views::{Views, outside};
 
 /// One row's keys, over and over.
 #[derive(Default)]
@@ -21,7 +21,7 @@ impl Names {
         buffers: &[Buffer],
         period: usize,
     ) -> Option<StringViewArray> {
-        let views = &keys.views;
+        let views = keys.as_slice();
         let is_same = |(one, other): (&u128, &u128)| {
             // The first half has the length and the first bytes.
             one == other
@@ -60,11 +60,4 @@ impl Names {
         }
         Some(self.cached.as_ref()?.slice(0, views.len()))
     }
-}
-
-/// The bytes of a view that does not hold them itself.
-#[inline]
-fn outside(view: u128, buffers: &[Buffer]) -> Option<&[u8]> {
-    let [len, _, buffer, start] = [0, 32, 64, 96].map(|shift| (view >> shift) as u32 as usize);
-    (len > MAX_INLINE).then(|| &buffers[buffer][start..start + len])
 }

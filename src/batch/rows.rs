@@ -1,10 +1,12 @@
 //! The rows of the batch in the making, in a form that serves both layouts.
 
-use arrow_buffer::Buffer;
+use arrow_array::StringViewArray;
 use bytes::Bytes;
 
-use super::views::Views;
-use crate::wire::records::{Record, RecordError, RecordSink};
+use super::names::Names;
+use super::raw::Raw;
+use super::views::{Buffers, Views};
+use crate::wire::records::{Parsed, RecordSink, Room};
 
 /// The size of one header's two views. A batch's size counts them, as they can far outweigh the
 /// header's own bytes.
@@ -12,38 +14,28 @@ const HEADER_VIEW_BYTES: usize = 32;
 /// A batch is cut at this size whatever the settings say, which keeps 32-bit offsets in range.
 const MAX_SIZE: usize = 256 << 20;
 
-#[derive(Debug, Clone, Copy)]
-pub struct Limits {
-    pub rows: usize,
-    pub bytes: usize,
-    pub keeps_tombstones: bool,
-}
-
 pub struct Rows {
-    limits: Limits,
+    limits: Room,
     payload_bytes: usize,
     pub tombstones: u64,
-    pub buffers: Vec<Buffer>,
-    /// The number of rows when the last buffer was adopted.
-    rows_before_buffer: usize,
-    pub offsets: Vec<i64>,
-    pub timestamps: Vec<i64>,
-    pub keys: Views,
-    pub values: Views,
+    buffers: Buffers,
+    offsets: Vec<i64>,
+    timestamps: Vec<i64>,
+    keys: Views,
+    values: Views,
     /// Where each row's headers end, after a leading 0. Left empty while no row has any.
-    pub header_ends: Vec<i32>,
-    pub header_keys: Views,
-    pub header_values: Views,
+    header_ends: Vec<i32>,
+    header_keys: Views,
+    header_values: Views,
 }
 
 impl Rows {
-    pub fn with_capacity(limits: Limits, rows: usize, headers: usize) -> Self {
+    pub fn with_capacity(limits: Room, rows: usize, headers: usize) -> Self {
         Self {
-            limits: Limits { bytes: limits.bytes.min(MAX_SIZE), ..limits },
+            limits: Room { bytes: limits.bytes.min(MAX_SIZE), ..limits },
             payload_bytes: 0,
             tombstones: 0,
-            buffers: Vec::new(),
-            rows_before_buffer: 0,
+            buffers: Buffers::default(),
             offsets: Vec::with_capacity(rows),
             timestamps: Vec::with_capacity(rows),
             keys: Views::with_capacity(rows),
@@ -54,62 +46,80 @@ impl Rows {
         }
     }
 
+    /// The numbers of rows and of headers.
+    pub fn size(&self) -> (usize, usize) {
+        (self.offsets.len(), self.header_keys.len())
+    }
+
+    /// Gives the offsets, the records, and the headers' keys if `names` knows them to be text.
+    #[allow(unsafe_code, reason = "see `Views::finish`")]
+    pub fn finish(mut self, names: &mut Names) -> (Vec<i64>, Raw, Option<StringViewArray>) {
+        if self.header_keys.len() > 0 {
+            self.close_headers();
+        }
+        let buffers = self.buffers.finish();
+        let period = self.header_ends.get(1).map_or(0, |end| *end as usize);
+        let names = names.find(&self.header_keys, &buffers, period);
+        // SAFETY: the views are private, and all that are left were made from these buffers.
+        let finish = |views: Views| unsafe { views.finish(&buffers) };
+        let raw = Raw {
+            timestamps: self.timestamps,
+            keys: finish(self.keys),
+            values: finish(self.values),
+            header_ends: self.header_ends,
+            header_keys: match &names {
+                Some(names) => names.clone().to_binary_view(),
+                None => finish(self.header_keys),
+            },
+            header_values: finish(self.header_values),
+        };
+        (self.offsets, raw, names)
+    }
+
     /// Brings `header_ends` up to date with rows that had no headers.
-    pub fn close_headers(&mut self) {
+    fn close_headers(&mut self) {
         let end = self.header_ends.last().copied().unwrap_or(0);
         self.header_ends.resize(self.offsets.len() + 1, end);
     }
 
-    #[inline(never)]
-    fn push_headers(&mut self, record: Record<'_>, index: u32) -> Result<(), RecordError> {
-        if self.header_ends.len() <= self.offsets.len() {
-            self.close_headers();
-        }
-        let outcome = record.for_each_header(|key, value| {
-            self.header_keys.push(record.buffer, index, Some(key));
-            self.header_values.push(record.buffer, index, value);
-        });
-        self.header_ends.push(self.header_keys.len() as i32);
+    /// Call this before the rows themselves are added.
+    fn push_headers(&mut self, parsed: &Parsed) {
+        self.close_headers();
+        let before = self.header_keys.len() as u32;
+        self.header_ends.extend(parsed.header_ends.iter().map(|end| (before + end) as i32));
+        self.header_keys.extend(&self.buffers, parsed.headers.iter().map(|(key, _)| *key));
+        self.header_values.extend(&self.buffers, parsed.headers.iter().map(|(_, value)| *value));
         if self.header_keys.len() * HEADER_VIEW_BYTES >= MAX_SIZE {
             self.limits.bytes = 0;
         }
-        outcome.inspect_err(|_| self.truncate(self.offsets.len()))
     }
 }
 
 impl RecordSink for Rows {
-    fn adopt(&mut self, buffer: &Bytes) {
-        if self.buffers.last().is_some_and(|last| std::ptr::eq(last.as_slice(), &buffer[..])) {
+    #[inline]
+    fn room(&self) -> Room {
+        Room {
+            rows: self.limits.rows - self.offsets.len(),
+            bytes: self.limits.bytes.saturating_sub(self.payload_bytes),
+            ..self.limits
+        }
+    }
+
+    fn push(&mut self, buffer: &Bytes, parsed: &Parsed) {
+        self.tombstones += parsed.tombstones;
+        let records = parsed.records();
+        if records.is_empty() {
             return;
         }
-        if std::mem::replace(&mut self.rows_before_buffer, self.offsets.len()) >= self.offsets.len()
-        {
-            self.buffers.pop();
+        self.buffers.adopt(buffer);
+        if !parsed.headers.is_empty() {
+            self.push_headers(parsed);
         }
-        self.buffers.push(buffer.clone().into());
-    }
-
-    #[inline(always)]
-    fn push(&mut self, record: Record<'_>) -> Result<(), RecordError> {
-        if record.value.is_none() && !self.limits.keeps_tombstones {
-            self.tombstones += 1;
-            return Ok(());
-        }
-        let index = (self.buffers.len() - 1) as u32;
-        if record.header_count > 0 {
-            self.push_headers(record, index)?;
-        }
-        self.offsets.push(record.offset);
-        self.timestamps.push(record.timestamp);
-        self.keys.push(record.buffer, index, record.key);
-        self.values.push(record.buffer, index, record.value);
-        self.payload_bytes += record.payload_size();
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn is_full(&self) -> bool {
-        self.offsets.len() >= self.limits.rows || self.payload_bytes >= self.limits.bytes
+        self.offsets.extend(records.iter().map(|record| record.offset));
+        self.timestamps.extend(records.iter().map(|record| record.timestamp));
+        self.keys.extend(&self.buffers, records.iter().map(|record| record.key));
+        self.values.extend(&self.buffers, records.iter().map(|record| record.value));
+        self.payload_bytes += parsed.payload_bytes;
     }
 
     fn offsets(&self) -> &[i64] {
@@ -125,9 +135,9 @@ impl RecordSink for Rows {
         let headers = self.header_ends.last().map_or(0, |end| *end as usize);
         self.header_keys.truncate(headers);
         self.header_values.truncate(headers);
-        self.rows_before_buffer = self.rows_before_buffer.min(rows);
         if rows == 0 {
-            self.payload_bytes = 0;
+            // No view is left that could point into them.
+            (self.payload_bytes, self.buffers) = (0, Buffers::default());
         }
     }
 }

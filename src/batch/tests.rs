@@ -9,7 +9,7 @@ use super::rows::Rows;
 use super::*;
 use crate::partition::TopicPartition;
 use crate::wire::records::fixture::{TestBatch, TestRecord};
-use crate::wire::records::{BatchHeader, RecordSink, Records, Span};
+use crate::wire::records::{BatchHeader, Parsed, RecordSink, Records};
 
 fn settings(layout: Layout) -> BatchSettings {
     BatchSettings {
@@ -26,20 +26,18 @@ fn settings(layout: Layout) -> BatchSettings {
 fn push(rows: &mut Rows, records: &[TestRecord]) {
     let bytes = Bytes::from(TestBatch::of(records.to_vec()).encode());
     let header = BatchHeader::parse(&bytes).unwrap().unwrap();
-    let mut records = Records::new(
-        header,
-        Span { start: BatchHeader::SIZE, len: bytes.len() - BatchHeader::SIZE },
-    );
-    rows.adopt(&bytes);
+    let mut records = Records::new(header, BatchHeader::SIZE..bytes.len());
+    let mut parsed = Parsed::default();
     while !records.is_empty() && !rows.is_full() {
-        rows.push(records.next(&bytes).unwrap()).unwrap();
+        records.parse(&bytes, &mut (0..i64::MAX), rows.room(), &mut parsed).unwrap();
+        rows.push(&bytes, &parsed);
     }
 }
 
 fn seal(batcher: &mut Batcher, rows: Rows) -> RecordBatch {
     let run = Run {
         partition: &TopicPartition::new("a-topic-with-a-long-name", 3),
-        rows: rows.offsets.len(),
+        rows: rows.offsets().len(),
     };
     let batch = batcher.seal(rows, &[run], UNIX_EPOCH + Duration::from_secs(1), |_| {}).unwrap().0;
     batch.columns().iter().for_each(|column| column.to_data().validate_full().unwrap());
@@ -222,6 +220,18 @@ fn a_compacted_slice_holds_no_other_bytes() {
         };
         assert!(leaks(&slice) && !leaks(&compact(&slice).unwrap()));
     }
+}
+
+#[test]
+fn rows_that_are_all_taken_back_keep_no_buffer_alive() {
+    let mut batcher = Batcher::new(settings(Layout::Records));
+    let mut rows = batcher.rows();
+    push(&mut rows, &[valued(0, &[1; 50])]);
+    rows.truncate(0);
+    push(&mut rows, &[valued(1, &[2; 50])]);
+    let batch = seal(&mut batcher, rows);
+    let values = batch["value"].as_binary_view();
+    assert_eq!((values.data_buffers().len(), values.value(0)), (1, &[2; 50][..]));
 }
 
 #[test]

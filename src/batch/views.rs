@@ -3,75 +3,111 @@
 use std::sync::Arc;
 
 use arrow_array::{Array, BinaryViewArray, StringViewArray};
-use arrow_buffer::{BooleanBufferBuilder, Buffer, NullBuffer};
-use arrow_schema::ArrowError;
+use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer};
+use bytes::Bytes;
 
 use crate::wire::records::Span;
 
 /// A view holds values of up to this length in itself.
-pub const MAX_INLINE: usize = 12;
+const MAX_INLINE: usize = 12;
 
-/// Looked up, since shifting 128 bits by a variable amount is slow.
-const INLINE_MASKS: [u128; MAX_INLINE + 1] = {
-    let mut masks = [0; MAX_INLINE + 1];
+/// Which bits of a short value's first 4 and next 8 bytes are its own.
+const INLINE_MASKS: [(u32, u64); MAX_INLINE + 1] = {
+    let mut masks = [(0, 0); MAX_INLINE + 1];
     let mut len = 0;
     while len <= MAX_INLINE {
-        masks[len] = (1 << (8 * len)) - 1;
+        let mask = (1u128 << (8 * len)) - 1;
+        masks[len] = (mask as u32, (mask >> 32) as u64);
         len += 1;
     }
     masks
 };
 
+/// Stands for a null until the column is finished. No value has this view, as its length is 0.
+const NULL: u128 = 1 << 127;
+const HIGH_BITS: u128 = u128::from_ne_bytes([0x80; 16]);
+
 pub struct Views {
-    pub views: Vec<u128>,
-    /// Listed, so that a row with a value costs nothing here.
-    null_rows: Vec<u32>,
+    views: Vec<u128>,
 }
 
 impl Views {
     pub fn with_capacity(rows: usize) -> Self {
-        Self { views: Vec::with_capacity(rows), null_rows: Vec::new() }
+        Self { views: Vec::with_capacity(rows) }
     }
 
     pub fn len(&self) -> usize {
         self.views.len()
     }
 
-    /// `index` is the place of `buffer` among the array's buffers.
+    pub fn as_slice(&self) -> &[u128] {
+        &self.views
+    }
+
+    /// Adds values that lie in the last of `buffers`.
     #[inline(always)]
-    pub fn push(&mut self, buffer: &[u8], index: u32, span: Option<Span>) {
-        if span.is_none() {
-            self.null_rows.push(self.views.len() as u32);
-        }
-        self.views.push(span.map_or(0, |span| view(buffer, index, span)));
+    pub fn extend(&mut self, buffers: &Buffers, spans: impl Iterator<Item = Span>) {
+        let index = buffers.0.len() - 1;
+        let (buffer, index) = (buffers.0[index].as_slice(), index as u32);
+        self.views.extend(
+            spans.map(move |span| if span.is_null() { NULL } else { view(buffer, index, span) }),
+        );
     }
 
     pub fn truncate(&mut self, rows: usize) {
         self.views.truncate(rows);
-        self.null_rows.truncate(self.null_rows.partition_point(|row| (*row as usize) < rows));
     }
 
-    pub fn finish(self, buffers: &Arc<[Buffer]>) -> Result<BinaryViewArray, ArrowError> {
-        let nulls = (!self.null_rows.is_empty()).then(|| {
-            let mut validity = BooleanBufferBuilder::new(self.len());
-            validity.append_n(self.len(), true);
-            self.null_rows.iter().for_each(|row| validity.set_bit(*row as usize, false));
-            NullBuffer::new(validity.finish())
+    /// # Safety
+    ///
+    /// `buffers` must be what became of the one [`Buffers`] that all these views were made from.
+    #[allow(
+        unsafe_code,
+        reason = "Arrow's second check of each view takes a tenth of all the time"
+    )]
+    pub unsafe fn finish(mut self, buffers: &Arc<[Buffer]>) -> BinaryViewArray {
+        // One vectorised pass tells the usual case.
+        let may_have_nulls = self.views.iter().fold(0, |all, view| all | view) & NULL != 0;
+        let nulls = may_have_nulls.then(|| {
+            let validity = BooleanBuffer::collect_bool(self.len(), |row| self.views[row] != NULL);
+            self.views.iter_mut().for_each(|view| *view = if *view == NULL { 0 } else { *view });
+            NullBuffer::new(validity)
         });
-        binary(self.views, buffers.clone(), nulls)
+        let nulls = nulls.filter(|nulls| nulls.null_count() > 0);
+        // SAFETY: each view is 0, or was made by `view`, which checks its bounds, from the buffer
+        // that has its index. The fuzz targets `batcher` and `record_batches` have Arrow confirm it.
+        unsafe { BinaryViewArray::new_unchecked(self.views.into(), buffers.clone(), nulls) }
     }
 }
 
-pub fn binary(
-    views: Vec<u128>,
-    buffers: Arc<[Buffer]>,
-    nulls: Option<NullBuffer>,
-) -> Result<BinaryViewArray, ArrowError> {
-    BinaryViewArray::try_new(views.into(), buffers, nulls)
+/// What views point into. A buffer never leaves it, and so keeps its index.
+#[derive(Default)]
+pub struct Buffers(Vec<Buffer>);
+
+impl Buffers {
+    /// Makes this the last buffer.
+    #[inline]
+    pub fn adopt(&mut self, buffer: &Bytes) {
+        if !self.0.last().is_some_and(|last| std::ptr::eq(last.as_slice(), &buffer[..])) {
+            self.0.push(buffer.clone().into());
+        }
+    }
+
+    pub fn finish(self) -> Arc<[Buffer]> {
+        self.0.into()
+    }
 }
 
 /// Copies only if some value is not UTF-8. Its bad bytes become U+FFFD.
+#[allow(unsafe_code, reason = "Arrow's check for UTF-8 takes a quarter of the time with headers")]
 pub fn lossy_text(array: BinaryViewArray) -> StringViewArray {
+    let buffers = array.data_buffers();
+    let is_ascii =
+        |view: &u128| outside(*view, buffers).map_or(view & HIGH_BITS == 0, <[u8]>::is_ascii);
+    if array.views().iter().all(is_ascii) {
+        // SAFETY: ASCII is UTF-8. The fuzz target `batcher` has Arrow confirm it.
+        return unsafe { array.to_string_view_unchecked() };
+    }
     array.clone().to_string_view().unwrap_or_else(|_| {
         StringViewArray::from_iter_values(
             (0..array.len()).map(|row| String::from_utf8_lossy(array.value(row))),
@@ -79,24 +115,35 @@ pub fn lossy_text(array: BinaryViewArray) -> StringViewArray {
     })
 }
 
-/// Buffers are smaller than 4 GiB, so a span fits a view's 32-bit fields.
-#[inline(always)]
-pub fn view(buffer: &[u8], index: u32, Span { start, len }: Span) -> u128 {
-    // One fixed-size load serves both forms of view, except at the very end of the buffer.
-    let head = match buffer[start..].first_chunk() {
-        Some(head) => u128::from_le_bytes(*head),
-        None => padded(&buffer[start..]),
-    };
-    let rest = match len {
-        ..=MAX_INLINE => head & INLINE_MASKS[len],
-        _ => u128::from(head as u32) | u128::from(index) << 32 | (start as u128) << 64,
-    };
-    len as u128 | rest << 32
+/// The bytes of a view that does not hold them itself.
+#[inline]
+pub fn outside(view: u128, buffers: &[Buffer]) -> Option<&[u8]> {
+    let field = |shift: u32| (view >> shift) as u32 as usize;
+    (field(0) > MAX_INLINE).then(|| &buffers[field(64)][field(96)..][..field(0)])
 }
 
+/// Panics unless the span lies in the buffer.
+#[inline(always)]
+pub fn view(buffer: &[u8], index: u32, span: Span) -> u128 {
+    let (start, len) = (span.start(), span.len());
+    let bytes = &buffer[start..][..len];
+    // Loads of a fixed size serve for any length, except at the very end of the buffer.
+    let Some([a, b, c, d, rest @ ..]) = buffer[start..].first_chunk::<MAX_INLINE>() else {
+        return padded(bytes);
+    };
+    let prefix = u32::from_le_bytes([*a, *b, *c, *d]);
+    let (prefix, rest) = match INLINE_MASKS.get(len) {
+        Some(masks) => (prefix & masks.0, u64::from_le_bytes(*rest) & masks.1),
+        None => (prefix, u64::from(index) | (start as u64) << 32),
+    };
+    u128::from(len as u64 | u64::from(prefix) << 32) | u128::from(rest) << 64
+}
+
+/// The view of a short value.
 #[cold]
+#[inline(never)]
 fn padded(bytes: &[u8]) -> u128 {
-    let mut head = [0; 16];
-    head[..bytes.len()].copy_from_slice(bytes);
-    u128::from_le_bytes(head)
+    let mut view = (bytes.len() as u128).to_le_bytes();
+    view[4..][..bytes.len()].copy_from_slice(bytes);
+    u128::from_le_bytes(view)
 }

@@ -7,9 +7,7 @@ use super::Address;
 use crate::config::{FromNode, Section};
 use crate::security::{Hooks, SecuritySettings};
 
-/// How to reach a cluster. Made by [`InputConfigBuilder::build_cluster`].
-///
-/// [`InputConfigBuilder::build_cluster`]: crate::InputConfigBuilder::build_cluster
+/// How to reach a cluster.
 #[derive(Debug, Clone)]
 pub struct ClusterConfig {
     pub(crate) brokers: Vec<Address>,

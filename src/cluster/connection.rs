@@ -12,12 +12,10 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::buffers::Pool;
 use super::channel::Channel;
-use super::frames::Socket;
 use super::login::log_in;
 use super::messenger::Messenger;
-use super::{Address, ClusterConfig};
+use super::{Address, ClusterConfig, socket};
 use crate::error::{Error, Result};
-use crate::net::connect;
 use crate::security::sasl::Sasl;
 use crate::wire::Request;
 
@@ -34,7 +32,7 @@ impl Connection {
     pub async fn open(address: &Address, config: &ClusterConfig, pool: Pool) -> Result<Self> {
         let patience = config.connect_timeout();
         let too_slow = |_| Error::connection(address, format_args!("no answer in {patience:.0?}"));
-        let socket = timeout(patience, open_socket(address, config)).await.map_err(too_slow)??;
+        let socket = timeout(patience, socket::open(address, config)).await.map_err(too_slow)??;
         let messenger = Messenger::new(socket, config.client_id.clone(), pool);
         let channel = Arc::new(Channel::negotiate(messenger, address.clone(), patience).await?);
         tracing::debug!("connected to {address}");
@@ -68,16 +66,6 @@ impl Connection {
     pub fn is_closed(&self) -> bool {
         self.channel.is_closed()
     }
-}
-
-async fn open_socket(address: &Address, config: &ClusterConfig) -> Result<Box<dyn Socket>> {
-    let socket = connect(&address.host, address.port)
-        .await
-        .map_err(|error| Error::connection(address, error))?;
-    Ok(match &config.security.tls {
-        Some(tls) => Box::new(tls.connect(socket, &address.host, address).await?),
-        None => Box::new(socket),
-    })
 }
 
 struct Issuer {

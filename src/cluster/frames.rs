@@ -15,6 +15,7 @@ use futures_util::task::AtomicWaker;
 use tokio::io::{AsyncRead, AsyncWrite, BufWriter, ReadBuf};
 
 use super::buffers::{Buffer, Pool};
+use super::socket::{MOST_BUFFERED_BYTES, Socket};
 use crate::security::tls::refusal_in;
 use crate::sync::lock;
 
@@ -23,11 +24,11 @@ const MAX_FRAME_BYTES: usize = (1 << 30) + (64 << 20);
 /// The first answer only lists API versions, so any other protocol is told by its length.
 const MAX_FIRST_FRAME_BYTES: usize = 1 << 20;
 
+/// While much of an answer is still to come, the socket wakes us only for this much of it. That
+/// spares two system calls for every few packets.
+const WAKE_BYTES: usize = 256 << 10;
+
 pub type CorrelationId = [u8; 4];
-
-pub trait Socket: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
-
-impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> Socket for T {}
 
 /// The way to a [`Frames`] stream from outside, once the messenger owns it.
 #[derive(Default)]
@@ -136,7 +137,7 @@ impl AsyncRead for Frames {
         let Self { socket, incoming, stub, hatch } = self.get_mut();
         hatch.guard(&hatch.reader, cx, |cx| {
             if stub.is_empty() {
-                let id = hatch.deliver(ready!(incoming.poll_frame(socket, cx))?)?;
+                let id = hatch.deliver(ready!(incoming.poll_frame(socket.get_mut(), cx))?)?;
                 *stub = [(id.len() as u32).to_be_bytes(), id].concat().into();
             }
             buf.put_slice(&stub.split_to(stub.len().min(buf.remaining())));
@@ -171,6 +172,8 @@ struct Incoming {
     length: [u8; 4],
     body: Option<Buffer>,
     filled: usize,
+    /// Whether the socket is set to wait for [`WAKE_BYTES`].
+    is_long: bool,
     has_seen_frame: bool,
     pool: Pool,
 }
@@ -178,13 +181,17 @@ struct Incoming {
 impl Incoming {
     fn poll_frame(
         &mut self,
-        socket: &mut (impl AsyncRead + Unpin),
+        socket: &mut Box<dyn Socket>,
         cx: &mut Context<'_>,
     ) -> Poll<io::Result<Bytes>> {
         loop {
             let part = self.body.as_mut().map_or(&mut self.length[..], Buffer::as_mut);
             while self.filled < part.len() {
                 let mut rest = ReadBuf::new(&mut part[self.filled..]);
+                let is_long = rest.remaining() >= WAKE_BYTES + MOST_BUFFERED_BYTES;
+                if std::mem::replace(&mut self.is_long, is_long) != is_long {
+                    socket.wake_for(if is_long { WAKE_BYTES } else { 1 });
+                }
                 ready!(Pin::new(&mut *socket).poll_read(cx, &mut rest))?;
                 if rest.filled().is_empty() {
                     return Poll::Ready(Err(io::ErrorKind::UnexpectedEof.into()));
@@ -243,6 +250,35 @@ mod tests {
         assert_eq!(seen, b"\0\0\0\x04\0\0\0\0\0\0\0\x04\0\0\0\x01");
         assert_eq!(hatch.take([0; 4]).unwrap(), "hi");
         assert!(error.contains("2130706432 bytes"));
+    }
+
+    #[tokio::test]
+    async fn the_last_bytes_of_a_long_answer_and_a_short_one_after_it_wake_the_reader() {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let client = tokio::net::TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+        let mut broker = listener.accept().await.unwrap().0;
+        let sizes = [4, 3 << 20, 5, WAKE_BYTES + MOST_BUFFERED_BYTES, 6];
+        let write = async {
+            for size in sizes {
+                let frame = [&(size as u32).to_be_bytes()[..], &vec![7; size]].concat();
+                let (most, last) = frame.split_at(frame.len() - 1);
+                for piece in most.chunks(100_000).chain([last]) {
+                    broker.write_all(piece).await.unwrap();
+                    tokio::time::sleep(std::time::Duration::from_millis(1)).await;
+                }
+            }
+        };
+        let read = async {
+            let (mut incoming, mut socket) =
+                (Incoming::default(), Box::new(client) as Box<dyn Socket>);
+            for size in sizes {
+                let frame = std::future::poll_fn(|cx| incoming.poll_frame(&mut socket, cx)).await;
+                assert_eq!(frame.unwrap().len(), size);
+            }
+        };
+        // The socket stays open, as its end would wake the reader too.
+        let both = async { tokio::join!(write, read) };
+        tokio::time::timeout(std::time::Duration::from_secs(30), both).await.unwrap();
     }
 
     #[tokio::test]

@@ -13,7 +13,8 @@ use rskafka::protocol::messages::{
 use rskafka::protocol::primitives::Int16;
 
 use super::buffers::Pool;
-use super::frames::{CorrelationId, End, Frames, Hatch, Socket};
+use super::frames::{CorrelationId, End, Frames, Hatch};
+use super::socket::Socket;
 use crate::wire::Request;
 
 pub struct Messenger {

@@ -14,6 +14,7 @@ mod metadata;
 mod offsets;
 mod retry;
 mod routing;
+mod socket;
 mod topics;
 
 pub use address::Address;
@@ -21,7 +22,7 @@ pub use config::{ClusterConfig, Name, TopicName};
 pub use groups::{Committed, GroupState, MemberInfo, committed_request, read_committed};
 pub use machine::{Machine, Reins, Shared, Turn};
 pub use metadata::{BrokerId, Metadata, Topic};
-pub use offsets::{Isolation, Landmark, list_offsets_request, read_listed};
+pub use offsets::{IsolationLevel, Landmark, list_offsets_request, read_listed};
 #[cfg(feature = "pipelines")]
 pub use retry::doubled;
 pub use retry::{Backoff, Complaints, LONGEST_PAUSE, Retry, STARTUP_PATIENCE, at_startup};

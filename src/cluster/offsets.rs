@@ -17,7 +17,7 @@ use crate::wire::messages::{
 /// Which records of transactions are read.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Isolation {
+pub enum IsolationLevel {
     /// All, also those of open and aborted transactions.
     ReadUncommitted = 0,
     /// Those of committed transactions. Reading stops before the oldest open one.
@@ -25,7 +25,7 @@ pub enum Isolation {
     ReadCommitted = 1,
 }
 
-named_values!(Isolation { ReadCommitted = "read_committed", ReadUncommitted = "read_uncommitted" });
+named_values!(IsolationLevel { ReadCommitted = "read_committed", ReadUncommitted = "read_uncommitted" });
 
 /// A place in a log whose offset the leader knows.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -39,7 +39,7 @@ pub enum Landmark {
 
 pub fn list_offsets_request<'a>(
     metadata: &Metadata,
-    isolation: Isolation,
+    isolation: IsolationLevel,
     wanted: impl IntoIterator<Item = (&'a TopicPartition, Landmark)>,
 ) -> ListOffsetsRequest {
     let partitions = wanted.into_iter().map(|(at, landmark)| {
@@ -85,7 +85,7 @@ impl Cluster {
         metadata: &Metadata,
         partitions: &[TopicPartition],
         landmark: Landmark,
-        isolation: Isolation,
+        isolation: IsolationLevel,
     ) -> Result<BTreeMap<TopicPartition, i64>> {
         let mut by_leader: BTreeMap<BrokerId, Vec<_>> = BTreeMap::new();
         for at in partitions {

@@ -9,7 +9,7 @@ mod secret;
 mod section;
 mod yaml;
 
-pub use error::{ConfigError, Problem};
+pub use error::{ConfigError, ConfigProblem};
 pub(crate) use file::{decode_text, read_bytes, read_text};
 pub(crate) use node::{Node, Origin, Value};
 pub(crate) use properties::{Property, parse_properties};

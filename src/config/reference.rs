@@ -3,7 +3,7 @@
 use std::env::{self, VarError};
 use std::path::Path;
 
-use super::{Node, Problem, Value, parse_properties, read_text};
+use super::{ConfigProblem, Node, Value, parse_properties, read_text};
 
 const MAX_EXPANDED_BYTES: usize = 64 << 20;
 /// Each can take the reading of a large file.
@@ -17,19 +17,19 @@ pub(crate) enum Reference<'a> {
 }
 
 /// Replaces the references in every string of the tree. Gives those that cannot be replaced.
-pub(crate) fn expand_references(tree: &mut Node) -> Vec<Problem> {
+pub(crate) fn expand_references(tree: &mut Node) -> Vec<ConfigProblem> {
     let mut problems = Vec::new();
     expand_all(tree, &mut { MAX_EXPANDED_BYTES }, &mut problems);
     problems
 }
 
-fn expand_all(node: &mut Node, room: &mut usize, problems: &mut Vec<Problem>) {
+fn expand_all(node: &mut Node, room: &mut usize, problems: &mut Vec<ConfigProblem>) {
     match &mut node.value {
         Value::Null => {}
         Value::Text(_) if problems.len() >= MAX_PROBLEMS => {}
         Value::Text(text) => match expand(text, *room, |reference| reference.resolve()) {
             Ok(expanded) => (*room, *text) = (room.saturating_sub(expanded.len()), expanded),
-            Err(message) => problems.push(Problem::new(&node.origin, message)),
+            Err(message) => problems.push(ConfigProblem::new(&node.origin, message)),
         },
         Value::List(items) => items.iter_mut().for_each(|item| expand_all(item, room, problems)),
         Value::Map(entries) => {

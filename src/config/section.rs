@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::{ConfigError, Node, Origin, Problem, Value};
+use super::{ConfigError, ConfigProblem, Node, Origin, Value};
 
 /// One block of settings. A getter that meets a bad value notes the problem and gives `None` or
 /// the default, so that one pass finds every problem.
@@ -15,14 +15,14 @@ pub(crate) struct Section<'a> {
     prefix: String,
     known: Vec<&'static str>,
     allows_all: bool,
-    problems: Vec<Problem>,
+    problems: Vec<ConfigProblem>,
 }
 
 impl<'a> Section<'a> {
     /// Runs `read` on `node`. Keys that it does not ask for are errors.
     pub fn read<T>(node: &'a Node, read: impl FnOnce(&mut Self) -> T) -> Result<T, ConfigError> {
         let (value, mut problems) = Self::visit(node, String::new(), read);
-        problems.sort_by_key(Problem::line);
+        problems.sort_by_key(ConfigProblem::line);
         if problems.is_empty() { Ok(value) } else { Err(ConfigError { problems }) }
     }
 
@@ -107,12 +107,16 @@ impl<'a> Section<'a> {
     /// Notes a problem. `message` continues a sentence that starts with the key.
     pub fn reject(&mut self, key: &str, message: impl Display) {
         let origin = &self.node.get(key).unwrap_or(self.node).origin;
-        self.problems.push(Problem::of_key(origin, &format!("{}{key}", self.prefix), message));
+        self.problems.push(ConfigProblem::of_key(
+            origin,
+            &format!("{}{key}", self.prefix),
+            message,
+        ));
     }
 
     /// Notes a problem of this block as a whole.
     pub fn reject_block(&mut self, message: impl Display) {
-        self.problems.push(Problem::of_key(
+        self.problems.push(ConfigProblem::of_key(
             &self.node.origin,
             self.prefix.trim_end_matches('.'),
             message,
@@ -123,7 +127,7 @@ impl<'a> Section<'a> {
         node: &'a Node,
         prefix: String,
         read: impl FnOnce(&mut Self) -> T,
-    ) -> (T, Vec<Problem>) {
+    ) -> (T, Vec<ConfigProblem>) {
         let mut section =
             Self { node, prefix, known: Vec::new(), allows_all: false, problems: Vec::new() };
         let value = read(&mut section);
@@ -141,7 +145,7 @@ impl<'a> Section<'a> {
                 // A comma or a missing space can turn a part of a password into a key.
                 let message = "has something that is not a setting; quote values, and put a \
                                space after each colon";
-                section.problems.push(Problem::of_key(
+                section.problems.push(ConfigProblem::of_key(
                     &node.origin,
                     section.prefix.trim_end_matches('.'),
                     message,
@@ -152,7 +156,7 @@ impl<'a> Section<'a> {
                     None => "is not a setting".into(),
                 };
                 let key = format!("{}{}", section.prefix, spelled_out(key, node));
-                section.problems.push(Problem::of_key(&node.origin, &key, message));
+                section.problems.push(ConfigProblem::of_key(&node.origin, &key, message));
             }
         }
         (value, section.problems)
@@ -179,7 +183,10 @@ fn nearest(key: &str, known: &[&'static str]) -> Option<&'static str> {
 #[cfg(feature = "pipelines")]
 impl<'a> Section<'a> {
     /// Like [`Self::read`], but gives the value along with its problems.
-    pub fn read_all<T>(node: &'a Node, read: impl FnOnce(&mut Self) -> T) -> (T, Vec<Problem>) {
+    pub fn read_all<T>(
+        node: &'a Node,
+        read: impl FnOnce(&mut Self) -> T,
+    ) -> (T, Vec<ConfigProblem>) {
         Self::visit(node, String::new(), read)
     }
 

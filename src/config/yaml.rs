@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use saphyr_parser::{Event, Parser, ScalarStyle, StrInput};
 
-use super::{Node, Origin, Problem, Value, reference};
+use super::{ConfigProblem, Node, Origin, Value, reference};
 
 const MAX_DEPTH: usize = 32;
 /// Aliases of aliases grow exponentially, so the tree's size needs a bound of its own.
@@ -13,23 +13,27 @@ const MAX_TREE_BYTES: usize = 64 << 20;
 
 /// Gives the top-level block under `key`, with its references replaced. Those of other blocks
 /// are left alone, as they may only resolve elsewhere. `file` names the text in errors.
-pub(crate) fn yaml_block(text: &str, file: &str, key: &str) -> Result<Node, Problem> {
+pub(crate) fn yaml_block(text: &str, file: &str, key: &str) -> Result<Node, ConfigProblem> {
     let document = parse(text, file)?;
     let block = document.get(key).filter(|block| matches!(block.value, Value::Map(_)));
     let missing = format!("there is no top-level `{key}:` block");
-    let mut block = block.ok_or_else(|| Problem::new(&Origin::File(file.into()), missing))?.clone();
+    let mut block =
+        block.ok_or_else(|| ConfigProblem::new(&Origin::File(file.into()), missing))?.clone();
     reference::expand_references(&mut block).into_iter().next().map_or(Ok(block), Err)
 }
 
 /// Gives the whole document with its references replaced, and those that could not be.
 #[cfg(feature = "pipelines")]
-pub(crate) fn yaml_document(text: &str, file: &str) -> Result<(Node, Vec<Problem>), Problem> {
+pub(crate) fn yaml_document(
+    text: &str,
+    file: &str,
+) -> Result<(Node, Vec<ConfigProblem>), ConfigProblem> {
     let mut document = parse(text, file)?;
     let problems = reference::expand_references(&mut document);
     Ok((document, problems))
 }
 
-fn parse(text: &str, file: &str) -> Result<Node, Problem> {
+fn parse(text: &str, file: &str) -> Result<Node, ConfigProblem> {
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
     let mut loader = Loader {
         parser: Parser::new_from_str(text),
@@ -40,13 +44,16 @@ fn parse(text: &str, file: &str) -> Result<Node, Problem> {
     // The parser takes a NUL for the end of the text.
     if let Some((before, _)) = text.split_once('\0') {
         let origin = Origin::Line(loader.file, before.split('\n').count());
-        return Err(Problem::new(&origin, "there is a NUL byte; save the file as UTF-8"));
+        return Err(ConfigProblem::new(&origin, "there is a NUL byte; save the file as UTF-8"));
     }
     loader.only_document().map_err(|problem| match text.split_once(":\u{a0}") {
         // Text that is copied from a web page has these, and the parser's own message would mislead.
         Some((before, _)) => {
             let origin = Origin::Line(loader.file, before.split('\n').count());
-            Problem::new(&origin, "there is a no-break space after the colon; type a plain one")
+            ConfigProblem::new(
+                &origin,
+                "there is a no-break space after the colon; type a plain one",
+            )
         }
         None => problem,
     })
@@ -60,7 +67,7 @@ struct Loader<'a> {
 }
 
 impl<'a> Loader<'a> {
-    fn only_document(&mut self) -> Result<Node, Problem> {
+    fn only_document(&mut self) -> Result<Node, ConfigProblem> {
         let mut document = Node { value: Value::Null, origin: Origin::File(self.file.clone()) };
         loop {
             match self.next()? {
@@ -70,27 +77,35 @@ impl<'a> Loader<'a> {
                     (Node { value: Value::Null, .. }, _) => {}
                     (node, Value::Null) => document = node,
                     (node, _) => {
-                        return Err(Problem::new(&node.origin, "only one YAML document is read"));
+                        return Err(ConfigProblem::new(
+                            &node.origin,
+                            "only one YAML document is read",
+                        ));
                     }
                 },
             }
         }
     }
 
-    fn next(&mut self) -> Result<(Event<'a>, Origin), Problem> {
+    fn next(&mut self) -> Result<(Event<'a>, Origin), ConfigProblem> {
         let at = |line| Origin::Line(self.file.clone(), line);
         match self.parser.next() {
             Some(Ok((event, span))) => Ok((event, at(span.start.line()))),
             Some(Err(error)) => {
                 let message = format!("this is not valid YAML: {}", error.info());
-                Err(Problem::new(&at(error.marker().line()), message))
+                Err(ConfigProblem::new(&at(error.marker().line()), message))
             }
             None => Ok((Event::StreamEnd, Origin::File(self.file.clone()))),
         }
     }
 
-    fn node(&mut self, event: Event<'a>, origin: Origin, depth: usize) -> Result<Node, Problem> {
-        let fail = |message: String| Problem::new(&origin, message);
+    fn node(
+        &mut self,
+        event: Event<'a>,
+        origin: Origin,
+        depth: usize,
+    ) -> Result<Node, ConfigProblem> {
+        let fail = |message: String| ConfigProblem::new(&origin, message);
         if depth > MAX_DEPTH {
             return Err(fail(format!("blocks are nested more than {MAX_DEPTH} deep")));
         }
@@ -123,14 +138,14 @@ impl<'a> Loader<'a> {
         Ok(node)
     }
 
-    fn check_size(&self, origin: &Origin) -> Result<(), Problem> {
+    fn check_size(&self, origin: &Origin) -> Result<(), ConfigProblem> {
         if self.size > MAX_TREE_BYTES {
-            return Err(Problem::new(origin, "aliases make this too large or too deep"));
+            return Err(ConfigProblem::new(origin, "aliases make this too large or too deep"));
         }
         Ok(())
     }
 
-    fn list(&mut self, depth: usize) -> Result<Value, Problem> {
+    fn list(&mut self, depth: usize) -> Result<Value, ConfigProblem> {
         let mut items = Vec::new();
         loop {
             match self.next()? {
@@ -140,16 +155,16 @@ impl<'a> Loader<'a> {
         }
     }
 
-    fn map(&mut self, depth: usize) -> Result<Value, Problem> {
+    fn map(&mut self, depth: usize) -> Result<Value, ConfigProblem> {
         let (mut entries, mut inherited, mut keys) = (Vec::new(), Vec::new(), HashSet::new());
         loop {
             let (key, origin) = match self.next()? {
                 (Event::MappingEnd, _) => break,
                 (Event::Scalar(key, ..), origin) => (key.into_owned(), origin),
-                (_, origin) => return Err(Problem::new(&origin, "a key must be plain text")),
+                (_, origin) => return Err(ConfigProblem::new(&origin, "a key must be plain text")),
             };
             if !keys.insert(key.clone()) {
-                return Err(Problem::of_key(&origin, &key, "is set twice"));
+                return Err(ConfigProblem::of_key(&origin, &key, "is set twice"));
             }
             // A setting is at the line of its key, wherever its value starts.
             let (event, _) = self.next()?;
@@ -169,11 +184,11 @@ fn is_null(text: &str) -> bool {
 }
 
 /// Gathers the entries of a merge key's block, or list of blocks.
-fn inherit(node: Node, inherited: &mut Vec<(String, Node)>) -> Result<(), Problem> {
+fn inherit(node: Node, inherited: &mut Vec<(String, Node)>) -> Result<(), ConfigProblem> {
     match node.value {
         Value::Map(entries) => inherited.extend(entries),
         Value::List(blocks) => blocks.into_iter().try_for_each(|it| inherit(it, inherited))?,
-        _ => return Err(Problem::of_key(&node.origin, "<<", "must be a block of settings")),
+        _ => return Err(ConfigProblem::of_key(&node.origin, "<<", "must be a block of settings")),
     }
     Ok(())
 }

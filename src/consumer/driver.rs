@@ -54,7 +54,10 @@ impl Driver {
                 let reply = cluster.ask_broker(leader, Lane::General, request, Duration::ZERO);
                 Reply::ListOffsets(leader, reply.await)
             }
-            Call::Fetch(broker, request) => {
+            Call::Fetch { broker, request, gives_way } => {
+                if gives_way {
+                    tokio::task::yield_now().await;
+                }
                 let reply =
                     cluster.ask_broker(broker, Lane::Records, request, settings.fetch.max_wait);
                 Reply::Fetch(broker, reply.await)

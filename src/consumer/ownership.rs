@@ -28,6 +28,12 @@ impl Holdings {
             .collect();
         outlived.iter().for_each(|at| self.lose(at, committer));
 
+        // The usual case, which takes one pass and no look-ups.
+        let kept = self.partitions.iter().filter(|(_, it)| it.revocation.is_none());
+        if self.partitions.len() == target.len() && kept.map(|(at, _)| at).eq(target) {
+            return;
+        }
+
         for at in self.revoke_all_but(target, turn) {
             if self.release(&at) {
                 tracing::warn!(

@@ -8,7 +8,7 @@ use regex_lite::Regex;
 
 use super::plan::Plan;
 use super::{Assignor, Start, Until};
-use crate::cluster::{Isolation, Name, Topic, TopicName};
+use crate::cluster::{IsolationLevel, Name, Topic, TopicName};
 use crate::config::{FromNode, Section, named_values};
 
 const MIB: i64 = 1 << 20;
@@ -90,7 +90,7 @@ pub struct FetchSettings {
     pub max_partition_bytes: usize,
     pub buffer_max_bytes: usize,
     pub decompress_max_bytes: usize,
-    pub isolation: Isolation,
+    pub isolation: IsolationLevel,
     pub check_crcs: bool,
     pub decode_threads: usize,
 }

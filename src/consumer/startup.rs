@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use super::plan::{Ends, Offsets, Plan, epoch_millis};
 use super::{Settings, Start, Until};
-use crate::cluster::{Cluster, Isolation, Landmark, Metadata, at_startup, find_topics};
+use crate::cluster::{Cluster, IsolationLevel, Landmark, Metadata, at_startup, find_topics};
 use crate::error::{Error, Result};
 use crate::partition::TopicPartition;
 
@@ -64,7 +64,7 @@ pub async fn find_everywhere(
     cluster: &Cluster,
     settings: &Settings,
     landmark: Landmark,
-    isolation: Isolation,
+    isolation: IsolationLevel,
 ) -> Result<Offsets> {
     let metadata = selected_topics(cluster, settings).await?;
     let partitions: Vec<_> =
@@ -113,13 +113,13 @@ impl Log<'_> {
         self.find_as(landmark, self.settings.fetch.isolation).await
     }
 
-    async fn find_as(&self, landmark: Landmark, isolation: Isolation) -> Result<Offsets> {
+    async fn find_as(&self, landmark: Landmark, isolation: IsolationLevel) -> Result<Offsets> {
         at_startup(|| find_everywhere(self.cluster, self.settings, landmark, isolation)).await
     }
 
     async fn nearest_to(&self, offset: i64) -> Result<Offsets> {
         let earliest = self.find(Landmark::Earliest).await?;
-        let mut starts = self.find_as(Landmark::Latest, Isolation::ReadUncommitted).await?;
+        let mut starts = self.find_as(Landmark::Latest, IsolationLevel::ReadUncommitted).await?;
         for (at, start) in &mut starts {
             *start = offset.min(*start).max(earliest.get(at).copied().unwrap_or(0));
             if *start != offset {

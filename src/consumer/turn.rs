@@ -18,7 +18,12 @@ pub enum Call {
     Committed(OffsetFetchRequest),
     Commit(OffsetCommitRequest),
     ListOffsets(BrokerId, ListOffsetsRequest),
-    Fetch(BrokerId, FetchRequest),
+    Fetch {
+        broker: BrokerId,
+        request: FetchRequest,
+        /// Whether the reader should first get the few rows that the last answer brought.
+        gives_way: bool,
+    },
     CloseSession(BrokerId, FetchRequest),
     DescribeGroup,
     /// The offset of every partition at this time.

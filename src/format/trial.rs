@@ -1,6 +1,6 @@
-//! Decoding and encoding with no broker and no registry, for tests and fuzz targets.
+//! Decoding and encoding with no broker and no registry, for tests, benches and fuzz targets.
 
-use arrow_array::RecordBatch;
+use arrow_array::{LargeBinaryArray, RecordBatch};
 use futures_util::FutureExt;
 
 use super::framing::{Label, SchemaId};
@@ -9,6 +9,7 @@ use super::schema::{Document, Schema};
 use super::settings::Source;
 use super::{Allowance, Column, Decoder, Encoder, Format, Part, protobuf};
 use crate::batch::Typed;
+use crate::error::Error;
 
 /// Records that are to be told apart by their schemas, as a registry would have them.
 pub struct Trial<'a> {
@@ -44,6 +45,14 @@ impl<'a> Trial<'a> {
 
     /// Gives the good records, and what is wrong with the others.
     pub fn decode(&self, records: &[impl AsRef<[u8]>]) -> (Typed, Vec<String>) {
+        let (typed, flaws) = self.decode_only(records);
+        typed.array.to_data().validate_full().expect("the array is valid");
+        assert_eq!(typed.array.len() + flaws.len(), records.len());
+        (typed, flaws)
+    }
+
+    /// Without checking the outcome.
+    pub fn decode_only(&self, records: &[impl AsRef<[u8]>]) -> (Typed, Vec<String>) {
         let reader = if let Some(Source::Given(schema, _)) = &self.part.source {
             Some(schema.clone())
         } else {
@@ -73,23 +82,22 @@ impl<'a> Trial<'a> {
                 flaws.push(flaw.to_string());
             }
         }
-        let typed = decoded.finish().expect("good rows make an array");
-        typed.array.to_data().validate_full().expect("the array is valid");
-        assert_eq!(typed.array.len() + flaws.len(), records.len());
-        (typed, flaws)
+        (decoded.finish().expect("good rows make an array"), flaws)
     }
 
     /// In the reader's schema, with no label.
     pub fn encode(&self, typed: &Typed) -> Vec<Result<Vec<u8>, String>> {
-        let encode =
-            async { Encoder::connect(self.part.clone(), None, "").await?.encode(typed).await };
-        let (bytes, failures) = encode
-            .now_or_never()
-            .expect("there is no registry to wait for")
-            .expect("the type is known");
+        let (bytes, failures) = self.encode_only(typed);
         let mut rows = Vec::from_iter(bytes.iter().map(|it| Ok(it.unwrap_or_default().into())));
         failures.into_iter().for_each(|(row, error)| rows[row] = Err(error.to_string()));
         rows
+    }
+
+    /// As a column, and the rows that failed.
+    pub fn encode_only(&self, typed: &Typed) -> (LargeBinaryArray, Vec<(usize, Error)>) {
+        let encode =
+            async { Encoder::connect(self.part.clone(), None, "").await?.encode(typed).await };
+        encode.now_or_never().expect("there is no registry to wait for").expect("the type is known")
     }
 }
 

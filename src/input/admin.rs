@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+use super::AdminConfig;
 use crate::cluster::{
-    Cluster, ClusterConfig, Isolation, Landmark, MemberInfo, Metadata, TopicName, at_startup,
-    find_topics,
+    Cluster, IsolationLevel, Landmark, MemberInfo, Metadata, TopicName, at_startup, find_topics,
 };
 use crate::config::FromNode;
 use crate::error::{Error, Result};
@@ -15,10 +15,10 @@ use crate::wire::messages::{CreatableTopic, TopicConfig};
 /// Lists topics and groups with their offsets, and creates topics. Each call gives up after about 12 seconds.
 ///
 /// ```no_run
-/// use kafletch::{Admin, InputConfig, NewTopic};
+/// use kafletch::{Admin, AdminConfig, NewTopic};
 ///
 /// # async fn example() -> kafletch::Result<()> {
-/// let admin = Admin::new(InputConfig::builder().brokers(["localhost:9092"]).build_cluster()?);
+/// let admin = Admin::new(AdminConfig::builder().brokers(["localhost:9092"]).build()?);
 /// admin.create_topic(NewTopic::new("events").with_partitions(6)).await
 /// # }
 /// ```
@@ -96,9 +96,9 @@ pub struct PartitionInfo {
     /// Those of them that are in sync.
     pub in_sync: Vec<i32>,
     /// The oldest offset.
-    pub start: Option<i64>,
+    pub log_start: Option<i64>,
     /// The offset after the newest record.
-    pub end: Option<i64>,
+    pub log_end: Option<i64>,
 }
 
 /// A consumer group.
@@ -124,40 +124,47 @@ pub struct GroupOffset {
     /// The committed offset.
     pub committed: Option<i64>,
     /// The offset after the newest record.
-    pub end: Option<i64>,
+    pub log_end: Option<i64>,
 }
 
 impl GroupOffset {
     /// How many offsets lie between the commit and the end.
     pub fn lag(&self) -> Option<u64> {
-        Some(self.end?.saturating_sub(self.committed?).try_into().unwrap_or(0))
+        Some(self.log_end?.saturating_sub(self.committed?).try_into().unwrap_or(0))
     }
 }
 
 impl Admin {
     /// Connects to nothing until it is asked something.
-    pub fn new(config: ClusterConfig) -> Self {
-        Self { cluster: Cluster::new(config) }
+    pub fn new(config: AdminConfig) -> Self {
+        Self { cluster: Cluster::new(config.0) }
     }
 
-    /// Describes the named topics, or all if there are no names.
-    pub async fn topics(&self, names: &[String]) -> Result<Vec<TopicInfo>> {
-        at_startup(|| self.try_topics(names)).await
+    /// Describes every topic.
+    pub async fn topics(&self) -> Result<Vec<TopicInfo>> {
+        at_startup(|| self.try_topics(None)).await
     }
 
-    /// Describes the named consumer groups, or all if there are no names.
-    pub async fn groups(&self, names: &[String]) -> Result<Vec<GroupInfo>> {
+    /// Describes one topic. It is an error if there is none of that name.
+    pub async fn topic(&self, name: &str) -> Result<TopicInfo> {
+        let names = [name.to_owned()];
+        let topic = at_startup(|| self.try_topics(Some(&names))).await?.pop();
+        topic.ok_or_else(|| Error::UnknownTopic { topic: name.into() })
+    }
+
+    /// Describes every consumer group.
+    pub async fn groups(&self) -> Result<Vec<GroupInfo>> {
         let mut groups = Vec::new();
-        for name in names {
-            let group = at_startup(|| self.try_group(name)).await?;
-            groups.push(group.ok_or_else(|| Error::UnknownGroup { group: name.clone() })?);
-        }
-        if names.is_empty() {
-            for name in at_startup(|| self.cluster.list_groups()).await? {
-                groups.extend(at_startup(|| self.try_group(&name)).await?);
-            }
+        for name in at_startup(|| self.cluster.list_groups()).await? {
+            groups.extend(at_startup(|| self.try_group(&name)).await?);
         }
         Ok(groups)
+    }
+
+    /// Describes one consumer group. It is an error if there is none of that name.
+    pub async fn group(&self, name: &str) -> Result<GroupInfo> {
+        let group = at_startup(|| self.try_group(name)).await?;
+        group.ok_or_else(|| Error::UnknownGroup { group: name.into() })
     }
 
     /// Creates a topic, and waits until its partitions have leaders. One that exists is refused
@@ -167,7 +174,8 @@ impl Admin {
         at_startup(|| self.cluster.create_topic(topic.0.clone())).await?;
         let served = || async {
             let metadata = self.cluster.topic(&topic.0.name).await?;
-            let (all, isolation) = (Vec::from_iter(metadata.partitions()), Isolation::default());
+            let (all, isolation) =
+                (Vec::from_iter(metadata.partitions()), IsolationLevel::default());
             self.cluster.list_offsets(&metadata, &all, Landmark::Latest, isolation).await?;
             Ok(metadata)
         };
@@ -176,8 +184,8 @@ impl Admin {
         Ok(())
     }
 
-    async fn try_topics(&self, names: &[String]) -> Result<Vec<TopicInfo>> {
-        let metadata = self.cluster.metadata(Some(names).filter(|it| !it.is_empty())).await?;
+    async fn try_topics(&self, names: Option<&[String]>) -> Result<Vec<TopicInfo>> {
+        let metadata = self.cluster.metadata(names).await?;
         metadata.check()?;
         let starts = self.offsets(&metadata, Landmark::Earliest).await?;
         let ends = self.offsets(&metadata, Landmark::Latest).await?;
@@ -189,8 +197,8 @@ impl Admin {
                     leader: placement.leader.map(|leader| leader.0),
                     replicas: placement.replicas,
                     in_sync: placement.in_sync,
-                    start: starts.get(&at).copied(),
-                    end: ends.get(&at).copied(),
+                    log_start: starts.get(&at).copied(),
+                    log_end: ends.get(&at).copied(),
                 }
             });
             TopicInfo {
@@ -217,7 +225,7 @@ impl Admin {
         let offsets = partitions.into_iter().map(|at| GroupOffset {
             partition: at.clone(),
             committed: committed.get(at).copied(),
-            end: ends.get(at).copied(),
+            log_end: ends.get(at).copied(),
         });
         let offsets = offsets.collect();
         Ok(Some(GroupInfo {
@@ -237,7 +245,7 @@ impl Admin {
         let has_leader =
             |at: &TopicPartition| metadata.placement(at).is_some_and(|it| it.leader.is_some());
         let led: Vec<_> = metadata.partitions().filter(has_leader).collect();
-        self.cluster.list_offsets(metadata, &led, landmark, Isolation::ReadUncommitted).await
+        self.cluster.list_offsets(metadata, &led, landmark, IsolationLevel::ReadUncommitted).await
     }
 }
 

@@ -1,10 +1,11 @@
 //! Gathering an input's settings from code, files and `KEY=VALUE` pairs.
 
-use super::{InputConfig, Layers, OnError, Side, layered_builder, setters, text, texts};
+use super::{InputConfig, OnError};
 use crate::batch::Layout;
-use crate::cluster::{ClusterConfig, Isolation};
+use crate::cluster::IsolationLevel;
 use crate::config::{ConfigError, Node};
 use crate::consumer::{Assignor, GroupProtocol, OffsetReset, Start, Until};
+use crate::settings::{Layers, Side, layered_builder, record_setters, setters, text, texts};
 
 /// Gathers settings. A later value replaces an earlier one, and [`build`](Self::build) checks all.
 ///
@@ -24,6 +25,7 @@ pub struct InputConfigBuilder {
 
 impl InputConfigBuilder {
     layered_builder!(Side::Input, "`input:`");
+    record_setters!();
 
     setters! {
         /// The topics to read.
@@ -37,21 +39,21 @@ impl InputConfigBuilder {
         /// Where to begin without a valid committed offset. Default: earliest.
         auto_offset_reset(OffsetReset) by |it: OffsetReset| text(it.name());
         /// How much a broker waits for before it answers a fetch. Default: 1.
-        fetch_min_bytes(u32);
+        fetch_min_bytes(usize);
         /// How long it waits for that. Default: 500.
         fetch_wait_max_ms(u32);
         /// The most that one fetch asks for. Default: 50 MiB.
-        fetch_max_bytes(u32);
+        fetch_max_bytes(usize);
         /// The most that one fetch asks for of one partition. Default: 1 MiB.
-        fetch_max_partition_bytes(u32);
+        fetch_max_partition_bytes(usize);
         /// The most rows in a batch. Default: 1024.
         batch_max_rows(usize);
         /// A batch ends with the record that brings its payload to this size. Default: 8 MiB.
         batch_max_bytes(usize);
         /// The budget for all that is fetched or decompressed and not yet read. Default: 128 MiB.
-        buffer_max_bytes(u64);
+        buffer_max_bytes(usize);
         /// The most that one record batch may decompress to. Default: 256 MiB.
-        decompress_max_bytes(u32);
+        decompress_max_bytes(usize);
         /// The most threads that decompress or decode, once one is the limit. Default: the cores, up to 4.
         decode_threads(u32);
         /// Which columns a batch has. Default: meta.
@@ -61,7 +63,7 @@ impl InputConfigBuilder {
         /// Whether the `meta` layout always has its key and timestamp columns. Default: false.
         fixed_schema(bool);
         /// Which records of transactions are read. Default: read_committed.
-        isolation_level(Isolation) by |it: Isolation| text(it.name());
+        isolation_level(IsolationLevel) by |it: IsolationLevel| text(it.name());
         /// Whether to check each record batch's CRC. Default: true.
         check_crcs(bool);
         /// Reads just these partition numbers, and commits for the group without joining it.
@@ -106,11 +108,6 @@ impl InputConfigBuilder {
         config.consumer.start = self.start.or(config.consumer.start);
         config.consumer.until = self.until;
         Ok(config)
-    }
-
-    /// Like [`build`](Self::build), for an [`Admin`](crate::Admin): topics are optional.
-    pub fn build_cluster(self) -> Result<ClusterConfig, ConfigError> {
-        Ok(self.topic_pattern(".*").build()?.cluster)
     }
 }
 

@@ -1,12 +1,10 @@
 //! The checked settings of an input.
 
-use std::path::Path;
-
 use super::InputConfigBuilder;
 use super::rejects::RejectSettings;
 use crate::batch::{BatchSettings, Layout};
 use crate::cluster::ClusterConfig;
-use crate::config::{ConfigError, Section};
+use crate::config::Section;
 use crate::consumer::Settings;
 use crate::format::Formats;
 use crate::security::Hooks;
@@ -27,11 +25,6 @@ impl InputConfig {
     /// Starts with no settings. `brokers` and `topics` are required.
     pub fn builder() -> InputConfigBuilder {
         InputConfigBuilder::default()
-    }
-
-    /// Reads the top-level `input:` block of a YAML file.
-    pub fn from_yaml_file(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
-        Self::builder().yaml_file(path).build()
     }
 
     /// The group that offsets are committed for, if any.

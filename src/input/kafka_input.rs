@@ -231,6 +231,8 @@ impl KafkaInput {
         }
         let _waiting = Waiting::begin(&self.consumer);
         next_turn.await;
+        // Others have just had their turn, and the rows that woke us should not wait for another.
+        lock(&self.desk).next_yield = Instant::now() + YIELD_INTERVAL;
         Ok(None)
     }
 

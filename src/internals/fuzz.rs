@@ -16,11 +16,11 @@ use crate::config::{decode_text, parse_properties};
 use crate::connectors::parquet::Footer;
 use crate::consumer::{Counts, assign};
 use crate::format::{Format, LineDecoder, LineFormat, trial};
-use crate::input::{Side, translate};
 use crate::security::sasl::Conversation;
 use crate::security::sasl::kerberos::{conf, gss, key, keytab, messages};
 use crate::security::sasl::scram::{Scram, Sha256};
 use crate::security::tls::material::Material;
+use crate::settings::{Side, translate};
 use crate::stream::Pipeline;
 use crate::testing::{Answer, Ask, simulation};
 use crate::wire::messages::*;
@@ -28,7 +28,7 @@ use crate::wire::records::{Codec, Decompressor};
 use crate::wire::{Request, Response};
 use crate::{Assignor, InputConfig, Layout, OutputConfig, compact};
 
-const DECOMPRESS_LIMIT: u32 = 1 << 20;
+const DECOMPRESS_LIMIT: usize = 1 << 20;
 
 /// An API's key, a version, and a response. What decodes must also encode to the same message.
 pub fn responses(data: &[u8]) {
@@ -137,8 +137,7 @@ fn validate(batch: &RecordBatch) {
 /// A codec's number, and its bytes. They are also compressed, and must come back the same.
 pub fn decompressors(data: &[u8]) {
     let [number, bytes @ ..] = data else { return };
-    let (codec, limit) =
-        (Codec::ALL[usize::from(number.wrapping_sub(1) % 4)], DECOMPRESS_LIMIT as usize);
+    let (codec, limit) = (Codec::ALL[usize::from(number.wrapping_sub(1) % 4)], DECOMPRESS_LIMIT);
     // One for both, as a failure must leave nothing behind that spoils the next batch.
     let mut decompressor = Decompressor::default();
     assert!(

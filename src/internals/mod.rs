@@ -7,4 +7,5 @@ pub mod fuzz;
 
 pub use decoding::Decoding;
 
-pub use crate::wire::records::{Codec, fixture};
+pub use crate::format::trial::Trial;
+pub use crate::wire::records::{Codec, Compressor, Draft, NewRecord, Stamp, fixture};

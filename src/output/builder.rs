@@ -2,8 +2,8 @@
 
 use super::OutputConfig;
 use crate::config::{ConfigError, Node};
-use crate::input::{Layers, Side, layered_builder, setters, text};
-use crate::producer::{Acks, Compression};
+use crate::producer::{Compression, RequiredAcks};
+use crate::settings::{Layers, Side, layered_builder, record_setters, setters, text};
 
 /// Gathers settings. A later value replaces an earlier one, and [`build`](Self::build) checks all.
 ///
@@ -16,6 +16,7 @@ pub struct OutputConfigBuilder {
 
 impl OutputConfigBuilder {
     layered_builder!(Side::Output, "`output:`");
+    record_setters!();
 
     setters! {
         /// The topic to write to. It must exist. Required.
@@ -23,15 +24,15 @@ impl OutputConfigBuilder {
         /// How record batches are compressed. Default: none.
         compression(Compression) by |it: Compression| text(it.name());
         /// Who must have a record before it counts as written. Default: all.
-        acks(Acks) by |it: Acks| Node::text(it as i16);
+        acks(RequiredAcks) by |it: RequiredAcks| Node::text(it as i16);
         /// Whether brokers drop the duplicates that retries cause. Default: true with `acks: all`.
         idempotent(bool);
         /// How long a record may wait for others to share its batch. Default: 5.
         linger_ms(u32);
         /// The size of a record batch before compression. Default: 1000000.
-        batch_max_bytes(u32);
+        batch_max_bytes(usize);
         /// Sending waits while this much is unconfirmed. Also the largest record. Default: 64 MiB.
-        buffer_max_bytes(u32);
+        buffer_max_bytes(usize);
         /// How long a record is tried for. Default: 120000.
         delivery_timeout_ms(u32);
         /// Whether records are written in transactions. Default: false.

@@ -1,12 +1,11 @@
 //! The checked settings of an output.
 
-use std::path::Path;
 use std::time::Duration;
 
 use super::OutputConfigBuilder;
 use crate::batch::ColumnChoice;
 use crate::cluster::{ClusterConfig, Name, TopicName};
-use crate::config::{ConfigError, Section};
+use crate::config::Section;
 use crate::format::{Format, Formats};
 use crate::producer::Settings;
 use crate::security::Hooks;
@@ -29,11 +28,6 @@ impl OutputConfig {
     /// Starts with no settings. `brokers` and `topic` are required.
     pub fn builder() -> OutputConfigBuilder {
         OutputConfigBuilder::default()
-    }
-
-    /// Reads the top-level `output:` block of a YAML file.
-    pub fn from_yaml_file(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
-        Self::builder().yaml_file(path).build()
     }
 
     /// Whether records are written in transactions.

@@ -12,7 +12,7 @@ fn partition(number: i32) -> TopicPartition {
 }
 
 fn broker(partitions: usize) -> Broker {
-    let broker = Broker::with_nodes(3).unwrap();
+    let broker = Broker::start_nodes(3).unwrap();
     broker.create_topic("t", partitions);
     broker
 }
@@ -115,6 +115,18 @@ async fn records_linger_together_and_keyless_ones_stick_to_a_partition_for_a_whi
     output.send_batch(&rows).await.unwrap();
     output.close().await.unwrap();
     assert!(counts().all(|count| (900..1150).contains(&count)));
+}
+
+#[tokio::test]
+async fn a_refusal_that_names_no_record_fails_only_a_record_that_was_sent_alone() {
+    let broker = broker(1);
+    let output = connect(config(&broker).linger_ms(60_000)).await;
+    (0..2).for_each(|_| broker.script(Api::Produce, Fault::Error(ErrorCode::INVALID_RECORD)));
+    let bad = output.send(Record::new("bad")).await.unwrap();
+    let good = output.send(Record::new("good")).await.unwrap();
+    _ = output.flush().await;
+    assert!(bad.await.unwrap_err().is_bad_record());
+    assert_eq!((good.await.unwrap().offset, values(&broker, 0)), (Some(0), vec!["good".into()]));
 }
 
 #[tokio::test]

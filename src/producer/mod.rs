@@ -29,5 +29,5 @@ pub use buffer::Appender;
 pub use driver::Client;
 pub use machine::Producer;
 pub use receipt::{Delivery, Receipt, Unheard, Written};
-pub use settings::{Acks, Compression, Settings};
+pub use settings::{Compression, RequiredAcks, Settings};
 pub use transaction::Order;

@@ -213,13 +213,22 @@ impl Landing<'_> {
             })
             .collect();
         let Some((_, cause)) = refused.first_key_value().filter(|_| refused.len() < count) else {
-            let detail = || answer.error_message.clone();
-            return Err(refused
-                .remove(&0)
-                .unwrap_or_else(|| refusal(self.queue, answer.error_code, detail())));
+            let detail = answer.error_message.clone();
+            return match refused.remove(&0) {
+                Some(error) => Err(error),
+                None => self.narrow_down(refusal(self.queue, answer.error_code, detail)),
+            };
         };
         self.tally.fail(refused.len(), cause);
         self.queue.repack(*self.batch_limit, |index| refused.remove(&index));
+        Ok(())
+    }
+
+    /// Halves a batch whose bad record is not named, so that no good one is skipped with it.
+    fn narrow_down(&mut self, error: Error) -> Result<()> {
+        let batch = self.queue.first().filter(|it| it.count() > 1 && error.is_bad_record());
+        let size = batch.ok_or(error)?.records.size();
+        self.queue.repack((BatchHeader::SIZE + size) / 2, |_| None);
         Ok(())
     }
 

@@ -11,7 +11,7 @@ const MIB: i64 = 1 << 20;
 /// Who must have a record before it counts as written.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Acks {
+pub enum RequiredAcks {
     /// Every replica that is in sync.
     #[default]
     All = -1,
@@ -19,7 +19,7 @@ pub enum Acks {
     Leader = 1,
 }
 
-impl FromNode for Acks {
+impl FromNode for RequiredAcks {
     fn from_text(text: &str) -> Result<Self, String> {
         match text.trim().to_lowercase().as_str() {
             "all" | "-1" => Ok(Self::All),
@@ -65,7 +65,7 @@ impl Compression {
 
 #[derive(Debug, Clone)]
 pub struct Settings {
-    pub acks: Acks,
+    pub acks: RequiredAcks,
     pub is_idempotent: bool,
     pub codec: Option<Codec>,
     pub linger: Duration,
@@ -85,9 +85,9 @@ pub struct TransactionSettings {
 impl Settings {
     pub fn read(section: &mut Section<'_>) -> Self {
         let acks = section.get("acks").unwrap_or_default();
-        let is_idempotent = section.get("idempotent").unwrap_or(acks == Acks::All);
+        let is_idempotent = section.get("idempotent").unwrap_or(acks == RequiredAcks::All);
         let transaction = TransactionSettings::read(section);
-        if is_idempotent && acks != Acks::All {
+        if is_idempotent && acks != RequiredAcks::All {
             section.reject("idempotent", "needs `acks: all`");
         } else if transaction.is_some() && !is_idempotent {
             section.reject("exactly_once", "needs `acks: all` and `idempotent: true`");

@@ -196,12 +196,9 @@ fn is_worth_a_restart(error: &Error, has_run: bool) -> bool {
 fn is_bad_data(error: &Error) -> bool {
     match error {
         Error::RowsNotWritten { failures } => failures.iter().any(|it| is_bad_data(&it.cause)),
-        Error::Other { is_retriable, .. } => !is_retriable,
-        Error::BadRecord { .. }
-        | Error::Unencodable { .. }
-        | Error::Unwritable { .. }
-        | Error::RecordTooLarge { .. } => true,
-        _ => false,
+        Error::Custom { is_retriable, .. } => !is_retriable,
+        Error::Unwritable { .. } => true,
+        _ => error.is_bad_record(),
     }
 }
 

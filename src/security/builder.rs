@@ -5,15 +5,15 @@ use std::sync::Arc;
 
 use rustls::crypto::CryptoProvider;
 
-use super::sasl::{AnyTokenProvider, Mechanism, TokenProvider};
+use super::sasl::{AnyTokenProvider, SaslMechanism, TokenProvider};
 use crate::config::{Node, Value};
 
 /// How to encrypt and log in. The protocol follows from which of TLS and SASL are set.
 ///
 /// ```no_run
-/// use kafletch::{InputConfig, Mechanism, Security};
+/// use kafletch::{InputConfig, SaslMechanism, Security};
 ///
-/// let security = Security::new().tls_ca("ca.pem").sasl(Mechanism::ScramSha512, "user", "password");
+/// let security = Security::new().tls_ca("ca.pem").sasl(SaslMechanism::ScramSha512, "user", "password");
 /// let builder = InputConfig::builder().security(security);
 /// ```
 #[derive(Clone)]
@@ -54,7 +54,7 @@ impl Security {
     /// Logs in with PLAIN or SCRAM.
     pub fn sasl(
         self,
-        mechanism: Mechanism,
+        mechanism: SaslMechanism,
         username: impl AsRef<str>,
         password: impl AsRef<str>,
     ) -> Self {
@@ -66,7 +66,7 @@ impl Security {
     /// Logs in with OAUTHBEARER, and tokens from this provider.
     pub fn token_provider(mut self, provider: impl TokenProvider) -> Self {
         self.hooks.tokens = Some(Arc::new(provider));
-        self.set("sasl.mechanism", Mechanism::OAuthBearer.name())
+        self.set("sasl.mechanism", SaslMechanism::OAuthBearer.name())
     }
 
     /// Has TLS use this cryptography in place of the built-in one. Does not turn TLS on.

@@ -110,13 +110,13 @@ impl Stream {
     }
 
     /// Adds a trigger that posts the records to the `url` of `config`.
-    pub fn with_http(self, config: TriggerConfig) -> Self {
+    pub fn with_http_trigger(self, config: TriggerConfig) -> Self {
         self.with_output(Output::Trigger(config.into(), None))
     }
 
     /// Adds a trigger that calls a function. A panic or a timeout counts as an outage. The calls of one
     /// task share a tokio task, so they must not block.
-    pub fn with_trigger<F>(
+    pub fn with_fn_trigger<F>(
         self,
         config: TriggerConfig,
         function: impl Fn(Envelope) -> F + Send + Sync + 'static,

@@ -8,7 +8,7 @@ use super::definition::{MAX_TASKS, Objection, Output, Place, check};
 use super::{Pipeline, Stream};
 use crate::cluster::Name;
 use crate::config::{
-    ConfigError, FromNode, Node, Problem, Section, Value, named_values, yaml_document,
+    ConfigError, ConfigProblem, FromNode, Node, Section, Value, named_values, yaml_document,
 };
 use crate::connectors::LineSettings;
 use crate::connectors::parquet::ParquetSettings;
@@ -45,7 +45,7 @@ pub(super) fn read(text: &str, name: &str) -> Result<Pipeline, ConfigError> {
         check(&pipeline.streams).into_iter().map(|objection| locate(objection, &document));
     // A setting that could not be read causes further objections, which would only mislead.
     for problem in more.into_iter().chain(objections) {
-        let is_echo = |earlier: &Problem| match earlier.key() {
+        let is_echo = |earlier: &ConfigProblem| match earlier.key() {
             None => earlier.line() == problem.line(),
             Some(key) => problem.key().is_some_and(|it| is_within(key, it) || is_within(it, key)),
         };
@@ -53,7 +53,7 @@ pub(super) fn read(text: &str, name: &str) -> Result<Pipeline, ConfigError> {
             problems.push(problem);
         }
     }
-    problems.sort_by_key(Problem::line);
+    problems.sort_by_key(ConfigProblem::line);
     if problems.is_empty() { Ok(pipeline) } else { Err(ConfigError { problems }) }
 }
 
@@ -135,7 +135,7 @@ fn refuse_processors(section: &mut Section<'_>) {
     }
 }
 
-fn locate(Objection { stream, place, key, message }: Objection, document: &Node) -> Problem {
+fn locate(Objection { stream, place, key, message }: Objection, document: &Node) -> ConfigProblem {
     let mut steps = Vec::new();
     if document.get("streams").is_some() {
         steps.push(("streams", Some(stream)));
@@ -160,7 +160,7 @@ fn locate(Objection { stream, place, key, message }: Objection, document: &Node)
     let name = |(key, index): &(&str, Option<usize>)| {
         index.map_or(key.to_string(), |index| format!("{key}[{index}]"))
     };
-    Problem::of_key(&node.origin, &Vec::from_iter(steps.iter().map(name)).join("."), message)
+    ConfigProblem::of_key(&node.origin, &Vec::from_iter(steps.iter().map(name)).join("."), message)
 }
 
 impl Logging {

@@ -11,7 +11,7 @@ use tracing::Instrument;
 
 use super::definition::{Input, check};
 use super::{Logging, Stream, file, server};
-use crate::config::{ConfigError, Origin, Problem, read_text};
+use crate::config::{ConfigError, ConfigProblem, Origin, read_text};
 use crate::consumer::Until;
 use crate::error::{Error, Result};
 use crate::runtime::{Monitor, Stop, Supervisor};
@@ -46,7 +46,7 @@ impl Pipeline {
     pub fn from_yaml_file(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
         let name = path.as_ref().display().to_string();
         let text = read_text(path.as_ref())
-            .map_err(|error| Problem::new(&Origin::File(name.as_str().into()), error))?;
+            .map_err(|error| ConfigProblem::new(&Origin::File(name.as_str().into()), error))?;
         file::read(&text, &name)
     }
 
@@ -112,7 +112,7 @@ impl Pipeline {
     fn check(&self) -> Result<(), ConfigError> {
         let problems = check(&self.streams).into_iter().map(|it| {
             let message = format_args!("of stream {:?} {}", self.streams[it.stream].id, it.message);
-            Problem::of_key(&Origin::Code, it.key, message)
+            ConfigProblem::of_key(&Origin::Code, it.key, message)
         });
         let problems: Vec<_> = problems.collect();
         if problems.is_empty() { Ok(()) } else { Err(ConfigError { problems }) }

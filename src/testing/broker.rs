@@ -39,11 +39,11 @@ pub struct Broker {
 impl Broker {
     /// Starts one node, with id 0.
     pub fn start() -> io::Result<Self> {
-        Self::with_nodes(1)
+        Self::start_nodes(1)
     }
 
     /// Starts nodes with ids from 0. They take turns to lead partitions, and node 0 coordinates.
-    pub fn with_nodes(count: usize) -> io::Result<Self> {
+    pub fn start_nodes(count: usize) -> io::Result<Self> {
         let (server, shared, ports) = Server::start(count.max(1))?;
         let addresses: Vec<_> = ports.iter().map(|port| format!("127.0.0.1:{port}")).collect();
         Ok(Self { shared, address: addresses.join(","), _server: server })

@@ -1,9 +1,7 @@
 //! Records that a test writes to the broker, or finds there.
 
-use std::time::{SystemTime, UNIX_EPOCH};
-
 use crate::wire::records::fixture::{TestBatch, TestRecord};
-use crate::wire::records::{BatchHeader, Decompressor, RecordError, Records, Span};
+use crate::wire::records::{BatchHeader, Decompressor, RecordError, Records, now_millis};
 
 const MAX_DECOMPRESSED_BYTES: usize = 256 << 20;
 
@@ -27,9 +25,7 @@ pub struct Record {
 impl Record {
     /// A record with this value, stamped now.
     pub fn new(value: impl Into<Vec<u8>>) -> Self {
-        let timestamp = SystemTime::now()
-            .duration_since(UNIX_EPOCH)
-            .map_or(0, |since| since.as_millis() as i64);
+        let timestamp = now_millis();
         Self { offset: 0, timestamp, key: None, value: Some(value.into()), headers: Vec::new() }
     }
 
@@ -72,22 +68,18 @@ pub fn decode_batch(header: BatchHeader, bytes: &[u8]) -> Result<Vec<Record>, Re
         }
         None => body.to_vec().into(),
     };
-    let (mut rest, mut records) =
-        (Records::new(header, Span { start: 0, len: body.len() }), Vec::new());
-    let copy = |span: Option<Span>| span.map(|span| span.of(&body).to_vec());
-    while !rest.is_empty() {
-        let (record, mut headers) = (rest.next(&body)?, Vec::new());
-        record.for_each_header(|key, value| {
-            headers.push((String::from_utf8_lossy(key.of(&body)).into(), copy(value)))
-        })?;
-        let (offset, timestamp) = (record.offset, record.timestamp);
+    let (mut records, copy) = (Vec::new(), |bytes: Option<&[u8]>| bytes.map(Vec::from));
+    Records::new(header, 0..body.len()).for_each(&body, |offset, record| {
+        let headers = record.headers.iter();
         records.push(Record {
             offset,
-            timestamp,
+            timestamp: record.timestamp,
             key: copy(record.key),
             value: copy(record.value),
-            headers,
+            headers: headers
+                .map(|(key, value)| (String::from_utf8_lossy(key).into(), copy(*value)))
+                .collect(),
         });
-    }
-    rest.finish().map(|()| records)
+    })?;
+    Ok(records)
 }

@@ -11,7 +11,7 @@ fn partition(number: i32) -> TopicPartition {
 }
 
 fn broker_with(values: &[&str]) -> Broker {
-    let broker = Broker::with_nodes(2).unwrap();
+    let broker = Broker::start_nodes(2).unwrap();
     broker.create_topic("t", 1);
     write(&broker, values);
     broker

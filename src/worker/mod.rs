@@ -36,7 +36,7 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::config::{ConfigError, Problem};
+use crate::config::{ConfigError, ConfigProblem};
 use crate::error::{Error, Result};
 use crate::format::escape;
 
@@ -44,12 +44,13 @@ use crate::format::escape;
 #[must_use]
 pub struct Worker {
     plugins: Plugins,
+    connector_files: Vec<PathBuf>,
 }
 
 impl Worker {
     /// One with the built-in connectors.
     pub fn new() -> Self {
-        Self { plugins: builtin::plugins() }
+        Self { plugins: builtin::plugins(), connector_files: Vec::new() }
     }
 
     /// Adds a source connector. Every worker of a group needs the same ones.
@@ -61,6 +62,12 @@ impl Worker {
     /// Adds a sink connector.
     pub fn with_sink<C: Connector<Task: SinkTask>>(mut self) -> Self {
         self.plugins.add(Plugin::sink::<C>());
+        self
+    }
+
+    /// Adds the file of a connector to be created at the start, as properties or JSON.
+    pub fn with_connector_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.connector_files.push(path.into());
         self
     }
 
@@ -88,7 +95,8 @@ impl Worker {
                 let outcome = runtime.block_on(async {
                     let stop = crate::signals::listen()
                         .map_err(|error| Error::io("listen for signals", error))?;
-                    self.run_until(file, connectors, async { _ = stop.await }).await
+                    let worker = connectors.iter().fold(self, Self::with_connector_file);
+                    worker.run_until(file, async { _ = stop.await }).await
                 });
                 runtime.shutdown_background();
                 outcome
@@ -98,15 +106,14 @@ impl Worker {
         ExitCode::from(if let Error::Config(_) = error { 2 } else { 1 })
     }
 
-    /// Checks all files, and runs until `stop` completes. Then its tasks flush and store their offsets.
+    /// Checks the worker's `file` and all others, and runs until `stop` completes. Then its tasks flush and store their offsets.
     pub async fn run_until(
         self,
         file: impl AsRef<Path>,
-        connectors: &[PathBuf],
         stop: impl Future<Output = ()>,
     ) -> Result<()> {
         let settings = WorkerSettings::from_file(file.as_ref())?;
-        let connectors = self.read_connectors(connectors, &settings)?;
+        let connectors = self.read_connectors(&settings)?;
         let (mut server, mut stop) = (Server::bind(&settings.rest).await?, std::pin::pin!(stop));
         let hub = tokio::select! {
             hub = Box::pin(Hub::connect(settings, self.plugins, server.url())) => hub?,
@@ -128,17 +135,16 @@ impl Worker {
 
     fn read_connectors(
         &self,
-        files: &[PathBuf],
         settings: &WorkerSettings,
     ) -> Result<Vec<(Definition, Target)>, ConfigError> {
         let mut connectors: Vec<(Definition, _)> = Vec::new();
-        for file in files {
+        for file in &self.connector_files {
             let (creation, origin) = read_connector_file(file)?;
             let definition = Definition { properties: creation.properties, is_trusted: true };
             Recipe::new(&definition, settings, &self.plugins)
                 .map_err(|faults| Recipe::error(faults, &origin))?;
             if connectors.iter().any(|(other, _)| other.get("name") == definition.get("name")) {
-                return Err(Problem::of_key(
+                return Err(ConfigProblem::of_key(
                     &origin("name"),
                     "name",
                     "is that of an earlier connector",
@@ -185,8 +191,9 @@ mod tests {
     fn the_examples_are_valid() {
         let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("examples");
         let settings = WorkerSettings::from_file(&examples.join("worker.properties")).unwrap();
-        let connectors =
-            Worker::new().read_connectors(&[examples.join("file-source.properties")], &settings);
+        let connectors = Worker::new()
+            .with_connector_file(examples.join("file-source.properties"))
+            .read_connectors(&settings);
         assert_eq!(connectors.unwrap()[0].0.get("name"), "lines");
     }
 }

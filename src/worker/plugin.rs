@@ -24,13 +24,12 @@ pub struct Plugin {
 }
 
 pub enum Tasks {
-    Source {
-        start: fn(Config, Context) -> Opening<dyn AnySourceTask>,
-        check_offset: fn(&Fields, &Fields) -> Result<(), String>,
-    },
-    Sink(fn(Config, Context) -> Result<Output>),
+    Source { start: StartSource, check_offset: fn(&Fields, &Fields) -> Result<(), String> },
+    Sink(MakeOutput),
 }
 
+pub type StartSource = fn(Config, Context) -> Opening<dyn AnySourceTask>;
+pub type MakeOutput = fn(Config, Context) -> Result<Output>;
 type Opening<T> = BoxFuture<'static, Result<Box<T>>>;
 
 pub trait AnyConnector: Send {

@@ -313,6 +313,10 @@ impl Settings {
         apply!(self, defaults)
     }
 
+    pub fn for_admin(&self) -> Result<kafletch::AdminConfigBuilder, Failure> {
+        apply!(self, kafletch::AdminConfig::builder())
+    }
+
     pub fn for_output(&self) -> Result<OutputConfigBuilder, Failure> {
         apply!(self, OutputConfigBuilder::default())
     }

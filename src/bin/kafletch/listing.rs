@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::io;
 
+use futures_util::future::try_join_all;
 use kafletch::{
-    Admin, Error, ErrorCode, GroupInfo, InputConfig, MemberInfo, NewTopic, PartitionInfo, TopicInfo,
+    Admin, Error, ErrorCode, GroupInfo, MemberInfo, NewTopic, PartitionInfo, TopicInfo,
 };
 
 use crate::args::{CreateTopic, Groups, Settings, TopicAction, Topics};
@@ -21,11 +22,13 @@ pub async fn topics(args: Topics) -> Result<(), Failure> {
     if let Some(TopicAction::Create(args)) = args.action {
         return create_topic(args).await;
     }
-    let topics = admin(&args.settings)?.topics(&args.topics).await?;
+    let admin = admin(&args.settings)?;
     if args.topics.is_empty() {
+        let topics = admin.topics().await?;
         let shown = topics.iter().filter(|topic| args.internal || !topic.is_internal);
         return print(row!["TOPIC", "PARTITIONS", "REPLICAS", "OFFSETS"], shown.map(topic_summary));
     }
+    let topics = try_join_all(args.topics.iter().map(|name| admin.topic(name))).await?;
     let rows = topics
         .iter()
         .flat_map(|topic| topic.partitions.iter().map(|it| partition_row(&topic.name, it)));
@@ -47,25 +50,26 @@ async fn create_topic(args: CreateTopic) -> Result<(), Failure> {
 }
 
 pub async fn groups(args: Groups) -> Result<(), Failure> {
-    let groups = admin(&args.settings)?.groups(&args.groups).await?;
+    let admin = admin(&args.settings)?;
     if args.groups.is_empty() {
         return print(
             row!["GROUP", "STATE", "MEMBERS", "LAG", "TOPICS"],
-            groups.iter().map(group_summary),
+            admin.groups().await?.iter().map(group_summary),
         );
     }
+    let groups = try_join_all(args.groups.iter().map(|name| admin.group(name))).await?;
     let header =
         row!["GROUP", "TOPIC", "PARTITION", "COMMITTED", "END", "LAG", "CLIENT", "HOST", "MEMBER"];
     print(header, groups.iter().flat_map(group_rows))
 }
 
 fn admin(settings: &Settings) -> Result<Admin, Failure> {
-    Ok(Admin::new(settings.for_input(InputConfig::builder())?.build_cluster()?))
+    Ok(Admin::new(settings.for_admin()?.build()?))
 }
 
 fn topic_summary(topic: &TopicInfo) -> Row {
     let replicas = topic.partitions.iter().map(|partition| partition.replicas.len()).max();
-    let span = |it: &PartitionInfo| Some(i128::from(it.end?) - i128::from(it.start?));
+    let span = |it: &PartitionInfo| Some(i128::from(it.log_end?) - i128::from(it.log_start?));
     let offsets: Option<i128> = topic.partitions.iter().map(span).sum();
     row![topic.name, topic.partitions.len(), or_dash(replicas), or_dash(offsets)]
 }
@@ -77,8 +81,8 @@ fn partition_row(topic: &str, it: &PartitionInfo) -> Row {
         or_dash(it.leader),
         list(&it.replicas),
         list(&it.in_sync),
-        or_dash(it.start),
-        or_dash(it.end)
+        or_dash(it.log_start),
+        or_dash(it.log_end)
     ]
 }
 
@@ -99,7 +103,7 @@ fn group_rows(group: &GroupInfo) -> impl Iterator<Item = Row> {
             topic,
             number,
             or_dash(it.committed),
-            or_dash(it.end),
+            or_dash(it.log_end),
             or_dash(it.lag())
         ];
         [progress, owner.map_or(row!["-", "-", "-"], describe)].concat()

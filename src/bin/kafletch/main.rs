@@ -23,6 +23,10 @@ use crate::args::{Cli, Command};
 use crate::failure::Failure;
 use crate::logs::Logs;
 
+#[cfg(all(feature = "allocator", target_env = "musl"))]
+#[global_allocator]
+static ALLOCATOR: rusty_alloc_api::RustyAlloc = rusty_alloc_api::RustyAlloc;
+
 fn main() -> ExitCode {
     let cli = Cli::parse();
     let logs = Logs::new(cli.log_level(), cli.log_format.map(|format| format == "json"));

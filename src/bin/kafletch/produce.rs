@@ -3,7 +3,7 @@
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use kafletch::cli_support::LineFormat;
-use kafletch::{Error, ErrorCode, FailedRows, KafkaOutput, OutputConfig};
+use kafletch::{Error, FailedRows, KafkaOutput, OutputConfig};
 use tokio::task::JoinHandle;
 use tokio::time::interval;
 
@@ -121,11 +121,7 @@ fn count_refused(first: usize, delivered: kafletch::Result<()>) -> kafletch::Res
         return delivered.map(|()| 0);
     };
     let count = |FailedRows { rows, cause, .. }| match cause {
-        Error::RecordTooLarge { .. }
-        | Error::Unencodable { .. }
-        | Error::Refused {
-            code: ErrorCode::INVALID_RECORD | ErrorCode::INVALID_TIMESTAMP, ..
-        } => {
+        cause if cause.is_bad_record() => {
             let numbers: Vec<_> =
                 rows.iter().take(NAMED_RECORDS).map(|row| (first + row).to_string()).collect();
             let more = if rows.len() > NAMED_RECORDS { " and more" } else { "" };

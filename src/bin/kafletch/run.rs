@@ -4,8 +4,9 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use kafletch::pipeline::Pipeline;
+use kafletch::worker::Worker;
 
-use crate::args::{Run, Worker};
+use crate::args::{self, Run};
 use crate::failure::Failure;
 use crate::logs::Logs;
 
@@ -17,12 +18,11 @@ pub async fn run(args: Run, logs: Logs) -> Result<(), Failure> {
     Ok(pipeline.run_until(async { _ = stop.await }).await?)
 }
 
-pub async fn worker(args: Worker, logs: Logs) -> Result<(), Failure> {
+pub async fn worker(args: args::Worker, logs: Logs) -> Result<(), Failure> {
     logs.start(Default::default());
     let stop = crate::listen_for_signals()?;
-    Ok(kafletch::worker::Worker::new()
-        .run_until(args.file, &args.connectors, async { _ = stop.await })
-        .await?)
+    let worker = args.connectors.iter().fold(Worker::new(), Worker::with_connector_file);
+    Ok(worker.run_until(args.file, async { _ = stop.await }).await?)
 }
 
 pub fn check(file: &Path) -> Result<(), Failure> {

@@ -5,9 +5,10 @@ use std::time::Duration;
 use super::charset::Charset;
 use crate::batch::Layout;
 use crate::config::{ConfigError, Section};
-use crate::input::{InputConfig, Layers, OnError, RejectSettings, setters, text};
+use crate::input::{InputConfig, OnError, RejectSettings};
 use crate::security::Hooks;
 use crate::security::http::Service;
+use crate::settings::{Layers, setters, text};
 
 /// The settings of a trigger, all checked. `docs/trigger.md` describes them.
 #[derive(Debug, Clone)]
@@ -126,7 +127,7 @@ impl TriggerConfig {
 
 impl TriggerConfigBuilder {
     setters! {
-        /// The service, for [`Stream::with_http`](crate::pipeline::Stream::with_http).
+        /// The service, for [`Stream::with_http_trigger`](crate::pipeline::Stream::with_http_trigger).
         url(impl AsRef<str>) by text;
         /// Whether records are acked on receipt and sent once, with no guarantee. Default: false.
         auto_commit(bool);

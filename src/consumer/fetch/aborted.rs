@@ -25,6 +25,7 @@ impl Aborted {
     ///
     /// A transaction counts only from its first offset, so that an earlier marker of the same
     /// producer cannot use it up.
+    #[inline]
     pub fn covers(&mut self, header: &BatchHeader) -> bool {
         while let Some(reached) = self.ahead.pop_if(|it| it.first_offset < header.next_offset) {
             self.inside.insert(reached.producer_id);

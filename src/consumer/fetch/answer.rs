@@ -8,7 +8,7 @@ use super::Chunk;
 use super::aborted::Aborted;
 use super::chunk::Claim;
 use super::session::{Entry, Want};
-use crate::cluster::{BrokerId, Isolation};
+use crate::cluster::{BrokerId, IsolationLevel};
 use crate::consumer::holdings::Holdings;
 use crate::consumer::offsets::Loss;
 use crate::consumer::partition::Partition;
@@ -85,9 +85,9 @@ impl Answer<'_> {
         }
     }
 
-    fn log_end(&self, isolation: Isolation) -> Option<i64> {
+    fn log_end(&self, isolation: IsolationLevel) -> Option<i64> {
         let end = match isolation {
-            Isolation::ReadCommitted if self.data.last_stable_offset >= 0 => {
+            IsolationLevel::ReadCommitted if self.data.last_stable_offset >= 0 => {
                 self.data.last_stable_offset
             }
             _ => self.data.high_watermark,
@@ -97,7 +97,11 @@ impl Answer<'_> {
 
     /// Keeps the whole batches. Only their headers are read here, so that the next fetch can go
     /// out before any record is decoded.
-    fn buffer(&mut self, partition: &mut Partition, isolation: Isolation) -> Result<(), BadNews> {
+    fn buffer(
+        &mut self,
+        partition: &mut Partition,
+        isolation: IsolationLevel,
+    ) -> Result<(), BadNews> {
         let (records, asked) = (&self.data.records, partition.cursor.next());
         let (mut size, mut next) = (0, asked);
         let rest = loop {
@@ -126,10 +130,10 @@ impl Answer<'_> {
             return Err(BadNews::Failed(unreadable(self.at.clone(), asked, cause, None)));
         }
         let aborted = match isolation {
-            Isolation::ReadCommitted => {
+            IsolationLevel::ReadCommitted => {
                 Aborted::new(std::mem::take(&mut self.data.aborted_transactions))
             }
-            Isolation::ReadUncommitted => Aborted::default(),
+            IsolationLevel::ReadUncommitted => Aborted::default(),
         };
         partition.cursor.push(Chunk::new(records.slice(..size), aborted, self.claim.clone()), next);
         Ok(())

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use super::aborted::Aborted;
 use super::ahead::Ahead;
 use super::decoder::{Decoder, OpenBatch, Place};
-use crate::wire::records::{BatchHeader, RecordError, RecordSink, Records, Span};
+use crate::wire::records::{BatchHeader, RecordError, RecordSink, Records};
 
 /// The key of a transaction marker is a version and then this type, for an abort.
 const ABORT: [u8; 2] = [0, 0];
@@ -76,8 +76,13 @@ impl Chunk {
             }
             let Some(OpenBatch { records, decompressed }) = &mut self.open else { return Ok(()) };
             let buffer = decompressed.as_ref().unwrap_or(&self.bytes);
-            sink.adopt(buffer);
-            push_records(records, buffer, progress, sink)?;
+            while !records.is_empty() && !sink.is_full() && progress.position < progress.end {
+                let mut wanted = progress.position..progress.end;
+                let outcome = records.parse(buffer, &mut wanted, sink.room(), &mut decoder.parsed);
+                sink.push(buffer, &decoder.parsed);
+                progress.position = wanted.start;
+                outcome?;
+            }
             if !records.is_empty() {
                 return Ok(());
             }
@@ -90,6 +95,7 @@ impl Chunk {
 
     /// Moves over markers and over batches that are aborted, empty or already read. Gives the
     /// header of the next batch with rows, unless one is open.
+    #[inline]
     pub fn pass_rowless(
         &mut self,
         progress: &mut Progress,
@@ -118,43 +124,30 @@ impl Chunk {
     }
 }
 
-/// The hot loop. It works on copies, which the compiler can keep in registers.
-#[inline]
-fn push_records(
-    records: &mut Records,
-    buffer: &[u8],
-    progress: &mut Progress,
-    sink: &mut impl RecordSink,
-) -> Result<(), RecordError> {
-    let (mut rest, Progress { mut position, end }) = (*records, *progress);
-    let mut push_all = || {
-        while !rest.is_empty() && !sink.is_full() {
-            let record = rest.next(buffer)?;
-            if record.offset >= end {
-                position = end;
-                break;
-            }
-            // Brokers send whole batches, also when the position lies inside one.
-            if record.offset >= position {
-                sink.push(record)?;
-                position = record.offset + 1;
-            }
-        }
-        Ok(())
-    };
-    let outcome = push_all();
-    (*records, progress.position) = (rest, position);
-    outcome
-}
-
 /// Compaction can leave a marker's batch without its record.
 fn is_abort_marker(header: BatchHeader, batch: &[u8]) -> Result<bool, RecordError> {
-    let body = Span { start: BatchHeader::SIZE, len: header.size - BatchHeader::SIZE };
-    let mut records = Records::new(header, body);
-    if records.is_empty() {
-        return Ok(false);
-    }
-    let key = records.next(batch)?.key.map(|key| key.of(batch));
-    let kind = key.and_then(|key| key.get(2..4));
-    Ok(kind.ok_or(RecordError::Malformed("its transaction marker has no type"))? == ABORT)
+    let mut first = None;
+    Records::new(header, BatchHeader::SIZE..header.size).for_each(batch, |_, marker| {
+        first.get_or_insert(marker.key.and_then(|key| key.get(2..4)).map(|kind| kind == ABORT));
+    })?;
+    first.unwrap_or(Some(false)).ok_or(RecordError::Malformed("its transaction marker has no type"))
+}
+
+#[cfg(test)]
+#[test]
+fn the_first_record_of_a_control_batch_is_its_marker() {
+    use crate::wire::records::fixture::{TestBatch, TestRecord};
+
+    let is_abort = |keys: &[&[u8]]| {
+        let record = |(offset, key): (i64, &&[u8])| TestRecord {
+            offset,
+            key: Some(key.to_vec()),
+            ..Default::default()
+        };
+        let bytes = TestBatch::of((0..).zip(keys).map(record).collect()).encode();
+        is_abort_marker(BatchHeader::parse(&bytes).unwrap().unwrap(), &bytes).ok()
+    };
+    let (abort, commit) = (&[0, 0, 0, 0][..], &[0, 0, 0, 1][..]);
+    assert_eq!([is_abort(&[abort, commit]), is_abort(&[commit, abort])], [Some(true), Some(false)]);
+    assert_eq!(is_abort(&[&[0], abort]), None);
 }

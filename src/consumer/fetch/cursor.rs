@@ -75,7 +75,7 @@ impl Partition {
     pub fn finish_chunk(&mut self, chunk: Chunk, check_crcs: bool) -> bool {
         self.cursor.has_lent = false;
         let frees_memory = chunk.is_last_of_response() | self.pass_rowless(check_crcs);
-        frees_memory || self.is_finished() || (self.cursor.has_bad_news && self.cursor.is_drained())
+        frees_memory || (self.cursor.has_bad_news && self.cursor.is_drained())
     }
 
     /// Settles the offsets ahead that make no row, without waiting for a read: a marker at the end

@@ -8,12 +8,13 @@ use super::ahead::{Ahead, Crew};
 use crate::consumer::Load;
 use crate::consumer::settings::FetchSettings;
 use crate::wire::records::{
-    BatchHeader, Codec, Decompressed, Decompressor, RecordError, Records, Span,
+    BatchHeader, Codec, Decompressed, Decompressor, Parsed, RecordError, Records,
 };
 
 pub struct Decoder {
     decompressor: Decompressor,
     pub(super) check_crcs: bool,
+    pub(super) parsed: Box<Parsed>,
     limit: usize,
     budget: usize,
     helpers: usize,
@@ -40,6 +41,7 @@ impl Decoder {
         Self {
             decompressor: Decompressor::default(),
             check_crcs: settings.check_crcs,
+            parsed: Box::default(),
             limit: settings.decompress_max_bytes,
             budget: settings.decompression_budget(),
             helpers: settings.decode_threads - 1,
@@ -64,7 +66,7 @@ impl Decoder {
         let Place { header, chunk, at, .. } = place;
         let Ok(Some(codec)) = header.codec() else {
             self.check(&header, &chunk[at..])?;
-            let body = Span { start: at + BatchHeader::SIZE, len: header.size - BatchHeader::SIZE };
+            let body = at + BatchHeader::SIZE..at + header.size;
             return header.codec().map(|_| {
                 Some(OpenBatch { records: Records::new(header, body), decompressed: None })
             });
@@ -76,7 +78,7 @@ impl Decoder {
         };
         self.load.add(work, Instant::now());
         self.allowance = self.allowance.saturating_sub(weight);
-        let records = Records::new(header, Span { start: 0, len: bytes.len() });
+        let records = Records::new(header, 0..bytes.len());
         Ok(Some(OpenBatch { records, decompressed: Some(bytes) }))
     }
 
@@ -126,7 +128,7 @@ mod tests {
     use crate::wire::records::fixture::{TestBatch, TestRecord};
 
     /// Gives the offsets up to the first error, and that.
-    fn read(bytes: &Bytes, threads: u32, buffer: u64) -> (Vec<i64>, Result<(), RecordError>) {
+    fn read(bytes: &Bytes, threads: u32, buffer: usize) -> (Vec<i64>, Result<(), RecordError>) {
         let config = InputConfig::builder().brokers(["b"]).topics(["t"]).decode_threads(threads);
         let config = config.buffer_max_bytes(buffer).batch_max_rows(70).build().unwrap();
         let (mut decoder, batcher) =

@@ -19,6 +19,8 @@ use crate::wire::messages::{FetchRequest, FetchResponse};
 
 /// One is read while the next is on its way.
 const RESPONSES_PER_BROKER: usize = 2;
+/// An answer below this size is read in about the time that it takes to send the next fetch.
+const FEW_BYTES: usize = 16 << 10;
 /// A fetch this late suggests a frozen broker, whose partitions may have new leaders by now.
 const OVERDUE: Duration = Duration::from_secs(2);
 
@@ -69,7 +71,9 @@ impl Fetchers {
             if is_free && used + share <= budget && fetcher.retry.is_due(turn) {
                 used += share;
                 (fetcher.reserved, fetcher.sent_at) = (Some(share), Some(turn.now));
-                turn.send(Call::Fetch(broker, fetcher.request(&wants, share, &settings)));
+                let request = fetcher.request(&wants, share, &settings);
+                let gives_way = matches!(fetcher.held[..], [(_, ..FEW_BYTES)]);
+                turn.send(Call::Fetch { broker, request, gives_way });
                 turn.reached(turn.now + settings.fetch.max_wait + OVERDUE);
             }
         }

@@ -19,7 +19,7 @@ use crate::security::Hooks;
 /// A SASL mechanism.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Mechanism {
+pub enum SaslMechanism {
     /// Sends the password itself, so it belongs inside TLS.
     Plain,
     /// Proves the password without sending it, with SHA-256.
@@ -32,7 +32,7 @@ pub enum Mechanism {
     Gssapi,
 }
 
-named_values!(Mechanism {
+named_values!(SaslMechanism {
     Plain = "plain",
     ScramSha256 = "scram-sha-256",
     ScramSha512 = "scram-sha-512",
@@ -49,7 +49,7 @@ pub trait Conversation: Send {
 
 #[derive(Debug)]
 pub struct Sasl {
-    mechanism: Mechanism,
+    mechanism: SaslMechanism,
     credentials: Credentials,
     /// Locked while a token or a ticket is fetched, so that one refusal answers all who wait.
     refusal: Mutex<Option<Refusal>>,
@@ -76,18 +76,18 @@ impl Sasl {
     pub(crate) fn read(section: &mut Section<'_>, hooks: &Hooks) -> Option<Self> {
         const KEYS: [&str; 4] = ["username", "password", "oauth", "kerberos"];
         section.allow(&KEYS);
-        let mechanism: Mechanism = section.require("mechanism")?;
+        let mechanism: SaslMechanism = section.require("mechanism")?;
         let (used, credentials) = match mechanism {
-            Mechanism::Plain | Mechanism::ScramSha256 | Mechanism::ScramSha512 => {
+            SaslMechanism::Plain | SaslMechanism::ScramSha256 | SaslMechanism::ScramSha512 => {
                 (&KEYS[..2], read_password(section))
             }
-            Mechanism::OAuthBearer => (
+            SaslMechanism::OAuthBearer => (
                 &KEYS[2..3],
                 section
                     .block_or_empty("oauth", |it| OAuth::read(it, hooks))
                     .map(Credentials::OAuth),
             ),
-            Mechanism::Gssapi => (
+            SaslMechanism::Gssapi => (
                 &KEYS[3..],
                 section.block_or_empty("kerberos", Kerberos::read).map(Credentials::Kerberos),
             ),
@@ -106,7 +106,7 @@ impl Sasl {
     }
 
     pub fn sends_its_secret(&self) -> bool {
-        matches!(self.mechanism, Mechanism::Plain | Mechanism::OAuthBearer)
+        matches!(self.mechanism, SaslMechanism::Plain | SaslMechanism::OAuthBearer)
     }
 
     /// Fetches a token or a ticket if the mechanism needs one for this broker.
@@ -133,10 +133,10 @@ impl Sasl {
         Ok(match (&self.credentials, self.mechanism) {
             (Credentials::OAuth(oauth), _) => Box::new(oauth.begin().await?),
             (Credentials::Kerberos(kerberos), _) => Box::new(kerberos.begin(host).await?),
-            (Credentials::Password { username, password }, Mechanism::ScramSha256) => {
+            (Credentials::Password { username, password }, SaslMechanism::ScramSha256) => {
                 Box::new(Scram::<Sha256>::new(username, password.reveal()).map_err(no_nonce)?)
             }
-            (Credentials::Password { username, password }, Mechanism::ScramSha512) => {
+            (Credentials::Password { username, password }, SaslMechanism::ScramSha512) => {
                 Box::new(Scram::<Sha512>::new(username, password.reveal()).map_err(no_nonce)?)
             }
             (Credentials::Password { username, password }, _) => {

@@ -8,5 +8,5 @@ mod oidc;
 pub mod scram;
 mod token;
 
-pub use login::{Conversation, Mechanism, Sasl};
+pub use login::{Conversation, Sasl, SaslMechanism};
 pub use token::{AnyTokenProvider, Token, TokenProvider};

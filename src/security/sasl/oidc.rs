@@ -76,7 +76,8 @@ fn read_answer(status: StatusCode, body: &[u8]) -> Result<Token, String> {
         Some(token) if status.is_success() => {
             let lifetime = &answer["expires_in"];
             let seconds = lifetime.as_u64().or_else(|| lifetime.as_str()?.parse().ok());
-            Ok(Token::new(token).expires_in(seconds.map_or(ASSUMED_LIFETIME, Duration::from_secs)))
+            Ok(Token::new(token)
+                .with_lifetime(seconds.map_or(ASSUMED_LIFETIME, Duration::from_secs)))
         }
         _ => {
             let is_code = |code: &&str| {

@@ -24,12 +24,12 @@ impl Token {
     }
 
     /// Lets further logins use the token, until three quarters of this time have passed.
-    pub fn expires_in(self, lifetime: Duration) -> Self {
+    pub fn with_lifetime(self, lifetime: Duration) -> Self {
         Self { lifetime: Some(lifetime), ..self }
     }
 
     /// Adds a SASL extension (KIP-342), such as the `logicalCluster` of some clouds.
-    pub fn extension(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+    pub fn with_extension(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.extensions.insert(name.into(), value.into());
         self
     }

@@ -9,7 +9,7 @@ use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::version::{TLS12, TLS13};
 use rustls::{ClientConfig, RootCertStore};
-use tokio::net::TcpStream;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
@@ -102,12 +102,12 @@ impl Tls {
     }
 
     /// `address` names the server in errors.
-    pub async fn connect(
+    pub async fn connect<S: AsyncRead + AsyncWrite + Unpin>(
         self: &Arc<Self>,
-        socket: TcpStream,
+        socket: S,
         host: &str,
         address: impl fmt::Display,
-    ) -> Result<TlsStream<TcpStream>> {
+    ) -> Result<TlsStream<S>> {
         let refused = |cause| Error::Tls { address: address.to_string(), cause };
         let name =
             ServerName::try_from(host.to_owned()).map_err(|error| refused(error.to_string()))?;

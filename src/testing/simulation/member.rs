@@ -12,7 +12,7 @@ use crate::consumer::{
     Access, Call, Consumer, Notice, Plan, Reader, Reply, Segment, Settings, Turn, Verdict,
 };
 use crate::wire::messages::OffsetCommitRequest;
-use crate::wire::records::{Record, RecordError, RecordSink};
+use crate::wire::records::{Parsed, RecordSink, Room};
 
 pub struct Member {
     pub id: MemberId,
@@ -186,16 +186,15 @@ struct Sink {
 }
 
 impl RecordSink for Sink {
-    fn adopt(&mut self, _: &bytes::Bytes) {}
-
-    fn push(&mut self, record: Record<'_>) -> Result<(), RecordError> {
-        self.offsets.push(record.offset);
-        self.ids.extend(record.value.map(|value| id_of(value.of(record.buffer))));
-        Ok(())
+    fn room(&self) -> Room {
+        Room { rows: self.max_rows - self.offsets.len(), bytes: usize::MAX, keeps_tombstones: true }
     }
 
-    fn is_full(&self) -> bool {
-        self.offsets.len() >= self.max_rows
+    fn push(&mut self, buffer: &bytes::Bytes, parsed: &Parsed) {
+        for record in parsed.records() {
+            self.offsets.push(record.offset);
+            self.ids.extend(record.value.of(buffer).map(id_of));
+        }
     }
 
     fn offsets(&self) -> &[i64] {

@@ -219,7 +219,9 @@ fn route(call: Call, is_classic: bool) -> (Ask, Option<BrokerId>, ToReply) {
         Call::ListOffsets(node, request) => {
             via!(ListOffsets(request), Some(node), |it| Reply::ListOffsets(node, it))
         }
-        Call::Fetch(node, request) => via!(Fetch(request), Some(node), |it| Reply::Fetch(node, it)),
+        Call::Fetch { broker: node, request, .. } => {
+            via!(Fetch(request), Some(node), |it| Reply::Fetch(node, it))
+        }
         Call::CloseSession(node, request) => {
             via!(Fetch(request), Some(node), |_| Reply::CloseSession(node))
         }

@@ -39,6 +39,7 @@ impl BatchHeader {
     /// Reads the header of the batch that `bytes` starts with.
     ///
     /// Gives `None` unless the whole batch is there: brokers cut the last one at the size limit.
+    #[inline]
     pub fn parse(bytes: &[u8]) -> Result<Option<Self>, RecordError> {
         let Some(start) = bytes.first_chunk::<{ MAGIC_AT + 1 }>() else { return Ok(None) };
         match start[MAGIC_AT] as i8 {
@@ -93,6 +94,7 @@ impl BatchHeader {
     }
 
     /// `bytes` must be what this header was parsed from.
+    #[inline]
     pub fn check_crc(&self, bytes: &[u8]) -> Result<(), RecordError> {
         match crc_fast::crc32_iscsi(&bytes[ATTRIBUTES_AT..self.size]) {
             computed if computed == self.crc => Ok(()),
@@ -100,6 +102,7 @@ impl BatchHeader {
         }
     }
 
+    #[inline]
     pub fn codec(&self) -> Result<Option<Codec>, RecordError> {
         Codec::from_id(self.attributes & CODEC_MASK)
     }
@@ -116,5 +119,5 @@ impl BatchHeader {
 
 #[inline(always)]
 fn field<const N: usize, const LEN: usize>(header: &[u8; LEN], at: usize) -> [u8; N] {
-    std::array::from_fn(|index| header[at + index])
+    *header[at..].first_chunk().expect("the places are constants within the header")
 }

@@ -130,13 +130,14 @@ impl Output {
         }
     }
 
-    /// Java's frames do not state their size, so the output grows as needed.
+    /// Java's frames do not state their size, so a guess that was too small means starting again.
     fn zstd(&mut self, context: &mut zrip::DecompressContext, input: &[u8]) -> Result<(), Failure> {
-        self.bytes.clear();
-        match context.decompress_into_with_limit(input, &mut self.bytes, self.limit) {
-            Ok(_) => self.extend(self.bytes.len()).map(drop),
-            Err(zrip::DecompressError::OutputTooSmall) => Err(Failure::TooLarge),
-            Err(error) => Err(Failure::invalid(error)),
+        loop {
+            match context.decompress_to_slice(input, self.split().1) {
+                Ok(size) => return self.extend(size).map(drop),
+                Err(zrip::DecompressError::OutputTooSmall) => self.grow()?,
+                Err(error) => return Err(Failure::invalid(error)),
+            }
         }
     }
 

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use crc_fast::{CrcAlgorithm, Digest};
 
 use super::batch::{ATTRIBUTES_AT, CRC_AT, LENGTH_END, TRANSACTIONAL};
-use super::{BatchHeader, Codec, Compressor, Records, Span};
+use super::{BatchHeader, Codec, Compressor, Records};
 use crate::wire::messages::RecordBytes;
 
 /// What a record may take besides its key, value and headers.
@@ -174,19 +174,10 @@ impl Body {
 
     /// Reads the records back, in order.
     pub fn for_each(&self, mut visit: impl FnMut(&NewRecord<'_>)) {
-        const OURS: &str = "a draft holds what was pushed";
-        let (bytes, Summary { count, base_timestamp, .. }) = (&self.bytes[..], self.summary);
-        let header = BatchHeader::of_draft(count, base_timestamp);
-        let mut records = Records::new(header, Span { start: 0, len: bytes.len() });
-        let of = |span: Option<Span>| span.map(|span| span.of(bytes));
-        while !records.is_empty() {
-            let (record, mut headers) = (records.next(bytes).expect(OURS), Vec::new());
-            record
-                .for_each_header(|key, value| headers.push((key.of(bytes), of(value))))
-                .expect(OURS);
-            let (timestamp, key, value) = (record.timestamp, of(record.key), of(record.value));
-            visit(&NewRecord { timestamp, key, value, headers: &headers });
-        }
+        let header = BatchHeader::of_draft(self.summary.count, self.summary.base_timestamp);
+        Records::new(header, 0..self.bytes.len())
+            .for_each(&self.bytes, |_, record| visit(record))
+            .expect("a draft holds what was pushed");
     }
 }
 

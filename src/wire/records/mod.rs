@@ -8,13 +8,15 @@ mod draft;
 pub mod fixture;
 mod lz4;
 mod record;
+mod scan;
 mod spares;
 
 pub use batch::BatchHeader;
 pub use compress::{Codec, Compressor};
 pub use decompress::{Decompressed, Decompressor};
 pub use draft::{Body, Draft, Header, NewRecord, Stamp, now_millis};
-pub use record::{MAX_HEADERS, Record, Records, Span};
+pub use record::{MAX_HEADERS, Parsed, Records, Room};
+pub use scan::Span;
 
 /// Why a record batch cannot be read.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -40,13 +42,17 @@ pub enum RecordError {
 
 /// Takes records and makes rows of them.
 pub trait RecordSink {
-    /// Announces the buffer that the next records lie in.
-    fn adopt(&mut self, buffer: &bytes::Bytes);
+    /// How much more it takes.
+    fn room(&self) -> Room;
 
-    /// Makes a row of the record, or leaves it out. An error adds nothing.
-    fn push(&mut self, record: Record<'_>) -> Result<(), RecordError>;
+    /// Makes a row of each record. They lie in `buffer`.
+    fn push(&mut self, buffer: &bytes::Bytes, parsed: &Parsed);
 
-    fn is_full(&self) -> bool;
+    #[inline]
+    fn is_full(&self) -> bool {
+        let room = self.room();
+        room.rows == 0 || room.bytes == 0
+    }
 
     /// The offset of each row so far.
     fn offsets(&self) -> &[i64];

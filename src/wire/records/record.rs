@@ -1,75 +1,66 @@
 //! The records of a batch. This is the hot loop: nothing here copies or allocates.
+//!
+//! Records are parsed a few dozen at a time, and each column is then made in a loop of its own.
+//! One loop for both runs out of registers, and takes twice as long.
 
-use super::{BatchHeader, RecordError};
+use std::ops::Range;
+
+use super::scan::{Scan, Span};
+use super::{BatchHeader, NewRecord, RecordError};
 
 /// An empty header is 2 bytes on the wire and 32 in Arrow, so their number needs a bound.
 pub const MAX_HEADERS: usize = 1 << 20;
 
+/// Few enough to be in the CPU's first cache still when their columns are made.
+const MOST_AT_ONCE: usize = 64;
+
 const BROKEN: RecordError = RecordError::Malformed("a record does not fit its stated length");
 
-/// Where some bytes lie in the buffer that a record was read from.
-#[derive(Debug, Clone, Copy)]
-pub struct Span {
-    pub start: usize,
-    pub len: usize,
-}
-
-impl Span {
-    #[inline]
-    pub fn of(self, buffer: &[u8]) -> &[u8] {
-        &buffer[self.start..self.start + self.len]
-    }
-}
-
 /// One record, pointing into its buffer.
-#[derive(Clone, Copy)]
-pub struct Record<'a> {
-    pub buffer: &'a [u8],
+#[derive(Clone, Copy, Default)]
+pub struct Record {
     pub offset: i64,
     /// Milliseconds since the epoch, or -1 for none.
     pub timestamp: i64,
-    pub key: Option<Span>,
-    pub value: Option<Span>,
-    pub header_count: usize,
-    headers: Span,
+    pub key: Span,
+    pub value: Span,
 }
 
-impl Record<'_> {
-    /// The bytes of the key, the value and the encoded headers.
-    #[inline]
-    pub fn payload_size(&self) -> usize {
-        self.key.map_or(0, |key| key.len) + self.value.map_or(0, |it| it.len) + self.headers.len
-    }
+/// How much a reader takes. The record that reaches `bytes` is the last.
+#[derive(Debug, Clone, Copy)]
+pub struct Room {
+    pub rows: usize,
+    pub bytes: usize,
+    pub keeps_tombstones: bool,
+}
 
-    /// Calls `visit` with each header's key and value, in order.
-    #[inline]
-    pub fn for_each_header(
-        &self,
-        mut visit: impl FnMut(Span, Option<Span>),
-    ) -> Result<(), RecordError> {
-        let Span { start, len } = self.headers;
-        let mut scan = Scan { bytes: &self.buffer[..start + len], at: start };
-        for _ in 0..self.header_count {
-            let key = scan.nullable_span().flatten().ok_or(BROKEN)?;
-            visit(key, scan.nullable_span().ok_or(BROKEN)?);
-        }
-        if scan.at == scan.bytes.len() { Ok(()) } else { Err(BROKEN) }
-    }
+/// The records that were parsed last.
+pub struct Parsed {
+    records: [Record; MOST_AT_ONCE],
+    count: usize,
+    /// Where each record's headers end, up to the last record that has any.
+    pub header_ends: Vec<u32>,
+    /// Keys and values.
+    pub headers: Vec<(Span, Span)>,
+    /// The bytes of the keys, the values and the encoded headers.
+    pub payload_bytes: usize,
+    /// How many were left out.
+    pub tombstones: u64,
 }
 
 /// A position among the records of one batch. The buffer is passed to each call.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub struct Records {
     pub header: BatchHeader,
-    at: usize,
-    end: usize,
+    rest: Range<usize>,
     remaining: u32,
 }
 
 impl Records {
     /// `body` is where the uncompressed records lie.
-    pub fn new(header: BatchHeader, body: Span) -> Self {
-        Self { header, at: body.start, end: body.start + body.len, remaining: header.record_count }
+    #[inline]
+    pub fn new(header: BatchHeader, body: Range<usize>) -> Self {
+        Self { header, rest: body, remaining: header.record_count }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -77,101 +68,176 @@ impl Records {
     }
 
     /// Fails if bytes are left after the last record, as they would hide more of them.
+    #[inline]
     pub fn finish(&self) -> Result<(), RecordError> {
-        match self.at == self.end {
+        match self.rest.is_empty() {
             true => Ok(()),
             false => Err(RecordError::Malformed("it is longer than its records")),
         }
     }
 
-    /// Reads the next record of a batch that is not yet empty.
-    #[inline(always)]
-    pub fn next<'a>(&mut self, buffer: &'a [u8]) -> Result<Record<'a>, RecordError> {
-        let record = self.parse(buffer).ok_or(BROKEN)?;
-        if !(self.header.base_offset..self.header.next_offset).contains(&record.offset) {
-            return Err(RecordError::Malformed("a record's offset lies outside it"));
-        }
-        if record.header_count > MAX_HEADERS {
-            return Err(RecordError::TooManyHeaders);
-        }
-        self.at = record.headers.start + record.headers.len;
-        self.remaining -= 1;
-        Ok(record)
+    /// Parses some of the records whose offsets are `wanted`, and moves its start past them. After
+    /// an error, `parsed` has the records before it.
+    #[inline(never)]
+    pub fn parse(
+        &mut self,
+        buffer: &[u8],
+        wanted: &mut Range<i64>,
+        room: Room,
+        parsed: &mut Parsed,
+    ) -> Result<(), RecordError> {
+        parsed.clear();
+        // Copies, which the compiler can keep in registers.
+        let (mut scan, mut remaining) = (Scan::new(buffer, self.rest.clone()), self.remaining);
+        let (mut position, mut count, mut bytes) = (wanted.start, 0, 0);
+        let mut most = room.rows.min(MOST_AT_ONCE);
+        let outcome = loop {
+            if remaining == 0 || count >= most || bytes >= room.bytes {
+                break Ok(());
+            }
+            let Some((record, header_count, rest)) = self.next(&mut scan) else {
+                break Err(BROKEN);
+            };
+            remaining -= 1;
+            if !(self.header.base_offset..self.header.next_offset).contains(&record.offset) {
+                break Err(RecordError::Malformed("a record's offset lies outside it"));
+            }
+            // Also for a record that makes no row, as it could hide the next one.
+            if header_count > MAX_HEADERS as u64 || (header_count == 0 && rest.len() > 0) {
+                let is_many = header_count as i64 > 0;
+                break Err(if is_many { RecordError::TooManyHeaders } else { BROKEN });
+            }
+            if record.offset >= wanted.end {
+                position = wanted.end;
+                break Ok(());
+            }
+            // Brokers send whole batches, also when the position lies inside one.
+            if record.offset < position {
+                continue;
+            }
+            if record.value.is_null() && !room.keeps_tombstones {
+                (position, parsed.tombstones) = (record.offset + 1, parsed.tombstones + 1);
+                continue;
+            }
+            if header_count > 0 {
+                if let Err(error) = parsed.push_headers(count, header_count, rest) {
+                    break Err(error);
+                }
+                bytes += rest.len();
+                most = if parsed.headers.len() < MAX_HEADERS { most } else { 0 };
+            }
+            parsed.records[count] = record;
+            bytes += record.key.len() + record.value.len();
+            (position, count) = (record.offset + 1, count + 1);
+        };
+        (self.rest.start, self.remaining, wanted.start) = (scan.at(), remaining, position);
+        (parsed.count, parsed.payload_bytes) = (count, bytes);
+        outcome
     }
 
-    #[inline(always)]
-    fn parse<'a>(&self, buffer: &'a [u8]) -> Option<Record<'a>> {
-        let mut scan = Scan { bytes: buffer.get(..self.end)?, at: self.at };
-        let body = scan.nullable_span()??;
-        let end = body.start + body.len;
-        // The first byte holds attributes, of which there are none.
-        let mut scan = Scan { bytes: buffer.get(..end)?, at: body.start + 1 };
-
-        let created = self.header.base_timestamp.wrapping_add(scan.varint()?);
-        let offset = self.header.base_offset.wrapping_add(scan.varint()?);
-        let key = scan.nullable_span()?;
-        let value = scan.nullable_span()?;
-        let header_count = usize::try_from(scan.varint()?).ok()?;
-        let headers = Span { start: scan.at, len: end - scan.at };
-        let timestamp = self.header.log_append_time.unwrap_or(created);
-        let record = Record { buffer, offset, timestamp, key, value, header_count, headers };
-        (header_count > 0 || headers.len == 0).then_some(record)
-    }
-}
-
-/// A bounds-checked cursor whose `None` means "malformed", which keeps the loop's results small.
-struct Scan<'a> {
-    bytes: &'a [u8],
-    at: usize,
-}
-
-impl Scan<'_> {
-    /// A zigzag varint of up to 64 bits: timestamps in one batch may lie years apart.
-    #[inline(always)]
-    fn varint(&mut self) -> Option<i64> {
-        let first = self.byte()?;
-        let mut zigzag = first;
-        if first >= 0x80 {
-            let second = self.byte()?;
-            zigzag = (first & 0x7f) | (second & 0x7f) << 7;
-            if second >= 0x80 {
-                (zigzag, self.at) = long_varint(self.bytes, self.at, zigzag)?;
+    /// Visits every record with its offset, for when speed does not matter.
+    pub fn for_each(
+        mut self,
+        buffer: &[u8],
+        mut visit: impl FnMut(i64, &NewRecord<'_>),
+    ) -> Result<(), RecordError> {
+        let room = Room { rows: 1, bytes: usize::MAX, keeps_tombstones: true };
+        let mut parsed = Parsed::default();
+        while !self.is_empty() {
+            self.parse(buffer, &mut (0..i64::MAX), room, &mut parsed)?;
+            let header = |(key, value): &(Span, Span)| {
+                (key.of(buffer).unwrap_or_default(), value.of(buffer))
+            };
+            let headers = &Vec::from_iter(parsed.headers.iter().map(header));
+            for &Record { offset, timestamp, key, value } in parsed.records() {
+                let (key, value) = (key.of(buffer), value.of(buffer));
+                visit(offset, &NewRecord { timestamp, key, value, headers });
             }
         }
-        Some((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
+        self.finish()
     }
 
+    /// Gives the record, the number of its headers, and their bytes.
     #[inline(always)]
-    fn nullable_span(&mut self) -> Option<Option<Span>> {
-        let len = self.varint()?;
-        if len == -1 {
-            return Some(None);
-        }
-        // Other negative lengths become huge.
-        if len as u64 > (self.bytes.len() - self.at) as u64 {
-            return None;
-        }
-        let span = Span { start: self.at, len: len as usize };
-        self.at += span.len;
-        Some(Some(span))
-    }
-
-    #[inline(always)]
-    fn byte(&mut self) -> Option<u64> {
-        let byte = *self.bytes.get(self.at)?;
-        self.at += 1;
-        Some(byte.into())
+    fn next<'a>(&self, records: &mut Scan<'a>) -> Option<(Record, u64, Scan<'a>)> {
+        let mut scan = records.enter()?;
+        // The attributes, of which there are none.
+        scan.byte()?;
+        let created = self.header.base_timestamp.wrapping_add(scan.signed()?);
+        let offset = self.header.base_offset.wrapping_add(scan.count()? as i64);
+        let (key, value, header_count) = (scan.nullable()?, scan.nullable()?, scan.count()?);
+        let timestamp = self.header.log_append_time.unwrap_or(created);
+        Some((Record { offset, timestamp, key, value }, header_count, scan))
     }
 }
 
-/// Finishes a varint from its third byte, and gives the position after it.
-#[inline(never)]
-fn long_varint(bytes: &[u8], at: usize, mut zigzag: u64) -> Option<(u64, usize)> {
-    for (index, byte) in bytes.get(at..)?.iter().take(8).enumerate() {
-        zigzag |= u64::from(byte & 0x7f) << (14 + 7 * index);
-        if *byte < 0x80 {
-            return Some((zigzag, at + index + 1));
+impl Parsed {
+    #[inline]
+    pub fn records(&self) -> &[Record] {
+        &self.records[..self.count]
+    }
+
+    #[inline]
+    fn clear(&mut self) {
+        self.tombstones = 0;
+        self.header_ends.clear();
+        self.headers.clear();
+        self.headers.shrink_to(MOST_AT_ONCE * MOST_AT_ONCE);
+    }
+
+    /// An error adds nothing.
+    #[inline(never)]
+    fn push_headers(
+        &mut self,
+        record: usize,
+        count: u64,
+        mut scan: Scan<'_>,
+    ) -> Result<(), RecordError> {
+        let before = self.headers.len();
+        let is_whole = (0..count).try_for_each(|_| {
+            self.headers.push((scan.nullable().filter(|key| !key.is_null())?, scan.nullable()?));
+            Some(())
+        });
+        if is_whole.is_none() || scan.len() > 0 {
+            self.headers.truncate(before);
+            return Err(BROKEN);
+        }
+        self.header_ends.resize(record, before as u32);
+        self.header_ends.push(self.headers.len() as u32);
+        Ok(())
+    }
+}
+
+impl Default for Parsed {
+    fn default() -> Self {
+        Self {
+            records: [Record::default(); _],
+            count: 0,
+            header_ends: Vec::new(),
+            headers: Vec::new(),
+            payload_bytes: 0,
+            tombstones: 0,
         }
     }
-    None
+}
+
+#[cfg(test)]
+#[test]
+fn a_record_with_a_wrong_end_is_refused_also_if_it_makes_no_row() {
+    // What follows a null key and a null value: the number of headers, and their bytes.
+    for (end, expected) in [
+        (&[0][..], Ok(())),
+        (&[0, 7], Err(BROKEN)),
+        (&[1], Err(BROKEN)),
+        (&[0x82, 0x80, 0x80, 1], Err(RecordError::TooManyHeaders)),
+    ] {
+        let bytes = [&[2 * (5 + end.len() as u8), 0, 0, 0, 1, 1], end].concat();
+        for (mut wanted, keeps_tombstones) in
+            [(0..1, true), (0..1, false), (1..2, true), (0..0, true)]
+        {
+            let mut records = Records::new(BatchHeader::of_draft(1, 0), 0..bytes.len());
+            let room = Room { rows: 1, bytes: 1, keeps_tombstones };
+            assert_eq!(records.parse(&bytes, &mut wanted, room, &mut Parsed::default()), expected);
+        }
+    }
 }

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::path::PathBuf;
 
-use crate::config::{ConfigError, Node, Problem, Section};
+use crate::config::{ConfigError, ConfigProblem, Node, Section};
 use crate::connectors::LineSettings;
 use crate::connectors::parquet::ParquetSettings;
 use crate::connectors::trigger::TriggerConfig;
@@ -54,7 +54,7 @@ impl<K: Kind> Connector for Sink<K> {
     }
 
     fn validate(config: &Config) -> Vec<Objection> {
-        let fault = |it: &Problem| {
+        let fault = |it: &ConfigProblem| {
             let key = it.key().filter(|key| !key.is_empty()).unwrap_or("connector.class");
             Objection::new(key.replace('_', "."), it.message())
         };

@@ -12,8 +12,9 @@ use super::{routes, views};
 use crate::error::{Error, Result};
 use crate::worker::api::Properties;
 use crate::worker::run::Hub;
+use crate::worker::run::Pen;
 use crate::worker::settings::{Creation, Definition, Target, text_map};
-use crate::worker::store::{Catalog, Pen, State, Statuses, Unit};
+use crate::worker::store::{Catalog, State, Statuses, Unit};
 
 /// How long an answer waits for a connector's tasks to end.
 pub const STOP_PATIENCE: Duration = Duration::from_secs(30);

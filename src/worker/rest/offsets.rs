@@ -14,9 +14,9 @@ use crate::error::Error;
 use crate::partition::TopicPartition;
 use crate::worker::api::{Fields, Offset};
 use crate::worker::plugin::Tasks;
-use crate::worker::run::Hub;
+use crate::worker::run::{Hub, Pen};
 use crate::worker::settings::{Target, sink_group};
-use crate::worker::store::{Entry, Pen};
+use crate::worker::store::Entry;
 
 /// Where they are kept.
 enum Keeper {

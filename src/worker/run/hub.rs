@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
+use super::scribe::Scribe;
 use crate::cluster::{Shared, at_startup};
 use crate::error::{Error, Result};
 use crate::input::Admin;
@@ -14,7 +15,7 @@ use crate::sync::{lock, maybe};
 use crate::worker::group::{self, Member, Standing};
 use crate::worker::plugin::Plugins;
 use crate::worker::settings::{Definition, Faults, Mode, Recipe, Secrets, WorkerSettings};
-use crate::worker::store::{Catalog, OffsetStore, Scribe, State, Status, Statuses, Store, Unit};
+use crate::worker::store::{Catalog, OffsetStore, State, Status, Statuses, Store, Unit};
 
 /// A trace must fit a record.
 const MAX_TRACE_CHARS: usize = 4000;
@@ -49,7 +50,7 @@ impl Hub {
         plugins: Plugins,
         url: String,
     ) -> Result<Arc<Self>> {
-        let admin = Arc::new(Admin::new(settings.cluster.clone()));
+        let admin = Arc::new(Admin::new(crate::AdminConfig(settings.cluster.clone())));
         let (catalog, statuses, offsets, group) = match &settings.mode {
             Mode::Standalone(file) => {
                 let offsets = OffsetStore::in_file(file).await?;

@@ -6,7 +6,9 @@ mod ledger;
 mod opening;
 mod planner;
 mod reporter;
+mod scribe;
 mod source;
 
 pub use herder::Herder;
 pub use hub::Hub;
+pub use scribe::Pen;

@@ -18,8 +18,8 @@ use crate::runtime::{Stop, Supervisor, Task, Watch, catch_panic, elsewhere};
 use crate::stream::{Output, Stream};
 use crate::sync::lock;
 use crate::worker::api::Context;
-use crate::worker::plugin::Tasks;
-use crate::worker::settings::{Recipe, Secrets, SinkClient};
+
+use crate::worker::settings::{Recipe, Role, Secrets, SinkClient};
 use crate::worker::store::Unit;
 
 /// Runs it until it is stopped, or has failed for good.
@@ -63,22 +63,21 @@ async fn open(
         offsets: hub.offsets.clone(),
         reach: recipe.reach.clone(),
         secrets: recipe.secrets.clone(),
-        keeps_bytes: recipe
-            .source
-            .as_ref()
-            .is_some_and(|it| it.output.value_format() == Format::Bytes),
+        keeps_bytes: matches!(&recipe.role, Role::Source(_, it) if it.output.value_format() == Format::Bytes),
     };
     let (Some(number), Some((stored, plan))) = (unit.task, spec.task) else {
         return Planner::open(hub, context, spec.defined_at, recipe).await;
     };
     let shared = recipe.clone();
     let config = elsewhere(move || shared.reveal(&stored)).await?;
-    match (&recipe.plugin.tasks, &recipe.sink) {
-        (&Tasks::Sink(output), Some(client)) => {
+    match recipe.role {
+        Role::Sink(output, ref client) => {
             let output = elsewhere(move || output(config, context)).await?;
             open_sink(&hub, (unit.connector, number), client, output, stop).await
         }
-        _ => source::open(hub, context, plan, recipe, config, watch).await,
+        Role::Source(start, ref client) => {
+            source::open(hub, context, plan, (start, (**client).clone()), config, watch).await
+        }
     }
 }
 

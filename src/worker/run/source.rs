@@ -24,8 +24,8 @@ use crate::producer::Producer;
 use crate::runtime::{AnySink, AnySource, Probe, Scope, Task, Watch};
 use crate::sync::lock;
 use crate::worker::api::{Config, Context, SourceBatch};
-use crate::worker::plugin::{AnySourceTask, Tasks};
-use crate::worker::settings::{Recipe, SourceClient};
+use crate::worker::plugin::{AnySourceTask, StartSource};
+use crate::worker::settings::SourceClient;
 use crate::worker::store::Unit;
 
 /// How long a task waits for those of the plan before, and for its last offsets to be stored.
@@ -62,14 +62,10 @@ pub async fn open(
     hub: Arc<Hub>,
     context: Context,
     plan: i64,
-    recipe: Arc<Recipe>,
+    (start, client): (StartSource, SourceClient),
     config: Config,
     watch: Arc<Watch>,
 ) -> Result<Task> {
-    let (Tasks::Source { start, .. }, Some(client)) = (&recipe.plugin.tasks, recipe.source.clone())
-    else {
-        unreachable!("a recipe has the client of its plug-in's kind")
-    };
     // Otherwise a part of the source that the new plan has moved would go on from a stale offset.
     let (unit, session) = (context.unit.clone(), hub.standing().session);
     hub.await_quiet(&unit.connector, plan, PATIENCE).await;
@@ -247,7 +243,5 @@ impl AnySink for Topics {
 }
 
 fn has_only_bad_records(error: &Error) -> bool {
-    let is_bad =
-        |cause: &Error| matches!(cause, Error::Unencodable { .. } | Error::RecordTooLarge { .. });
-    matches!(error, Error::RowsNotWritten { failures } if failures.iter().all(|it| is_bad(&it.cause)))
+    matches!(error, Error::RowsNotWritten { failures } if failures.iter().all(|it| it.cause.is_bad_record()))
 }

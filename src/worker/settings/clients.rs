@@ -7,11 +7,10 @@ use super::converter::{self, Converter};
 use super::{Faults, WorkerSettings};
 use crate::batch::Raw;
 use crate::config::{ConfigError, Node, Origin, Property, Section};
-use crate::input::{
-    InputConfig, NewTopic, Postmark, Reject, Side, is_connection_key, is_tuning_key, translate,
-};
+use crate::input::{InputConfig, NewTopic, Postmark, Reject};
 use crate::output::OutputConfig;
 use crate::security::Hooks;
+use crate::settings::{Side, is_connection_key, is_tuning_key, translate};
 use crate::worker::api::Config;
 
 const CREATION: &str = "topic.creation.default.";
@@ -217,7 +216,7 @@ fn client_tree(
 
 /// Finds the connector's setting that is nearest to each of the client's.
 fn blame(error: ConfigError) -> Faults {
-    let fault = |problem: &crate::config::Problem| {
+    let fault = |problem: &crate::config::ConfigProblem| {
         let key = match problem.key().unwrap_or_default() {
             "dead_letter_topic" => "errors.deadletterqueue.topic.name",
             key if key.starts_with("key_") => "key.converter",

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use crate::config::{
-    ConfigError, FromNode, Origin, Problem, named_values, parse_properties, read_text,
+    ConfigError, ConfigProblem, FromNode, Origin, named_values, parse_properties, read_text,
 };
 use crate::worker::api::Properties;
 
@@ -74,18 +74,18 @@ pub fn read_connector_file(
 ) -> Result<(Creation, impl Fn(&str) -> Origin + use<>), ConfigError> {
     let name = path.display().to_string();
     let file = Origin::File(name.as_str().into());
-    let text = read_text(path).map_err(|error| Problem::new(&file, error))?;
+    let text = read_text(path).map_err(|error| ConfigProblem::new(&file, error))?;
     let (mut origins, flat) =
         (BTreeMap::new(), |properties| Creation { properties, target: Target::Running });
     let named_json = path.extension().is_some_and(|it| it.eq_ignore_ascii_case("json"));
     let creation = if named_json || text.trim_start().starts_with('{') {
         let body: Value = serde_json::from_str(&text)
-            .map_err(|error| Problem::new(&file, format_args!("it is not JSON: {error}")))?;
+            .map_err(|error| ConfigProblem::new(&file, format_args!("it is not JSON: {error}")))?;
         let creation = match body["config"].is_object() {
             true => Creation::from_json(&body),
             false => text_map(&body).map(flat).map_err(|why| format!("it {why}")),
         };
-        creation.map_err(|why| Problem::new(&file, why))?
+        creation.map_err(|why| ConfigProblem::new(&file, why))?
     } else {
         let properties = parse_properties(&text, &name);
         origins.extend(properties.iter().map(|it| (it.key.clone(), it.origin.clone())));

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use tokio_rustls::TlsAcceptor;
 
 use super::take_under;
-use crate::config::{FromNode, Node, Problem, Property, Secret, Section};
-use crate::input::{Side, translate};
+use crate::config::{ConfigProblem, FromNode, Node, Property, Secret, Section};
 use crate::security::Hooks;
 use crate::security::tls::Tls;
+use crate::settings::{Side, translate};
 
 const TLS_PREFIX: &str = "listeners.https.";
 
@@ -86,7 +86,7 @@ impl RestSettings {
 }
 
 /// Takes the `listeners.https.` keys, which are those of a Kafka client.
-pub(super) fn read_tls(properties: &mut Vec<Property>) -> Result<Option<Tls>, Vec<Problem>> {
+pub(super) fn read_tls(properties: &mut Vec<Property>) -> Result<Option<Tls>, Vec<ConfigProblem>> {
     let own = take_under(properties, TLS_PREFIX);
     let tree = translate(
         own.filter(|it| it.key != "ssl.client.auth" || it.raw != "none").collect(),

@@ -14,7 +14,7 @@ pub use clients::{SinkClient, SourceClient, sink_group};
 pub use definition::{Creation, Definition, Target, read_connector_file, text_map};
 pub use listener::{Credentials, RestSettings};
 pub use reach::Reach;
-pub use recipe::{Recipe, all_settings};
+pub use recipe::{Recipe, Role, all_settings};
 pub use secrets::Secrets;
 pub use worker::{Distributed, InternalTopic, Mode, WorkerSettings};
 

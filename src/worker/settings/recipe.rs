@@ -9,11 +9,11 @@ use super::converter::Converter;
 use super::{
     Definition, Faults, Reach, Secrets, SinkClient, SourceClient, WorkerSettings, common, is_among,
 };
-use crate::config::{ConfigError, Origin, Problem};
+use crate::config::{ConfigError, ConfigProblem, Origin};
 use crate::error::Result;
 use crate::runtime::Policy;
 use crate::worker::api::{Config, Properties, Setting, SettingType};
-use crate::worker::plugin::{Plugin, Plugins};
+use crate::worker::plugin::{MakeOutput, Plugin, Plugins, StartSource, Tasks};
 
 /// The keys that are not declared one by one.
 const FAMILIES: [&str; 6] = [
@@ -30,9 +30,7 @@ pub struct Recipe {
     pub config: Config,
     pub policy: Policy,
     pub reach: Reach,
-    /// One of the two is there.
-    pub source: Option<SourceClient>,
-    pub sink: Option<SinkClient>,
+    pub role: Role,
     /// The keys that have no effect.
     pub inert: Vec<String>,
     /// What references stand for.
@@ -40,6 +38,12 @@ pub struct Recipe {
     /// Those, and the passwords.
     pub secrets: Secrets,
     raw: Properties,
+}
+
+/// How its tasks are made, and the client that they need.
+pub enum Role {
+    Source(StartSource, Box<SourceClient>),
+    Sink(MakeOutput, Box<SinkClient>),
 }
 
 /// A connector's own settings, after those that all have. Its own take the place of those of their names.
@@ -93,25 +97,26 @@ impl Recipe {
         ];
 
         // Only now may files be read that the config names.
-        let (mut source, mut sink) = (None, None);
+        let mut role = None;
         if faults.is_empty() {
             faults =
                 (plugin.validate)(&config).into_iter().map(|it| (it.key, it.message)).collect();
-            let outcome = match plugin.is_source() {
-                true => SourceClient::new(&config, &converters, worker).map(|it| source = Some(it)),
-                false => SinkClient::new(&config, plugin.class, &converters, worker)
-                    .map(|it| sink = Some(it)),
+            let outcome = match plugin.tasks {
+                Tasks::Source { start, .. } => SourceClient::new(&config, &converters, worker)
+                    .map(|client| Role::Source(start, client.into())),
+                Tasks::Sink(output) => SinkClient::new(&config, plugin.class, &converters, worker)
+                    .map(|client| Role::Sink(output, client.into())),
             };
-            faults.extend(outcome.err().into_iter().flatten());
+            role = outcome.map_err(|more| faults.extend(more)).ok();
         }
-        if !faults.is_empty() {
+        let Some(role) = role.filter(|_| faults.is_empty()) else {
             faults.sort();
             faults.dedup();
             return Err(faults.into_iter().map(|(key, why)| (key, secrets.mask(&why))).collect());
-        }
+        };
         let (plugin, policy, raw) =
             (plugin.clone(), policy(&config, worker.policy), definition.properties.clone());
-        Ok(Self { plugin, config, policy, reach, source, sink, inert, references, secrets, raw })
+        Ok(Self { plugin, config, policy, reach, role, inert, references, secrets, raw })
     }
 
     /// For a config that cannot be used just now, and so has no recipe.
@@ -124,7 +129,7 @@ impl Recipe {
         ConfigError {
             problems: faults
                 .iter()
-                .map(|(key, why)| Problem::of_key(&origin(key), key, why))
+                .map(|(key, why)| ConfigProblem::of_key(&origin(key), key, why))
                 .collect(),
         }
     }

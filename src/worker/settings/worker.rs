@@ -9,13 +9,14 @@ use super::listener::read_tls;
 use super::{Definition, Faults, Reach, RestSettings, UNSUPPORTED, common, is_among, take_under};
 use crate::cluster::{ClusterConfig, Name, TopicName};
 use crate::config::{
-    ConfigError, FromNode, Node, Origin, Problem, Property, Section, Value, expand_references,
-    parse_properties, read_text,
+    ConfigError, ConfigProblem, FromNode, Node, Origin, Property, Section, Value,
+    expand_references, parse_properties, read_text,
 };
-use crate::input::{InputConfig, NewTopic, Side, is_connection_key, translate};
+use crate::input::{InputConfig, NewTopic};
 use crate::output::OutputConfig;
 use crate::runtime::Policy;
 use crate::security::Hooks;
+use crate::settings::{Side, is_connection_key, translate};
 use crate::worker::api::Config;
 
 /// Beside those that a connector cannot have either.
@@ -73,25 +74,25 @@ impl WorkerSettings {
     pub fn from_file(path: &Path) -> Result<Self, ConfigError> {
         let name = path.display().to_string();
         let text = read_text(path)
-            .map_err(|error| Problem::new(&Origin::File(name.as_str().into()), error))?;
+            .map_err(|error| ConfigProblem::new(&Origin::File(name.as_str().into()), error))?;
         Self::from_text(&text, &name).map_err(|mut problems| {
-            problems.sort_by_key(Problem::line);
+            problems.sort_by_key(ConfigProblem::line);
             problems.dedup();
             ConfigError { problems }
         })
     }
 
-    fn from_text(text: &str, name: &str) -> Result<Self, Vec<Problem>> {
+    fn from_text(text: &str, name: &str) -> Result<Self, Vec<ConfigProblem>> {
         let (mut properties, file) = (parse_properties(text, name), Origin::File(name.into()));
         let tls = read_tls(&mut properties)?;
         let common = Vec::from_iter(properties.extract_if(.., |it| is_connection_key(&it.key)));
         if common.iter().all(|it| it.key != "bootstrap.servers" || it.raw.is_empty()) {
-            return Err(vec![Problem::of_key(&file, "bootstrap.servers", "is required")]);
+            return Err(vec![ConfigProblem::of_key(&file, "bootstrap.servers", "is required")]);
         }
         if let Some(it) =
             properties.iter().find(|it| common::is_client_plugin(&it.key) && !it.raw.is_empty())
         {
-            return Err(vec![Problem::of_key(&it.origin, &it.key, UNSUPPORTED)]);
+            return Err(vec![ConfigProblem::of_key(&it.origin, &it.key, UNSUPPORTED)]);
         }
         let mut client = |prefix: &str, side| {
             let own = take_under(&mut properties, prefix);
@@ -183,7 +184,7 @@ impl WorkerSettings {
     }
 
     /// So that a wrong `consumer.` or `producer.` key shows at the start, and not with each connector.
-    fn check_clients(&self) -> Vec<Problem> {
+    fn check_clients(&self) -> Vec<ConfigProblem> {
         let input = read_client(
             &self.consumer,
             &[("topics", "t"), ("consumer_group", "g")],
@@ -195,8 +196,9 @@ impl WorkerSettings {
         );
         let transactional = self.producer.get("transactional_id");
         problems.extend(
-            transactional
-                .map(|it| Problem::of_key(&it.origin, "producer.transactional.id", UNSUPPORTED)),
+            transactional.map(|it| {
+                ConfigProblem::of_key(&it.origin, "producer.transactional.id", UNSUPPORTED)
+            }),
         );
         problems
     }

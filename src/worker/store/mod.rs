@@ -5,7 +5,6 @@
 mod catalog;
 mod offset_file;
 mod offsets;
-mod scribe;
 mod statuses;
 mod topic;
 
@@ -15,7 +14,6 @@ use std::sync::Arc;
 pub use self::{offset_file::parse as parse_offset_file, offsets::Offsets};
 pub use catalog::{Catalog, Entry, Unit};
 pub use offsets::OffsetStore;
-pub use scribe::{Pen, Scribe};
 use serde_json::Value;
 pub use statuses::{State, Status, Statuses};
 use tokio::sync::watch;
@@ -52,6 +50,14 @@ impl<S: Fold> Store<S> {
     /// Do not hold it across an `await`.
     pub fn read(&self) -> watch::Ref<'_, S> {
         self.state.borrow()
+    }
+
+    /// `None` if it is kept in memory.
+    pub fn topic(&self) -> Option<&Topic> {
+        match &self.backing {
+            Backing::Memory(_) => None,
+            Backing::Topic(topic, _) => Some(topic),
+        }
     }
 
     pub fn subscribe(&self) -> watch::Receiver<S> {

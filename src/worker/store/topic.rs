@@ -13,7 +13,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
 use super::{Backing, Change, Fold, Store};
-use crate::cluster::{Isolation, Landmark, at_startup, find_topics};
+use crate::cluster::{IsolationLevel, Landmark, at_startup, find_topics};
 use crate::error::{Error, Result};
 use crate::input::{Admin, KafkaInput};
 use crate::output::{KafkaOutput, Record};
@@ -72,14 +72,19 @@ impl Topic {
                 (&self.admin.cluster, self.admin.cluster.topic(&self.name).await?);
             let partitions = Vec::from_iter(metadata.partitions());
             cluster
-                .list_offsets(&metadata, &partitions, Landmark::Latest, Isolation::ReadCommitted)
+                .list_offsets(
+                    &metadata,
+                    &partitions,
+                    Landmark::Latest,
+                    IsolationLevel::ReadCommitted,
+                )
                 .await
         });
         self.reach(ends.await?).await
     }
 
     /// In one transaction, if the output has them.
-    pub(super) async fn write(&self, output: &KafkaOutput, changes: &[Change]) -> Result<()> {
+    pub async fn write(&self, output: &KafkaOutput, changes: &[Change]) -> Result<()> {
         let (mut deliveries, mut ends, mut outcome) = (Vec::new(), BTreeMap::new(), Ok(()));
         for (key, value) in changes {
             let value = value.as_ref().map(Value::to_string);

@@ -1,6 +1,6 @@
 use super::translate;
 use crate::config::{Node, Value, parse_properties};
-use crate::input::Side;
+use crate::settings::Side;
 
 fn flatten(node: &Node, path: &str, lines: &mut Vec<String>) {
     match &node.value {

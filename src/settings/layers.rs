@@ -5,7 +5,8 @@ use std::path::Path;
 
 use super::properties::translate;
 use crate::config::{
-    ConfigError, Node, Origin, Problem, Section, Value, parse_properties, read_text, yaml_block,
+    ConfigError, ConfigProblem, Node, Origin, Section, Value, parse_properties, read_text,
+    yaml_block,
 };
 use crate::security::{Hooks, Security};
 
@@ -20,7 +21,7 @@ pub(crate) enum Side {
 pub(crate) struct Layers {
     tree: Node,
     hooks: Hooks,
-    problems: Vec<Problem>,
+    problems: Vec<ConfigProblem>,
 }
 
 impl Layers {
@@ -47,7 +48,7 @@ impl Layers {
         let name = path.display().to_string();
         match read_text(path) {
             Ok(text) => take(self, side, &text, &name),
-            Err(error) => self.problems.push(Problem::new(&Origin::File(name.into()), error)),
+            Err(error) => self.problems.push(ConfigProblem::new(&Origin::File(name.into()), error)),
         }
     }
 
@@ -58,7 +59,7 @@ impl Layers {
         Section::read(&self.tree, |section| read(section, &self.hooks))
     }
 
-    fn lay(&mut self, block: Result<Node, Vec<Problem>>) {
+    fn lay(&mut self, block: Result<Node, Vec<ConfigProblem>>) {
         match block {
             Ok(block) => {
                 block.entries().iter().for_each(|(key, _)| self.make_way_for(key));
@@ -106,35 +107,16 @@ macro_rules! setters {
     (@node $value:ident $convert:expr) => { $convert($value) };
 }
 
-/// Declares the methods that the builders of inputs and outputs share.
+/// Declares the methods that the builders of all clients share.
 macro_rules! layered_builder {
     ($side:expr, $block:literal) => {
         setters! {
             /// `HOST:PORT` of one or more brokers. Required.
-            brokers(impl IntoIterator<Item: AsRef<str>>) by $crate::input::texts;
+            brokers(impl IntoIterator<Item: AsRef<str>>) by $crate::settings::texts;
             /// The name that brokers know this client by. Default: `kafletch`.
             client_id(impl AsRef<str>) by text;
             /// How long a request waits for its answer. Default: 30000.
             request_timeout_ms(u32);
-            /// How often to look for new partitions and topics. Default: 30000.
-            metadata_max_age_ms(u32);
-            /// What the keys are. Default: bytes.
-            key_format($crate::Format) by |it: $crate::Format| text(it.name());
-            /// What the values are. Default: bytes.
-            value_format($crate::Format) by |it: $crate::Format| text(it.name());
-            /// The keys' schema: a file's path, the schema's text, or `latest`.
-            key_schema(impl AsRef<str>) by text;
-            /// The values' schema: a file's path, the schema's text, or `latest`.
-            value_schema(impl AsRef<str>) by text;
-            /// The keys' message type in a Protobuf schema. Default: the first.
-            key_message(impl AsRef<str>) by text;
-            /// The values' message type in a Protobuf schema. Default: the first.
-            value_message(impl AsRef<str>) by text;
-        }
-
-        /// The schema registry's URL. [`set`](Self::set) takes the rest of its block.
-        pub fn schema_registry(self, url: impl AsRef<str>) -> Self {
-            self.set("schema_registry.url", url)
         }
 
         /// How to encrypt and log in, laid over what earlier files have said. Default: plaintext.
@@ -173,4 +155,31 @@ macro_rules! layered_builder {
     };
 }
 
-pub(crate) use {layered_builder, setters};
+/// Declares the further methods that the builders of inputs and outputs share.
+macro_rules! record_setters {
+    () => {
+        setters! {
+            /// How often to look for new partitions and topics. Default: 30000.
+            metadata_max_age_ms(u32);
+            /// What the keys are. Default: bytes.
+            key_format($crate::Format) by |it: $crate::Format| text(it.name());
+            /// What the values are. Default: bytes.
+            value_format($crate::Format) by |it: $crate::Format| text(it.name());
+            /// The keys' schema: a file's path, the schema's text, or `latest`.
+            key_schema(impl AsRef<str>) by text;
+            /// The values' schema: a file's path, the schema's text, or `latest`.
+            value_schema(impl AsRef<str>) by text;
+            /// The keys' message type in a Protobuf schema. Default: the first.
+            key_message(impl AsRef<str>) by text;
+            /// The values' message type in a Protobuf schema. Default: the first.
+            value_message(impl AsRef<str>) by text;
+        }
+
+        /// The schema registry's URL. [`set`](Self::set) takes the rest of its block.
+        pub fn schema_registry(self, url: impl AsRef<str>) -> Self {
+            self.set("schema_registry.url", url)
+        }
+    };
+}
+
+pub(crate) use {layered_builder, record_setters, setters};

@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use tokio::sync::{Mutex, MutexGuard};
 
-use super::{Backing, Catalog, Change, Store};
 use crate::cluster::Shared;
 use crate::error::{Error, Result};
 use crate::output::{KafkaOutput, OutputConfig};
 use crate::worker::group::Member;
+use crate::worker::store::{Catalog, Change, Store};
 
 pub struct Scribe {
     catalog: Arc<Store<Catalog>>,
@@ -63,8 +63,8 @@ impl Pen<'_> {
     /// All of them or none.
     pub async fn write(&mut self, changes: &[Change]) -> Result<()> {
         let Scribe { catalog, group, .. } = self.scribe;
-        let (Some((member, config)), Backing::Topic(topic, _), false) =
-            (group, &catalog.backing, changes.is_empty())
+        let (Some((member, config)), Some(topic), false) =
+            (group, catalog.topic(), changes.is_empty())
         else {
             return catalog.write(changes).await;
         };

@@ -1,11 +1,9 @@
-//! Record batches to Arrow, with no network: the time per record of each layout and codec.
-
-#![allow(missing_docs, reason = "criterion's macro makes a public function")]
+//! Record batches to Arrow, in each layout and codec.
 
 use std::hint::black_box;
 
 use bytes::Bytes;
-use criterion::{Criterion, Throughput, criterion_group, criterion_main};
+use criterion::{Criterion, Throughput};
 use kafletch::internals::fixture::{TestBatch, TestRecord};
 use kafletch::internals::{Codec, Decoding};
 use kafletch::{InputConfig, Layout};
@@ -31,7 +29,7 @@ fn chunk(codec: Option<Codec>, header_count: usize) -> Bytes {
     records.chunks(RECORDS_PER_BATCH).flat_map(encode).collect()
 }
 
-fn decode(criterion: &mut Criterion) {
+pub fn decode(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("decode");
     group.throughput(Throughput::Elements(RECORDS as u64));
     let mut case = |name: &str, layout, contiguous, bytes: Bytes| {
@@ -51,6 +49,3 @@ fn decode(criterion: &mut Criterion) {
         case(&format!("records, {codec}"), Layout::Records, false, chunk(Some(codec), 0));
     }
 }
-
-criterion_group!(benches, decode);
-criterion_main!(benches);

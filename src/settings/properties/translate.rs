@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use super::jaas;
-use crate::config::{Node, Problem, Property, Value, expand_references};
-use crate::input::Side;
+use crate::config::{ConfigProblem, Node, Property, Value, expand_references};
+use crate::settings::Side;
 
 /// Dotted keys and their values. `None` is a block that is merely present.
 pub type Settings = Vec<(String, Option<String>)>;
@@ -101,7 +101,10 @@ const TIMING_PREFIXES: [&str; 6] = [
 ];
 
 /// Gives a tree of our settings, or each property that concerns security and cannot be honoured.
-pub(crate) fn translate(mut properties: Vec<Property>, side: Side) -> Result<Node, Vec<Problem>> {
+pub(crate) fn translate(
+    mut properties: Vec<Property>,
+    side: Side,
+) -> Result<Node, Vec<ConfigProblem>> {
     // The last line of a key wins, and a key's own password over that of its store.
     let mut seen = HashSet::new();
     properties.reverse();
@@ -135,7 +138,7 @@ pub(crate) fn translate(mut properties: Vec<Property>, side: Side) -> Result<Nod
             Ok(None) => {
                 tracing::warn!("{origin}`{key}` has no counterpart in kafletch, and is ignored")
             }
-            Err(message) => problems.push(Problem::of_key(origin, key, message)),
+            Err(message) => problems.push(ConfigProblem::of_key(origin, key, message)),
         }
     }
     problems.extend(apply_their_defaults(&mut tree).err());
@@ -175,7 +178,7 @@ fn drop_leftovers(properties: &mut Vec<Property>) {
 }
 
 /// Where the other clients' defaults differ from ours.
-fn apply_their_defaults(tree: &mut Node) -> Result<(), Problem> {
+fn apply_their_defaults(tree: &mut Node) -> Result<(), ConfigProblem> {
     let find = |tree: &Node, path: &str| {
         path.split('.').try_fold(tree, Node::get).map(|node| node.origin.clone())
     };
@@ -189,9 +192,11 @@ fn apply_their_defaults(tree: &mut Node) -> Result<(), Problem> {
     }
     // They would not log in at all, so a misspelt protocol must not send a password in the clear.
     match (find(tree, "security.sasl"), find(tree, "security.protocol")) {
-        (Some(origin), None) => {
-            Err(Problem::of_key(&origin, "security.protocol", "is required beside the `sasl` keys"))
-        }
+        (Some(origin), None) => Err(ConfigProblem::of_key(
+            &origin,
+            "security.protocol",
+            "is required beside the `sasl` keys",
+        )),
         _ => Ok(()),
     }
 }

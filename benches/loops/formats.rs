@@ -1,0 +1,42 @@
+//! Values to typed columns and back, in each format.
+
+use criterion::{Criterion, Throughput};
+use kafletch::Format;
+use kafletch::internals::Trial;
+
+/// So many that reading the schema, which each round does, hardly counts.
+const RECORDS: usize = 16384;
+
+const AVRO: &str = r#"{"type": "record", "name": "Order", "fields": [
+    {"name": "id", "type": "long"}, {"name": "price", "type": "double"},
+    {"name": "paid", "type": "boolean"}, {"name": "customer", "type": "string"}]}"#;
+const PROTOBUF: &str = r#"syntax = "proto3";
+    message Order { int64 id = 1; double price = 2; bool paid = 3; string customer = 4; }"#;
+const JSON: &str = r#"{"type": "object", "properties": {
+    "id": {"type": "integer"}, "price": {"type": "number"},
+    "paid": {"type": "boolean"}, "customer": {"type": "string"}}}"#;
+
+pub fn formats(criterion: &mut Criterion) {
+    let mut group = criterion.benchmark_group("formats");
+    group.throughput(Throughput::Elements(RECORDS as u64));
+    let order = |id: usize| {
+        let (price, paid) = (id as f64 / 8.0 + 0.01, id.is_multiple_of(3));
+        format!(r#"{{"id":{id},"price":{price},"paid":{paid},"customer":"customer-{id:08}"}}"#)
+    };
+    let trial = |format, schema| Trial::new(format, &[]).with_reader(schema).expect("it is valid");
+    let (orders, _) = trial(Format::Json, JSON).decode(&Vec::from_iter((0..RECORDS).map(order)));
+
+    for (format, schema) in
+        [(Format::Json, JSON), (Format::Avro, AVRO), (Format::Protobuf, PROTOBUF)]
+    {
+        let trial = trial(format, schema);
+        let values: Vec<_> = trial.encode(&orders).into_iter().flatten().collect();
+        assert_eq!(trial.decode(&values).0.array.len(), RECORDS);
+        group.bench_function(format!("from {format:?}"), |bencher| {
+            bencher.iter(|| trial.decode_only(&values))
+        });
+        group.bench_function(format!("to {format:?}"), |bencher| {
+            bencher.iter(|| trial.encode_only(&orders))
+        });
+    }
+}
