@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use arrow_array::{
     Array, ArrayAccessor, RecordBatch,
     cast::AsArray,
-    types::{Float64Type, Int32Type, Int64Type, TimestampMillisecondType},
+    types::{Float64Type, Int32Type, Int64Type, TimestampMillisecondType, UInt32Type, UInt64Type},
 };
 use arrow_schema::DataType;
 use clap::ValueEnum;
@@ -29,19 +29,24 @@ pub struct Digest {
 }
 
 impl Digest {
-    /// Panics if the batch lacks a column of the `records` layout, with or without views.
+    /// Panics if the batch lacks a column of the `records` layout, with or without views. For the
+    /// edges, the `meta` layout will do too.
     pub fn add(&mut self, batch: &RecordBatch, depth: Depth) {
-        let (keys, values) = (&batch["key"], &batch["value"]);
-        let sum = match (depth, values.data_type()) {
+        let sum = match (depth, batch.column_by_name("value").map(Array::data_type)) {
             (Depth::Full, _) => sum_rows(batch, |row| hash_in_full(batch, row)),
-            (Depth::Edges, DataType::BinaryView) => {
-                sum_edges(batch, keys.as_binary_view(), values.as_binary_view())
-            }
-            (Depth::Edges, DataType::Struct(_)) => sum_event_edges(batch),
-            (Depth::Edges, _) => sum_edges(batch, keys.as_binary::<i32>(), values.as_binary()),
+            (Depth::Edges, None) => sum_meta_edges(batch),
+            (Depth::Edges, Some(DataType::Struct(_))) => sum_event_edges(batch),
+            (Depth::Edges, Some(_)) => sum_record_edges(batch),
         };
         self.rows += batch.num_rows() as i64;
         self.checksum = self.checksum.wrapping_add(sum);
+    }
+
+    /// The edges of a record as it is written.
+    pub fn add_record(&mut self, partition: i32, offset: i64, key: &[u8], value: &[u8]) {
+        let hash = hash_edges(partition as u64, offset as u64, Some(key), Some(value));
+        self.rows += 1;
+        self.checksum = self.checksum.wrapping_add(hash);
     }
 }
 
@@ -49,16 +54,39 @@ fn sum_rows(batch: &RecordBatch, hash: impl Fn(usize) -> u64) -> u64 {
     (0..batch.num_rows()).map(hash).fold(0, u64::wrapping_add)
 }
 
-fn sum_edges<'a, A: ArrayAccessor<Item = &'a [u8]>>(
+fn sum_record_edges(batch: &RecordBatch) -> u64 {
+    let (keys, values) = (&batch["key"], &batch["value"]);
+    match (keys.as_binary_view_opt(), values.as_binary_view_opt()) {
+        (Some(keys), _) => sum_edges(batch, keys, values.as_binary_view()),
+        (None, Some(values)) => sum_edges(batch, keys.as_binary::<i32>(), values),
+        (None, None) => sum_edges(batch, keys.as_binary::<i32>(), values.as_binary::<i32>()),
+    }
+}
+
+fn sum_edges<'a>(
     batch: &RecordBatch,
-    keys: A,
-    values: A,
+    keys: impl ArrayAccessor<Item = &'a [u8]>,
+    values: impl ArrayAccessor<Item = &'a [u8]>,
 ) -> u64 {
     let partitions = batch["partition"].as_primitive::<Int32Type>().values();
     let offsets = batch["offset"].as_primitive::<Int64Type>().values();
     sum_rows(batch, |row| {
-        let position = mix(partitions[row] as u64, offsets[row] as u64);
-        mix(mix(position, edges(&keys, row)), edges(&values, row))
+        hash_edges(
+            partitions[row] as u64,
+            offsets[row] as u64,
+            cell(&keys, row),
+            cell(&values, row),
+        )
+    })
+}
+
+fn sum_meta_edges(batch: &RecordBatch) -> u64 {
+    let partitions = batch["__meta_partition"].as_primitive::<UInt32Type>().values();
+    let offsets = batch["__meta_offset"].as_primitive::<UInt64Type>().values();
+    let (keys, values) =
+        (batch["__meta_key"].as_binary_view(), batch["__value__"].as_binary_view());
+    sum_rows(batch, |row| {
+        hash_edges(partitions[row].into(), offsets[row], cell(&keys, row), cell(&values, row))
     })
 }
 
@@ -73,11 +101,19 @@ fn sum_event_edges(batch: &RecordBatch) -> u64 {
     })
 }
 
-fn edges<'a>(column: &impl ArrayAccessor<Item = &'a [u8]>, row: usize) -> u64 {
-    if column.is_null(row) {
-        return u64::MAX;
-    }
-    let bytes = column.value(row);
+fn cell<'a>(column: &impl ArrayAccessor<Item = &'a [u8]>, row: usize) -> Option<&'a [u8]> {
+    (!column.is_null(row)).then(|| column.value(row))
+}
+
+/// The Go and Java peers have this function too.
+#[inline]
+fn hash_edges(partition: u64, offset: u64, key: Option<&[u8]>, value: Option<&[u8]>) -> u64 {
+    mix(mix(mix(partition, offset), edges(key)), edges(value))
+}
+
+#[inline]
+fn edges(bytes: Option<&[u8]>) -> u64 {
+    let Some(bytes) = bytes else { return u64::MAX };
     let word = |chunk: Option<&[u8; 8]>| chunk.copied().map_or(0, u64::from_le_bytes);
     mix(word(bytes.first_chunk()), word(bytes.last_chunk())) ^ bytes.len() as u64
 }

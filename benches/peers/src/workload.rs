@@ -1,119 +1,193 @@
-//! What the topics hold.
+//! What the topics hold, how they are reached, and what kafletch aims for on each.
 
-use std::iter;
-
-use anyhow::Result;
 use clap::{ValueEnum, builder::PossibleValue};
 use kafletch::Format;
 
-use crate::event;
-
 pub const PARTITIONS: i32 = 6;
 
-const PLAIN: Workload = Workload {
-    name: "",
-    records: 0,
+const SMALL: Workload = Workload {
+    name: "100B",
+    topic_name: None,
+    records: 1_500_000,
+    values: Values::Text,
     value_bytes: 100,
-    headers: &[],
+    has_headers: false,
     codec: "none",
-    format: Format::Bytes,
+    partitions: PARTITIONS,
+    is_batched: true,
+    route: Route::Plaintext,
 };
+const LARGE: Workload = Workload { name: "1KB", records: 600_000, value_bytes: 1024, ..SMALL };
+const SMALL_EVENTS: Workload =
+    Workload { records: 450_000, values: Values::Json, has_headers: true, ..SMALL };
+const LARGE_EVENTS: Workload = Workload { records: 250_000, values: Values::Json, ..LARGE };
+const TYPED: Workload = Workload { records: 300_000, ..SMALL };
 
-/// Each is so large that even the fastest contender reads for several seconds.
-const WORKLOADS: &[Workload] = &[
-    Workload { name: "100B", records: 33_000_000, ..PLAIN },
-    Workload { name: "1KB", records: 8_000_000, value_bytes: 1024, ..PLAIN },
-    Workload { name: "avro", records: 3_000_000, format: Format::Avro, ..PLAIN },
-    Workload { name: "protobuf", records: 3_000_000, format: Format::Protobuf, ..PLAIN },
-    Workload { name: "json", records: 3_000_000, format: Format::Json, ..PLAIN },
-    Workload {
-        name: "100B-headers",
-        records: 20_000_000,
-        headers: &[
-            ("content-type", "application/json"),
-            ("trace-id", "5d1c0b7e93a4f268c07b1e4d9a3f6852"),
+const AHEAD: Targets = Targets { best_peer: Some(1.1), rdkafka: Some(1.3), ..NO_TARGETS };
+const WELL_AHEAD: Targets = Targets { best_peer: Some(2.0), rdkafka: Some(3.0), ..NO_TARGETS };
+const NO_TARGETS: Targets =
+    Targets { best_peer: None, rdkafka: None, floor: None, is_for_both_layouts: false };
+
+/// The default comparison. Each topic is so large that a typical peer reads for about a second.
+pub const GROUPS: &[Group] = &[
+    Group {
+        title: "100 B, uncompressed",
+        targets: Targets {
+            best_peer: Some(4.0),
+            rdkafka: Some(8.0),
+            floor: Some(2.5),
+            is_for_both_layouts: true,
+        },
+        workloads: &[SMALL],
+    },
+    Group {
+        title: "1 KB, uncompressed",
+        targets: Targets { floor: Some(1.3), ..WELL_AHEAD },
+        workloads: &[LARGE],
+    },
+    Group {
+        title: "100 B JSON events with three headers",
+        targets: WELL_AHEAD,
+        workloads: &[
+            Workload { name: "100B-lz4", codec: "lz4", ..SMALL_EVENTS },
+            Workload { name: "100B-snappy", codec: "snappy", ..SMALL_EVENTS },
+            Workload { name: "100B-zstd", codec: "zstd", records: 350_000, ..SMALL_EVENTS },
         ],
-        ..PLAIN
+    },
+    Group {
+        title: "1 KB JSON events",
+        targets: AHEAD,
+        workloads: &[
+            Workload { name: "1KB-gzip", codec: "gzip", records: 110_000, ..LARGE_EVENTS },
+            Workload { name: "1KB-snappy", codec: "snappy", ..LARGE_EVENTS },
+            Workload { name: "1KB-lz4", codec: "lz4", ..LARGE_EVENTS },
+            Workload { name: "1KB-zstd", codec: "zstd", records: 160_000, ..LARGE_EVENTS },
+        ],
+    },
+    Group {
+        title: "TLS, large values, many partitions, and one record to a batch",
+        targets: AHEAD,
+        workloads: &[
+            Workload { name: "1KB-sasl-ssl", route: Route::SaslSsl, records: 150_000, ..LARGE },
+            Workload { name: "100KB", records: 8000, value_bytes: 100 << 10, ..LARGE },
+            Workload { name: "1KB-1000-partitions", partitions: 1000, records: 400_000, ..LARGE },
+            Workload { name: "100B-unbatched", is_batched: false, records: 400_000, ..SMALL },
+        ],
+    },
+    Group {
+        title: "Replayed responses",
+        targets: NO_TARGETS,
+        workloads: &[SMALL.replayed("100B-replayed"), LARGE.replayed("1KB-replayed")],
     },
 ];
+
+/// These run only when named.
+const OTHERS: &[Workload] = &[
+    Workload { name: "100B-headers", ..SMALL_EVENTS },
+    Workload { name: "avro", values: Values::Typed(Format::Avro), ..TYPED },
+    Workload { name: "protobuf", values: Values::Typed(Format::Protobuf), ..TYPED },
+    Workload { name: "json", values: Values::Typed(Format::Json), ..TYPED },
+];
+
+/// Workloads that share a table and its targets.
+pub struct Group {
+    pub title: &'static str,
+    pub targets: Targets,
+    pub workloads: &'static [Workload],
+}
+
+/// Ratios of CPU per record.
+pub struct Targets {
+    /// The least for the cheapest peer over kafletch.
+    pub best_peer: Option<f64>,
+    /// The least for rdkafka over kafletch.
+    pub rdkafka: Option<f64>,
+    /// The most for kafletch over the floor.
+    pub floor: Option<f64>,
+    /// Whether the `meta` layout is held to the first two as well.
+    pub is_for_both_layouts: bool,
+}
 
 #[derive(Clone, Copy)]
 pub struct Workload {
     pub name: &'static str,
+    /// The workload whose topic this one reads, if it has none of its own.
+    topic_name: Option<&'static str>,
     pub records: i64,
+    pub values: Values,
     pub value_bytes: usize,
-    /// Attached to every record.
-    pub headers: &'static [(&'static str, &'static str)],
-    /// A `compression.codec` of librdkafka. `gzip` and `zstd` each need a feature of `rdkafka`.
+    pub has_headers: bool,
+    /// A `compression.codec` of librdkafka.
     pub codec: &'static str,
-    /// Unless it is bytes, the values are events, and are read into typed columns.
-    pub format: Format,
+    pub partitions: i32,
+    /// Whether a producer's batch holds 64 KiB, or else one record.
+    pub is_batched: bool,
+    pub route: Route,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Values {
+    Text,
+    /// Events that are read as bytes.
+    Json,
+    /// Events that are read into typed columns.
+    Typed(Format),
+}
+
+/// The way from a contender to the records.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Route {
+    Plaintext,
+    SaslSsl,
+    Replay,
 }
 
 impl Workload {
+    pub fn all() -> impl Iterator<Item = &'static Self> {
+        Self::defaults().chain(OTHERS)
+    }
+
+    pub fn defaults() -> impl Iterator<Item = &'static Self> {
+        GROUPS.iter().flat_map(|group| group.workloads)
+    }
+
     /// Names the size too, so that a quick run and a full one can share a cluster.
     pub fn topic(&self) -> String {
-        format!("peers-{}-{}", self.name, self.records)
+        format!("peers-{}-{}", self.topic_name.unwrap_or(self.name), self.records)
     }
 
     /// Where a partition ends once the records are spread evenly.
     pub fn end_offset(&self, partition: i32) -> i64 {
-        (self.records + i64::from(partition)) / i64::from(PARTITIONS)
+        (self.records + i64::from(partition)) / i64::from(self.partitions)
+    }
+
+    pub fn format(&self) -> Format {
+        match self.values {
+            Values::Typed(format) => format,
+            Values::Text | Values::Json => Format::Bytes,
+        }
+    }
+
+    /// The writers send bare keys and values, in plaintext, to a topic of the usual width.
+    pub fn is_writable(&self) -> bool {
+        self.values == Values::Text
+            && self.route == Route::Plaintext
+            && self.partitions == PARTITIONS
+            && self.is_batched
+            && self.value_bytes <= LARGE.value_bytes
+    }
+
+    const fn replayed(self, name: &'static str) -> Self {
+        Self { name, topic_name: Some(self.name), route: Route::Replay, ..self }
     }
 }
 
 impl ValueEnum for Workload {
     fn value_variants<'a>() -> &'a [Self] {
-        WORKLOADS
+        Vec::from_iter(Self::all().copied()).leak()
     }
 
     fn to_possible_value(&self) -> Option<PossibleValue> {
         Some(PossibleValue::new(self.name))
     }
-}
-
-/// A source of keys and values. Values are windows on a text of made-up words, so they differ
-/// from one another and a codec has something to compress.
-pub struct Contents {
-    text: Vec<u8>,
-    value_bytes: usize,
-    /// What a typed workload draws its values from.
-    events: Vec<Vec<u8>>,
-    random: fastrand::Rng,
-}
-
-impl Contents {
-    const EVENTS: usize = 100_000;
-    const WORDS: usize = 1000;
-    const TEXT_BYTES: usize = 16 << 20;
-
-    pub fn new(workload: &Workload) -> Result<Self> {
-        let mut random = fastrand::Rng::with_seed(0);
-        let words: Vec<Vec<u8>> =
-            iter::repeat_with(|| word(&mut random)).take(Self::WORDS).collect();
-        let text = iter::repeat_with(|| &words[random.usize(..Self::WORDS)])
-            .flatten()
-            .copied()
-            .take(Self::TEXT_BYTES + workload.value_bytes)
-            .collect();
-        let events = event::samples(
-            workload.format,
-            if workload.format == Format::Bytes { 0 } else { Self::EVENTS },
-        )?;
-        Ok(Self { text, value_bytes: workload.value_bytes, events, random })
-    }
-
-    pub fn next_key_and_value(&mut self) -> ([u8; 8], &[u8]) {
-        let key = self.random.u64(..).to_be_bytes();
-        if !self.events.is_empty() {
-            return (key, &self.events[self.random.usize(..self.events.len())]);
-        }
-        let start = self.random.usize(..Self::TEXT_BYTES);
-        (key, &self.text[start..][..self.value_bytes])
-    }
-}
-
-fn word(random: &mut fastrand::Rng) -> Vec<u8> {
-    let letters = random.usize(3..10);
-    iter::repeat_with(|| random.u8(b'a'..=b'z')).take(letters).chain([b' ']).collect()
 }

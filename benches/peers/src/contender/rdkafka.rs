@@ -1,6 +1,6 @@
 //! rdkafka: a polled `BaseConsumer`, its borrowed bytes copied straight into the builders.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use arrow_array::{ArrayRef, RecordBatch};
@@ -11,46 +11,64 @@ use rdkafka::{
     message::{BorrowedMessage, Headers},
 };
 
-use super::Task;
+use super::{PASSWORD, Task, USER};
 use crate::{
-    columns::{Columns, Row},
+    columns::{Columns, Row, Value},
     decoders::Decoder,
     meter::Meter,
 };
 
-const TUNING: [(&str, &str); 3] = [
+const TUNING: [(&str, &str); 4] = [
     // By default a full queue stops fetching for a whole second.
     ("fetch.queue.backoff.ms", "10"),
     ("fetch.wait.max.ms", "500"),
-    // Offsets are stored once a batch instead of once a message.
+    ("socket.nagle.disable", "true"),
+    // Offsets are stored now and then, instead of once a message.
     ("enable.auto.offset.store", "false"),
 ];
 
-pub fn consume(task: &Task, meter: &mut Meter) -> Result<()> {
-    let mut config = ClientConfig::new();
-    for (name, value) in TUNING.into_iter().chain(task.peer_settings()) {
-        config.set(name, value);
-    }
-    let consumer: BaseConsumer = config.create()?;
-    consumer.subscribe(&[&task.topic])?;
+/// Storing goes over every partition, which is too dear for each batch when there are a thousand.
+const STORE_INTERVAL: Duration = Duration::from_secs(1);
 
-    let mut columns = Columns::new(&task.topic);
-    let format = task.workload.format;
+pub fn consume(task: &Task, meter: &mut Meter) -> Result<()> {
+    let consumer = subscribe(task)?;
+    let mut columns = Columns::copying(task);
+    let format = task.workload.format();
     let mut decoder = (format != Format::Bytes).then(|| Decoder::new(format)).transpose()?;
-    let mut unread = task.records;
-    while unread > 0 {
+    let mut stored_at = Instant::now();
+    while !meter.is_done() {
         let Some(message) = consumer.poll(Duration::from_secs(1)) else {
             continue;
         };
         push(&mut columns, decoder.as_mut(), &message?)?;
-        unread -= 1;
-        if columns.is_full() || unread == 0 {
+        if columns.is_due() {
             let values = decoder.as_mut().map(Decoder::seal).transpose()?;
             meter.accept(&with_values(columns.seal()?, values)?);
-            consumer.store_offsets(&consumer.position()?)?;
+            if meter.is_done() || stored_at.elapsed() >= STORE_INTERVAL {
+                consumer.store_offsets(&consumer.position()?)?;
+                stored_at = Instant::now();
+            }
         }
     }
     Ok(consumer.commit(&consumer.position()?, CommitMode::Sync)?)
+}
+
+pub fn subscribe(task: &Task) -> Result<BaseConsumer> {
+    let mut config = ClientConfig::new();
+    for (name, value) in TUNING.into_iter().chain(task.peer_settings()) {
+        config.set(name, value);
+    }
+    if let Some(ca) = &task.ca {
+        config
+            .set("security.protocol", "sasl_ssl")
+            .set("ssl.ca.location", ca)
+            .set("sasl.mechanism", "PLAIN")
+            .set("sasl.username", USER)
+            .set("sasl.password", PASSWORD);
+    }
+    let consumer: BaseConsumer = config.create()?;
+    consumer.subscribe(&[&task.topic])?;
+    Ok(consumer)
 }
 
 fn with_values(batch: RecordBatch, values: Option<ArrayRef>) -> Result<RecordBatch> {
@@ -69,7 +87,7 @@ fn push(
 ) -> Result<()> {
     let value = match decoder {
         Some(decoder) => decoder.push(message.payload().unwrap_or_default()).map(|()| None)?,
-        None => message.payload(),
+        None => message.payload().map(Value::Borrowed),
     };
     let row = Row {
         partition: message.partition(),

@@ -6,14 +6,17 @@ mod rdkafka;
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use arrow_array::{ArrayRef, BinaryArray, RecordBatch, builder::BinaryBuilder, cast::AsArray};
 
 use crate::{
     columns::BATCH_ROWS,
     contender::{Contender, Task, on_this_thread},
-    workload::{Contents, Workload},
+    contents::Contents,
+    workload::Workload,
 };
+
+pub const WRITERS: [Contender; 3] = [Contender::Kafletch, Contender::Rdkafka, Contender::Kacrab];
 
 /// kafletch's defaults, under the names that both peers know them by.
 const COMMON_SETTINGS: [(&str, &str); 4] = [
@@ -61,6 +64,7 @@ impl Contender {
             Self::Kafletch => on_this_thread(kafletch::produce(task, batches)),
             Self::Rdkafka => rdkafka::produce(task, batches),
             Self::Kacrab => on_this_thread(kacrab::produce(task, batches)),
+            _ => bail!("the writing of {self} is not measured"),
         }
     }
 }
