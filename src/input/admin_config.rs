@@ -28,8 +28,29 @@ impl AdminConfigBuilder {
 
     /// Checks the settings, and gives every problem found. Nothing connects yet.
     pub fn build(self) -> Result<AdminConfig, ConfigError> {
-        // An input needs topics, where an admin does not.
-        let input = self.set("topic_pattern", ".*").layers.read(InputConfig::read)?;
+        // An admin has no topics. A single one goes with every other setting of an input.
+        let input = self.set("topics", "__unread").layers.read(InputConfig::read)?;
         Ok(AdminConfig(input.cluster))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_takes_what_an_input_takes() {
+        for settings in [
+            "topic_pattern: t+",
+            "topics: [t, u]",
+            "topics: t, partitions: [1]",
+            "topics: t, value_format: json, on_error: dead_letter, dead_letter_topic: d",
+            "topics: t, value_format: avro, value_schema: latest, schema_registry: {url: 'http://r'}",
+            "topics: t, consumer_group: g, transactional_offsets: true",
+        ] {
+            let file = format!("input: {{brokers: b, {settings}}}");
+            InputConfig::builder().yaml(&file).build().expect(settings);
+            AdminConfig::builder().yaml(&file).build().expect(settings);
+        }
     }
 }
