@@ -3,6 +3,7 @@
 use std::io::Read;
 
 use bytes::Bytes;
+use zrip::frame::header::parse_frame_header;
 
 use super::spares::Spares;
 use super::{Codec, RecordError, lz4};
@@ -132,6 +133,11 @@ impl Output {
 
     /// Java's frames do not state their size, so a guess that was too small means starting again.
     fn zstd(&mut self, context: &mut zrip::DecompressContext, input: &[u8]) -> Result<(), Failure> {
+        if let Some(stated) = parse_frame_header(input).ok().and_then(|it| it.frame_content_size) {
+            let size = usize::try_from(stated).ok().filter(|size| *size <= self.limit);
+            self.bytes
+                .reserve_exact(size.ok_or(Failure::TooLarge)?.saturating_sub(self.bytes.len()));
+        }
         loop {
             match context.decompress_to_slice(input, self.split().1) {
                 Ok(size) => return self.extend(size).map(drop),
@@ -196,6 +202,17 @@ mod tests {
             assert_eq!(decompress(codec, &packed, text.len()).as_ref(), Ok(&text), "{codec}");
             let limit = text.len() - 1;
             assert_eq!(decompress(codec, &packed, limit), Err(RecordError::TooLarge { limit }));
+        }
+    }
+
+    #[test]
+    fn a_zstd_frame_that_states_its_size_gets_just_that_room_or_none() {
+        let text = text();
+        let packed = zrip::compress(&text, 1).unwrap();
+        for (limit, room) in [(1 << 30, text.len()), (text.len() - 1, 0)] {
+            let mut output = Output { bytes: Vec::new(), filled: 0, limit };
+            assert_eq!(output.zstd(&mut Default::default(), &packed).is_ok(), room > 0);
+            assert_eq!(output.bytes.capacity(), room);
         }
     }
 
