@@ -154,6 +154,7 @@ async fn a_keyless_record_fails_alone_in_a_compacted_topic() {
         ("value", ["0", "1", "2", "3"].map(some).into()),
     ]);
     let outcome = open(topic.output()).await.send_batch(&batch).await.unwrap().await;
+    assert!(outcome.as_ref().is_err_and(Error::is_bad_record));
     let Err(Error::RowsNotWritten { failures, .. }) = outcome else { panic!() };
     assert!(failures.iter().flat_map(|it| &it.rows).eq(&[1, 3]));
     assert!(failures[0].cause.to_string().contains("without key"), "{failures:?}");

@@ -100,7 +100,7 @@ pub enum Error {
     #[non_exhaustive]
     Registry { action: String, cause: String },
 
-    /// A key or a value does not fit its format or its schema.
+    /// A key or a value does not fit its format or its schema. `part` is `key` or `value`.
     #[error("cannot write the {part} as {}: {cause}", format.name())]
     #[non_exhaustive]
     Unencodable { part: &'static str, format: Format, cause: String },
@@ -146,7 +146,8 @@ pub enum Error {
     #[non_exhaustive]
     Unwritable { cause: String },
 
-    /// A record is too large. `size` counts its key, value and headers.
+    /// A record is too large. `size` counts its key, value and headers. `setting` names the limit
+    /// for people, and its wording may change.
     #[error(
         "a record of {size} bytes is too large for topic {topic:?}: {}",
         limit.map_or(format!("see {setting}"), |limit| format!("{setting} is {limit}"))
@@ -258,9 +259,11 @@ impl Error {
     }
 
     /// Whether a record itself is at fault, so that it would fail again and others would not.
+    /// Of a batch, whether that is so for each row that failed.
     pub fn is_bad_record(&self) -> bool {
         match self {
             Self::BadRecord { .. } | Self::Unencodable { .. } | Self::RecordTooLarge { .. } => true,
+            Self::RowsNotWritten { failures } => failures.iter().all(|it| it.cause.is_bad_record()),
             Self::Refused { code, .. } => {
                 matches!(*code, ErrorCode::INVALID_RECORD | ErrorCode::INVALID_TIMESTAMP)
             }

@@ -90,9 +90,11 @@ impl Outcome {
         let mut failures = self.failures;
         failures.iter_mut().for_each(|failure| failure.rows.sort_unstable());
         failures.sort_by_key(|failure| failure.rows.first().copied());
+        let failed = failures.iter().map(|failure| failure.rows.len()).sum();
         match self.unconfirmed {
             0 => Ok(()),
-            _ if failures.is_empty() => Err(Error::Closed),
+            // `RowsNotWritten` would pass those that were dropped unanswered for written.
+            unconfirmed if unconfirmed > failed => Err(Error::Closed),
             _ => Err(Error::RowsNotWritten { failures }),
         }
     }
@@ -163,6 +165,23 @@ impl Drop for Receipt {
             }
             Some(Listener::Callback(callback)) => callback(outcome.of_rows()),
             None => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ErrorCode;
+
+    #[tokio::test]
+    async fn a_bad_row_does_not_hide_one_that_was_never_answered() {
+        for (confirmed, is_only_fault) in [(2, true), (1, false)] {
+            let (delivery, receipt) = Delivery::of_rows(3, &Arc::default());
+            receipt.fail(&[0], &Error::refused("write", ErrorCode::INVALID_RECORD));
+            receipt.confirm(confirmed, Written::default());
+            drop(receipt);
+            assert_eq!(delivery.await.unwrap_err().is_bad_record(), is_only_fault);
         }
     }
 }

@@ -208,7 +208,7 @@ impl AnySink for Topics {
             let settle = async move {
                 match delivery.await {
                     Ok(()) => ack.ack(),
-                    Err(error) if is_tolerant && has_only_bad_records(&error) => {
+                    Err(error) if is_tolerant && error.is_bad_record() => {
                         tracing::warn!("{error}; they are skipped");
                         ack.ack();
                     }
@@ -240,8 +240,4 @@ impl AnySink for Topics {
                 .for_each(|it| counters.add_output(it.with(|it| it.stats()), gauges));
         }))
     }
-}
-
-fn has_only_bad_records(error: &Error) -> bool {
-    matches!(error, Error::RowsNotWritten { failures } if failures.iter().all(|it| it.cause.is_bad_record()))
 }
