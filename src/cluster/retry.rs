@@ -22,16 +22,13 @@ pub struct Backoff {
 }
 
 impl Backoff {
-    /// Varies by a fifth either way, so that clients which failed together do not return together.
     pub fn next_pause(&mut self) -> Duration {
-        let pause = (FIRST_PAUSE * (1 << self.failures.min(8))).min(LONGEST_PAUSE);
         self.failures = self.failures.saturating_add(1);
-        pause.mul_f64(0.8 + 0.4 * fastrand::f64())
+        doubled((FIRST_PAUSE, LONGEST_PAUSE), self.failures)
     }
 }
 
 /// The pause after this many failures, from 1. Those that failed together do not return together.
-#[cfg(feature = "pipelines")]
 pub fn doubled((first, longest): (Duration, Duration), failures: u32) -> Duration {
     let pause = first.saturating_mul(1 << (failures - 1).min(31)).min(longest);
     pause.mul_f64(1.0 - 0.2 * fastrand::f64())
@@ -133,8 +130,8 @@ mod tests {
         fastrand::seed(1);
         let mut backoff = Backoff::default();
         let pauses: Vec<_> = (0..40).map(|_| backoff.next_pause().as_millis()).collect();
-        assert!((40..=60).contains(&pauses[0]) && (160..=240).contains(&pauses[2]));
-        assert!(pauses[5..].iter().all(|pause| (800..=1200).contains(pause)));
+        assert!((40..=50).contains(&pauses[0]) && (160..=200).contains(&pauses[2]));
+        assert!(pauses[5..].iter().all(|pause| (800..=1000).contains(pause)));
         assert_ne!(pauses[10], pauses[11]);
     }
 }
