@@ -62,3 +62,26 @@ async fn a_batch_over_the_decompression_limit_names_its_offset_and_the_setting()
         assert_eq!(numbers(&take(&input, 1).await), [2]);
     }
 }
+
+/// The runtime has one thread, and one response holds every row, so no read has to wait.
+#[tokio::test]
+async fn heartbeats_go_on_while_a_reader_only_decompresses() {
+    const COUNT: i64 = 400;
+    let topic = Topic::new(1);
+    Producer::java(&topic, json!({"compression.type": "gzip"}))
+        .fill(0..COUNT, json!({"size": 500_000, "repeat_byte": true}));
+    let proxy = Proxy::to(&topic.brokers);
+    let member = topic.member().brokers([&proxy.address]).session_timeout_ms(4000);
+    let input = connect(member.decode_threads(3).batch_max_rows(1)).await;
+    let mut read = offsets(&take(&input, 1).await);
+    assert_eq!(proxy.batches().last().unwrap().offsets.end, COUNT);
+
+    proxy.forget();
+    while read.len() < COUNT as usize {
+        read.extend(offsets(&take(&input, 1).await));
+        // However fast the machine, the whole lasts for five heartbeats.
+        std::thread::sleep(millis(5));
+    }
+    assert_eq!(read, range(0..COUNT));
+    assert!(proxy.frames(ApiKey::Heartbeat, true).len() >= 3);
+}
