@@ -26,6 +26,7 @@
 //! record arrives exactly once.
 //!
 //! The crate runs on tokio, with its I/O and time drivers enabled, and logs through `tracing`.
+//! Types of Arrow and rustls are part of its API, so it re-exports the versions that it uses.
 
 // Each module uses only those above it, and the small ones at the end.
 mod config;
