@@ -68,7 +68,7 @@ async fn a_batch_over_the_decompression_limit_names_its_offset_and_the_setting()
 async fn heartbeats_go_on_while_a_reader_only_decompresses() {
     const COUNT: i64 = 400;
     let topic = Topic::new(1);
-    Producer::java(&topic, json!({"compression.type": "gzip"}))
+    Producer::java(&topic, json!({"compression.type": "gzip", "batch.size": 1000}))
         .fill(0..COUNT, json!({"size": 500_000, "repeat_byte": true}));
     let proxy = Proxy::to(&topic.brokers);
     let member = topic.member().brokers([&proxy.address]).session_timeout_ms(4000);
