@@ -92,10 +92,11 @@ def restart_broker(action: str) -> None:
 
 
 def is_flat(name: str, samples: list[Sample]) -> bool:
-    """Prints the medians of each part, and compares the last with the third.
+    """Prints each part's figures, and compares the last with an earlier one.
 
-    The first outage, in the third part, sets the high-water mark of what waits
-    for a broker. The second comes later, so growth with each outage would show.
+    For memory that is the third, as the first outage raises its high-water mark.
+    Growth with each outage would show at the second. For files it is the part
+    before any outage, because sockets are closed while the broker is away.
     """
     size = len(samples) // PARTS
     parts = [samples[index * size :][:size] for index in range(PARTS)]
@@ -104,7 +105,7 @@ def is_flat(name: str, samples: list[Sample]) -> bool:
     files = [min(files for _, files in part) for part in parts]
     print(f"| {name} | RSS, MiB | {' | '.join(f'{mib:.1f}' for mib in resident)} |")
     print(f"| | Open files | {' | '.join(map(str, files))} |")
-    return resident[-1] <= resident[2] * 1.1 + 1 and files[-1] <= files[2] + 1
+    return resident[-1] <= resident[2] * 1.1 + 1 and files[-1] <= files[1] + 1
 
 
 def soak(kafletch: str, seconds: int, folder: Path) -> bool:
