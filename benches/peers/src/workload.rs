@@ -21,6 +21,11 @@ const LARGE: Workload = Workload { name: "1KB", records: 600_000, value_bytes: 1
 const SMALL_EVENTS: Workload =
     Workload { records: 450_000, values: Values::Json, has_headers: true, ..SMALL };
 const LARGE_EVENTS: Workload = Workload { records: 250_000, values: Values::Json, ..LARGE };
+const HUGE: Workload = Workload { name: "100KB", records: 8000, value_bytes: 100 << 10, ..LARGE };
+const WIDE: Workload =
+    Workload { name: "1KB-1000-partitions", partitions: 1000, records: 400_000, ..LARGE };
+const UNBATCHED: Workload =
+    Workload { name: "100B-unbatched", is_batched: false, records: 400_000, ..SMALL };
 const TYPED: Workload = Workload { records: 300_000, ..SMALL };
 
 const AHEAD: Targets = Targets { best_peer: Some(1.1), rdkafka: Some(1.3), ..NO_TARGETS };
@@ -69,9 +74,9 @@ pub const GROUPS: &[Group] = &[
         targets: AHEAD,
         workloads: &[
             Workload { name: "1KB-sasl-ssl", route: Route::SaslSsl, records: 150_000, ..LARGE },
-            Workload { name: "100KB", records: 8000, value_bytes: 100 << 10, ..LARGE },
-            Workload { name: "1KB-1000-partitions", partitions: 1000, records: 400_000, ..LARGE },
-            Workload { name: "100B-unbatched", is_batched: false, records: 400_000, ..SMALL },
+            HUGE,
+            WIDE,
+            UNBATCHED,
         ],
     },
     Group {
@@ -84,6 +89,9 @@ pub const GROUPS: &[Group] = &[
 /// These run only when named.
 const OTHERS: &[Workload] = &[
     Workload { name: "100B-headers", ..SMALL_EVENTS },
+    HUGE.replayed("100KB-replayed"),
+    WIDE.replayed("1KB-1000-partitions-replayed"),
+    UNBATCHED.replayed("100B-unbatched-replayed"),
     Workload { name: "avro", values: Values::Typed(Format::Avro), ..TYPED },
     Workload { name: "protobuf", values: Values::Typed(Format::Protobuf), ..TYPED },
     Workload { name: "json", values: Values::Typed(Format::Json), ..TYPED },

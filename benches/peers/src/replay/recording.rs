@@ -51,15 +51,19 @@ impl Recording {
 }
 
 impl Log {
-    /// From the batch that holds the offset. As on the broker, the first batch comes alone.
+    /// From the batch that holds the offset. As on the broker, the first batch comes alone, and
+    /// nothing comes where not even one batch fits.
     pub fn span(&self, offset: i64, max_bytes: usize) -> Range<usize> {
         if !(0..self.end_offset).contains(&offset) {
             return 0..0;
         }
         let index = self.batches.partition_point(|&(base, _)| base <= offset) - 1;
         let start = self.batches[index].1;
-        let end = self.batches.get(1).filter(|_| index == 0).map_or(self.bytes, |second| second.1);
-        start..end.min(start + max_bytes)
+        let batch_end = self.batches.get(index + 1).map_or(self.bytes, |next| next.1);
+        if batch_end - start > max_bytes {
+            return 0..0;
+        }
+        start..if index == 0 { batch_end } else { self.bytes.min(start + max_bytes) }
     }
 
     pub fn send(&self, span: Range<usize>, client: &TcpStream) -> io::Result<()> {
