@@ -45,7 +45,7 @@ pub struct Comparison {
     #[arg(long, value_name = "N", conflicts_with = "scale")]
     records: Option<i64>,
 
-    /// What the topics hold [default: all but 100B-headers and the typed ones]
+    /// What the topics hold [default: those of the first table in docs/performance.md]
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
     workload: Vec<Workload>,
 
