@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use futures_util::future::join_all;
-use kafka_protocol::messages::SaslAuthenticateResponse;
+use kafka_protocol::messages::{SaslAuthenticateResponse, SaslHandshakeResponse};
 use tempfile::{NamedTempFile, TempDir};
 
 use crate::support::*;
@@ -338,6 +338,28 @@ async fn logins_tokens_and_tickets_are_renewed_unnoticed_also_around_a_slow_join
     assert!(proxy.frames(ApiKey::SaslHandshake, true).len() > 6 * members.len());
     assert!(members.iter().all(|member| member.stats().partitions_lost == 0));
     assert!(endpoint.requests.lock().unwrap().len() >= 2 && tickets() >= tickets_before + 2);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_short_session_is_not_renewed_sooner_than_the_broker_allows() {
+    let (topic, proxy) = (Topic::new(1), Proxy::to(&listener("REAUTH")));
+    // What the broker says of a token that is about to expire.
+    proxy.rule(|frame| {
+        if frame.is(ApiKey::SaslAuthenticate, false) {
+            frame.edit(|answer: &mut SaslAuthenticateResponse| answer.session_lifetime_ms = 200);
+        }
+        Action::Pass
+    });
+    let login = security(&password("plain", "alice", "alice-secret"));
+    let input = connect(topic.input().brokers([&proxy.address]).security(login)).await;
+    let verdicts = || {
+        let answers = proxy.frames(ApiKey::SaslHandshake, false);
+        Vec::from_iter(answers.iter().map(|it| it.decode::<SaslHandshakeResponse>().error_code))
+    };
+    eventually("several renewals", || verdicts().len() >= 8);
+    topic.fill(0..1);
+    take(&input, 1).await;
+    assert!(verdicts().iter().all(|code| *code == 0), "{:?}", verdicts());
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -19,6 +19,10 @@ use crate::error::{Error, Result};
 use crate::security::sasl::Sasl;
 use crate::wire::Request;
 
+/// A broker refuses a renewal that comes sooner after the one before, even if the login has expired
+/// by then, as it does with a token near its end.
+const LEAST_TIME_BETWEEN_LOGINS: Duration = Duration::from_secs(1);
+
 /// One request, from its first byte to the delivery of its answer.
 type Job = BoxFuture<'static, ()>;
 
@@ -41,6 +45,7 @@ impl Connection {
             channel: channel.clone(),
             sasl: config.security.sasl.clone(),
             patience,
+            logged_in_at: Instant::now(),
             renew_at: None,
         };
         issuer.log_in().await?;
@@ -72,6 +77,7 @@ struct Issuer {
     channel: Arc<Channel>,
     sasl: Option<Arc<Sasl>>,
     patience: Duration,
+    logged_in_at: Instant,
     renew_at: Option<Instant>,
 }
 
@@ -92,7 +98,8 @@ impl Issuer {
             // A broker only minds an expired login when the next request comes, so an idle
             // connection, or one with a slow join, need not renew it before then.
             if self.renew_at.is_some_and(|deadline| Instant::now() >= deadline) {
-                (&mut in_flight).count().await;
+                let allowed_at = self.logged_in_at + LEAST_TIME_BETWEEN_LOGINS;
+                tokio::join!(sleep_until(allowed_at), (&mut in_flight).count());
                 // The job then fails as in an outage, and a new connection gets the real verdict.
                 _ = self.log_in().await.map_err(|error| self.channel.close(error));
             }
@@ -107,6 +114,7 @@ impl Issuer {
         self.renew_at = None;
         if let Some(sasl) = &self.sasl {
             self.renew_at = log_in(&self.channel, sasl, self.patience).await?;
+            self.logged_in_at = Instant::now();
         }
         Ok(())
     }
