@@ -288,7 +288,7 @@ async fn a_refused_account_is_not_tried_again_for_each_broker() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn logins_tokens_and_tickets_are_renewed_unnoticed_also_around_a_slow_join() {
-    let endpoint = TokenEndpoint::start(8, false);
+    let endpoint = TokenEndpoint::start(20, false);
     let logins = [
         password("plain", "alice", "alice-secret"),
         password("scram-sha-512", "alice", "alice-secret"),
@@ -310,7 +310,7 @@ async fn logins_tokens_and_tickets_are_renewed_unnoticed_also_around_a_slow_join
         )
     };
     let members = join_all(logins.iter().map(|settings| join(&settings[..]))).await;
-    tokio::time::sleep(millis(4000)).await;
+    tokio::time::sleep(millis(7000)).await;
     ack.ack();
     take(&slow, 5 - ack.segments().len()).await;
     eventually("all five share", || {
@@ -326,6 +326,11 @@ async fn logins_tokens_and_tickets_are_renewed_unnoticed_also_around_a_slow_join
         let reads = join_all(members.iter().map(|member| take(member, 100)));
         tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(reads));
     });
+    eventually("logins, tokens and tickets are renewed", || {
+        proxy.frames(ApiKey::SaslHandshake, true).len() > 9 * members.len()
+            && endpoint.requests.lock().unwrap().len() >= 2
+            && tickets() >= tickets_before + 2
+    });
     // Metadata, the group and fetching each have a connection, and none had to be made again.
     assert_eq!(
         proxy
@@ -335,9 +340,7 @@ async fn logins_tokens_and_tickets_are_renewed_unnoticed_also_around_a_slow_join
             .count(),
         3 * members.len()
     );
-    assert!(proxy.frames(ApiKey::SaslHandshake, true).len() > 6 * members.len());
     assert!(members.iter().all(|member| member.stats().partitions_lost == 0));
-    assert!(endpoint.requests.lock().unwrap().len() >= 2 && tickets() >= tickets_before + 2);
 }
 
 #[tokio::test(flavor = "multi_thread")]

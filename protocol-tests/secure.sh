@@ -167,7 +167,7 @@ $prefix.gssapi.sasl.jaas.config=com.sun.security.auth.module.Krb5LoginModule req
 END
     [[ $1 == REAUTH ]] || return 0
     for mechanism in plain scram-sha-{256,512} oauthbearer gssapi; do
-        echo "$prefix.$mechanism.connections.max.reauth.ms=3000"
+        echo "$prefix.$mechanism.connections.max.reauth.ms=6000"
     done
 }
 
