@@ -50,6 +50,12 @@ fn security(settings: &[String]) -> Security {
         .fold(Security::new(), |security, (key, value)| security.set(key, value))
 }
 
+/// Counts the greetings, without those that an old broker refuses for their version.
+fn connections_through(proxy: &Proxy) -> usize {
+    let greetings = proxy.frames(ApiKey::ApiVersions, false);
+    greetings.iter().filter(|it| it.bytes[4..8] != [0, 35, 0, 0]).count()
+}
+
 /// Reads the sample in a group with the command, and looks for secrets in its most verbose log.
 fn assert_logs_in(listener: &str, settings: &[String]) {
     let (rows, log) =
@@ -332,14 +338,7 @@ async fn logins_tokens_and_tickets_are_renewed_unnoticed_also_around_a_slow_join
             && tickets() >= tickets_before + 2
     });
     // Metadata, the group and fetching each have a connection, and none had to be made again.
-    assert_eq!(
-        proxy
-            .frames(ApiKey::ApiVersions, false)
-            .iter()
-            .filter(|it| it.bytes[4..8] != [0, 35, 0, 0])
-            .count(),
-        3 * members.len()
-    );
+    assert_eq!(connections_through(&proxy), 3 * members.len());
     assert!(members.iter().all(|member| member.stats().partitions_lost == 0));
 }
 
@@ -363,6 +362,7 @@ async fn a_short_session_is_not_renewed_sooner_than_the_broker_allows() {
     topic.fill(0..1);
     take(&input, 1).await;
     assert!(verdicts().iter().all(|code| *code == 0), "{:?}", verdicts());
+    assert_eq!(connections_through(&proxy), 2, "one for metadata and one for fetching");
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -19,8 +19,8 @@ use crate::error::{Error, Result};
 use crate::security::sasl::Sasl;
 use crate::wire::Request;
 
-/// A broker refuses a renewal that comes sooner after the one before, even if the login has expired
-/// by then, as it does with a token near its end.
+/// A broker refuses a renewal within this time of the last one, even if the login has expired. A
+/// token near its end gives so short a login.
 const LEAST_TIME_BETWEEN_LOGINS: Duration = Duration::from_secs(1);
 
 /// One request, from its first byte to the delivery of its answer.
@@ -99,6 +99,9 @@ impl Issuer {
             // connection, or one with a slow join, need not renew it before then.
             if self.renew_at.is_some_and(|deadline| Instant::now() >= deadline) {
                 let allowed_at = self.logged_in_at + LEAST_TIME_BETWEEN_LOGINS;
+                if Instant::now() < allowed_at {
+                    tracing::debug!("the login to {} ends too soon to renew", self.channel.address);
+                }
                 tokio::join!(sleep_until(allowed_at), (&mut in_flight).count());
                 // The job then fails as in an outage, and a new connection gets the real verdict.
                 _ = self.log_in().await.map_err(|error| self.channel.close(error));
