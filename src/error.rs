@@ -2,8 +2,7 @@
 
 use std::{fmt, io};
 
-use crate::config::{ConfigError, ConfigProblem, Origin};
-use crate::format::Format;
+use crate::config::{ConfigError, ConfigProblem, Format, Origin};
 use crate::partition::TopicPartition;
 use crate::wire::ErrorCode;
 

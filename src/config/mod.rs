@@ -2,6 +2,7 @@
 
 mod error;
 mod file;
+mod format;
 mod node;
 mod properties;
 mod reference;
@@ -11,6 +12,7 @@ mod yaml;
 
 pub use error::{ConfigError, ConfigProblem};
 pub(crate) use file::{decode_text, read_bytes, read_text};
+pub use format::Format;
 pub(crate) use node::{Node, Origin, Value};
 pub(crate) use properties::{Property, parse_properties};
 pub(crate) use reference::expand_references;

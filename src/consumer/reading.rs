@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use super::fetch::{Chunk, Decoder, Progress};
+use super::fetch::{Chunk, Decoder, Progress, unreadable};
 use super::partition::Ticket;
 use super::plan::Ends;
 use super::{Consumer, Segment, Settings};
@@ -185,21 +185,5 @@ impl Consumer {
             holdings.ready.push_front(at);
         }
         true
-    }
-}
-
-pub fn unreadable(
-    partition: TopicPartition,
-    offset: i64,
-    cause: RecordError,
-    next: Option<i64>,
-) -> Error {
-    match (cause, next) {
-        (RecordError::TooLarge { limit }, _) => Error::BatchTooLarge { partition, offset, limit },
-        (cause, Some(next)) => {
-            let cause = format!("{cause}; the next batch starts at offset {next}");
-            Error::Unreadable { partition, offset, cause }
-        }
-        (cause, None) => Error::Unreadable { partition, offset, cause: cause.to_string() },
     }
 }

@@ -45,6 +45,8 @@ pub use encoder::Encoder;
 use flaw::{Allowance, Checked};
 pub use flaw::{Flaw, MAX_DECODED_BYTES};
 pub use registry::Registry;
-pub use settings::{Format, Formats, Part};
+pub use settings::{Formats, Part};
 use shape::{Member, Shape};
 pub use terminal::escape;
+
+pub use crate::config::Format;

@@ -9,29 +9,8 @@ use super::registry::RegistrySettings;
 use super::schema::{Document, Schema, Selection};
 use super::{Flaw, Framed, json, protobuf};
 use crate::batch::Raw;
-use crate::config::{self, FromNode, Node, Section, named_values, read_text};
+use crate::config::{self, Format, FromNode, Node, Section, named_values, read_text};
 use crate::security::Hooks;
-
-/// What the bytes of a key or a value are.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Format {
-    /// Anything. They are not looked into.
-    #[default]
-    Bytes,
-    /// UTF-8.
-    String,
-    /// JSON, with or without the registry's framing.
-    Json,
-    /// Avro's binary encoding.
-    Avro,
-    /// Protobuf's binary encoding.
-    Protobuf,
-    /// JSON with its schema in each record, as Kafka Connect's `JsonConverter` writes it.
-    ConnectJson,
-}
-
-named_values!(Format { Bytes = "bytes", String = "string", Json = "json", Avro = "avro", Protobuf = "protobuf", ConnectJson = "connect_json" });
 
 #[derive(Debug, Clone)]
 pub struct Formats {

@@ -3,19 +3,13 @@
 use std::fmt;
 use std::path::Path;
 
+use super::Side;
 use super::properties::translate;
 use crate::config::{
     ConfigError, ConfigProblem, Node, Origin, Section, Value, parse_properties, read_text,
     yaml_block,
 };
 use crate::security::{Hooks, Security};
-
-/// Whose settings are gathered.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Side {
-    Input,
-    Output,
-}
 
 #[derive(Clone, Default)]
 pub(crate) struct Layers {

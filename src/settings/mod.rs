@@ -2,9 +2,11 @@
 
 mod layers;
 mod properties;
+mod side;
 
-pub(crate) use layers::{Layers, Side, layered_builder, record_setters, setters, text, texts};
+pub(crate) use layers::{Layers, layered_builder, record_setters, setters, text, texts};
 #[cfg(any(feature = "internals", feature = "worker"))]
 pub(crate) use properties::translate;
 #[cfg(feature = "worker")]
 pub(crate) use properties::{is_connection_key, is_tuning_key};
+pub(crate) use side::Side;

@@ -12,7 +12,6 @@ use crate::cluster::{BrokerId, IsolationLevel};
 use crate::consumer::holdings::Holdings;
 use crate::consumer::offsets::Loss;
 use crate::consumer::partition::Partition;
-use crate::consumer::reading::unreadable;
 use crate::error::{Error, LossCause};
 use crate::partition::TopicPartition;
 use crate::wire::ErrorCode;
@@ -168,5 +167,21 @@ impl Answer<'_> {
                 partition.recover(&self.at, loss, (end_offset, epoch), context, now);
             }
         }
+    }
+}
+
+pub fn unreadable(
+    partition: TopicPartition,
+    offset: i64,
+    cause: RecordError,
+    next: Option<i64>,
+) -> Error {
+    match (cause, next) {
+        (RecordError::TooLarge { limit }, _) => Error::BatchTooLarge { partition, offset, limit },
+        (cause, Some(next)) => {
+            let cause = format!("{cause}; the next batch starts at offset {next}");
+            Error::Unreadable { partition, offset, cause }
+        }
+        (cause, None) => Error::Unreadable { partition, offset, cause: cause.to_string() },
     }
 }

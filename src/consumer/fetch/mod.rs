@@ -9,6 +9,7 @@ mod decoder;
 mod fetchers;
 mod session;
 
+pub use answer::unreadable;
 pub use chunk::{Chunk, Progress};
 pub use cursor::Cursor;
 pub use decoder::Decoder;

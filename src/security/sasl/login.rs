@@ -9,6 +9,7 @@ use ::sasl::client::mechanisms::Plain;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
+use super::Conversation;
 use super::kerberos::{Kerberos, is_unknown_service};
 use super::oauth::OAuth;
 use super::scram::{Scram, Sha256, Sha512};
@@ -39,13 +40,6 @@ named_values!(SaslMechanism {
     OAuthBearer = "oauthbearer",
     Gssapi = "gssapi",
 });
-
-/// The client's side of one login, without I/O.
-pub trait Conversation: Send {
-    /// Takes the broker's last message, if there was one, and gives the next of ours. `None` means
-    /// that the login is complete.
-    fn next(&mut self, heard: Option<&[u8]>) -> Result<Option<Vec<u8>>, String>;
-}
 
 #[derive(Debug)]
 pub struct Sasl {

@@ -1,5 +1,6 @@
 //! Logging in with SASL.
 
+mod conversation;
 pub mod kerberos;
 mod lease;
 mod login;
@@ -8,5 +9,6 @@ mod oidc;
 pub mod scram;
 mod token;
 
-pub use login::{Conversation, Sasl, SaslMechanism};
+pub use conversation::Conversation;
+pub use login::{Sasl, SaslMechanism};
 pub use token::{AnyTokenProvider, Token, TokenProvider};

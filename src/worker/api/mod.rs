@@ -11,6 +11,7 @@ pub use config::Config;
 pub(crate) use config::Properties;
 pub use connector::{Connector, Objection};
 pub use context::Context;
+pub(crate) use context::Host;
 pub use fields::Fields;
 pub(crate) use fields::Offset;
 pub use setting::{Setting, SettingType};

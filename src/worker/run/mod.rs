@@ -1,6 +1,7 @@
 //! Keeping running what the catalog and the group ask of this worker.
 
 mod herder;
+mod host;
 mod hub;
 mod ledger;
 mod opening;

@@ -6,19 +6,17 @@ use std::time::Duration;
 use futures_util::FutureExt;
 
 use super::herder::Spec;
+use super::host::context_for;
 use super::planner::Planner;
 use super::{Hub, source};
 use crate::cluster::at_startup;
 use crate::config::{FromNode, Origin};
 use crate::consumer::Topics;
 use crate::error::{Error, Result};
-use crate::format::Format;
 use crate::input::NewTopic;
 use crate::runtime::{Stop, Supervisor, Task, Watch, catch_panic, elsewhere};
 use crate::stream::{Output, Stream};
 use crate::sync::lock;
-use crate::worker::api::Context;
-
 use crate::worker::settings::{Recipe, Role, Secrets, SinkClient};
 use crate::worker::store::Unit;
 
@@ -58,13 +56,7 @@ async fn open(
     watch: Arc<Watch>,
     stop: Stop,
 ) -> Result<Task> {
-    let context = Context {
-        unit: unit.clone(),
-        offsets: hub.offsets.clone(),
-        reach: recipe.reach.clone(),
-        secrets: recipe.secrets.clone(),
-        keeps_bytes: matches!(&recipe.role, Role::Source(_, it) if it.output.value_format() == Format::Bytes),
-    };
+    let context = context_for(&hub, &unit, &recipe);
     let (Some(number), Some((stored, plan))) = (unit.task, spec.task) else {
         return Planner::open(hub, context, spec.defined_at, recipe).await;
     };

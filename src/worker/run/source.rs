@@ -67,7 +67,8 @@ pub async fn open(
     watch: Arc<Watch>,
 ) -> Result<Task> {
     // Otherwise a part of the source that the new plan has moved would go on from a stale offset.
-    let (unit, session) = (context.unit.clone(), hub.standing().session);
+    let unit = Unit { connector: context.connector.clone(), task: context.task };
+    let session = hub.standing().session;
     hub.await_quiet(&unit.connector, plan, PATIENCE).await;
     hub.offsets.store.catch_up().await?;
     let task = start(config, context).await?;

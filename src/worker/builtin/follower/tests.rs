@@ -6,8 +6,24 @@ use tempfile::TempDir;
 
 use super::departed::GRACE;
 use super::*;
+use crate::worker::api::Host;
 use crate::worker::builtin::file_monitor::Folder;
-use crate::worker::store::{OffsetStore, Store, Unit};
+use crate::worker::store::{OffsetStore, Store};
+
+/// A worker with no limits and no secrets.
+impl Host for OffsetStore {
+    fn offset(&self, connector: &str, partition: &Fields) -> Option<Fields> {
+        self.get(connector, partition)
+    }
+
+    fn check_path(&self, _: &Path) -> Result<(), String> {
+        Ok(())
+    }
+
+    fn mask(&self, text: &str) -> String {
+        text.into()
+    }
+}
 
 struct Bench {
     dir: TempDir,
@@ -48,10 +64,9 @@ impl Bench {
             .with("batch.size", 3)
             .with("poll.interval.ms", 1);
         let context = Context {
-            unit: Unit::task(&self.name(), 0),
-            secrets: Default::default(),
-            offsets: self.offsets.clone(),
-            reach: Default::default(),
+            connector: self.name(),
+            task: Some(0),
+            host: self.offsets.clone(),
             keeps_bytes: false,
         };
         let name = self.name();
