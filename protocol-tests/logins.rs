@@ -252,6 +252,18 @@ async fn what_is_wrong_with_a_login_is_named_within_15_seconds() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn an_expired_token_that_the_broker_takes_is_named_when_it_hangs_up() {
+    let expired = bearer(format!("token={}", token("app", -50)));
+    let settings = with(expired, &format!("tls.ca={}", secret("root.pem")));
+    if broker_is_from(3, 3) {
+        assert_startup_errors(&[(consume_sample("SASLTLS", &settings), "the token has expired")]);
+    } else {
+        // These never end such a session (KAFKA-13848).
+        assert_logs_in("SASLTLS", &settings);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_refused_login_is_not_repeated_at_the_start_and_only_slowly_later() {
     let proxy = Proxy::to(&listener("SASL"));
     try_sample(&proxy.address, security(&password("plain", "alice", "wrong-secret")))

@@ -155,14 +155,16 @@ listener_protocol() { printf ',%s' "$1:$2"; }
 listener_variable() { echo "KAFKA_$1=$3:$5"; }
 
 own_settings() {
-    local prefix=listener.name.${1,,} module=org.apache.kafka.common.security mechanism
+    local prefix=listener.name.${1,,} module=org.apache.kafka.common.security mechanism skew_ms=0
     [[ $4 == - ]] || echo "$prefix.ssl.keystore.location=$dir/secrets/$4.store"
     [[ $2 == SASL* ]] || return 0
+    # One listener takes a token that has expired, as brokers with Kafka's JWT validator do for a while.
+    [[ $1 != SASLTLS ]] || skew_ms=600000
     cat <<END
 $prefix.plain.sasl.jaas.config=$module.plain.PlainLoginModule required user_alice="alice-secret" user_mallory="mallory-secret";
 $prefix.scram-sha-256.sasl.jaas.config=$module.scram.ScramLoginModule required;
 $prefix.scram-sha-512.sasl.jaas.config=$module.scram.ScramLoginModule required;
-$prefix.oauthbearer.sasl.jaas.config=$module.oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker";
+$prefix.oauthbearer.sasl.jaas.config=$module.oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker" unsecuredValidatorAllowableClockSkewMs="$skew_ms";
 $prefix.gssapi.sasl.jaas.config=com.sun.security.auth.module.Krb5LoginModule required isInitiator=false useKeyTab=true storeKey=true keyTab="$dir/secrets/broker.keytab" principal="kafka/localhost@$REALM";
 END
     [[ $1 == REAUTH ]] || return 0

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout};
@@ -24,8 +23,35 @@ pub struct Channel {
     messenger: Messenger,
     versions: HashMap<i16, RangeInclusive<i16>>,
     throttled_until: Mutex<Option<Instant>>,
-    /// Counts the greeting as one, however many requests it took.
-    answers: AtomicU64,
+    stage: Mutex<Stage>,
+}
+
+/// Brokers hang up without a word on a client that skips a step, so when they do is a clue.
+#[derive(Clone, Copy)]
+pub enum Stage {
+    Connected,
+    Greeted,
+    /// A broker that allows for clock skew takes a token that has just expired. It then gives a
+    /// session of 0 ms, which is also how it says that there is no limit.
+    TokenTakenWithoutLifetime,
+    Working,
+}
+
+impl Stage {
+    fn hint(self) -> &'static str {
+        match self {
+            Self::Connected => {
+                " before its first answer; check `security.protocol`, and whether it needs a client certificate"
+            }
+            Self::Greeted => {
+                " after the greeting, as it does on a port that needs a SASL login; check `security.sasl`"
+            }
+            Self::TokenTakenWithoutLifetime => {
+                " right after the login, as it does if the token has expired; check the token and the clocks"
+            }
+            Self::Working => "",
+        }
+    }
 }
 
 impl Channel {
@@ -41,7 +67,7 @@ impl Channel {
             messenger,
             versions,
             throttled_until: Mutex::default(),
-            answers: 0.into(),
+            stage: Stage::Connected.into(),
         };
 
         let request = ApiVersionsRequest::ours();
@@ -57,7 +83,7 @@ impl Channel {
         let apis = answer.api_keys.iter();
         channel.versions =
             apis.map(|api| (api.api_key, api.min_version..=api.max_version)).collect();
-        channel.answers = 1.into();
+        channel.reach(Stage::Greeted);
         Ok(channel)
     }
 
@@ -70,18 +96,14 @@ impl Channel {
         self.messenger.hatch.is_cut()
     }
 
+    /// It holds until the next answer.
+    pub fn reach(&self, stage: Stage) {
+        *lock(&self.stage) = stage;
+    }
+
     /// Closes the socket, and gives the error that its requests end with.
     pub fn close(&self, cause: impl ToString) -> Error {
-        // Brokers hang up without a word on a client that skips a step, so when they do is a clue.
-        let hint = match self.answers.load(Ordering::Relaxed) {
-            0 => {
-                " before its first answer; check `security.protocol`, and whether it needs a client certificate"
-            }
-            1 => {
-                " after the greeting, as it does on a port that needs a SASL login; check `security.sasl`"
-            }
-            _ => "",
-        };
+        let hint = lock(&self.stage).hint();
         match self.messenger.hatch.cut(End::Broken(cause.to_string())) {
             End::Broken(cause) => Error::connection(&self.address, cause),
             End::Refused(cause) => {
@@ -130,7 +152,7 @@ impl Channel {
             self.close(&error);
             Error::protocol(&self.address, format_args!("{} v{version}: {error}", R::NAME))
         })?;
-        self.answers.fetch_add(1, Ordering::Relaxed);
+        self.reach(Stage::Working);
         if let Ok(millis @ 1..) = u64::try_from(response.throttle_time_ms()) {
             tracing::debug!("{} throttles this client for {millis} ms", self.address);
             let pause = Duration::from_millis(millis).min(LONGEST_THROTTLE);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout};
 
-use super::channel::Channel;
+use super::channel::{Channel, Stage};
 use crate::error::{Error, Result};
 use crate::security::sasl::Sasl;
 use crate::wire::ErrorCode;
@@ -13,8 +13,10 @@ use crate::wire::messages::{SaslAuthenticateRequest, SaslHandshakeRequest};
 /// Gives when to log in again, if the broker limits the session. No other request may be under way.
 pub async fn log_in(channel: &Channel, sasl: &Sasl, patience: Duration) -> Result<Option<Instant>> {
     let outcome = converse(channel, sasl, patience).await;
-    if let Err(Error::Login { .. }) = outcome {
-        sasl.forget();
+    match outcome {
+        Err(Error::Login { .. }) => sasl.forget(),
+        Ok(None) if sasl.sends_a_token() => channel.reach(Stage::TokenTakenWithoutLifetime),
+        _ => {}
     }
     outcome
 }

@@ -103,6 +103,10 @@ impl Sasl {
         matches!(self.mechanism, SaslMechanism::Plain | SaslMechanism::OAuthBearer)
     }
 
+    pub fn sends_a_token(&self) -> bool {
+        self.mechanism == SaslMechanism::OAuthBearer
+    }
+
     /// Fetches a token or a ticket if the mechanism needs one for this broker.
     pub async fn begin(&self, host: &str) -> Result<Box<dyn Conversation>> {
         let mut refusal = self.refusal.lock().await;
