@@ -19,6 +19,8 @@ mod topics;
 
 pub use address::Address;
 pub use config::{ClusterConfig, Name, TopicName};
+#[cfg(feature = "internals")]
+pub use frames::trial;
 pub use groups::{Committed, GroupState, MemberInfo, committed_request, read_committed};
 pub use machine::{Machine, Reins, Shared, Turn};
 pub use metadata::{BrokerId, Metadata, Topic};

@@ -11,7 +11,7 @@ use krb5_gss::kerberos::asn1::{
 
 use super::Decoding;
 use super::fixture::{TestBatch, TestRecord, compress};
-use crate::cluster::{GroupState, Metadata, read_committed};
+use crate::cluster::{self, GroupState, Metadata, read_committed};
 use crate::config::{decode_text, parse_properties};
 use crate::connectors::parquet::Footer;
 use crate::consumer::{Counts, assign};
@@ -73,6 +73,16 @@ pub fn responses(data: &[u8]) {
         }
         _ => {}
     }
+}
+
+/// Four bytes for each answer on a socket: its size, and the size of the pieces it comes in.
+pub fn frames(data: &[u8]) {
+    let answers = data.as_chunks().0.iter().take(8).map(|&[high, middle, low, piece]| {
+        let size = u32::from_be_bytes([0, high % 16, middle, low]).max(4) as usize;
+        cluster::trial::Answer { size, piece: 1 + size / usize::from(piece.max(1)) }
+    });
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    runtime.expect("a runtime starts").block_on(cluster::trial::exercise(&Vec::from_iter(answers)));
 }
 
 /// A byte of settings, and record batches. One setting turns the CRC check off.

@@ -4,6 +4,9 @@
 //! cannot be interrupted, so the stream can be cut. And it zeroes a new buffer for each answer, so
 //! answers are read into pooled buffers here, and the messenger is shown only their correlation id.
 
+#[cfg(any(test, feature = "internals"))]
+pub mod trial;
+
 use std::collections::HashMap;
 use std::io;
 use std::pin::Pin;
@@ -254,31 +257,8 @@ mod tests {
 
     #[tokio::test]
     async fn the_last_bytes_of_a_long_answer_and_a_short_one_after_it_wake_the_reader() {
-        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let client = tokio::net::TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
-        let mut broker = listener.accept().await.unwrap().0;
         let sizes = [4, 3 << 20, 5, WAKE_BYTES + MOST_BUFFERED_BYTES, 6];
-        let write = async {
-            for size in sizes {
-                let frame = [&(size as u32).to_be_bytes()[..], &vec![7; size]].concat();
-                let (most, last) = frame.split_at(frame.len() - 1);
-                for piece in most.chunks(100_000).chain([last]) {
-                    broker.write_all(piece).await.unwrap();
-                    tokio::time::sleep(std::time::Duration::from_millis(1)).await;
-                }
-            }
-        };
-        let read = async {
-            let (mut incoming, mut socket) =
-                (Incoming::default(), Box::new(client) as Box<dyn Socket>);
-            for size in sizes {
-                let frame = std::future::poll_fn(|cx| incoming.poll_frame(&mut socket, cx)).await;
-                assert_eq!(frame.unwrap().len(), size);
-            }
-        };
-        // The socket stays open, as its end would wake the reader too.
-        let both = async { tokio::join!(write, read) };
-        tokio::time::timeout(std::time::Duration::from_secs(30), both).await.unwrap();
+        trial::exercise(&sizes.map(|size| trial::Answer { size, piece: 100_000 })).await;
     }
 
     #[tokio::test]
