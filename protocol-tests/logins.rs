@@ -256,7 +256,8 @@ async fn an_expired_token_that_the_broker_takes_is_named_when_it_hangs_up() {
     let expired = bearer(format!("token={}", token("app", -50)));
     let settings = with(expired, &format!("tls.ca={}", secret("root.pem")));
     if broker_is_from(3, 3) {
-        assert_startup_errors(&[(consume_sample("SASLTLS", &settings), "the token has expired")]);
+        let (_, log) = kafletch(&consume_sample("SASLTLS", &settings)).exits_with(1);
+        assert!(log.lines().last().unwrap().contains("the token has expired"), "{log}");
     } else {
         // These never end such a session (KAFKA-13848).
         assert_logs_in("SASLTLS", &settings);
