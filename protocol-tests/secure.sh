@@ -21,6 +21,13 @@ readonly SECURE_LISTENERS=(
     "OLDCERT SSL localhost version-1"
 )
 
+check_secure_tools() {
+    local need PATH=$PATH:/usr/sbin
+    for need in openssl=openssl krb5kdc=krb5-kdc kdb5_util=krb5-kdc kadmin.local=krb5-admin-server; do
+        command -v "${need%=*}" >/dev/null || die "--secure needs ${need%=*}, which Debian has in ${need#*=}"
+    done
+}
+
 # --- Certificates. The brokers trust only the root, and clients are signed by an intermediate. ---
 
 new_key() { openssl genpkey -quiet -out "$1.key" -algorithm "$2" ${3:+-pkeyopt "$3"}; }
