@@ -3,16 +3,13 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use ::sasl::client::Mechanism as _;
-use ::sasl::client::mechanisms::Plain;
-
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::Conversation;
 use super::kerberos::{Kerberos, is_unknown_service};
 use super::oauth::OAuth;
-use super::scram::{Scram, Sha256, Sha512};
+use super::scram::{Hash, Scram};
 use crate::config::{Secret, Section, named_values};
 use crate::error::{Error, Result};
 use crate::security::Hooks;
@@ -132,13 +129,13 @@ impl Sasl {
             (Credentials::OAuth(oauth), _) => Box::new(oauth.begin().await?),
             (Credentials::Kerberos(kerberos), _) => Box::new(kerberos.begin(host).await?),
             (Credentials::Password { username, password }, SaslMechanism::ScramSha256) => {
-                Box::new(Scram::<Sha256>::new(username, password.reveal()).map_err(no_nonce)?)
+                Box::new(Scram::new(Hash::Sha256, username, password.reveal()).map_err(no_nonce)?)
             }
             (Credentials::Password { username, password }, SaslMechanism::ScramSha512) => {
-                Box::new(Scram::<Sha512>::new(username, password.reveal()).map_err(no_nonce)?)
+                Box::new(Scram::new(Hash::Sha512, username, password.reveal()).map_err(no_nonce)?)
             }
             (Credentials::Password { username, password }, _) => {
-                Box::new(Plain::new(username, password.reveal()))
+                Box::new(Plain(format!("\0{username}\0{}", password.reveal())))
             }
         })
     }
@@ -166,8 +163,11 @@ fn read_password(section: &mut Section<'_>) -> Option<Credentials> {
     Some(Credentials::Password { username: username?.reveal().into(), password: password? })
 }
 
+/// The one message of PLAIN (RFC 4616).
+struct Plain(String);
+
 impl Conversation for Plain {
     fn next(&mut self, heard: Option<&[u8]>) -> Result<Option<Vec<u8>>, String> {
-        Ok(heard.is_none().then(|| self.initial()))
+        Ok(heard.is_none().then(|| self.0.clone().into()))
     }
 }
