@@ -202,6 +202,13 @@ pub enum Error {
     #[non_exhaustive]
     ChainBroken { partition: TopicPartition, cause: String },
 
+    /// Going on would leave offsets out of a partition's Parquet files.
+    #[error(
+        "{partition} would have a gap in its files: {cause}; to accept that, set `allow_gaps` on the output"
+    )]
+    #[non_exhaustive]
+    Gap { partition: TopicPartition, cause: String },
+
     /// A source or a sink has failed or panicked. Made by [`Error::transient`] and [`Error::permanent`].
     #[error("{cause}")]
     #[non_exhaustive]
@@ -281,6 +288,7 @@ impl Error {
             | Self::DataLoss { partition, .. }
             | Self::DeliveryTimeout { partition, .. }
             | Self::ChainBroken { partition, .. }
+            | Self::Gap { partition, .. }
             | Self::NoOffset { partition }
             | Self::NotAssigned { partition } => Some(partition),
             _ => None,

@@ -91,16 +91,27 @@ pub mod internals;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli_support {
+    pub use crate::connectors::{has_lost_its_reader, own_file};
+    pub use crate::descriptors::raise_open_file_limit;
     pub use crate::format::{Cell, LineDecoder, LineFormat, escape, write_jsonl, write_text};
     pub use crate::signals::listen as listen_for_signals;
     pub use crate::stream::Logging;
+
+    /// A builder for a reader that acks all that it reads, and so honours `enable.auto.commit`.
+    pub fn automatic_input() -> crate::InputConfigBuilder {
+        crate::InputConfig::builder().acking_automatically()
+    }
 
     pub fn logging(pipeline: &crate::pipeline::Pipeline) -> Logging {
         pipeline.logging
     }
 }
 
+#[cfg(feature = "pipelines")]
+mod descriptors;
 mod error;
+#[cfg(feature = "pipelines")]
+mod listener;
 #[cfg(all(test, feature = "worker"))]
 mod manual;
 mod net;
@@ -126,7 +137,7 @@ pub use crate::input::{
 pub use crate::metrics::{InputStats, OutputStats};
 pub use crate::output::{KafkaOutput, OutputConfig, OutputConfigBuilder, Record};
 pub use crate::partition::{TopicId, TopicPartition};
-pub use crate::producer::{Compression, Delivery, RequiredAcks, Written};
+pub use crate::producer::{Compression, Delivery, Partitioner, RequiredAcks, Written};
 pub use crate::security::Security;
 pub use crate::security::sasl::{SaslMechanism, Token, TokenProvider};
 pub use crate::wire::ErrorCode;

@@ -1,4 +1,4 @@
-//! Connecting, without waiting out each candidate that does not answer, and accepting.
+//! Connecting, without waiting out each candidate that does not answer.
 
 use std::io;
 use std::time::Duration;
@@ -18,26 +18,6 @@ pub async fn connect(host: &str, port: u16) -> io::Result<TcpStream> {
     })?;
     socket.set_nodelay(true)?;
     Ok(socket)
-}
-
-/// Has `talk` serve each connection. Never completes, and ends them all when it is dropped.
-#[cfg(feature = "pipelines")]
-pub async fn accept_all<F>(listener: tokio::net::TcpListener, talk: impl Fn(TcpStream) -> F)
-where
-    F: Future<Output = ()> + Send + 'static,
-{
-    const MAX_CONNECTIONS: usize = 256;
-    let mut connections = tokio::task::JoinSet::new();
-    loop {
-        tokio::select! {
-            Some(_) = connections.join_next() => {}
-            accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
-                Ok((socket, _)) => _ = connections.spawn(talk(socket)),
-                // Such as too many open files, which trying again at once would not mend.
-                Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
-            },
-        }
-    }
 }
 
 /// Gives the first success, or every error. Each attempt starts when the one before it has failed

@@ -55,10 +55,11 @@ impl Stage {
 }
 
 impl Channel {
-    /// Asks the broker which versions it speaks.
+    /// Asks the broker which versions it speaks, in ApiVersions of at most version `newest`.
     pub async fn negotiate(
         messenger: Messenger,
         address: Address,
+        newest: i16,
         patience: Duration,
     ) -> Result<Self> {
         let versions = HashMap::new();
@@ -71,7 +72,6 @@ impl Channel {
         };
 
         let request = ApiVersionsRequest::ours();
-        let newest = *ApiVersionsRequest::VERSIONS.end();
         let mut answer = channel.call_at(newest, &request, patience).await?;
         if answer.error_code == ErrorCode::UNSUPPORTED_VERSION {
             // Since KIP-511 a refusal says which versions would do.
@@ -118,7 +118,8 @@ impl Channel {
         lock(&self.throttled_until).take()
     }
 
-    fn version_for<R: Request>(&self, request: &R) -> Result<i16> {
+    /// The newest version that both sides know, and that can carry the request.
+    pub fn version_for<R: Request>(&self, request: &R) -> Result<i16> {
         let ours = request.versions();
         let theirs = self.versions.get(&R::KEY);
         ours.clone().rev().find(|it| theirs.is_some_and(|theirs| theirs.contains(it))).ok_or_else(

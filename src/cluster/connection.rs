@@ -18,6 +18,7 @@ use super::{Address, ClusterConfig, socket};
 use crate::error::{Error, Result};
 use crate::security::sasl::Sasl;
 use crate::wire::Request;
+use crate::wire::messages::ApiVersionsRequest;
 
 /// A broker refuses a renewal within this time of the last one, even if the login has expired. A
 /// token near its end gives so short a login.
@@ -35,10 +36,25 @@ pub struct Connection {
 impl Connection {
     pub async fn open(address: &Address, config: &ClusterConfig, pool: Pool) -> Result<Self> {
         let patience = config.connect_timeout();
-        let too_slow = |_| Error::connection(address, format_args!("no answer in {patience:.0?}"));
-        let socket = timeout(patience, socket::open(address, config)).await.map_err(too_slow)??;
-        let messenger = Messenger::new(socket, config.client_id.clone(), pool);
-        let channel = Arc::new(Channel::negotiate(messenger, address.clone(), patience).await?);
+        let connect = async || {
+            let too_slow =
+                |_| Error::connection(address, format_args!("no answer in {patience:.0?}"));
+            let socket =
+                timeout(patience, socket::open(address, config)).await.map_err(too_slow)??;
+            Ok::<_, Error>(Messenger::new(socket, config.client_id.clone(), pool.clone()))
+        };
+        let greet =
+            |messenger, version| Channel::negotiate(messenger, address.clone(), version, patience);
+        let messenger = connect().await?;
+        let greeted_at = Instant::now();
+        let channel = match greet(messenger, *ApiVersionsRequest::VERSIONS.end()).await {
+            // Some brokers hang up on a version that they do not know, where Kafka refuses it.
+            Err(error @ Error::Connection { .. }) if greeted_at.elapsed() < patience => {
+                greet(connect().await?, 0).await.map_err(|_| error)?
+            }
+            outcome => outcome?,
+        };
+        let channel = Arc::new(channel);
         tracing::debug!("connected to {address}");
 
         let mut issuer = Issuer {
@@ -66,6 +82,10 @@ impl Connection {
         // Unconstrained, or tokio could suspend a job before it has queued for the socket.
         _ = self.jobs.send(unconstrained(job).boxed());
         answer.await.unwrap_or(Err(Error::Closed))
+    }
+
+    pub fn version_for(&self, request: &impl Request) -> Result<i16> {
+        self.channel.version_for(request)
     }
 
     pub fn is_closed(&self) -> bool {

@@ -57,6 +57,11 @@ impl Retry {
         self.not_before = Some(now + pause);
     }
 
+    #[cfg(feature = "pipelines")]
+    pub fn failing_since(&self) -> Option<Instant> {
+        self.failing_since
+    }
+
     pub fn failing_for(&self, now: Instant) -> Duration {
         self.failing_since.map_or(Duration::ZERO, |since| now - since)
     }

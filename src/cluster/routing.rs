@@ -98,6 +98,16 @@ impl Cluster {
         connection.call(request, self.config.request_timeout + hold).await
     }
 
+    /// The version that the request would be sent in.
+    pub async fn version_for(
+        &self,
+        broker: BrokerId,
+        lane: Lane,
+        request: &impl Request,
+    ) -> Result<i16> {
+        self.connection(&self.address_of(broker)?, lane).await?.version_for(request)
+    }
+
     /// Connects ahead of need, to learn whether that works.
     pub async fn reach_any(&self, brokers: impl IntoIterator<Item = BrokerId>) -> Result<()> {
         let reach = async |broker| self.connection(&self.address_of(broker)?, Lane::Records).await;

@@ -56,6 +56,11 @@ impl ConfigProblem {
         &self.message
     }
 
+    #[cfg(feature = "worker")]
+    pub(crate) fn origin(&self) -> &Origin {
+        &self.origin
+    }
+
     pub(crate) fn new(origin: &Origin, message: impl fmt::Display) -> Self {
         Self { origin: origin.clone(), key: None, message: message.to_string() }
     }

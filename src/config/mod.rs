@@ -14,7 +14,7 @@ pub use error::{ConfigError, ConfigProblem};
 pub(crate) use file::{decode_text, read_bytes, read_text};
 pub use format::Format;
 pub(crate) use node::{Node, Origin, Value};
-pub(crate) use properties::{Property, parse_properties};
+pub(crate) use properties::{Property, parse_properties, parse_properties_with};
 pub(crate) use reference::expand_references;
 #[cfg(feature = "worker")]
 pub(crate) use reference::{Reference, expand};

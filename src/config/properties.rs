@@ -38,29 +38,52 @@ impl Property {
 }
 
 pub(crate) fn parse_properties(text: &str, file: &str) -> Vec<Property> {
+    parse_properties_with(text, file, |_| false)
+}
+
+/// In the value of a key that `has_no_escapes`, a last backslash does not continue the line.
+pub(crate) fn parse_properties_with(
+    text: &str,
+    file: &str,
+    has_no_escapes: fn(&str) -> bool,
+) -> Vec<Property> {
     let file: Arc<str> = file.into();
     let text = text.replace("\r\n", "\n");
-    let mut lines = (1..).zip(text.split(['\n', '\r']).map(str::trim));
+    let mut lines = (1..).zip(text.split(['\n', '\r']).map(str::trim_start));
     let mut properties = Vec::new();
     while let Some((number, line)) =
         lines.find(|(_, line)| !line.is_empty() && !line.starts_with(['#', '!']))
     {
         let (mut whole, mut last) = (line.to_owned(), line);
-        // A line goes on after an odd number of backslashes.
-        while (last.len() - last.trim_end_matches('\\').len()) % 2 == 1 {
+        let has_escapes = !has_no_escapes(split_key(line).0);
+        while has_escapes && ends_in_escape(last) {
             whole.pop();
             last = lines.next().map_or("", |(_, line)| line);
             whole.push_str(last);
         }
-        let (key, rest) = whole.split_at(whole.find(['=', ':', ' ', '\t']).unwrap_or(whole.len()));
-        let value = rest.trim_start().strip_prefix(['=', ':']).unwrap_or(rest).trim();
+        let (key, rest) = split_key(&whole);
+        let rest = rest.trim_start().strip_prefix(['=', ':']).unwrap_or(rest).trim_start();
+        // Blanks at the end are dropped, but for one that a backslash asks for.
+        let mut end = rest.trim_end().len();
+        if has_escapes && ends_in_escape(&rest[..end]) {
+            end += rest[end..].chars().next().map_or(0, char::len_utf8);
+        }
         properties.push(Property {
             origin: Origin::Line(file.clone(), number),
             key: key.into(),
-            raw: value.into(),
+            raw: rest[..end].into(),
         });
     }
     properties
+}
+
+fn split_key(line: &str) -> (&str, &str) {
+    line.split_at(line.find(['=', ':', ' ', '\t']).unwrap_or(line.len()))
+}
+
+/// Whether it ends in an odd number of backslashes.
+fn ends_in_escape(text: &str) -> bool {
+    (text.len() - text.trim_end_matches('\\').len()) % 2 == 1
 }
 
 #[cfg(test)]
@@ -76,6 +99,15 @@ mod tests {
         assert_eq!(
             Vec::from_iter(parse_properties(text, "f").iter().map(read)),
             expected.map(|(line, it)| (line, it.into()))
+        );
+    }
+
+    #[test]
+    fn an_escaped_blank_at_the_end_is_kept_and_continues_nothing() {
+        let properties = parse_properties("password=abc\\  \nb=2\\\\ \nc=3", "f");
+        assert_eq!(
+            Vec::from_iter(properties.iter().map(Property::unescaped)),
+            ["abc ", "2\\", "3"]
         );
     }
 }

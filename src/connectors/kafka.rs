@@ -10,7 +10,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::time::Instant;
 
-use crate::consumer::{Position, Provenance};
+use crate::consumer::{Outputs, Position, Provenance};
 use crate::error::{Error, Result};
 use crate::input::{Ack, Event, KafkaInput, Waiting};
 use crate::output::KafkaOutput;
@@ -65,8 +65,12 @@ impl AnySource for KafkaSource {
         self.input.consumer().with(|consumer| consumer.provenance(at))
     }
 
-    fn start(&self, at: &TopicPartition, ends: &[Option<Position>]) {
-        self.input.consumer().with(|consumer| consumer.cue(at, ends));
+    fn start(&self, at: &TopicPartition, outputs: Outputs) {
+        self.input.consumer().with(|consumer| consumer.cue(at, outputs));
+    }
+
+    fn frontiers(&self) -> Vec<(TopicPartition, Position)> {
+        self.input.consumer().with(|consumer| consumer.frontiers())
     }
 }
 
@@ -134,8 +138,8 @@ pub fn probe(input: Option<&KafkaInput>, outputs: &[KafkaOutput]) -> Probe {
     let consumer = input.map(|input| Arc::clone(input.consumer()));
     let producers: Vec<_> = outputs.iter().map(|output| output.client.producer.clone()).collect();
     Box::new(move |counters, gauges| {
-        if let Some((stats, partitions)) =
-            consumer.as_ref().map(|it| it.with(|it| (it.stats(), it.statuses())))
+        if let Some((stats, health)) =
+            consumer.as_ref().map(|it| it.with(|it| (it.stats(), it.health(Instant::now()))))
         {
             counters.fetched_bytes += stats.fetched_bytes;
             counters.commits += stats.commits;
@@ -146,11 +150,8 @@ pub fn probe(input: Option<&KafkaInput>, outputs: &[KafkaOutput]) -> Probe {
             counters.records_skipped += stats.records_skipped;
             counters.records_dead_lettered += stats.records_dead_lettered;
             gauges.input_buffer_bytes = stats.buffered_bytes;
-            gauges.lags = partitions
-                .iter()
-                .filter_map(|it| Some((it.partition.clone(), it.lag()?)))
-                .collect();
+            gauges.add_health(health);
         }
-        producers.iter().for_each(|it| counters.add_output(it.with(|it| it.stats()), gauges));
+        producers.iter().for_each(|it| it.with(|it| counters.add_output(it, gauges)));
     })
 }

@@ -3,14 +3,16 @@
 use std::fs::{self, File};
 use std::io::{self, IsTerminal, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::Duration;
 
 use arrow_array::RecordBatch;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use tokio::time::Instant;
 
+use super::claim::{announce_appender, is_at, lock_for_appending};
 use crate::config::{Section, named_values};
 use crate::error::{Error, Result};
 use crate::format::{write_jsonl, write_values};
@@ -44,6 +46,7 @@ pub struct LineSettings {
 pub struct LineSink {
     settings: LineSettings,
     file: File,
+    _announcement: Option<File>,
     is_regular: bool,
     is_terminal: bool,
     bytes: Vec<u8>,
@@ -87,8 +90,14 @@ impl LineSink {
         let stdout = || io::stdout().as_fd().try_clone_to_owned().map(File::from);
         let file = settings.path.as_deref().map_or_else(stdout, open_for_appending);
         let file = file.map_err(|error| settings.failure(error))?;
+        let is_regular = file.metadata().is_ok_and(|it| it.is_file());
+        let announcement = settings.path.as_deref().filter(|_| is_regular).map(announce_appender);
         Ok(Self {
-            is_regular: file.metadata().is_ok_and(|it| it.is_file()),
+            _announcement: announcement
+                .transpose()
+                .map_err(|error| settings.failure(error))?
+                .flatten(),
+            is_regular,
             is_terminal: file.is_terminal(),
             settings,
             file,
@@ -103,7 +112,7 @@ impl LineSink {
             let _turn = lock(&STDOUT);
             return self.file.write_all(&self.bytes);
         }
-        self.file.lock()?;
+        lock_for_appending(&self.file)?;
         let outcome = mend_last_line(&self.file, self.settings.format).and_then(|size| {
             // A full disk then leaves whole lines.
             self.file.write_all(&self.bytes).inspect_err(|_| _ = self.file.set_len(size))
@@ -131,7 +140,7 @@ impl BlockingSink for LineSink {
         if self.is_regular { Ok(()) } else { self.flush(Scope::All) }
     }
 
-    fn flush(&mut self, _: Scope) -> Result<()> {
+    fn flush(&mut self, scope: Scope) -> Result<()> {
         if self.due_at.take().is_some() && self.is_regular {
             self.file.sync_data().map_err(|error| self.settings.failure(error))?;
         }
@@ -142,6 +151,12 @@ impl BlockingSink for LineSink {
             *self = Self::open(self.settings.clone())?;
         }
         self.unsynced.drain(..).for_each(Held::ack);
+        if !self.is_regular {
+            if matches!(scope, Scope::Due) && has_lost_its_reader(&self.file) {
+                return Err(self.settings.failure(io::ErrorKind::BrokenPipe.into()));
+            }
+            self.due_at = Some(Instant::now() + SYNC_INTERVAL);
+        }
         Ok(())
     }
 
@@ -150,9 +165,11 @@ impl BlockingSink for LineSink {
     }
 }
 
-fn is_at(file: &File, path: &Path) -> bool {
-    let identity = |found: io::Result<fs::Metadata>| found.ok().map(|it| (it.dev(), it.ino()));
-    identity(file.metadata()) == identity(fs::metadata(path))
+/// Whether it is a pipe that nobody reads any more. A write would show that, but none may come.
+pub fn has_lost_its_reader(file: &impl AsFd) -> bool {
+    let mut polled = [PollFd::new(file, PollFlags::empty())];
+    poll(&mut polled, Some(&Timespec::default())).is_ok()
+        && polled[0].revents().intersects(PollFlags::ERR | PollFlags::HUP)
 }
 
 fn open_for_appending(path: &Path) -> io::Result<File> {

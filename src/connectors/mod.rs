@@ -1,10 +1,15 @@
 //! The sources and sinks that are built in.
 
+mod claim;
 mod kafka;
 mod lines;
 pub mod parquet;
 pub mod trigger;
 
+#[cfg(feature = "cli")]
+pub use self::{claim::own_file, lines::has_lost_its_reader};
+#[cfg(feature = "worker")]
+pub use claim::is_marker;
 pub use kafka::{KafkaSink, KafkaSource, probe};
 pub use lines::{LineSettings, LineSink};
 

@@ -6,13 +6,15 @@ use std::time::Duration;
 use tokio::time::Instant;
 use tracing::Instrument;
 
+use super::fetch::Validation;
 use super::reading::Access;
 use super::startup::{find_everywhere, make_plan};
 use super::turn::{Call, GroupCall, GroupReply, Reply};
 use super::{Consumer, Settings};
-use crate::cluster::{Cluster, ClusterConfig, Landmark, Lane, Reins, Role, Shared};
-use crate::error::Result;
+use crate::cluster::{BrokerId, Cluster, ClusterConfig, Landmark, Lane, Reins, Role, Shared};
+use crate::error::{Error, Result};
 use crate::wire::Request;
+use crate::wire::messages::{FetchRequest, FetchResponse};
 
 /// The consumer, as the reader, the acks and the driving task share it.
 pub type Handle = Shared<Consumer>;
@@ -54,13 +56,11 @@ impl Driver {
                 let reply = cluster.ask_broker(leader, Lane::General, request, Duration::ZERO);
                 Reply::ListOffsets(leader, reply.await)
             }
-            Call::Fetch { broker, request, gives_way } => {
+            Call::Fetch { broker, request, validation, gives_way } => {
                 if gives_way {
                     tokio::task::yield_now().await;
                 }
-                let reply =
-                    cluster.ask_broker(broker, Lane::Records, request, settings.fetch.max_wait);
-                Reply::Fetch(broker, reply.await)
+                Reply::Fetch(broker, self.fetch(broker, request, validation).await)
             }
             // Not on the fetch lane, where it would wait for the fetch in flight.
             Call::CloseSession(broker, request) => {
@@ -74,6 +74,33 @@ impl Driver {
                 )
             }
         }
+    }
+
+    async fn fetch(
+        &self,
+        broker: BrokerId,
+        request: FetchRequest,
+        validation: Validation,
+    ) -> Result<FetchResponse> {
+        let (cluster, lane) = (&self.cluster, Lane::Records);
+        let mut epoch_ends = None;
+        if !validation.is_empty()
+            && Box::pin(cluster.version_for(broker, lane, &request)).await?
+                < Validation::FETCH_VERSION
+        {
+            match Box::pin(cluster.ask_broker(broker, lane, validation.request(), Duration::ZERO))
+                .await
+            {
+                Err(Error::Unsupported { .. }) => {}
+                answer => epoch_ends = Some(answer?),
+            }
+        }
+        let mut response =
+            cluster.ask_broker(broker, lane, request, self.settings.fetch.max_wait).await?;
+        if let Some(epoch_ends) = epoch_ends {
+            validation.apply(epoch_ends, &mut response);
+        }
+        Ok(response)
     }
 
     async fn perform_as_member(&self, call: GroupCall) -> GroupReply {

@@ -45,8 +45,7 @@ impl Consumer {
             if held.iter().any(|segment| segment.offsets.end > frontier) {
                 return Offer::Early("earlier rows of its input are not settled");
             }
-            if partition.commit != CommitState::Stored(frontier) && metadata.placement(at).is_some()
-            {
+            if partition.differs_from_commit(frontier) && metadata.placement(at).is_some() {
                 moved.push((at, partition, frontier));
             }
         }
@@ -101,6 +100,14 @@ impl Consumer {
     pub fn report(&mut self, error: Error) {
         self.holdings.inbox.report(error);
         self.is_stirred = true;
+    }
+
+    /// Whether each topic that is read has this many partitions.
+    pub fn has_partition_count(&self, count: usize) -> bool {
+        let topics = &self.holdings.topics;
+        let mut read =
+            topics.subscribed.iter().filter_map(|name| topics.metadata.topics.get(name.as_str()));
+        read.all(|topic| topic.partitions.len() == count)
     }
 
     pub fn cluster_id(&self) -> Option<String> {

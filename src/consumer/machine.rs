@@ -30,7 +30,9 @@ pub struct Consumer {
     pub(super) membership: Box<dyn Membership>,
     locator: Locator,
     pub(super) committer: Committer,
-    fetchers: Fetchers,
+    pub(super) fetchers: Fetchers,
+    #[cfg(feature = "pipelines")]
+    pub(super) health: super::health::HealthWatch,
     ending: Ending,
     life: Life,
     /// The last that this member has been in.
@@ -63,6 +65,8 @@ impl Machine for Consumer {
             holdings.inbox.stats.rebalances += u64::from(generation != self.generation);
             self.generation = generation;
         }
+        #[cfg(feature = "pipelines")]
+        self.health.poll(holdings, identity.is_some(), turn.now);
         self.committer.poll(turn, holdings, identity);
         self.locator.poll(turn, holdings);
         match self.life {
@@ -84,6 +88,8 @@ impl Machine for Consumer {
     }
 
     fn handle(&mut self, reply: Reply, now: Instant) {
+        #[cfg(feature = "pipelines")]
+        self.health.note(&reply, now);
         let holdings = &mut self.holdings;
         match reply {
             Reply::Metadata(reply) => holdings.topics.handle(reply, &mut holdings.inbox, now),
@@ -124,6 +130,8 @@ impl Consumer {
             locator: Locator::default(),
             committer: Committer::new(&settings, now),
             fetchers: Fetchers::default(),
+            #[cfg(feature = "pipelines")]
+            health: Default::default(),
             ending: Ending::default(),
             life: Life::Open,
             generation: -1,

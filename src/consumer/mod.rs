@@ -12,6 +12,7 @@
 //! | `fetch` | what to fetch from whom, within the memory budget |
 //! | `handover` | which offsets an output's transaction may commit |
 //! | `ending` | when a bounded read is over |
+//! | `health` | whether a pipeline's task shows an outage or a stuck partition |
 //!
 //! The `driver` task makes the calls. The reader's own thread decodes, in `reading`.
 
@@ -20,6 +21,8 @@ mod ending;
 mod fetch;
 mod group;
 mod handover;
+#[cfg(feature = "pipelines")]
+mod health;
 mod holdings;
 mod inbox;
 mod load;
@@ -42,7 +45,11 @@ pub use self::{
     group::assignor::{Counts, assign},
 };
 #[cfg(feature = "pipelines")]
-pub use self::{offsets::Position, pipeline::Provenance};
+pub use self::{
+    health::{FAILURE_GRACE, Health},
+    offsets::{Gaps, Outputs, Position, StoredEnd},
+    pipeline::Provenance,
+};
 #[cfg(any(all(test, feature = "testing"), feature = "internals"))]
 pub use self::{
     plan::{Ends, Plan},

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use super::holdings::Holdings;
-use super::offsets::{Committer, Cue};
+use super::offsets::{Committer, Cue, Outputs};
 use super::partition::{Partition, Revocation};
 use super::turn::Turn;
 use crate::partition::TopicPartition;
@@ -70,7 +70,8 @@ impl Holdings {
             return self.topics.refresh_soon();
         }
         let topic_id = self.topics.metadata.topics[&at.topic].id;
-        let cue = if self.settings.awaits_cues { Cue::Awaited } else { Cue::Given(None) };
+        let cue =
+            if self.settings.awaits_cues { Cue::Awaited } else { Cue::Given(Outputs::default()) };
         self.partitions.insert(at.clone(), Partition::new(topic_id, self.plan.end_of(at), cue));
         self.inbox.assigned(at.clone());
     }
@@ -102,7 +103,7 @@ impl Holdings {
             }
             if let Some(Revocation::Committing(deadline)) = partition.revocation {
                 let can_commit =
-                    self.settings.group.is_some() && self.topics.metadata.placement(at).is_some();
+                    self.settings.commits() && self.topics.metadata.placement(at).is_some();
                 let is_committed = !partition.has_uncommitted() && !partition.is_seeking();
                 if !can_commit || is_committed || turn.reached(deadline) {
                     complete.push(at.clone());
@@ -119,6 +120,6 @@ impl Holdings {
         if let Some(frontier) = partition.ledger.frontier() {
             self.former.insert(at.clone(), (partition.topic_id, frontier));
         }
-        self.settings.group.is_some() && (partition.has_uncommitted() || partition.is_seeking())
+        self.settings.commits() && (partition.has_uncommitted() || partition.is_seeking())
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use super::fetch::Cursor;
-use super::offsets::{CommitState, Cue, Ledger, Quest};
+use super::offsets::{CommitState, Continuity, Cue, Ledger, Position, Quest};
 use crate::cluster::Retry;
 use crate::partition::{TopicId, TopicPartition};
 
@@ -17,6 +17,11 @@ pub struct Partition {
     pub ledger: Ledger,
     pub cursor: Cursor,
     pub commit: CommitState,
+    /// The commit that was found, if some outputs go by it while others may need earlier rows. The
+    /// former have the rows before it already, and would get them again if the commit fell below it.
+    pub least_commit: Option<Position>,
+    /// Present if an output refuses gaps.
+    pub continuity: Option<Continuity>,
     /// Reading waits until the start is committed, so that a crash cannot skip past it.
     pub awaits_anchor: bool,
     /// A seek has moved the frontier, and no commit has been sent since.
@@ -27,6 +32,9 @@ pub struct Partition {
     pub log_end: Option<i64>,
     pub is_paused: bool,
     pub revocation: Option<Revocation>,
+    /// Whether an open transaction keeps `log_end` below the high watermark.
+    #[cfg_attr(not(feature = "pipelines"), allow(dead_code))]
+    pub has_open_transaction: bool,
     pub ticket: Ticket,
     pub retry: Retry,
 }
@@ -59,6 +67,9 @@ impl Partition {
             ledger: Ledger::default(),
             cursor: Cursor::default(),
             commit: CommitState::Unknown,
+            least_commit: None,
+            continuity: None,
+            has_open_transaction: false,
             awaits_anchor: false,
             was_sought: false,
             end,

@@ -2,8 +2,9 @@
 
 use std::sync::atomic::Ordering;
 
-use super::offsets::{Cue, Position};
-use super::{Consumer, OffsetReset, Segment};
+use super::offsets::{Cue, Outputs, Position};
+use super::partition::Partition;
+use super::{Consumer, Segment};
 use crate::partition::{TopicId, TopicPartition};
 
 /// Which log a partition's offsets belong to.
@@ -21,18 +22,24 @@ impl Consumer {
     }
 
     /// Lets a partition start, unless it has been assigned anew since the reader heard of it.
-    /// `ends` says where each output's rows end, if it knows.
-    pub fn cue(&mut self, at: &TopicPartition, ends: &[Option<Position>]) {
-        // An output that knows no end gets what the reset gives it, but `latest` must not cost the
-        // others the rows after their ends.
-        let stored = match self.holdings.settings.reset {
-            OffsetReset::Latest => ends.iter().flatten().min().copied(),
-            _ => ends.iter().min().copied().flatten(),
-        };
+    pub fn cue(&mut self, at: &TopicPartition, outputs: Outputs) {
         let is_announced = self.holdings.inbox.has_announced(at);
         if let Some(partition) = self.holdings.partitions.get_mut(at).filter(|_| is_announced) {
-            (partition.cue, self.is_stirred) = (Cue::Given(stored), true);
+            (partition.cue, self.is_stirred) = (Cue::Given(outputs), true);
         }
+    }
+
+    /// The offset below which the outputs that go by the group's commit have all rows already.
+    pub fn least_commit(&self, at: &TopicPartition) -> Option<i64> {
+        Some(self.holdings.partitions.get(at)?.least_commit?.offset)
+    }
+
+    pub fn frontiers(&self) -> Vec<(TopicPartition, Position)> {
+        let frontier = |(at, Partition { ledger, .. }): (&TopicPartition, &Partition)| {
+            let offset = ledger.frontier()?;
+            Some((at.clone(), Position { offset, epoch: ledger.epoch_before(offset) }))
+        };
+        self.holdings.partitions.iter().filter_map(frontier).collect()
     }
 
     /// Has rows that await an ack await one from the segment's branch too.

@@ -47,6 +47,8 @@ pub struct Settings {
     pub topics: Topics,
     pub partitions: Option<BTreeSet<i32>>,
     pub group: Option<String>,
+    /// If not, the group's offsets are only read.
+    pub commit_offsets: bool,
     pub membership: MemberSettings,
     pub start: Option<Start>,
     pub until: Option<Until>,
@@ -61,6 +63,9 @@ pub struct Settings {
     pub request_timeout: Duration,
     /// Whether each partition waits for what a pipeline's outputs hold of it.
     pub awaits_cues: bool,
+    /// How long a pipeline's outputs may rightly keep a row without acking it.
+    #[cfg_attr(not(feature = "pipelines"), allow(dead_code))]
+    pub longest_hold: Option<Duration>,
     /// Which task this is, and of how many. They divide `partitions` among them.
     pub share: (usize, usize),
     /// The starts and ends that a stream's tasks and their restarts have in common.
@@ -104,6 +109,7 @@ impl Settings {
                 .get::<Vec<Number>>("partitions")
                 .map(|it| it.iter().map(|it| it.0).collect()),
             group: section.get("consumer_group").map(name),
+            commit_offsets: section.get("commit_offsets").unwrap_or(true),
             membership: MemberSettings::read(section),
             start: section.get("start_from_latest").unwrap_or(false).then_some(Start::Latest),
             until: None,
@@ -116,6 +122,7 @@ impl Settings {
             metadata_max_age: section.millis("metadata_max_age_ms", 30_000, 100),
             request_timeout,
             awaits_cues: false,
+            longest_hold: None,
             share: (0, 1),
             first_plan: None,
         };
@@ -130,12 +137,25 @@ impl Settings {
                 "needs `consumer_group`, and one topic in `topics`",
             );
         }
+        if settings.has_transactional_offsets && !settings.commit_offsets {
+            section.reject("commit_offsets", "cannot be false beside `transactional_offsets`");
+        }
         settings
     }
 
     /// The group, if this input joins it. With `partitions` it only commits under its name.
     pub fn joined_group(&self) -> Option<&str> {
         self.group.as_deref().filter(|_| self.partitions.is_none())
+    }
+
+    pub fn commits(&self) -> bool {
+        self.group.is_some() && self.commit_offsets
+    }
+
+    /// Whether Kafka expires each commit by its own age. In a classic group it waits until the
+    /// group has been empty for that long (KIP-211).
+    pub fn commits_expire_by_age(&self) -> bool {
+        self.partitions.is_some() || self.membership.protocol == GroupProtocol::Consumer
     }
 
     /// Whether the settings ask for partitions of this number.
@@ -177,25 +197,16 @@ impl Topics {
         }
     }
 
-    /// Whether some topic is sure to be among both.
-    pub fn overlaps(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Self::Named(ours), Self::Named(theirs)) => {
-                ours.iter().any(|name| theirs.contains(name))
-            }
-            (Self::Named(names), Self::Matching(pattern))
-            | (Self::Matching(pattern), Self::Named(names)) => {
-                names.iter().any(|name| pattern.is_match(name))
-            }
-            (Self::Matching(ours), Self::Matching(theirs)) => ours.as_str() == theirs.as_str(),
+    /// Whether a topic of this name would be read, unless it is an internal one.
+    pub fn has(&self, name: &str) -> bool {
+        match self {
+            Self::Named(names) => names.binary_search_by(|it| it.as_str().cmp(name)).is_ok(),
+            Self::Matching(pattern) => pattern.is_match(name),
         }
     }
 
     pub fn includes(&self, name: &str, topic: &Topic) -> bool {
-        match self {
-            Self::Named(names) => names.binary_search_by(|it| it.as_str().cmp(name)).is_ok(),
-            Self::Matching(pattern) => !topic.is_internal && pattern.is_match(name),
-        }
+        self.has(name) && (self.names().is_some() || !topic.is_internal)
     }
 }
 

@@ -23,7 +23,7 @@ pub async fn make_plan(cluster: &Cluster, settings: &Settings) -> Result<Plan> {
     .await?;
     if let Some(group) = &settings.group {
         let state = at_startup(|| cluster.describe_group(group)).await?;
-        if settings.joined_group().is_none() && !state.members.is_empty() {
+        if settings.commits() && settings.joined_group().is_none() && !state.members.is_empty() {
             return Err(Error::GroupInUse { group: group.clone() });
         }
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::fetch::Validation;
 use crate::cluster::{BrokerId, GroupState, Metadata};
 use crate::error::Result;
 use crate::partition::TopicPartition;
@@ -21,6 +22,7 @@ pub enum Call {
     Fetch {
         broker: BrokerId,
         request: FetchRequest,
+        validation: Validation,
         /// Whether the reader should first get the few rows that the last answer brought.
         gives_way: bool,
     },

@@ -1,6 +1,7 @@
 //! Settling the rows of a batch.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -37,7 +38,8 @@ pub struct Ack {
 #[derive(Clone)]
 enum Issuer {
     Kafka(Arc<Handle>),
-    Callback(Arc<Callback>),
+    /// With the rows that this part of the ack stands for.
+    Callback(Arc<Callback>, Range<usize>),
 }
 
 type Call = Box<dyn FnOnce(bool) + Send>;
@@ -80,11 +82,13 @@ impl Ack {
     ///
     /// `settled` is called once, and must not block. It gets true when the ack and all that was split
     /// off it are acked, and false as soon as any part is undone or dropped. The source should then
-    /// deliver the rows again.
+    /// deliver the rows again. A part without rows does not count. The ack learns how many rows it
+    /// has when the source gives it to its task.
     pub fn from_fn(settled: impl FnOnce(bool) + Send + 'static) -> Self {
         let call = Mutex::new(Some(Box::new(settled) as _));
         let callback = Callback { unsettled_parts: 1.into(), call, witness: OnceLock::new() };
-        let (issuer, offsets) = (Issuer::Callback(callback.into()), Vec::new().into());
+        let (issuer, offsets) =
+            (Issuer::Callback(callback.into(), 0..usize::MAX), Vec::new().into());
         Self { issuer, segments: Vec::new(), offsets, raw: None, is_settled: false.into() }
     }
 
@@ -106,7 +110,7 @@ impl Ack {
 
     /// Gives one ack for each segment, or itself if it is not from Kafka.
     pub fn split_by_partition(mut self) -> Vec<Self> {
-        if let Issuer::Callback(_) = self.issuer {
+        if let Issuer::Callback(..) = self.issuer {
             return vec![self];
         }
         let segments = std::mem::take(&mut self.segments);
@@ -131,7 +135,12 @@ impl Ack {
             }
             before.push(segment);
         }
-        let parts = (self.part(before), self.part(after));
+        let mut parts = (self.part(before), self.part(after));
+        if let Issuer::Callback(_, rows) = &self.issuer {
+            let middle = row.clamp(rows.start, rows.end);
+            parts.0.narrow(rows.start..middle);
+            parts.1.narrow(middle..rows.end);
+        }
         // Its parts stand for it now.
         self.ack();
         parts
@@ -172,9 +181,20 @@ impl Ack {
         matches!(&self.issuer, Issuer::Kafka(own) if Arc::ptr_eq(own, consumer))
     }
 
+    /// Has a part of an ack of [`from_fn`](Self::from_fn) stand for these rows. With none, nothing
+    /// is left for it to settle.
+    fn narrow(&mut self, to: Range<usize>) {
+        if let Issuer::Callback(_, rows) = &mut self.issuer {
+            *rows = to.clone();
+        }
+        if to.is_empty() {
+            self.ack();
+        }
+    }
+
     fn part(&self, segments: Vec<Segment>) -> Self {
         let is_settled = self.is_settled.load(Ordering::Relaxed);
-        if let (Issuer::Callback(callback), false) = (&self.issuer, is_settled) {
+        if let (Issuer::Callback(callback, _), false) = (&self.issuer, is_settled) {
             callback.unsettled_parts.fetch_add(1, Ordering::Relaxed);
         }
         Self {
@@ -195,8 +215,8 @@ impl Ack {
                     self.segments.iter().for_each(|it| consumer.settle(it, verdict))
                 });
             }
-            Issuer::Callback(_) if was_settled => {}
-            Issuer::Callback(callback) => callback.settle_part(verdict == Verdict::Acked),
+            Issuer::Callback(..) if was_settled => {}
+            Issuer::Callback(callback, _) => callback.settle_part(verdict == Verdict::Acked),
         }
     }
 }
@@ -240,11 +260,33 @@ impl Ack {
         self.segments.iter().any(is_stale)
     }
 
-    /// Has an ack of [`from_fn`](Self::from_fn) set `witness` when it is acked.
-    pub(crate) fn report_to(&self, witness: Arc<AtomicBool>) {
-        if let Issuer::Callback(callback) = &self.issuer {
+    /// Tells an ack of [`from_fn`](Self::from_fn) how many rows its batch has, and has it set
+    /// `witness` when it is acked.
+    pub(crate) fn adopt(&mut self, row_count: usize, witness: Arc<AtomicBool>) {
+        if let Issuer::Callback(callback, rows) = &mut self.issuer {
+            *rows = rows.start.min(row_count)..rows.end.min(row_count);
             _ = callback.witness.set(witness);
         }
+    }
+
+    /// Takes out the rows that lie before their partitions' [least commits](crate::consumer::Consumer::least_commit),
+    /// and gives which rows it still has. `None` if that is all of them.
+    pub(crate) fn leave_out_committed(&mut self) -> Option<BooleanBuffer> {
+        let least_commits = self.consumer()?.with(|consumer| {
+            Vec::from_iter(
+                self.segments.iter().map(|it| consumer.least_commit(&it.partition).unwrap_or(0)),
+            )
+        });
+        let limits = || self.segments.iter().zip(&least_commits);
+        if limits().all(|(segment, least)| segment.offsets.start >= *least) {
+            return None;
+        }
+        let kept = limits().flat_map(|(segment, least)| {
+            self.offsets[segment.rows()].iter().map(move |offset| offset >= least)
+        });
+        let kept = BooleanBuffer::from_iter(kept);
+        self.keep(&kept, &Vec::from_iter(self.segments.iter().map(|it| it.rows.end)));
+        Some(kept)
     }
 }
 

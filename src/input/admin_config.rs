@@ -24,7 +24,7 @@ impl AdminConfig {
 }
 
 impl AdminConfigBuilder {
-    layered_builder!(Side::Input, "`input:`");
+    layered_builder!(Side::Admin, "`input:`");
 
     /// Checks the settings, and gives every problem found. Nothing connects yet.
     pub fn build(self) -> Result<AdminConfig, ConfigError> {

@@ -28,6 +28,8 @@ impl InputConfigBuilder {
     record_setters!();
 
     setters! {
+        /// With false, reading starts at the group's offsets and never moves them. Default: true.
+        commit_offsets(bool);
         /// The topics to read.
         topics(impl IntoIterator<Item: AsRef<str>>) by texts;
         /// In place of `topics`, a regular expression that a topic's whole name must match.
@@ -100,6 +102,13 @@ impl InputConfigBuilder {
     /// Makes the read a bounded one.
     pub fn until(self, until: Until) -> Self {
         Self { until: Some(until), ..self }
+    }
+
+    /// For a reader that acks all that it reads. Call it before a property file is taken.
+    #[cfg(feature = "cli")]
+    pub(crate) fn acking_automatically(mut self) -> Self {
+        self.layers.acks_automatically = true;
+        self
     }
 
     /// Checks the settings, and gives every problem found. Nothing connects yet.

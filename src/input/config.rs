@@ -32,6 +32,11 @@ impl InputConfig {
         self.consumer.group.as_deref()
     }
 
+    /// Whether acked offsets are committed: there is a group, and `commit_offsets` is not false.
+    pub fn commits_offsets(&self) -> bool {
+        self.consumer.commits()
+    }
+
     /// The columns that batches will have.
     pub fn layout(&self) -> Layout {
         self.batch.layout

@@ -101,7 +101,7 @@ impl RejectSettings {
     /// Why `dead_letter_topic` cannot serve an input of these topics, if so.
     pub fn goes_round(&self, topics: &Topics) -> Option<&'static str> {
         topics
-            .overlaps(&Topics::Named(vec![self.topic.clone()?]))
+            .has(self.topic.as_ref()?)
             .then_some("is among the topics that are read, so its records would go round for ever")
     }
 }

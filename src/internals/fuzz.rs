@@ -12,15 +12,15 @@ use krb5_gss::kerberos::asn1::{
 use super::Decoding;
 use super::fixture::{TestBatch, TestRecord, compress};
 use crate::cluster::{self, GroupState, Metadata, read_committed};
-use crate::config::{decode_text, parse_properties};
-use crate::connectors::parquet::Footer;
+use crate::config::decode_text;
+use crate::connectors::parquet::{Footer, Progress};
 use crate::consumer::{Counts, assign};
 use crate::format::{Format, LineDecoder, LineFormat, trial};
 use crate::security::sasl::Conversation;
 use crate::security::sasl::kerberos::{conf, gss, key, keytab, messages};
-use crate::security::sasl::scram::{Scram, Sha256};
+use crate::security::sasl::scram::{Hash, Scram};
 use crate::security::tls::material::Material;
-use crate::settings::{Side, translate};
+use crate::settings::{Side, parse_client_properties, translate};
 use crate::stream::Pipeline;
 use crate::testing::{Answer, Ask, simulation};
 use crate::wire::messages::*;
@@ -51,6 +51,8 @@ pub fn responses(data: &[u8]) {
         AddOffsetsToTxnRequest,
         TxnOffsetCommitRequest,
         EndTxnRequest,
+        DescribeTransactionsRequest,
+        OffsetForLeaderEpochRequest,
         OffsetDeleteRequest,
         CreateTopicsRequest,
         DescribeConfigsRequest
@@ -191,7 +193,7 @@ pub fn assignments(data: &[u8]) {
 
 /// A server's two messages, separated by a newline. `$` stands for our nonce. None can succeed.
 pub fn scram(data: &[u8]) {
-    let mut scram = Scram::<Sha256>::new("user", "password").expect("there are random numbers");
+    let mut scram = Scram::new(Hash::Sha256, "user", "password").expect("there are random numbers");
     let first = scram.next(None).ok().flatten().expect("the client speaks first");
     let nonce = first
         .rsplit(|byte| *byte == b',')
@@ -256,7 +258,7 @@ pub fn config(data: &[u8]) {
         .into_iter()
         .fold(text, |text, it| text.replace(it, "_"));
     for side in [Side::Input, Side::Output] {
-        _ = translate(parse_properties(&text, "fuzz"), side);
+        _ = translate(parse_client_properties(&text, "fuzz"), side);
     }
     _ = Pipeline::from_yaml(&text).map_err(|error| error.to_string());
     _ = OutputConfig::builder().yaml(&text).build().map_err(|error| error.to_string());
@@ -278,8 +280,12 @@ pub fn jsonl(data: &[u8]) {
         .for_each(|column| column.to_data().validate_full().expect("the arrays are valid"));
 }
 
-/// The end of a Parquet file, without the length and the magic that follow its footer.
+/// The end of a Parquet file, without the length and the magic that follow its footer. Or else a
+/// partition's progress file.
 pub fn footer(data: &[u8]) {
+    if let Ok(progress) = Progress::parse(data) {
+        assert_eq!(Progress::parse(progress.to_json().as_bytes()), Ok(progress));
+    }
     _ = Footer::read(&Bytes::from([data, &(data.len() as u32).to_le_bytes(), b"PAR1"].concat()));
 }
 

@@ -2,7 +2,7 @@
 
 use super::OutputConfig;
 use crate::config::{ConfigError, Node};
-use crate::producer::{Compression, RequiredAcks};
+use crate::producer::{Compression, Partitioner, RequiredAcks};
 use crate::settings::{Layers, Side, layered_builder, record_setters, setters, text};
 
 /// Gathers settings. A later value replaces an earlier one, and [`build`](Self::build) checks all.
@@ -33,6 +33,13 @@ impl OutputConfigBuilder {
         batch_max_bytes(usize);
         /// Sending waits while this much is unconfirmed. Also the largest record. Default: 64 MiB.
         buffer_max_bytes(usize);
+        /// The largest request, and so the largest record. Default: whatever the broker takes.
+        request_max_bytes(usize);
+        /// How a key chooses its partition. Default: as in the Java client.
+        partitioner(Partitioner) by |it: Partitioner| text(it.name());
+        /// Whether a row with a key goes to the partition that it names. By default it does, unless
+        /// it is forwarded from a topic with another number of partitions.
+        keep_partitions(bool);
         /// How long a record is tried for. Default: 120000.
         delivery_timeout_ms(u32);
         /// Whether records are written in transactions. Default: false.

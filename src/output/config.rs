@@ -17,6 +17,8 @@ pub struct OutputConfig {
     pub(crate) producer: Settings,
     pub(crate) topic: String,
     pub(crate) columns: ColumnChoice,
+    /// `None` leaves it to the numbers of partitions.
+    pub(crate) keep_partitions: Option<bool>,
     pub(crate) formats: Formats,
     pub(crate) commit_interval: Duration,
     pub(crate) offset_commit_group: Option<String>,
@@ -48,11 +50,12 @@ impl OutputConfig {
     pub(crate) fn read(section: &mut Section<'_>, hooks: &Hooks) -> Self {
         section.expect_type("kafka");
         let formats = Formats::read(section, hooks);
-        let config = Self {
+        let mut config = Self {
             cluster: ClusterConfig::read(section, hooks),
             producer: Settings::read(section),
             topic: read_topic(section).map(|TopicName(name)| name).unwrap_or_default(),
             columns: ColumnChoice::read(section, formats.value.format != Format::Bytes),
+            keep_partitions: section.get("keep_partitions"),
             formats,
             commit_interval: section.millis("commit_interval_ms", 100, 0),
             offset_commit_group: section.get("offset_commit_group").map(|Name(name)| name),
@@ -69,6 +72,13 @@ impl OutputConfig {
                 );
             }
             _ => {}
+        }
+        if let Some(transaction) = &mut config.producer.transaction {
+            transaction.group = config.offset_commit_group.clone();
+        }
+        // Naming the column asks for its partitions.
+        if section.has("partition_field") {
+            config.keep_partitions = Some(true);
         }
         config
     }

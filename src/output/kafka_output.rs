@@ -7,6 +7,7 @@ use arrow_array::RecordBatch;
 
 use super::encoding::{Encoded, Encoding};
 use super::pairing::{Mismatch, check_pairing};
+use super::placement::Placement;
 use super::setback::Setback;
 use super::transactor::{Request, Transactor};
 use super::{OutputConfig, Record};
@@ -41,6 +42,7 @@ pub struct KafkaOutput {
     pub(crate) client: Arc<Client>,
     topic: String,
     columns: ColumnChoice,
+    keep_partitions: Option<bool>,
     encoding: Encoding,
     /// Present under `exactly_once`.
     transactor: Option<Transactor>,
@@ -213,6 +215,7 @@ impl KafkaOutput {
             client,
             topic: config.topic,
             columns: config.columns,
+            keep_partitions: config.keep_partitions,
             encoding,
             transactor,
             setback,
@@ -234,17 +237,39 @@ impl KafkaOutput {
     ) -> Result<()> {
         let Encoded { parts, failures } = self.encoding.encode(batch, &self.columns).await?;
         let columns = self.columns.pick(batch, &parts)?;
-        self.client
-            .prepare(&self.topic, columns.farthest_partition())
-            .await
-            .map_err(advise_on_partitions)?;
+        let placement = self.placement(ack.as_ref().map(Held::get));
+        if placement == Placement::AsNamed {
+            let partition = columns.farthest_partition();
+            self.client.prepare(&self.topic, partition).await.map_err(advise_on_partitions)?;
+        }
         let fill = |appender: &mut Appender<'_>| {
-            columns.for_each(now_millis(), |row, partition, record| match failures.get(&row) {
-                None => appender.push(row, partition, record),
+            let count = appender.partition_count() as i32;
+            columns.for_each(now_millis(), |row, named, record| match failures.get(&row) {
+                None => appender.push(
+                    row,
+                    placement.partition(named, record.key.is_some(), count),
+                    record,
+                ),
                 Some(cause) => appender.fail(row, cause),
             });
         };
         self.queue(&self.topic, receipt, ack, fill).await
+    }
+
+    /// A partition's number says where a key belongs only in a topic with as many partitions.
+    fn placement(&self, ack: Option<&Ack>) -> Placement {
+        match (self.keep_partitions, ack.and_then(Ack::consumer)) {
+            (Some(false), _) => Placement::KeyedByKey,
+            (Some(true), _) | (None, None) => Placement::AsNamed,
+            (None, Some(input)) => {
+                let count = self.client.producer.with(|it| it.partition_count(&self.topic));
+                if input.with(|it| it.has_partition_count(count)) {
+                    Placement::AsNamed
+                } else {
+                    Placement::ByKey
+                }
+            }
+        }
     }
 
     async fn queue(

@@ -5,6 +5,7 @@ mod config;
 mod encoding;
 mod kafka_output;
 mod pairing;
+mod placement;
 mod record;
 mod setback;
 mod transactor;

@@ -5,11 +5,10 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use super::Settings;
 use super::batch::Batch;
-use super::partitioner::partition_of;
 use super::queue::Queue;
 use super::receipt::Receipt;
+use super::{Partitioner, Settings};
 use crate::cluster::{Complaints, Metadata};
 use crate::error::{Error, Result};
 use crate::metrics::OutputStats;
@@ -122,8 +121,8 @@ impl Buffer {
     ) -> Result<Appender<'_>> {
         let unknown = || Error::UnknownTopic { topic: topic.into() };
         let topic = self.topics.get_mut(topic).ok_or_else(unknown)?;
-        let (tally, record_limit) = (&mut self.tally, self.settings.buffer_max_bytes);
-        Ok(Appender { topic, tally, receipt, now, record_limit })
+        let Settings { record_limit, partitioner, .. } = *self.settings;
+        Ok(Appender { topic, tally: &mut self.tally, receipt, now, record_limit, partitioner })
     }
 }
 
@@ -133,22 +132,26 @@ pub struct Appender<'a> {
     tally: &'a mut Tally,
     receipt: Arc<Receipt>,
     now: Instant,
-    record_limit: usize,
+    record_limit: (usize, &'static str),
+    partitioner: Partitioner,
 }
 
 impl Appender<'_> {
+    pub fn partition_count(&self) -> usize {
+        self.topic.partition_count
+    }
+
     /// Without a `partition`, the key decides. A row that cannot be written fails alone.
     #[inline]
     pub fn push(&mut self, row: usize, partition: Option<i32>, record: &NewRecord<'_>) {
         let (size, count) = (record.size_bound(), self.topic.partition_count);
-        let number = match (partition, record.key) {
-            (Some(number), _) => number as usize,
-            (None, Some(key)) => partition_of(key, count as u32) as usize,
-            (None, None) => self.topic.sticky_partition(size),
-        };
+        let chosen = partition
+            .map(i32::cast_unsigned)
+            .or_else(|| self.partitioner.partition_of(record.key, count as u32));
+        let number = chosen.map_or_else(|| self.topic.sticky_partition(size), |it| it as usize);
         if number >= count
             || record.headers.len() > MAX_HEADERS
-            || record.payload_size() > self.record_limit
+            || record.payload_size() > self.record_limit.0
         {
             return self.refuse(row, number as i32, record);
         }
@@ -171,13 +174,8 @@ impl Appender<'_> {
         } else if record.headers.len() > MAX_HEADERS {
             Error::Unwritable { cause: format!("a record has more than {MAX_HEADERS} headers") }
         } else {
-            let (size, limit) = (record.payload_size(), Some(self.record_limit));
-            Error::RecordTooLarge {
-                topic: topic.to_string(),
-                size,
-                limit,
-                setting: "`buffer_max_bytes`",
-            }
+            let (size, (limit, setting)) = (record.payload_size(), self.record_limit);
+            Error::RecordTooLarge { topic: topic.to_string(), size, limit: Some(limit), setting }
         };
         self.fail(row, &cause);
     }

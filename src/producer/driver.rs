@@ -1,6 +1,6 @@
 //! The task that makes the producer's calls, and the client that shares the producer with it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,11 +8,16 @@ use tokio::task::spawn_blocking;
 use tokio::time::Instant;
 use tracing::Instrument;
 
+use super::markers::Markers;
 use super::session::{Idempotence, Identity, Session};
+use super::settings::USUAL_REQUEST_BYTES;
 use super::transaction::Transaction;
 use super::turn::{Call, Flight, Produced, Reply, TransactionCall};
 use super::{Order, Producer, Settings};
-use crate::cluster::{Cluster, ClusterConfig, Lane, Reins, Role, Shared, at_startup, find_topics};
+use crate::cluster::{
+    Cluster, ClusterConfig, IsolationLevel, Landmark, Lane, Reins, Role, Shared, at_startup,
+    find_topics,
+};
 use crate::error::{Error, Result};
 use crate::partition::{TopicPartition, by_topic};
 use crate::wire::messages::*;
@@ -47,10 +52,16 @@ impl Client {
         let session = match driver.settings.transaction.clone() {
             Some(settings) => {
                 driver.is_kip_890 = at_startup(|| driver.speaks_kip_890()).await?;
+                let last_outcome = at_startup(|| driver.last_outcome()).await?;
                 let identity = at_startup(|| driver.take_id(settings.first_request())).await?;
-                Session::Transactional(
-                    Transaction::new(settings, identity, driver.is_kip_890).into(),
-                )
+                let mut markers = None;
+                if let Some(is_commit) = last_outcome {
+                    let partitions = at_startup(|| driver.with_open_transactions(topic)).await?;
+                    markers =
+                        Some(Markers::in_doubt(is_commit, partitions, settings.group.clone()));
+                }
+                let transaction = Transaction::new(settings, identity, driver.is_kip_890);
+                Session::Transactional(transaction.with_markers(markers).into())
             }
             None if driver.settings.is_idempotent => {
                 Session::Idempotent(Idempotence::new(at_startup(|| driver.new_id()).await?))
@@ -65,6 +76,7 @@ impl Client {
         tokio::spawn(
             async move { reins.0.drive(|call| driver.perform(call)).await }.in_current_span(),
         );
+        client.order(Order::RepeatMarkers).await?;
         Ok(client)
     }
 
@@ -137,8 +149,17 @@ impl Driver {
             topic_data: by_topic(partitions).map(topic).collect(),
             is_kip_890: self.is_kip_890,
         };
-        let response =
-            self.cluster.ask_broker(flight.broker, Lane::Records, request, Duration::ZERO).await?;
+        let size = request.size_hint();
+        let mut response =
+            self.cluster.ask_broker(flight.broker, Lane::Records, request, Duration::ZERO).await;
+        if let Err(Error::Connection { cause, .. }) = &mut response
+            && size > USUAL_REQUEST_BYTES + (32 << 10)
+        {
+            *cause += &format!(
+                "; the request has {size} bytes, and if the broker hangs up on so many, set `request_max_bytes` to its limit"
+            );
+        }
+        let response = response?;
 
         let mut limits = BTreeMap::new();
         for ProducedTopic { name, partition_responses } in &response.responses {
@@ -184,6 +205,7 @@ impl Driver {
                 let code = self.cluster.ask_about(&group, request).await?.error_code();
                 Error::check(code, format_args!("commit offsets for group {group:?}"))?;
             }
+            TransactionCall::CheckLeaders(partitions) => self.check_leaders(&partitions).await?,
             TransactionCall::End(request) => {
                 let action = if request.committed {
                     "commit the transaction"
@@ -198,6 +220,55 @@ impl Driver {
         Ok(None)
     }
 
+    async fn check_leaders(&self, partitions: &BTreeSet<TopicPartition>) -> Result<()> {
+        let topics = BTreeSet::from_iter(partitions.iter().map(|at| at.topic().to_owned()));
+        let metadata = self.cluster.metadata(Some(&Vec::from_iter(topics))).await?;
+        match partitions
+            .iter()
+            .find(|at| metadata.placement(at).is_some_and(|it| it.leader.is_none()))
+        {
+            Some(at) => Err(Error::refused(
+                format_args!("end the transaction in {at}"),
+                ErrorCode::LEADER_NOT_AVAILABLE,
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// Whether the last transaction under this id was a commit. `None` if the id is new, or if the
+    /// broker cannot say, as before Kafka 3.0.
+    async fn last_outcome(&self) -> Result<Option<bool>> {
+        let request =
+            DescribeTransactionsRequest { transactional_ids: vec![self.transactional_id().into()] };
+        match self.in_transaction(request, &self.taking_up()).await {
+            Ok(described) => Ok(described
+                .transaction_states
+                .first()
+                .map(|it| it.transaction_state.ends_with("Commit"))),
+            Err(
+                Error::Unsupported { .. }
+                | Error::Refused { code: ErrorCode::TRANSACTIONAL_ID_NOT_FOUND, .. },
+            ) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// The partitions in which some producer has a transaction open.
+    async fn with_open_transactions(&self, topic: &str) -> Result<BTreeSet<TopicPartition>> {
+        let metadata = self.cluster.topic(topic).await?;
+        let partitions = Vec::from_iter(metadata.partitions());
+        let list = |isolation| {
+            self.cluster.list_offsets(&metadata, &partitions, Landmark::Latest, isolation)
+        };
+        let ends = list(IsolationLevel::ReadUncommitted).await?;
+        let stable = list(IsolationLevel::ReadCommitted).await?;
+        Ok(partitions.iter().filter(|at| stable.get(at) < ends.get(at)).cloned().collect())
+    }
+
+    fn taking_up(&self) -> String {
+        format!("take up transactional id {:?}", self.transactional_id())
+    }
+
     async fn new_id(&self) -> Result<Identity> {
         let request =
             InitProducerIdRequest { transaction_timeout_ms: i32::MAX, ..Default::default() };
@@ -207,8 +278,7 @@ impl Driver {
     }
 
     async fn take_id(&self, request: InitProducerIdRequest) -> Result<Identity> {
-        let action = format!("take up transactional id {:?}", self.transactional_id());
-        let given = self.in_transaction(request, &action).await?;
+        let given = self.in_transaction(request, &self.taking_up()).await?;
         Ok(Identity { producer_id: given.producer_id, epoch: given.producer_epoch })
     }
 

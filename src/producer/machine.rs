@@ -196,6 +196,20 @@ impl Producer {
         }
     }
 
+    /// Since when writes have been failing, if they are.
+    #[cfg(feature = "pipelines")]
+    pub fn failing_since(&mut self) -> Option<Instant> {
+        let of_coordinator = match &self.session {
+            Session::Transactional(transaction) => transaction.failing_since(),
+            _ => None,
+        };
+        let of_queues = self.buffer.queues().filter_map(|queue| match queue.leader {
+            Some(_) => queue.retry.failing_since(),
+            None => queue.oldest().map(|(_, opened_at)| opened_at),
+        });
+        of_queues.chain(of_coordinator).min()
+    }
+
     pub fn stats(&self) -> OutputStats {
         OutputStats { buffered_bytes: self.buffer.tally.weight as u64, ..self.buffer.tally.stats }
     }

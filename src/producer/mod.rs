@@ -9,6 +9,7 @@
 //! | `sender` | which batches go to which broker, and when |
 //! | `session` | the producer id, epoch and sequence that a batch is sent under |
 //! | `transaction` | what the transaction's coordinator is told |
+//! | `markers` | whether a transaction's markers must be written again |
 //!
 //! The `driver` task compresses, and makes the calls.
 
@@ -16,6 +17,7 @@ mod batch;
 mod buffer;
 mod driver;
 mod machine;
+mod markers;
 mod partitioner;
 mod queue;
 mod receipt;
@@ -28,6 +30,7 @@ mod turn;
 pub use buffer::Appender;
 pub use driver::Client;
 pub use machine::Producer;
+pub use partitioner::Partitioner;
 pub use receipt::{Delivery, Receipt, Unheard, Written};
 pub use settings::{Compression, RequiredAcks, Settings};
 pub use transaction::Order;

@@ -1,9 +1,61 @@
 //! Which partition a key belongs to.
 
-/// The same as in the Java client, so that both can write to one topic. `count` is not 0.
-#[inline]
-pub fn partition_of(key: &[u8], count: u32) -> u32 {
-    (murmur2(key) & 0x7fff_ffff) % count
+use crate::config::named_values;
+
+/// How a record's key chooses its partition. The names and the results are librdkafka's.
+///
+/// Those named `Random` spread the records without a key. The others hash them as an empty key.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Partitioner {
+    /// Murmur2. This is the Java client's default.
+    #[default]
+    Murmur2Random,
+    /// Murmur2.
+    Murmur2,
+    /// CRC-32, with empty keys spread too. This is librdkafka's default.
+    ConsistentRandom,
+    /// CRC-32.
+    Consistent,
+    /// FNV-1a. This is Sarama's default.
+    Fnv1aRandom,
+    /// FNV-1a.
+    Fnv1a,
+    /// Spreads all records, whatever their keys.
+    Random,
+}
+
+named_values!(Partitioner {
+    Murmur2Random = "murmur2_random",
+    Murmur2 = "murmur2",
+    ConsistentRandom = "consistent_random",
+    Consistent = "consistent",
+    Fnv1aRandom = "fnv1a_random",
+    Fnv1a = "fnv1a",
+    Random = "random",
+});
+
+impl Partitioner {
+    /// `None` if any partition will do. `count` is not 0.
+    #[inline]
+    pub(super) fn partition_of(self, key: Option<&[u8]>, count: u32) -> Option<u32> {
+        let hash = match self {
+            Self::Murmur2Random => murmur2(key?) & 0x7fff_ffff,
+            Self::Murmur2 => murmur2(key.unwrap_or_default()) & 0x7fff_ffff,
+            Self::ConsistentRandom => crc_fast::crc32_iso_hdlc(key.filter(|it| !it.is_empty())?),
+            Self::Consistent => crc_fast::crc32_iso_hdlc(key.unwrap_or_default()),
+            Self::Fnv1aRandom => fnv1a(key?),
+            Self::Fnv1a => fnv1a(key.unwrap_or_default()),
+            Self::Random => return None,
+        };
+        Some(hash % count)
+    }
+}
+
+/// Sarama takes the hash as a signed number and drops the sign, and librdkafka follows it.
+fn fnv1a(key: &[u8]) -> u32 {
+    let step = |hash: u32, byte: &u8| (hash ^ u32::from(*byte)).wrapping_mul(0x0100_0193);
+    key.iter().fold(0x811c_9dc5, step).cast_signed().unsigned_abs()
 }
 
 /// MurmurHash2, with Kafka's seed.

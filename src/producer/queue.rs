@@ -53,6 +53,12 @@ impl Queue {
         closed.or(self.open.as_ref().map(|it| (it.serial, it.opened_at)))
     }
 
+    /// The size of the first batch's records.
+    pub fn first_size(&self) -> usize {
+        let closed = self.closed.front().map(|it| it.records.size());
+        closed.or(self.open.as_ref().map(|it| it.records.size())).unwrap_or(0)
+    }
+
     pub fn has_closed(&self) -> bool {
         !self.closed.is_empty()
     }

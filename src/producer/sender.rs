@@ -1,6 +1,7 @@
 //! Which batches go to which broker and when, and what its answer means for them.
 
 use std::collections::BTreeMap;
+use std::iter::Peekable;
 
 use tokio::time::Instant;
 
@@ -15,8 +16,8 @@ use crate::wire::messages::ProducedPartition;
 use crate::wire::records::BatchHeader;
 
 const FLIGHTS_PER_BROKER: usize = 5;
-/// A request ends with the batch that brings it to this size. Brokers take 100 MiB by default.
-const FLIGHT_BYTES: usize = 4 << 20;
+/// What a batch takes in a request beside its records and its topic's name.
+const BATCH_OVERHEAD: usize = BatchHeader::SIZE + 32;
 
 #[derive(Default)]
 pub struct Sender {
@@ -55,15 +56,16 @@ impl Sender {
     }
 
     pub fn poll(&mut self, turn: &mut Turn, buffer: &mut Buffer, session: &mut Session) {
+        let limit = buffer.settings.request_bytes;
         for (broker, Candidates { mut queues, is_due }) in Self::candidates(turn, buffer) {
             // Batches that could have lingered go along, the oldest first.
             queues.sort_by_key(|queue| queue.oldest());
-            let mut queues = queues.into_iter();
+            let mut queues = queues.into_iter().peekable();
             let in_flight = self.in_flight.entry(broker).or_default();
             while is_due && *in_flight < FLIGHTS_PER_BROKER {
                 self.flights += 1;
                 let flight = Flight { number: self.flights, broker, partitions: Vec::new() };
-                let Some(call) = load(flight, &mut queues, session, turn.now) else { break };
+                let Some(call) = load(flight, &mut queues, limit, session, turn.now) else { break };
                 *in_flight += 1;
                 turn.send(call);
             }
@@ -136,20 +138,20 @@ impl Sender {
     }
 }
 
-/// Takes the first batches of as many queues as fit.
+/// Takes the first batches of as many queues as fit in `limit`, and at least one.
 fn load<'a>(
     mut flight: Flight,
-    queues: &mut impl Iterator<Item = &'a mut Queue>,
+    queues: &mut Peekable<impl Iterator<Item = &'a mut Queue>>,
+    limit: usize,
     session: &mut Session,
     now: Instant,
 ) -> Option<Call> {
     let (mut cargo, mut size) = (Vec::new(), 0);
-    while size < FLIGHT_BYTES
-        && let Some(queue) = queues.next()
-    {
+    let size_of = |queue: &Queue| queue.first_size() + queue.at.topic.len() + BATCH_OVERHEAD;
+    while let Some(queue) = queues.next_if(|it| size == 0 || size + size_of(it) <= limit) {
         let Some(stamp) = session.stamp(&queue.at, &mut queue.sequence, now) else { continue };
         let body = queue.first()?.records.clone();
-        size += body.size();
+        size += size_of(queue);
         queue.flight = Some(flight.number);
         cargo.push((queue.at.clone(), (body, stamp)));
     }

@@ -2,11 +2,14 @@
 
 use std::time::Duration;
 
+use super::Partitioner;
 use crate::cluster::Name;
 use crate::config::{FromNode, Section, named_values};
 use crate::wire::records::Codec;
 
 const MIB: i64 = 1 << 20;
+/// Azure Event Hubs closes the connection on a request of more than 1,046,528 bytes.
+pub(super) const USUAL_REQUEST_BYTES: usize = 1_000_000;
 
 /// Who must have a record before it counts as written.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -70,6 +73,11 @@ pub struct Settings {
     pub codec: Option<Codec>,
     pub linger: Duration,
     pub batch_max_bytes: usize,
+    /// The largest record, and the setting that says so.
+    pub record_limit: (usize, &'static str),
+    /// What the batches of one request may take together. A larger batch goes alone.
+    pub request_bytes: usize,
+    pub partitioner: Partitioner,
     pub buffer_max_bytes: usize,
     pub delivery_timeout: Duration,
     pub metadata_max_age: Duration,
@@ -80,6 +88,8 @@ pub struct Settings {
 pub struct TransactionSettings {
     pub id: String,
     pub timeout: Duration,
+    /// The group whose offsets its transactions commit.
+    pub group: Option<String>,
 }
 
 impl Settings {
@@ -97,13 +107,24 @@ impl Settings {
         if linger >= delivery_timeout {
             section.reject("linger_ms", "must be less than `delivery_timeout_ms`");
         }
+        let batch_max_bytes = section.number("batch_max_bytes", 1_000_000, 1..=64 * MIB) as usize;
+        let buffer_max_bytes =
+            section.number("buffer_max_bytes", 64 * MIB, 1..=1024 * MIB) as usize;
+        let request_max_bytes =
+            usize::try_from(section.number("request_max_bytes", -1, -1..=i32::MAX.into())).ok();
         Self {
             acks,
             is_idempotent,
             codec: section.get::<Compression>("compression").unwrap_or_default().codec(),
             linger,
-            batch_max_bytes: section.number("batch_max_bytes", 1_000_000, 1..=64 * MIB) as usize,
-            buffer_max_bytes: section.number("buffer_max_bytes", 64 * MIB, 1..=1024 * MIB) as usize,
+            batch_max_bytes: batch_max_bytes.min(request_max_bytes.unwrap_or(usize::MAX)),
+            record_limit: match request_max_bytes {
+                Some(most) if most < buffer_max_bytes => (most, "`request_max_bytes`"),
+                _ => (buffer_max_bytes, "`buffer_max_bytes`"),
+            },
+            request_bytes: request_max_bytes.unwrap_or(USUAL_REQUEST_BYTES),
+            partitioner: section.get("partitioner").unwrap_or_default(),
+            buffer_max_bytes,
             delivery_timeout,
             metadata_max_age: section.millis("metadata_max_age_ms", 30_000, 100),
             transaction,
@@ -123,6 +144,6 @@ impl TransactionSettings {
             }
             _ => {}
         }
-        is_on.then(|| Self { id: id.unwrap_or_default(), timeout })
+        is_on.then(|| Self { id: id.unwrap_or_default(), timeout, group: None })
     }
 }

@@ -10,6 +10,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::buffer::Buffer;
+use super::markers::{MarkerStep, Markers};
 use super::session::Identity;
 use super::settings::TransactionSettings;
 use super::turn::{Call, TransactionCall, Turn};
@@ -29,6 +30,8 @@ pub enum Order {
     /// Aborts in its place if a record has failed.
     Commit,
     Abort(Option<Error>),
+    /// Writes the markers that an earlier holder of the transactional id may have lost.
+    RepeatMarkers,
 }
 
 pub struct Transaction {
@@ -37,6 +40,9 @@ pub struct Transaction {
     is_kip_890: bool,
     epoch: Epoch,
     progress: Progress,
+    /// Those of the transaction that has ended, until they are sure to be written. The order that
+    /// ended it is answered only then.
+    markers: Option<Markers>,
     order: Option<Order>,
     verdict: Option<Result<()>>,
     asked: Option<Step>,
@@ -59,7 +65,10 @@ struct Progress {
     began_at: Option<Instant>,
     partitions: BTreeSet<TopicPartition>,
     missing: BTreeSet<TopicPartition>,
-    has_group: bool,
+    /// The group that the coordinator knows to be part of it.
+    group: Option<String>,
+    /// When the coordinator was first asked to end it.
+    ending_at: Option<Instant>,
 }
 
 enum Step {
@@ -69,6 +78,7 @@ enum Step {
     AddOffsets,
     Commit,
     Abort,
+    Markers(MarkerStep),
 }
 
 impl Transaction {
@@ -79,11 +89,17 @@ impl Transaction {
             is_kip_890,
             epoch: Epoch::Sound,
             progress: Progress::default(),
+            markers: None,
             order: None,
             verdict: None,
             asked: None,
             retry: Retry::default(),
         }
+    }
+
+    /// No record is written until these are. [`Order::RepeatMarkers`] waits for them.
+    pub fn with_markers(self, markers: Option<Markers>) -> Self {
+        Self { markers, ..self }
     }
 
     pub fn order(&mut self, order: Order) {
@@ -94,6 +110,12 @@ impl Transaction {
         self.verdict.take()
     }
 
+    /// Since when the coordinator has been failing.
+    #[cfg(feature = "pipelines")]
+    pub fn failing_since(&self) -> Option<Instant> {
+        self.retry.failing_since()
+    }
+
     /// Why no transaction can follow.
     pub fn fatal_error(&self) -> Option<&Error> {
         if let Epoch::Dead(error) = &self.epoch { Some(error) } else { None }
@@ -101,12 +123,15 @@ impl Transaction {
 
     /// Gives the identity to write under, once the partition can be written to.
     pub fn admit(&mut self, at: &TopicPartition, now: Instant) -> Option<Identity> {
-        if !matches!(self.epoch, Epoch::Sound | Epoch::Haunted) {
+        if !matches!(self.epoch, Epoch::Sound | Epoch::Haunted) || self.markers.is_some() {
             return None;
         }
-        if !self.is_kip_890 && !self.progress.partitions.contains(at) {
-            self.progress.missing.insert(at.clone());
-            return None;
+        if !self.progress.partitions.contains(at) {
+            if !self.is_kip_890 {
+                self.progress.missing.insert(at.clone());
+                return None;
+            }
+            self.progress.partitions.insert(at.clone());
         }
         self.progress.began_at.get_or_insert(now);
         Some(self.identity)
@@ -114,6 +139,9 @@ impl Transaction {
 
     /// Once a record has failed, no other may be written.
     pub fn enforce(&mut self, buffer: &mut Buffer, now: Instant) {
+        if self.markers.is_some() {
+            return;
+        }
         if let (Some(Order::Commit), Some(cause)) = (&self.order, &buffer.tally.failure) {
             self.order = Some(Order::Abort(Some(cause.clone())));
         }
@@ -144,6 +172,8 @@ impl Transaction {
         let is_ready_to_end = self.order.is_some() && is_quiet && buffer.is_empty();
         let step = match (&self.epoch, &self.order) {
             (Epoch::Dead(error), _) => return self.answer(Err(error.clone())),
+            _ if let Some(markers) = &self.markers => Step::Markers(markers.step),
+            (_, Some(Order::RepeatMarkers)) => return self.answer(Ok(())),
             (_, Some(Order::Commit | Order::Abort(_))) if is_ready_to_end && !has_begun => {
                 self.end(buffer);
                 return self.poll(turn, buffer, is_quiet);
@@ -152,7 +182,7 @@ impl Transaction {
             _ if !self.progress.missing.is_empty() => {
                 Step::AddPartitions(self.progress.missing.clone())
             }
-            (_, Some(Order::AddOffsets(_))) if self.is_kip_890 || self.progress.has_group => {
+            (_, Some(Order::AddOffsets(_))) if self.is_kip_890 || self.progress.group.is_some() => {
                 Step::AddOffsets
             }
             (_, Some(Order::AddOffsets(_))) => Step::AddGroup,
@@ -161,20 +191,55 @@ impl Transaction {
             _ => return,
         };
         if self.retry.is_due(turn) {
-            if !matches!(step, Step::Renew) {
+            if !matches!(step, Step::Renew | Step::Markers(_)) {
                 self.progress.began_at.get_or_insert(turn.now);
+            }
+            match step {
+                Step::AddOffsets => self.progress.group = Some(self.offsets().group_id),
+                Step::Commit | Step::Abort => _ = self.progress.ending_at.get_or_insert(turn.now),
+                _ => {}
             }
             turn.send(Call::Transaction(self.call_for(&step)));
             self.asked = Some(step);
         }
     }
 
-    fn call_for(&self, step: &Step) -> TransactionCall {
-        let Identity { producer_id, epoch: producer_epoch } = self.identity;
-        let (transactional_id, is_kip_890) = (self.settings.id.clone(), self.is_kip_890);
-        let offsets = || match &self.order {
+    fn offsets(&self) -> TxnOffsetCommitRequest {
+        match &self.order {
             Some(Order::AddOffsets(request)) => request.clone(),
             _ => TxnOffsetCommitRequest::default(),
+        }
+    }
+
+    fn call_for(&self, step: &Step) -> TransactionCall {
+        let Identity { producer_id, epoch: producer_epoch } = self.identity;
+        let (transactional_id, is_kip_890) = (|| self.settings.id.clone(), self.is_kip_890);
+        let add_partitions = |partitions: &BTreeSet<TopicPartition>| {
+            TransactionCall::AddPartitions(AddPartitionsToTxnRequest {
+                v3_and_below_transactional_id: transactional_id(),
+                v3_and_below_producer_id: producer_id,
+                v3_and_below_producer_epoch: producer_epoch,
+                v3_and_below_topics: numbers_by_topic(partitions)
+                    .map(|(name, partitions)| TxnTopic { name: name.into(), partitions })
+                    .collect(),
+            })
+        };
+        let add_group = |group_id| {
+            TransactionCall::AddGroup(AddOffsetsToTxnRequest {
+                transactional_id: transactional_id(),
+                producer_id,
+                producer_epoch,
+                group_id,
+            })
+        };
+        let end = |identity: Identity, committed| {
+            TransactionCall::End(EndTxnRequest {
+                transactional_id: transactional_id(),
+                producer_id: identity.producer_id,
+                producer_epoch: identity.epoch,
+                committed,
+                is_kip_890,
+            })
         };
         match step {
             Step::Renew => TransactionCall::Renew(InitProducerIdRequest {
@@ -182,36 +247,28 @@ impl Transaction {
                 producer_epoch,
                 ..self.settings.first_request()
             }),
-            Step::AddPartitions(partitions) => {
-                TransactionCall::AddPartitions(AddPartitionsToTxnRequest {
-                    v3_and_below_transactional_id: transactional_id,
-                    v3_and_below_producer_id: producer_id,
-                    v3_and_below_producer_epoch: producer_epoch,
-                    v3_and_below_topics: numbers_by_topic(partitions)
-                        .map(|(name, partitions)| TxnTopic { name: name.into(), partitions })
-                        .collect(),
-                })
-            }
-            Step::AddGroup => TransactionCall::AddGroup(AddOffsetsToTxnRequest {
-                transactional_id,
-                producer_id,
-                producer_epoch,
-                group_id: offsets().group_id,
-            }),
+            Step::AddPartitions(partitions) => add_partitions(partitions),
+            Step::AddGroup => add_group(self.offsets().group_id),
             Step::AddOffsets => TransactionCall::AddOffsets(TxnOffsetCommitRequest {
-                transactional_id,
+                transactional_id: transactional_id(),
                 producer_id,
                 producer_epoch,
                 is_kip_890,
-                ..offsets()
+                ..self.offsets()
             }),
-            Step::Commit | Step::Abort => TransactionCall::End(EndTxnRequest {
-                transactional_id,
-                producer_id,
-                producer_epoch,
-                committed: matches!(step, Step::Commit),
-                is_kip_890,
-            }),
+            Step::Commit | Step::Abort => end(self.identity, matches!(step, Step::Commit)),
+            Step::Markers(step) => {
+                let markers = self.markers.as_ref().expect("the step was taken from them");
+                match step {
+                    MarkerStep::Confirm(identity) => end(*identity, markers.is_commit),
+                    MarkerStep::AwaitLeaders => {
+                        TransactionCall::CheckLeaders(markers.partitions.clone())
+                    }
+                    MarkerStep::AddPartitions => add_partitions(&markers.partitions),
+                    MarkerStep::AddGroup => add_group(markers.group.clone().unwrap_or_default()),
+                    MarkerStep::End => end(self.identity, markers.is_commit),
+                }
+            }
         }
     }
 
@@ -219,17 +276,22 @@ impl Transaction {
         let Some(step) = self.asked.take() else { return };
         match reply {
             Ok(identity) => {
-                self.identity = identity.unwrap_or(self.identity);
-                self.succeed(step, buffer);
+                let asked_as = self.identity;
+                if !matches!(step, Step::Markers(MarkerStep::Confirm(_))) {
+                    self.identity = identity.unwrap_or(asked_as);
+                }
+                self.succeed(step, asked_as, buffer, now);
             }
             Err(error) => {
                 if error.code().is_none() && !self.is_kip_890 && self.epoch == Epoch::Sound {
                     self.epoch = Epoch::Haunted;
                 }
                 let failing_for = self.retry.failing_for(now);
-                if error.code() == Some(ErrorCode::CONCURRENT_TRANSACTIONS)
-                    && failing_for < 20 * MARKER_PAUSE
-                {
+                let is_writing_markers = error.code() == Some(ErrorCode::CONCURRENT_TRANSACTIONS);
+                if let Some(markers) = self.markers.as_mut().filter(|_| !is_writing_markers) {
+                    markers.note_outage();
+                }
+                if is_writing_markers && failing_for < 20 * MARKER_PAUSE {
                     return self.retry.wait(now, MARKER_PAUSE);
                 }
                 if error.is_retriable() && failing_for < buffer.settings.delivery_timeout {
@@ -242,14 +304,14 @@ impl Transaction {
         self.retry.reset();
     }
 
-    fn succeed(&mut self, step: Step, buffer: &mut Buffer) {
+    fn succeed(&mut self, step: Step, asked_as: Identity, buffer: &mut Buffer, now: Instant) {
         match step {
             Step::Renew => self.epoch = Epoch::Sound,
             Step::AddPartitions(added) => {
                 self.progress.missing.retain(|at| !added.contains(at));
                 self.progress.partitions.extend(added);
             }
-            Step::AddGroup => self.progress.has_group = true,
+            Step::AddGroup => self.progress.group = Some(self.offsets().group_id),
             Step::AddOffsets => self.answer(Ok(())),
             Step::Commit | Step::Abort => {
                 let is_abort = matches!(step, Step::Abort);
@@ -259,7 +321,19 @@ impl Transaction {
                 }
                 buffer.tally.stats.commits += u64::from(!is_abort);
                 buffer.tally.stats.aborts += u64::from(is_abort);
-                self.end(buffer);
+                // The coordinator aborts a transaction that has timed out, at a time that we do not know.
+                let asked_at =
+                    self.progress.ending_at.filter(|_| !(is_abort && self.has_timed_out(now)));
+                let Progress { partitions, group, .. } = std::mem::take(&mut self.progress);
+                self.markers = Some(
+                    Markers::in_doubt(!is_abort, partitions, group).under_way(asked_as, asked_at),
+                );
+            }
+            Step::Markers(_) => {
+                self.markers = self.markers.take().and_then(|it| it.advance(asked_as, now));
+                if self.markers.is_none() {
+                    self.end(buffer);
+                }
             }
         }
     }
@@ -275,6 +349,23 @@ impl Transaction {
         match step {
             Step::AddPartitions(_) => buffer.tally.fail(0, &error),
             Step::AddGroup | Step::AddOffsets => self.answer(Err(error)),
+            // The outcome stands. The id's next holder writes the markers if they are missing.
+            Step::Markers(step) => {
+                self.markers = None;
+                match step {
+                    _ if is_fenced => self.epoch = self.fenced(now),
+                    MarkerStep::Confirm(_) if is_over => {}
+                    _ => {
+                        self.epoch = Epoch::Dead(Error::TransactionStuck {
+                            cause: error.into(),
+                            may_be_committed: false,
+                        })
+                    }
+                }
+                if !matches!(self.order, Some(Order::RepeatMarkers)) {
+                    self.end(buffer);
+                }
+            }
             _ if is_fenced => self.epoch = self.fenced(now),
             Step::Commit if is_over => self.order = Some(Order::Abort(Some(error))),
             // The coordinator has nothing to abort.

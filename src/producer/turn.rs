@@ -1,6 +1,6 @@
 //! The producer's calls, and their replies.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::session::Identity;
@@ -47,4 +47,6 @@ pub enum TransactionCall {
     AddGroup(AddOffsetsToTxnRequest),
     AddOffsets(TxnOffsetCommitRequest),
     End(EndTxnRequest),
+    /// Fails unless each of these partitions has a leader, or is deleted.
+    CheckLeaders(BTreeSet<TopicPartition>),
 }

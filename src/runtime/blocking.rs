@@ -9,14 +9,17 @@ use tokio::task::spawn_blocking;
 use tokio::time::Instant;
 use tracing::Span;
 
-use super::{AnySink, Scope};
-use crate::consumer::{Position, Provenance};
+use super::{AnySink, Frontiers, Scope};
+use crate::consumer::{Provenance, StoredEnd};
 use crate::error::{Error, Result};
 use crate::input::Ack;
 use crate::sync::lock;
+use std::time::Duration;
 
 /// [`AnySink`], with methods that may block.
 pub trait BlockingSink: Send + 'static {
+    const STORES_OFFSETS: bool = false;
+
     fn write(&mut self, batch: RecordBatch, ack: Ack) -> Result<()>;
 
     fn flush(&mut self, scope: Scope) -> Result<()>;
@@ -27,8 +30,16 @@ pub trait BlockingSink: Send + 'static {
         0
     }
 
-    fn assign(&mut self, partitions: Vec<Provenance>) -> Result<Vec<Option<Position>>> {
-        Ok(vec![None; partitions.len()])
+    fn longest_hold(&self) -> Duration {
+        Duration::ZERO
+    }
+
+    fn assign(&mut self, _: Vec<Provenance>) -> Result<Vec<StoredEnd>> {
+        Ok(Vec::new())
+    }
+
+    fn note_frontiers(&mut self, _: Frontiers) -> Result<()> {
+        Ok(())
     }
 }
 
@@ -36,17 +47,16 @@ pub struct Blocking<S> {
     sink: Arc<Mutex<S>>,
     due_at: Option<Instant>,
     buffered_bytes: usize,
+    longest_hold: Duration,
 }
 
 impl<S: BlockingSink> Blocking<S> {
     pub async fn open(
         open: impl FnOnce() -> Result<S> + Send + 'static,
     ) -> Result<Box<dyn AnySink>> {
-        Ok(Box::new(Self {
-            sink: Arc::new(elsewhere(open).await?.into()),
-            due_at: None,
-            buffered_bytes: 0,
-        }))
+        let sink = elsewhere(open).await?;
+        let (due_at, longest_hold) = (sink.due_at(), sink.longest_hold());
+        Ok(Box::new(Self { sink: Arc::new(sink.into()), due_at, buffered_bytes: 0, longest_hold }))
     }
 
     fn call<T: Send + 'static>(
@@ -83,11 +93,20 @@ impl<S: BlockingSink> AnySink for Blocking<S> {
         self.buffered_bytes
     }
 
-    fn assign(
-        &mut self,
-        partitions: Vec<Provenance>,
-    ) -> BoxFuture<'_, Result<Vec<Option<Position>>>> {
+    fn longest_hold(&self) -> Duration {
+        self.longest_hold
+    }
+
+    fn stores_offsets(&self) -> bool {
+        S::STORES_OFFSETS
+    }
+
+    fn assign(&mut self, partitions: Vec<Provenance>) -> BoxFuture<'_, Result<Vec<StoredEnd>>> {
         self.call(|sink| sink.assign(partitions))
+    }
+
+    fn note_frontiers(&mut self, frontiers: Frontiers) -> BoxFuture<'_, Result<()>> {
+        self.call(|sink| sink.note_frontiers(frontiers))
     }
 }
 

@@ -13,7 +13,7 @@ pub use self::{blocking::elsewhere, monitor::Watch};
 pub use blocking::{Blocking, BlockingSink};
 pub use context::TaskContext;
 pub use monitor::{Counters, Monitor, Probe, TaskState, TaskStatus};
-pub use sink::{AnySink, Scope, Sink, adapt_sink};
+pub use sink::{AnySink, Frontiers, Scope, Sink, adapt_sink};
 pub use source::{AnySource, Source, adapt_source};
 pub use supervisor::{Opener, Policy, Stop, Supervisor, catch_panic};
 pub use task::Task;

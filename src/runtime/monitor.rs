@@ -4,9 +4,11 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
+use tokio::time::Instant;
+
+use crate::consumer::{FAILURE_GRACE, Health};
 use crate::error::Error;
-use crate::metrics::OutputStats;
-use crate::partition::TopicPartition;
+use crate::producer::Producer;
 use crate::sync::lock;
 
 /// Shows a pipeline's tasks while it runs, and afterwards. Cheap to clone.
@@ -39,6 +41,9 @@ pub enum TaskState {
     Starting,
     /// It moves batches, or waits for some.
     Running,
+    /// It runs, but Kafka has been out of reach for a while or one of its partitions is stuck. It
+    /// is running again once that is over.
+    Stalled,
     /// It has failed for this reason, and will start again.
     Restarting(Error),
     /// It has failed for good.
@@ -70,7 +75,7 @@ pub struct Counters {
 pub struct Gauges {
     pub input_buffer_bytes: u64,
     pub output_buffer_bytes: u64,
-    pub lags: Vec<(TopicPartition, u64)>,
+    pub health: Health,
 }
 
 /// Adds what one attempt's clients have counted so far.
@@ -79,18 +84,38 @@ pub type Probe = Box<dyn Fn(&mut Counters, &mut Gauges) + Send>;
 /// The status has the counts of earlier attempts, and the probes those of the present one.
 pub struct Watch {
     counts: Mutex<(TaskStatus, Vec<Probe>)>,
+    attached_at: Mutex<Instant>,
     /// Those that it has used since they were last taken.
     topics: Mutex<BTreeSet<String>>,
 }
 
 impl Counters {
-    pub fn add_output(&mut self, stats: OutputStats, gauges: &mut Gauges) {
+    pub fn add_output(&mut self, producer: &mut Producer, gauges: &mut Gauges) {
+        let stats = producer.stats();
+        gauges.add_health(Health { outage_since: producer.failing_since(), ..Health::default() });
         self.records_written += stats.records;
         self.bytes_written += stats.bytes;
         self.commits += stats.commits;
         self.aborts += stats.aborts;
         self.retries += stats.retries;
         gauges.output_buffer_bytes += stats.buffered_bytes;
+    }
+}
+
+impl Gauges {
+    /// Where two parts of a task report the same trouble, the older counts.
+    pub fn add_health(&mut self, Health { outage_since, stuck, lags }: Health) {
+        let own = &mut self.health;
+        own.outage_since = own.outage_since.into_iter().chain(outage_since).min();
+        own.lags.extend(lags);
+        for (at, since) in stuck {
+            own.stuck.entry(at).and_modify(|it| *it = since.min(*it)).or_insert(since);
+        }
+    }
+
+    fn is_stalled(&self) -> bool {
+        let Health { outage_since, stuck, .. } = &self.health;
+        !stuck.is_empty() || outage_since.is_some_and(|since| since.elapsed() >= FAILURE_GRACE)
     }
 }
 
@@ -118,7 +143,11 @@ impl Watch {
         let (stream, state, (counters, gauges)) =
             (stream.into(), TaskState::Starting, Default::default());
         let status = TaskStatus { stream, task, state, rows: 0, failures: 0, counters, gauges };
-        Arc::new(Self { counts: Mutex::new((status, Vec::new())), topics: Mutex::default() })
+        Arc::new(Self {
+            counts: Mutex::new((status, Vec::new())),
+            attached_at: Instant::now().into(),
+            topics: Mutex::default(),
+        })
     }
 
     #[cfg(feature = "worker")]
@@ -130,7 +159,24 @@ impl Watch {
         let (status, _) = &mut *lock(&self.counts);
         status.failures +=
             u64::from(matches!(state, TaskState::Restarting(_) | TaskState::Failed(_)));
+        if state == TaskState::Finished {
+            status.gauges = Gauges::default();
+        }
         status.state = state;
+    }
+
+    /// Keeps what the clients of a failed attempt knew. Without them the lag would vanish, and with it
+    /// any alert. `cause` is the failure.
+    pub fn note_failure(&self, mut health: Health, cause: &Error) {
+        let (status, _) = &mut *lock(&self.counts);
+        let earlier = &status.gauges.health.stuck;
+        if let Some(at) = cause.partition() {
+            health
+                .stuck
+                .entry(at.clone())
+                .or_insert(earlier.get(at).copied().unwrap_or_else(Instant::now));
+        }
+        status.gauges.health = health;
     }
 
     pub fn count_rows(&self, rows: usize) {
@@ -154,8 +200,9 @@ impl Watch {
     }
 
     pub fn attach(&self, next: Vec<Probe>) {
+        *lock(&self.attached_at) = Instant::now();
         let (status, probes) = &mut *lock(&self.counts);
-        status.gauges = Gauges::default();
+        status.gauges.output_buffer_bytes = 0;
         for last in std::mem::replace(probes, next) {
             last(&mut status.counters, &mut Gauges::default());
         }
@@ -164,7 +211,19 @@ impl Watch {
     pub fn status(&self) -> TaskStatus {
         let (status, probes) = &*lock(&self.counts);
         let mut status = status.clone();
-        probes.iter().for_each(|probe| probe(&mut status.counters, &mut status.gauges));
+        if !probes.is_empty() {
+            let last_known = std::mem::take(&mut status.gauges.health).lags;
+            probes.iter().for_each(|probe| probe(&mut status.counters, &mut status.gauges));
+            // A new attempt knows no lag until it has joined its group and fetched.
+            if status.gauges.health.lags.is_empty()
+                && lock(&self.attached_at).elapsed() < FAILURE_GRACE
+            {
+                status.gauges.health.lags = last_known;
+            }
+        }
+        if status.state == TaskState::Running && status.gauges.is_stalled() {
+            status.state = TaskState::Stalled;
+        }
         status
     }
 }

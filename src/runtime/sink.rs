@@ -8,7 +8,7 @@ use futures_util::future::{BoxFuture, ok};
 use tokio::time::Instant;
 
 use super::Probe;
-use crate::consumer::{Position, Provenance};
+use crate::consumer::{Position, Provenance, StoredEnd};
 use crate::error::Result;
 use crate::input::Ack;
 use crate::partition::TopicPartition;
@@ -67,12 +67,24 @@ pub trait AnySink: Send {
         None
     }
 
-    /// Gives where each partition's stored rows end, if the sink knows.
-    fn assign(
-        &mut self,
-        partitions: Vec<Provenance>,
-    ) -> BoxFuture<'_, Result<Vec<Option<Position>>>> {
-        ok(vec![None; partitions.len()]).boxed()
+    /// How long it may keep a row without acking it, if all is well.
+    fn longest_hold(&self) -> Duration {
+        Duration::ZERO
+    }
+
+    /// Whether it stores offsets with its data, and goes by those and not by the group's commit.
+    fn stores_offsets(&self) -> bool {
+        false
+    }
+
+    /// Gives where each partition's data ends. Called only if it stores offsets.
+    fn assign(&mut self, _: Vec<Provenance>) -> BoxFuture<'_, Result<Vec<StoredEnd>>> {
+        ok(Vec::new()).boxed()
+    }
+
+    /// Says how far all rows are acked. Called only if it stores offsets: each second, and after a flush.
+    fn note_frontiers(&mut self, _: Frontiers) -> BoxFuture<'_, Result<()>> {
+        ok(()).boxed()
     }
 
     /// Whether it commits the source's offsets, and so is flushed after all other sinks.
@@ -84,6 +96,14 @@ pub trait AnySink: Send {
     fn close(&mut self) -> BoxFuture<'_, Result<()>> {
         ok(()).boxed()
     }
+}
+
+/// The end of each partition's acked rows. It lies beyond a sink's data if the last offsets made no row.
+#[derive(Clone)]
+pub struct Frontiers {
+    pub positions: Vec<(TopicPartition, Position)>,
+    /// Whether the task may end now, so that storing them must not be put off.
+    pub is_after_flush: bool,
 }
 
 /// What a flush must cover at least.
@@ -119,5 +139,9 @@ impl<S: Sink> AnySink for Adapter<S> {
 
     fn due_at(&self) -> Option<Instant> {
         self.due_at
+    }
+
+    fn longest_hold(&self) -> Duration {
+        self.sink.flush_interval()
     }
 }

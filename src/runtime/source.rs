@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
-use crate::consumer::{Position, Provenance};
+use crate::consumer::{Outputs, Position, Provenance};
 use crate::error::Result;
 use crate::input::Event;
 use crate::partition::TopicPartition;
@@ -45,8 +45,12 @@ pub trait AnySource: Send {
         None
     }
 
-    /// Lets a newly assigned partition start. Where the sinks end counts if it has no commit.
-    fn start(&self, _: &TopicPartition, _ends: &[Option<Position>]) {}
+    /// Lets a newly assigned partition start, where the sinks need it to.
+    fn start(&self, _: &TopicPartition, _: Outputs) {}
+
+    fn frontiers(&self) -> Vec<(TopicPartition, Position)> {
+        Vec::new()
+    }
 }
 
 pub fn adapt_source(source: impl Source) -> Box<dyn AnySource> {
@@ -61,9 +65,9 @@ struct Adapter<S> {
 impl<S: Source> AnySource for Adapter<S> {
     fn next_event(&mut self) -> BoxFuture<'_, Result<Option<Event>>> {
         Box::pin(async {
-            let event = self.source.next_event().await?;
-            if let Some(Event::Batch(_, ack)) = &event {
-                ack.report_to(self.is_any_acked.clone());
+            let mut event = self.source.next_event().await?;
+            if let Some(Event::Batch(batch, ack)) = &mut event {
+                ack.adopt(batch.num_rows(), self.is_any_acked.clone());
             }
             Ok(event)
         })

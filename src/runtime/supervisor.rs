@@ -81,6 +81,18 @@ impl Policy {
         }
     }
 
+    /// Names the setting that would pass the record at fault.
+    fn advice_on(&self, error: &Error) -> &'static str {
+        match (error, self.is_hopeful) {
+            (Error::BadRecord { .. }, false) => {
+                "; to pass it, set `on_error` to skip or dead_letter"
+            }
+            (Error::BadRecord { .. }, true) => "; to pass it, set `errors.tolerance=all`",
+            (Error::Unreadable { .. }, _) => "; to pass it, move the group's offset beyond it",
+            _ => "",
+        }
+    }
+
     /// `None` once they are used up. `failures` counts from 1.
     fn pause_after(&self, failures: u32) -> Option<Duration> {
         let may_retry = self.max_retries.is_none_or(|most| failures <= most);
@@ -107,6 +119,7 @@ impl Supervisor {
                 return Ok(());
             };
             let (is_retriable, may_help) = (error.is_retriable(), self.may_help(&error, &history));
+            let advice = self.policy.advice_on(&error);
             let error = (self.reword)(error);
             if let Some(pause) =
                 self.graceful_pause(&mut history).filter(|_| is_retriable && may_help)
@@ -117,11 +130,11 @@ impl Supervisor {
             }
             history.failures = history.failures.saturating_add(1);
             let Some(pause) = self.policy.pause_after(history.failures).filter(|_| may_help) else {
-                tracing::error!("the task has failed: {error}");
+                tracing::error!("the task has failed: {error}{advice}");
                 self.watch.set_state(TaskState::Failed(error.clone()));
                 return Err(error);
             };
-            tracing::warn!("the task will restart in {pause:.1?}: {error}");
+            tracing::warn!("the task will restart in {pause:.1?}: {error}{advice}");
             self.watch.set_state(TaskState::Restarting(error.clone()));
             tokio::select! {
                 () = sleep(pause) => {}
@@ -166,7 +179,8 @@ impl Supervisor {
                 Err(Error::transient("an output is still busy after `stop_timeout_ms`, and its rows will come again"))
             }
         };
-        if outcome.is_err() {
+        if let Err(error) = &outcome {
+            self.watch.note_failure(self.watch.status().gauges.health, error);
             // Their open acks end with them, so that closing the source does not wait.
             _ = guarded(async {
                 task.sinks.clear();

@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
-use arrow_array::RecordBatch;
+use arrow_array::{BooleanArray, RecordBatch};
+use arrow_select::filter::filter_record_batch;
 use futures_util::future::join_all;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::monitor::Watch;
 use super::supervisor::Stop;
-use super::{AnySink, AnySource, Probe, Scope};
+use super::{AnySink, AnySource, Frontiers, Probe, Scope};
+use crate::consumer::Outputs;
 use crate::error::Result;
 use crate::input::{Ack, Event};
 use crate::partition::TopicPartition;
@@ -16,6 +18,8 @@ use crate::sync::maybe;
 
 /// How long the sinks may be blocked before the source stands by.
 const BLOCKED: Duration = Duration::from_secs(2);
+/// How often the sinks that store offsets hear of the frontiers.
+const FRONTIER_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Task {
     pub source: Box<dyn AnySource>,
@@ -27,11 +31,18 @@ impl Task {
     /// Returns with everything flushed, when the source has ended or on `stop`.
     pub(super) async fn run(&mut self, stop: &Stop, watch: &Watch) -> Result<()> {
         let mut is_flushed = true;
+        let mut frontiers_due_at =
+            self.sinks.iter().any(|sink| sink.stores_offsets()).then(Instant::now);
         loop {
             let due_at = self.sinks.iter().filter_map(|sink| sink.due_at()).min();
             if due_at.is_some_and(|at| at <= Instant::now()) {
                 self.flush_due().await?;
             }
+            if let Some(at) = frontiers_due_at.as_mut().filter(|at| **at <= Instant::now()) {
+                self.note_frontiers(false).await?;
+                *at = Instant::now() + FRONTIER_INTERVAL;
+            }
+            let due_at = due_at.into_iter().chain(frontiers_due_at).min();
             watch.set_sink_bytes(self.sinks.iter().map(|sink| sink.buffered_bytes()).sum());
             let event = tokio::select! {
                 biased;
@@ -45,7 +56,7 @@ impl Task {
                 tracing::warn!("the rows before the input's failure are not all stored: {error}");
             }
             match event? {
-                None if is_flushed => return Ok(()),
+                None if is_flushed => return self.note_frontiers(true).await,
                 // A flush can have rows read again, so the source is asked once more.
                 None => is_flushed = self.flush(Scope::All).await.map(|()| true)?,
                 Some(Event::Batch(batch, ack)) => {
@@ -70,10 +81,23 @@ impl Task {
     }
 
     async fn write(&mut self, batch: RecordBatch, ack: Ack) -> Result<()> {
-        let acks = ack.fork(self.sinks.len());
-        let writes =
-            self.sinks.iter_mut().zip(acks).map(|(sink, ack)| sink.write(batch.clone(), ack));
-        patiently(&mut *self.source, writes).await.map(drop)
+        let (acks, mut writes) = (ack.fork(self.sinks.len()), Vec::new());
+        let may_repeat_rows = self.sinks.iter().any(|sink| sink.stores_offsets());
+        for (sink, mut ack) in self.sinks.iter_mut().zip(acks) {
+            let mut rows = batch.clone();
+            // Rows that are read again for the sake of stored offsets are not for the other sinks.
+            if may_repeat_rows
+                && !sink.stores_offsets()
+                && let Some(kept) = ack.leave_out_committed()
+            {
+                rows = filter_record_batch(&batch, &BooleanArray::new(kept, None))?;
+                if rows.num_rows() == 0 {
+                    continue;
+                }
+            }
+            writes.push(sink.write(rows, ack));
+        }
+        patiently(&mut *self.source, writes.into_iter()).await.map(drop)
     }
 
     async fn flush_due(&mut self) -> Result<()> {
@@ -95,16 +119,29 @@ impl Task {
                 self.sinks.iter_mut().filter(|sink| sink.commits_offsets() == commits_offsets);
             patiently(&mut *self.source, sinks.map(|sink| sink.flush(scope.clone()))).await?;
         }
-        Ok(())
+        self.note_frontiers(true).await
+    }
+
+    async fn note_frontiers(&mut self, is_after_flush: bool) -> Result<()> {
+        if !self.sinks.iter().any(|sink| sink.stores_offsets()) {
+            return Ok(());
+        }
+        let frontiers = Frontiers { positions: self.source.frontiers(), is_after_flush };
+        let stores = self.sinks.iter_mut().filter(|sink| sink.stores_offsets());
+        patiently(&mut *self.source, stores.map(|sink| sink.note_frontiers(frontiers.clone())))
+            .await
+            .map(drop)
     }
 
     async fn assign(&mut self, partitions: &[TopicPartition]) -> Result<()> {
         let owned: Vec<_> = partitions.iter().filter_map(|at| self.source.provenance(at)).collect();
-        let assignments = self.sinks.iter_mut().map(|sink| sink.assign(owned.clone()));
-        let stored = patiently(&mut *self.source, assignments).await?;
+        let any_follows_commit = self.sinks.iter().any(|sink| !sink.stores_offsets());
+        let stores = self.sinks.iter_mut().filter(|sink| sink.stores_offsets());
+        let ends =
+            patiently(&mut *self.source, stores.map(|sink| sink.assign(owned.clone()))).await?;
         for (index, provenance) in owned.iter().enumerate() {
-            let ends: Vec<_> = stored.iter().map(|ends| ends[index]).collect();
-            self.source.start(&provenance.partition, &ends);
+            let stored = ends.iter().map(|ends| ends[index]).collect();
+            self.source.start(&provenance.partition, Outputs { stored, any_follows_commit });
         }
         Ok(())
     }

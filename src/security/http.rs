@@ -10,6 +10,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
 use hyper::client::conn::http1::{SendRequest, handshake};
 use hyper::header::{
     ACCEPT, AUTHORIZATION, CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, HOST, HeaderName, HeaderValue,
@@ -19,7 +20,7 @@ use hyper::http::response::Parts;
 use hyper::{HeaderMap, Method, Request, StatusCode, Uri};
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout_at};
 
 use super::Hooks;
 use super::tls::Tls;
@@ -27,6 +28,9 @@ use crate::config::{FromNode, Node, Secret, Section};
 use crate::error::{Error, Result};
 use crate::net::connect;
 use crate::sync::lock;
+
+/// How long a body that is not needed is waited for, to keep its connection and to show in errors.
+const OPTIONAL_BODY_TIMEOUT: Duration = Duration::from_millis(250);
 
 /// A server, and what every request to it carries.
 #[derive(Clone)]
@@ -49,6 +53,7 @@ pub struct Client {
     service: Service,
     name: String,
     max_answer_bytes: usize,
+    needs_body: bool,
     idle: Mutex<Vec<SendRequest<Full<Bytes>>>>,
 }
 
@@ -155,12 +160,19 @@ impl Client {
             name: format!("{role} {}", service.url),
             service,
             max_answer_bytes,
+            needs_body: true,
             idle: Mutex::default(),
         }
     }
 
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// Has it take the status for the answer. A body that breaks off or trickles is then cut short.
+    #[cfg(feature = "pipelines")]
+    pub fn needing_only_the_status(self) -> Self {
+        Self { needs_body: false, ..self }
     }
 
     /// `path` is added to that of the URL. Dropping the future closes its connection.
@@ -190,23 +202,37 @@ impl Client {
         let late = |_| {
             Error::connection(&self.name, format_args!("there was no answer within {patience:?}"))
         };
-        timeout(*patience, self.exchange(request)).await.map_err(late)?
+        let deadline = Instant::now() + *patience;
+        let exchange = async {
+            let mut sender = self.sender().await?;
+            let response =
+                sender.send_request(request).await.map_err(|error| self.broken(&error))?;
+            Ok::<_, Error>((sender, response.into_parts()))
+        };
+        let (sender, (Parts { status, headers, .. }, frames)) =
+            timeout_at(deadline, exchange).await.map_err(late)??;
+        let mut body = Vec::new();
+        let deadline =
+            if self.needs_body { deadline } else { Instant::now() + OPTIONAL_BODY_TIMEOUT };
+        match timeout_at(deadline, self.read_body(frames, &mut body)).await.map_err(late).flatten()
+        {
+            Ok(true) => lock(&self.idle).push(sender),
+            Err(error) if self.needs_body => return Err(error),
+            Ok(false) | Err(_) => {}
+        }
+        Ok(Answer { status, headers, body })
     }
 
-    async fn exchange(&self, request: Request<Full<Bytes>>) -> Result<Answer> {
-        let mut sender = self.sender().await?;
-        let response = sender.send_request(request).await.map_err(|error| self.broken(&error))?;
-        let (Parts { status, headers, .. }, mut frames) = response.into_parts();
-        let mut body = Vec::new();
+    /// Gives whether it was read to its end, so that the connection can serve again.
+    async fn read_body(&self, mut frames: Incoming, body: &mut Vec<u8>) -> Result<bool> {
         while let Some(frame) = frames.frame().await {
             let data = frame.map_err(|error| self.broken(&error))?.into_data().unwrap_or_default();
             body.extend_from_slice(&data[..data.len().min(self.max_answer_bytes - body.len())]);
             if body.len() == self.max_answer_bytes {
-                return Ok(Answer { status, headers, body });
+                return Ok(false);
             }
         }
-        lock(&self.idle).push(sender);
-        Ok(Answer { status, headers, body })
+        Ok(true)
     }
 
     async fn sender(&self) -> Result<SendRequest<Full<Bytes>>> {

@@ -4,10 +4,9 @@ use std::fmt;
 use std::path::Path;
 
 use super::Side;
-use super::properties::translate;
+use super::properties::{foreign_serdes, manual_commits, parse_client_properties, translate};
 use crate::config::{
-    ConfigError, ConfigProblem, Node, Origin, Section, Value, parse_properties, read_text,
-    yaml_block,
+    ConfigError, ConfigProblem, Node, Origin, Section, Value, read_text, yaml_block,
 };
 use crate::security::{Hooks, Security};
 
@@ -16,6 +15,11 @@ pub(crate) struct Layers {
     tree: Node,
     hooks: Hooks,
     problems: Vec<ConfigProblem>,
+    /// Each is a problem unless some layer has its setting.
+    unless_set: Vec<(&'static str, ConfigProblem)>,
+    /// A program's ack is a request to commit, whatever a property file says of automatic commits.
+    /// This is for a reader that acks all that it reads, and so must then commit nothing.
+    pub acks_automatically: bool,
 }
 
 impl Layers {
@@ -30,12 +34,17 @@ impl Layers {
     }
 
     pub fn yaml(&mut self, side: Side, text: &str, name: &str) {
-        let key = if side == Side::Input { "input" } else { "output" };
+        let key = if side == Side::Output { "output" } else { "input" };
         self.lay(yaml_block(text, name, key).map_err(|problem| vec![problem]));
     }
 
     pub fn properties(&mut self, side: Side, text: &str, name: &str) {
-        self.lay(translate(parse_properties(text, name), side));
+        let properties = parse_client_properties(text, name);
+        self.unless_set.extend(foreign_serdes(&properties, side));
+        if let Some(origin) = manual_commits(&properties).filter(|_| self.acks_automatically) {
+            self.put("commit_offsets", Node { origin: origin.clone(), ..Node::text(false) });
+        }
+        self.lay(translate(properties, side));
     }
 
     pub fn file(&mut self, side: Side, path: &Path, take: fn(&mut Self, Side, &str, &str)) {
@@ -46,7 +55,9 @@ impl Layers {
         }
     }
 
-    pub fn read<T>(self, read: fn(&mut Section<'_>, &Hooks) -> T) -> Result<T, ConfigError> {
+    pub fn read<T>(mut self, read: fn(&mut Section<'_>, &Hooks) -> T) -> Result<T, ConfigError> {
+        let unset = self.unless_set.into_iter().filter(|(key, _)| self.tree.get(key).is_none());
+        self.problems.extend(unset.map(|(_, problem)| problem));
         if !self.problems.is_empty() {
             return Err(ConfigError { problems: self.problems });
         }
@@ -141,7 +152,8 @@ macro_rules! layered_builder {
 
         /// Takes the settings in a property file of the Java client or of librdkafka.
         ///
-        /// A security key that cannot be honoured is an error. Other unknown keys log a warning.
+        /// A key that would change the result or the security, and cannot be honoured, is an error.
+        /// One that neither client has logs a warning.
         pub fn properties_file(mut self, path: impl AsRef<std::path::Path>) -> Self {
             self.layers.file($side, path.as_ref(), Layers::properties);
             self

@@ -5,4 +5,6 @@
 pub(crate) enum Side {
     Input,
     Output,
+    /// It reads an input's files, and takes only what concerns the connection.
+    Admin,
 }

@@ -1,11 +1,13 @@
 //! What a stream is made of, and the rules that span its parts.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, TryFutureExt};
 
+use super::readers::Readers;
 use crate::batch::Layout;
 use crate::connectors::LineSettings;
 use crate::connectors::parquet::ParquetSettings;
@@ -177,19 +179,6 @@ impl Stream {
         })
     }
 
-    fn competes_with(&self, other: &Self) -> bool {
-        let (Some(one), Some(other)) = (self.kafka_input(), other.kafka_input()) else {
-            return false;
-        };
-        let (ours, theirs) = (&one.consumer, &other.consumer);
-        let numbers = ours.partitions.as_ref().zip(theirs.partitions.as_ref());
-        one.cluster.brokers.iter().any(|broker| other.cluster.brokers.contains(broker))
-            && ours.group.is_some()
-            && ours.group == theirs.group
-            && ours.topics.overlaps(&theirs.topics)
-            && numbers.is_none_or(|(ours, theirs)| !ours.is_disjoint(theirs))
-    }
-
     fn check(&self, mut object: impl FnMut(Place, &'static str, String)) {
         if !(1..=MAX_TASKS).contains(&self.tasks) {
             object(Place::Stream, "tasks", format!("must be from 1 to {MAX_TASKS}"));
@@ -200,6 +189,9 @@ impl Stream {
         let input = self.kafka_input();
         if input.is_some_and(|input| input.consumer_group().is_none()) {
             object(Place::Input, "consumer_group", "is required in a stream".into());
+        }
+        if input.is_some_and(|input| !input.consumer.commit_offsets) {
+            object(Place::Input, "commit_offsets", "cannot be false in a stream".into());
         }
         for mismatch in check_pairing(input, self.kafka_outputs()) {
             match mismatch {
@@ -235,29 +227,33 @@ impl fmt::Debug for Stream {
 
 /// Checks each stream, and that none gets in another's way.
 pub(super) fn check(streams: &[Stream]) -> Vec<Objection> {
-    let (mut objections, mut transactional_ids) = (Vec::new(), Vec::new());
+    let (mut objections, mut ids, mut transactional_ids) =
+        (Vec::new(), HashSet::new(), HashSet::new());
+    let mut readers = Readers::default();
     for (index, stream) in streams.iter().enumerate() {
         let mut object =
             |place, key, message| objections.push(Objection { stream: index, place, key, message });
         stream.check(&mut object);
-        if streams[..index].iter().any(|earlier| earlier.id == stream.id) {
+        if !ids.insert(&stream.id) {
             object(Place::Stream, "id", format!("is {:?} in two streams", stream.id));
         }
-        if streams[..index].iter().any(|earlier| earlier.competes_with(stream)) {
+        if stream.kafka_input().is_some_and(|input| !readers.add(input)) {
             let message = "is that of an earlier stream on the same topic, so each would get only some rows; use another group, or `outputs`";
             object(Place::Input, "consumer_group", message.into());
         }
         for (place, output) in stream.kafka_outputs() {
             let Some(transaction) = &output.producer.transaction else { continue };
-            let id = (&output.cluster.brokers, &transaction.id, &output.instance);
-            if transactional_ids.contains(&id) {
+            if !transactional_ids.insert((
+                &output.cluster.brokers,
+                &transaction.id,
+                &output.instance,
+            )) {
                 object(
                     Place::Output(place),
                     "transactional_id",
                     "is used twice, so the outputs would fence each other".into(),
                 );
             }
-            transactional_ids.push(id);
         }
     }
     objections

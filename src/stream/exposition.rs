@@ -1,7 +1,12 @@
 //! Prometheus's text format.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 
+use tokio::time::Instant;
+
+use crate::consumer::Health;
+use crate::partition::TopicPartition;
 use crate::runtime::{TaskState, TaskStatus};
 
 /// A metric's name after `kafletch_`, its help text, and its value. Counters end in `_total`.
@@ -44,13 +49,16 @@ const METRICS: &[Metric] = &[
         it.counters.data_losses
     }),
     ("task_errors_total", "Times that the task has failed.", |it| it.failures),
+    ("kafka_outage_seconds", "For how long requests to Kafka have been failing, or 0.", |it| {
+        age(it.gauges.health.outage_since)
+    }),
     ("input_buffer_bytes", "Bytes fetched and not yet read.", |it| it.gauges.input_buffer_bytes),
     ("output_buffer_bytes", "Bytes that the outputs hold in memory.", |it| {
         it.gauges.output_buffer_bytes
     }),
 ];
 
-const STATES: [&str; 5] = ["starting", "running", "restarting", "failed", "finished"];
+const STATES: [&str; 6] = ["starting", "running", "restarting", "failed", "finished", "stalled"];
 
 pub fn state_name(state: &TaskState) -> &'static str {
     STATES[match state {
@@ -59,6 +67,7 @@ pub fn state_name(state: &TaskState) -> &'static str {
         TaskState::Restarting(_) => 2,
         TaskState::Failed(_) => 3,
         TaskState::Finished => 4,
+        TaskState::Stalled => 5,
     }]
 }
 
@@ -89,13 +98,26 @@ pub fn render(tasks: &[TaskStatus]) -> String {
             .into()
     });
     family("partition_lag", "Offsets between what is acked and the end of the log.", &|task| {
-        let lags = task.gauges.lags.iter();
-        lags.map(|(at, lag)| {
-            (format!(r#",topic="{}",partition="{}""#, escape(at.topic()), at.partition), *lag)
-        })
-        .collect()
+        task.gauges.health.lags.iter().map(|(at, lag)| (labels_of(at), *lag)).collect()
     });
+    family(
+        "partition_stuck_seconds",
+        "For how long the partition has been stuck, or 0.",
+        &|task| {
+            let Health { lags, stuck, .. } = &task.gauges.health;
+            let partitions = BTreeSet::from_iter(lags.keys().chain(stuck.keys()));
+            partitions.into_iter().map(|at| (labels_of(at), age(stuck.get(at).copied()))).collect()
+        },
+    );
     text
+}
+
+fn labels_of(at: &TopicPartition) -> String {
+    format!(r#",topic="{}",partition="{}""#, escape(at.topic()), at.partition)
+}
+
+fn age(since: Option<Instant>) -> u64 {
+    since.map_or(0, |since| since.elapsed().as_secs())
 }
 
 pub fn escape(label: &str) -> String {

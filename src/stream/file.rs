@@ -1,5 +1,6 @@
 //! Reading a pipeline's YAML file.
 
+use std::collections::{BTreeSet, HashSet};
 use std::net::SocketAddr;
 
 use tracing::Level;
@@ -44,12 +45,15 @@ pub(super) fn read(text: &str, name: &str) -> Result<Pipeline, ConfigError> {
     let objections =
         check(&pipeline.streams).into_iter().map(|objection| locate(objection, &document));
     // A setting that could not be read causes further objections, which would only mislead.
+    let keyless_lines = HashSet::<_>::from_iter(
+        problems.iter().filter(|it| it.key().is_none()).map(ConfigProblem::line),
+    );
+    let mut keys = BTreeSet::from_iter(problems.iter().filter_map(|it| it.key().map(String::from)));
     for problem in more.into_iter().chain(objections) {
-        let is_echo = |earlier: &ConfigProblem| match earlier.key() {
-            None => earlier.line() == problem.line(),
-            Some(key) => problem.key().is_some_and(|it| is_within(key, it) || is_within(it, key)),
-        };
-        if !problems.iter().any(is_echo) {
+        if !keyless_lines.contains(&problem.line())
+            && problem.key().is_none_or(|key| !touches(key, &keys))
+        {
+            keys.extend(problem.key().map(String::from));
             problems.push(problem);
         }
     }
@@ -57,8 +61,12 @@ pub(super) fn read(text: &str, name: &str) -> Result<Pipeline, ConfigError> {
     if problems.is_empty() { Ok(pipeline) } else { Err(ConfigError { problems }) }
 }
 
-fn is_within(key: &str, block: &str) -> bool {
-    key.strip_prefix(block).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+/// Whether `keys` has this key, a block around it, or a key within it.
+fn touches(key: &str, keys: &BTreeSet<String>) -> bool {
+    let mut around = key.match_indices('.').map(|(end, _)| &key[..end]).chain([key]);
+    let inside = format!("{key}.");
+    around.any(|it| keys.contains(it))
+        || keys.range(inside.clone()..).next().is_some_and(|it| it.starts_with(&inside))
 }
 
 fn read_pipeline(section: &mut Section<'_>) -> Pipeline {
@@ -140,15 +148,15 @@ fn locate(Objection { stream, place, key, message }: Objection, document: &Node)
     if document.get("streams").is_some() {
         steps.push(("streams", Some(stream)));
     }
-    let step = |node: &'_ Node, (key, index): (&str, Option<usize>)| -> Option<Node> {
+    fn step<'a>(node: &'a Node, (key, index): (&str, Option<usize>)) -> Option<&'a Node> {
         let node = node.get(key)?;
         match (&node.value, index) {
-            (Value::List(items), Some(index)) => items.get(index).cloned(),
-            _ => Some(node.clone()),
+            (Value::List(items), Some(index)) => items.get(index),
+            _ => Some(node),
         }
-    };
+    }
     let of_stream = steps.first().and_then(|first| step(document, *first));
-    let has_list = of_stream.as_ref().unwrap_or(document).get("outputs").is_some();
+    let has_list = of_stream.unwrap_or(document).get("outputs").is_some();
     steps.extend(match place {
         Place::Stream => None,
         Place::Input => Some(("input", None)),
@@ -156,7 +164,7 @@ fn locate(Objection { stream, place, key, message }: Objection, document: &Node)
         Place::Output(_) => Some(("output", None)),
     });
     steps.push((key, None));
-    let node = steps.iter().fold(document.clone(), |node, it| step(&node, *it).unwrap_or(node));
+    let node = steps.iter().fold(document, |node, it| step(node, *it).unwrap_or(node));
     let name = |(key, index): &(&str, Option<usize>)| {
         index.map_or(key.to_string(), |index| format!("{key}[{index}]"))
     };

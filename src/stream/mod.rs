@@ -4,6 +4,7 @@ mod definition;
 mod exposition;
 mod file;
 mod pipeline;
+mod readers;
 mod server;
 mod wiring;
 

@@ -15,7 +15,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
 
 use super::exposition::{render, state_name};
-use crate::net::accept_all;
+use crate::listener::accept_all;
 use crate::runtime::{Monitor, TaskState, TaskStatus};
 
 /// For one request and its answer, which is all that a connection gets.
@@ -27,7 +27,8 @@ pub async fn serve(listener: TcpListener, monitor: Monitor) {
     _ = listener
         .local_addr()
         .inspect(|address| tracing::info!("metrics are at http://{address}/metrics"));
-    accept_all(listener, |socket| timeout(PATIENCE, talk(socket, monitor.clone())).map(drop)).await;
+    accept_all(listener, |socket, _| timeout(PATIENCE, talk(socket, monitor.clone())).map(drop))
+        .await;
 }
 
 async fn talk(socket: TcpStream, monitor: Monitor) {

@@ -319,6 +319,23 @@ async fn a_source_of_ones_own_hears_when_every_output_has_a_batch() {
     assert_eq!(broker.records(&partition(0)).len(), 3);
 }
 
+#[tokio::test]
+async fn undoing_the_empty_rest_of_a_batch_does_not_fail_it() {
+    let acked = Arc::new(Mutex::new(Vec::new()));
+    let log = acked.clone();
+    let lines = Stream::from_source("s", move |_| {
+        std::future::ready(Ok(Lines { next: 0, acked: log.clone() }))
+    });
+    let writes_all = |batch: RecordBatch, ack: Ack| {
+        let (written, rest) = ack.split_at(batch.num_rows());
+        written.ack();
+        rest.undo();
+        Ok(())
+    };
+    Pipeline::new().with_stream(scripted(lines, writes_all)).run().await.unwrap();
+    assert_eq!(*acked.lock().unwrap(), [(0, true), (1, true), (2, true)]);
+}
+
 fn archive(broker: &Broker, lake: &Path, input: &str, output: &str) -> Pipeline {
     let yaml = format!(
         "input: {{brokers: '{}', topics: t, fetch_wait_max_ms: 20, {input}}}\noutput: {{type: parquet, path: {lake:?}, {output}}}",

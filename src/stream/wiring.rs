@@ -1,12 +1,13 @@
 //! Connecting one task of a stream.
 
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use futures_util::FutureExt;
 
 use super::Stream;
 use super::definition::{Input, Output};
-use crate::connectors::parquet::{ParquetSettings, ParquetSink};
+use crate::connectors::parquet::{ParquetSettings, ParquetSink, RowShape};
 use crate::connectors::trigger::TriggerSink;
 use crate::connectors::{KafkaSink, KafkaSource, LineSink, probe};
 use crate::error::Result;
@@ -53,7 +54,8 @@ impl Stream {
                 Output::Parquet(settings) => {
                     let buffer_max_bytes = settings.buffer_max_bytes / self.tasks;
                     let settings = ParquetSettings { buffer_max_bytes, ..settings.clone() };
-                    sinks.push(Blocking::open(|| ParquetSink::open(settings)).await?);
+                    let shape = self.kafka_input().map(RowShape::of).unwrap_or_default();
+                    sinks.push(Blocking::open(move || ParquetSink::open(settings, shape)).await?);
                 }
                 Output::Lines(settings) => {
                     let settings = settings.clone();
@@ -71,7 +73,14 @@ impl Stream {
         let (source, probe) = match &self.input {
             Input::Custom(open) => (open(context()).await?, probe(None, &outputs)),
             Input::Kafka(config) => {
-                let config = self.input_of(config, task);
+                let mut config = self.input_of(config, task);
+                let lingers = outputs.iter().map(|it| it.client.settings().linger);
+                config.consumer.longest_hold = sinks
+                    .iter()
+                    .map(|it| it.longest_hold())
+                    .chain(lingers)
+                    .chain([Duration::ZERO])
+                    .max();
                 let input = match claimant {
                     None => KafkaInput::connect(config).await?,
                     Some(claimant) => {

@@ -155,6 +155,8 @@ fn messages_agree_at_every_version_that_both_know() {
         AddOffsetsToTxnRequest,
         TxnOffsetCommitRequest,
         EndTxnRequest,
+        DescribeTransactionsRequest,
+        OffsetForLeaderEpochRequest,
         CreateTopicsRequest,
         DescribeConfigsRequest
     );

@@ -92,6 +92,7 @@ impl Worker {
         let outcome = tokio::runtime::Runtime::new()
             .map_err(|error| Error::io("start", error))
             .and_then(|runtime| {
+                crate::descriptors::raise_open_file_limit();
                 let outcome = runtime.block_on(async {
                     let stop = crate::signals::listen()
                         .map_err(|error| Error::io("listen for signals", error))?;

@@ -153,6 +153,10 @@ pub struct Produce {
     #[arg(short, long, value_parser = value_parser!(i32).range(0..))]
     pub partition: Option<i32>,
 
+    /// Write each record to the partition that it came from, whatever its key
+    #[arg(long)]
+    pub keep_partitions: bool,
+
     /// How to compress [default: none]
     #[arg(short = 'z', long, value_parser = ["none", "gzip", "snappy", "lz4", "zstd"])]
     pub compression: Option<String>,
@@ -317,8 +321,11 @@ impl Settings {
         apply!(self, kafletch::AdminConfig::builder())
     }
 
-    pub fn for_output(&self) -> Result<OutputConfigBuilder, Failure> {
-        apply!(self, OutputConfigBuilder::default())
+    pub fn for_output(
+        &self,
+        defaults: OutputConfigBuilder,
+    ) -> Result<OutputConfigBuilder, Failure> {
+        apply!(self, defaults)
     }
 }
 

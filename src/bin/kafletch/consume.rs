@@ -19,7 +19,14 @@ pub async fn run(args: Consume, progress: &Progress) -> Result<(), Failure> {
     if is_on_screen && format.is_binary() {
         return Err(Failure::Usage("this format is binary; use -o FILE, or a pipe".into()));
     }
-    let commits = config.consumer_group().is_some();
+    let commits = config.commits_offsets();
+    if let Some(group) = config.consumer_group().filter(|_| !commits) {
+        tracing::warn!(
+            "nothing is committed for group {group:?}, as `enable.auto.commit` or `commit_offsets` is false"
+        );
+    }
+    // Before it joins the group, which would take partitions from the other writer.
+    path.map(Output::check_is_free).transpose()?;
 
     let mut stop = crate::listen_for_signals()?;
     let input = tokio::select! {
@@ -43,7 +50,7 @@ pub async fn run(args: Consume, progress: &Progress) -> Result<(), Failure> {
 }
 
 fn configure(args: &Consume, format: Format) -> Result<InputConfig, Failure> {
-    let mut builder = InputConfig::builder();
+    let mut builder = kafletch::cli_support::automatic_input();
     if matches!(format, Format::Jsonl | Format::Table) {
         builder = builder.layout(Layout::Records);
     }
@@ -88,9 +95,10 @@ async fn copy(
         let event = tokio::select! {
             biased;
             _ = &mut stop => break,
-            _ = ticks.tick(), if meter.is_some() || output.awaits_sync() => {
+            _ = ticks.tick(), if meter.is_some() || output.awaits_sync() || output.is_pipe() => {
                 meter.iter_mut().for_each(|meter| meter.update(input, rows));
                 output.sync_if_due()?;
+                output.check_reader()?;
                 continue;
             }
             event = input.next_event() => event?,

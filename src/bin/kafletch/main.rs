@@ -29,6 +29,7 @@ static ALLOCATOR: rusty_alloc_api::RustyAlloc = rusty_alloc_api::RustyAlloc;
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
+    kafletch::cli_support::raise_open_file_limit();
     let logs = Logs::new(cli.log_level(), cli.log_format.map(|format| format == "json"));
     match run(cli.command, logs.clone()) {
         Ok(()) => ExitCode::SUCCESS,

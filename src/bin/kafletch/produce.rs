@@ -65,7 +65,10 @@ fn kind(args: &Produce, format: Format, config: &OutputConfig) -> Result<Kind, F
 }
 
 fn configure(args: &Produce) -> Result<OutputConfig, Failure> {
-    let mut builder = args.settings.for_output()?;
+    let mut builder = args.settings.for_output(OutputConfig::builder().keep_partitions(false))?;
+    if args.keep_partitions || args.partition.is_some() {
+        builder = builder.keep_partitions(true);
+    }
     let flags = [("topic", &args.topic), ("compression", &args.compression)];
     for (key, flag) in flags.into_iter().chain(args.formats.settings()) {
         if let Some(value) = flag {

@@ -2,26 +2,32 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use super::footer::Footer;
+use super::progress::Progress;
+use super::shape::{RowShape, StoredShape};
 use crate::cluster::TopicName;
 use crate::config::FromNode;
 use crate::connectors::create_folder;
-use crate::consumer::{Position, Provenance};
+use crate::consumer::Provenance;
 use crate::error::{Error, Result};
 use crate::partition::TopicPartition;
 
 const TEMPORARY: &str = ".tmp";
+const PROGRESS: &str = ".offsets";
+const MAX_PROGRESS_BYTES: u64 = 64 << 10;
 /// A topic's folder can hold many files, so those that are published together share a listing.
 const LISTING_LIFE: Duration = Duration::from_secs(1);
 
 pub struct Folder {
     root: PathBuf,
     listings: HashMap<Arc<str>, Listing>,
+    /// The topics whose folders were there, and the start of each newest file that was. None may vanish.
+    seen: HashMap<Arc<str>, HashMap<i32, i64>>,
 }
 
 struct Listing {
@@ -33,7 +39,7 @@ struct Listing {
 
 impl Folder {
     pub fn open(root: &Path) -> Result<Self> {
-        let folder = Self { root: root.into(), listings: HashMap::new() };
+        let folder = Self { root: root.into(), listings: HashMap::new(), seen: HashMap::new() };
         let trial = folder.temporary_path(&TopicPartition::new("", 0));
         let is_writable =
             create_folder(&root.join(TEMPORARY)).and_then(|()| File::create_new(&trial));
@@ -51,6 +57,7 @@ impl Folder {
     /// Removes what earlier owners of these partitions have left, and anything older than `age`.
     pub fn sweep(&mut self, partitions: &[Provenance], age: Duration) -> Result<()> {
         self.forget_listings();
+        self.check_presence()?;
         let marks: BTreeSet<_> = partitions.iter().map(|it| mark(&it.partition)).collect();
         let folder = self.root.join(TEMPORARY);
         let sweep = || {
@@ -76,21 +83,83 @@ impl Folder {
         sweep().map_err(|error| Error::io(format_args!("clean {folder:?}"), error))
     }
 
-    /// Where the partition's chain ends. `None` if it has no file.
-    pub fn chain_end(&mut self, of: &Provenance) -> Result<Option<Position>> {
+    /// The footer of the partition's newest file. `None` if it has no file.
+    pub fn last_footer(&mut self, of: &Provenance, shape: RowShape) -> Result<Option<Footer>> {
         let Some(start) = self.newest(&of.partition)? else { return Ok(None) };
         let path = self.path(&of.partition, start);
-        let failure = |error| Error::io(format_args!("read {path:?}"), error);
-        let footer = Footer::read(&File::open(&path).map_err(failure)?).and_then(|footer| {
-            footer.check(of)?;
-            Some(footer.end)
-                .filter(|end| end.offset > start)
+        let footer = read_footer(&path)?.and_then(|footer| {
+            footer.log.check(of)?;
+            footer.shape.check(shape)?;
+            Some(footer)
+                .filter(|it| it.end.offset > start)
                 .ok_or("ends before its name says it starts".into())
         });
-        footer.map(Some).map_err(|why| Error::ChainBroken {
-            partition: of.partition.clone(),
-            cause: format!("{path:?} {why}"),
-        })
+        footer.map(Some).map_err(|why| broken(&of.partition, &path, why))
+    }
+
+    /// For a partition without files, the shape of another partition's newest one.
+    pub fn shape_of_others(
+        &mut self,
+        at: &TopicPartition,
+        shape: RowShape,
+    ) -> Result<Option<StoredShape>> {
+        self.newest(at)?;
+        let Some((&partition, &start)) = self.listings[&at.topic].newest.iter().min() else {
+            return Ok(None);
+        };
+        let path = self.path(&TopicPartition::new(at.topic.clone(), partition), start);
+        let stored =
+            read_footer(&path)?.and_then(|footer| footer.shape.check(shape).map(|()| footer.shape));
+        stored.map(Some).map_err(|why| broken(at, &path, why))
+    }
+
+    pub fn read_progress(&self, at: &TopicPartition) -> Result<Option<Progress>> {
+        let path = self.progress_path(at);
+        let mut bytes = Vec::new();
+        match File::open(&path)
+            .and_then(|file| file.take(MAX_PROGRESS_BYTES).read_to_end(&mut bytes))
+        {
+            Ok(_) => Progress::parse(&bytes).map(Some).map_err(|why| broken(at, &path, why)),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(Error::io(format_args!("read {path:?}"), error)),
+        }
+    }
+
+    /// A former owner may replace it with an older one, which only has some offsets read again.
+    pub fn write_progress(&self, at: &TopicPartition, progress: &Progress) -> Result<()> {
+        self.check_presence()?;
+        let (path, temporary) = (self.progress_path(at), self.temporary_path(at));
+        let write = || {
+            create_folder(&path.with_file_name(""))?;
+            let mut file = File::create_new(&temporary)?;
+            file.write_all(progress.to_json().as_bytes())?;
+            file.sync_all()?;
+            fs::rename(&temporary, &path)
+        };
+        match write().inspect_err(|_| _ = remove(&temporary)) {
+            // A new owner has removed the temporary file.
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            outcome => outcome.map_err(|error| Error::io(format_args!("write to {path:?}"), error)),
+        }
+    }
+
+    pub fn remove_progress(&self, at: &TopicPartition) -> Result<()> {
+        let path = self.progress_path(at);
+        remove(&path).map_err(|error| Error::io(format_args!("remove {path:?}"), error))
+    }
+
+    /// Fails if a folder that was in use is gone. Making it anew would hide that its files are too.
+    pub fn check_presence(&self) -> Result<()> {
+        for name in self.seen.keys().map(|topic| &**topic).chain([TEMPORARY]) {
+            let folder = self.root.join(name);
+            if !folder
+                .try_exists()
+                .map_err(|error| Error::io(format_args!("use {folder:?}"), error))?
+            {
+                return Err(removed(&folder));
+            }
+        }
+        Ok(())
     }
 
     pub fn forget_listings(&mut self) {
@@ -106,7 +175,13 @@ impl Folder {
         tracing::debug!("publishing {path:?}");
         // A rename would replace what is there. If the file is gone, a new owner has removed it.
         match fs::hard_link(temporary, &path) {
-            Ok(()) => self.sync(at).map(|()| true),
+            Ok(()) => {
+                self.seen.entry(at.topic.clone()).or_default().insert(at.partition, start);
+                if let Some(listing) = self.listings.get_mut(&at.topic) {
+                    listing.newest.insert(at.partition, start);
+                }
+                self.sync(at).map(|()| true)
+            }
             Err(error)
                 if matches!(error.kind(), ErrorKind::AlreadyExists | ErrorKind::NotFound) =>
             {
@@ -127,6 +202,10 @@ impl Folder {
         self.root.join(at.topic()).join(format!("{}-{start:020}.parquet", at.partition))
     }
 
+    fn progress_path(&self, at: &TopicPartition) -> PathBuf {
+        self.root.join(PROGRESS).join(at.topic()).join(format!("{}.json", at.partition))
+    }
+
     fn newest(&mut self, at: &TopicPartition) -> Result<Option<i64>> {
         if self
             .listings
@@ -134,12 +213,13 @@ impl Folder {
             .is_none_or(|it| it.taken_at.elapsed().map_or(true, |age| age > LISTING_LIFE))
         {
             if TopicName::from_text(at.topic()).is_err()
-                || at.topic().eq_ignore_ascii_case(TEMPORARY)
+                || [TEMPORARY, PROGRESS].iter().any(|it| at.topic().eq_ignore_ascii_case(it))
             {
                 return Err(Error::Unwritable {
                     cause: format!("topic {:?} cannot have a folder", at.topic()),
                 });
             }
+            self.check_presence()?;
             let folder = self.root.join(at.topic());
             let newest =
                 list(&folder).map_err(|error| Error::io(format_args!("use {folder:?}"), error))?;
@@ -147,8 +227,30 @@ impl Folder {
             self.sync(at)?;
             self.listings.insert(at.topic.clone(), Listing { taken_at: SystemTime::now(), newest });
         }
-        Ok(self.listings[&at.topic].newest.get(&at.partition).copied())
+        let newest = self.listings[&at.topic].newest.get(&at.partition).copied();
+        let seen = self.seen.entry(at.topic.clone()).or_default();
+        match seen.get(&at.partition).copied() {
+            Some(start) if Some(start) > newest => return Err(removed(&self.path(at, start))),
+            _ => seen.extend(newest.map(|start| (at.partition, start))),
+        }
+        Ok(newest)
     }
+}
+
+fn read_footer(path: &Path) -> Result<Result<Footer, String>> {
+    let footer = File::open(path).and_then(|file| Footer::read(&file));
+    footer.map_err(|error| Error::io(format_args!("read {path:?}"), error))
+}
+
+fn broken(at: &TopicPartition, path: &Path, why: String) -> Error {
+    Error::ChainBroken { partition: at.clone(), cause: format!("{path:?} {why}") }
+}
+
+fn removed(path: &Path) -> Error {
+    let cause = format!(
+        "{path:?} was removed while the task ran; put it back, or start the task again to land what Kafka still has"
+    );
+    Error::Unwritable { cause }
 }
 
 fn list(folder: &Path) -> io::Result<HashMap<i32, i64>> {

@@ -1,8 +1,13 @@
 //! What a file's footer says of its place in the chain.
 
+use std::io;
+
+use parquet::errors::ParquetError;
 use parquet::file::metadata::{KeyValue, ParquetMetaDataReader};
 use parquet::file::reader::ChunkReader;
 
+use super::shape::{RowShape, StoredShape};
+use crate::config::FromNode;
 use crate::consumer::{Position, Provenance};
 
 const VERSION: &str = "1";
@@ -13,29 +18,46 @@ const KEYS: [&str; 5] = [
     "kafletch.leader_epoch",
     "kafletch.next_offset",
 ];
+/// The files of the first release lack these.
+const SHAPE_KEYS: [&str; 3] = ["kafletch.layout", "kafletch.key_format", "kafletch.value_format"];
 
-/// An id is empty where the cluster has none.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Footer {
-    cluster_id: String,
-    topic_id: String,
+    pub log: LogId,
     pub end: Position,
+    pub shape: StoredShape,
+}
+
+/// Which log some offsets belong to. An id is empty where the cluster has none.
+#[derive(Debug, Clone, PartialEq)]
+pub struct LogId {
+    pub cluster_id: String,
+    pub topic_id: String,
 }
 
 impl Footer {
-    pub fn new(of: &Provenance, end: Position) -> Self {
-        let topic_id = of.topic_id.known().map(|id| id.to_string()).unwrap_or_default();
-        Self { cluster_id: of.cluster_id.clone().unwrap_or_default(), topic_id, end }
+    pub fn new(of: &Provenance, end: Position, shape: RowShape) -> Self {
+        Self { log: LogId::of(of), end, shape: StoredShape::Stated(shape) }
     }
 
-    /// An error continues a sentence that starts with the file's name.
-    pub fn read(file: &impl ChunkReader) -> Result<Self, String> {
-        let metadata = ParquetMetaDataReader::new().parse_and_finish(file);
-        let metadata = metadata.map_err(|error| format!("is not readable: {error}"))?;
-        Self::from_entries(metadata.file_metadata().key_value_metadata().map_or(&[], Vec::as_slice))
+    /// The outer error is the disk's, and may pass. The inner one is the file's, and continues a
+    /// sentence that starts with its name.
+    pub fn read(file: &impl ChunkReader) -> io::Result<Result<Self, String>> {
+        let metadata = match ParquetMetaDataReader::new().parse_and_finish(file) {
+            Ok(metadata) => metadata,
+            Err(ParquetError::External(error)) => {
+                return match error.downcast::<io::Error>() {
+                    Ok(error) => Err(*error),
+                    Err(error) => Ok(Err(format!("is not readable: {error}"))),
+                };
+            }
+            Err(error) => return Ok(Err(format!("is not readable: {error}"))),
+        };
+        let entries = metadata.file_metadata().key_value_metadata().map_or(&[][..], Vec::as_slice);
+        Ok(Self::from_entries(entries, StoredShape::infer(metadata.file_metadata().schema())))
     }
 
-    fn from_entries(entries: &[KeyValue]) -> Result<Self, String> {
+    fn from_entries(entries: &[KeyValue], inferred: StoredShape) -> Result<Self, String> {
         let find = |key| entries.iter().find(|entry| entry.key == key)?.value.clone();
         let foreign = || "was not written by kafletch, or has been rewritten since".to_owned();
         let [version, cluster_id, topic_id, epoch, offset] =
@@ -50,19 +72,54 @@ impl Footer {
         }
         let end = offset?.parse().ok().zip(epoch?.parse().ok()).filter(|(offset, _)| *offset >= 0);
         let (offset, epoch) = end.ok_or_else(foreign)?;
-        Ok(Self { cluster_id: cluster_id?, topic_id: topic_id?, end: Position { offset, epoch } })
+        let unknown = |_| "has a layout or a format that needs a newer kafletch".to_owned();
+        let shape = match SHAPE_KEYS.map(find) {
+            [Some(layout), Some(key), Some(value)] => StoredShape::Stated(RowShape {
+                layout: FromNode::from_text(&layout).map_err(unknown)?,
+                formats: [
+                    FromNode::from_text(&key).map_err(unknown)?,
+                    FromNode::from_text(&value).map_err(unknown)?,
+                ],
+            }),
+            _ => inferred,
+        };
+        Ok(Self {
+            log: LogId { cluster_id: cluster_id?, topic_id: topic_id? },
+            end: Position { offset, epoch },
+            shape,
+        })
     }
 
     pub fn entries(&self) -> impl Iterator<Item = KeyValue> {
-        let Self { cluster_id, topic_id, end } = self.clone();
-        let values =
-            [VERSION.into(), cluster_id, topic_id, end.epoch.to_string(), end.offset.to_string()];
-        KEYS.into_iter().zip(values).map(|(key, value)| KeyValue::new(key.into(), value))
+        let Self { log, end, shape } = self.clone();
+        let values = [
+            VERSION.into(),
+            log.cluster_id,
+            log.topic_id,
+            end.epoch.to_string(),
+            end.offset.to_string(),
+        ];
+        let mut entries = Vec::from_iter(KEYS.into_iter().zip(values));
+        if let StoredShape::Stated(RowShape { layout, formats: [key, value] }) = shape {
+            entries.extend(
+                SHAPE_KEYS
+                    .into_iter()
+                    .zip([layout.name(), key.name(), value.name()].map(String::from)),
+            );
+        }
+        entries.into_iter().map(|(key, value)| KeyValue::new(key.into(), value))
+    }
+}
+
+impl LogId {
+    pub fn of(of: &Provenance) -> Self {
+        let topic_id = of.topic_id.known().map(|id| id.to_string()).unwrap_or_default();
+        Self { cluster_id: of.cluster_id.clone().unwrap_or_default(), topic_id }
     }
 
-    /// Fails if the file's offsets are those of another log. The error is as for [`Self::read`].
+    /// Fails if it is another log. The error continues a sentence that starts with a file's name.
     pub fn check(&self, of: &Provenance) -> Result<(), String> {
-        let now = Self::new(of, self.end);
+        let now = Self::of(of);
         let differ =
             |then: &String, now: &String| !then.is_empty() && !now.is_empty() && then != now;
         if differ(&self.cluster_id, &now.cluster_id) {
@@ -95,14 +152,46 @@ mod tests {
             ]
             .map(|(key, value)| KeyValue::new(format!("kafletch.{key}"), value.to_owned()))
         };
-        let footer = Footer::from_entries(&entries("1")).unwrap();
+        let inferred = StoredShape::Inferred { layout: Default::default(), are_bytes: [true; 2] };
+        let footer = Footer::from_entries(&entries("1"), inferred).unwrap();
         assert_eq!(footer.end, Position { offset: 17, epoch: 3 });
         assert!(footer.entries().eq(entries("1")));
-        assert!(Footer::from_entries(&entries("2")).unwrap_err().contains("newer kafletch"));
         assert!(
-            Footer::from_entries(&entries("1")[..4])
+            Footer::from_entries(&entries("2"), inferred).unwrap_err().contains("newer kafletch")
+        );
+        assert!(
+            Footer::from_entries(&entries("1")[..4], inferred)
                 .unwrap_err()
                 .contains("not written by kafletch")
         );
+    }
+
+    struct FailingDisk;
+
+    impl parquet::file::reader::Length for FailingDisk {
+        fn len(&self) -> u64 {
+            100
+        }
+    }
+
+    impl ChunkReader for FailingDisk {
+        type T = io::Empty;
+
+        fn get_read(&self, _: u64) -> Result<io::Empty, ParquetError> {
+            Err(io::Error::from(io::ErrorKind::StaleNetworkFileHandle).into())
+        }
+
+        fn get_bytes(&self, start: u64, _: usize) -> Result<bytes::Bytes, ParquetError> {
+            self.get_read(start).map(|_| bytes::Bytes::new())
+        }
+    }
+
+    #[test]
+    fn a_failing_disk_is_told_from_a_broken_file() {
+        assert_eq!(
+            Footer::read(&FailingDisk).unwrap_err().kind(),
+            io::ErrorKind::StaleNetworkFileHandle
+        );
+        assert!(Footer::read(&bytes::Bytes::from("not Parquet")).unwrap().is_err());
     }
 }

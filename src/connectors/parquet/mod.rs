@@ -1,4 +1,4 @@
-//! The `parquet` output: each offset exactly once, with no state but the files.
+//! The `parquet` output: each offset exactly once, with no state but the folder.
 //!
 //! A partition's files form a chain. Each is named for the offset at which the one before ends, and
 //! a name can be taken only once. So of two writers that go on from the same file, one fails.
@@ -6,10 +6,13 @@
 mod folder;
 mod footer;
 mod part;
+mod progress;
 mod settings;
+mod shape;
 mod sink;
 
 #[cfg(feature = "internals")]
-pub use footer::Footer;
+pub use self::{footer::Footer, progress::Progress};
 pub use settings::ParquetSettings;
+pub use shape::RowShape;
 pub use sink::ParquetSink;

@@ -16,6 +16,7 @@ pub struct ParquetSettings {
     pub roll_interval: Duration,
     pub compression: Compression,
     pub buffer_max_bytes: usize,
+    pub allows_gaps: bool,
 }
 
 impl ParquetSettings {
@@ -30,6 +31,7 @@ impl ParquetSettings {
             roll_interval: section.millis("roll_interval_ms", 300_000, 1),
             compression: section.get("compression").unwrap_or(Compression::SNAPPY),
             buffer_max_bytes: section.number("buffer_max_bytes", 128 * MIB, MIB..=1 << 40) as usize,
+            allows_gaps: section.get("allow_gaps").unwrap_or(false),
         }
     }
 }

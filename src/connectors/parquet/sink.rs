@@ -8,20 +8,24 @@ use arrow_array::{RecordBatch, UInt32Array};
 use arrow_select::take::take_record_batch;
 use tokio::time::Instant;
 
-use super::ParquetSettings;
 use super::folder::Folder;
-use super::footer::Footer;
+use super::footer::{Footer, LogId};
 use super::part::Part;
+use super::progress::Progress;
+use super::shape::StoredShape;
+use super::{ParquetSettings, RowShape};
 use crate::batch::contiguous_batch;
-use crate::consumer::{Position, Provenance};
+use crate::consumer::{Gaps, Position, Provenance, StoredEnd};
 use crate::error::{Error, Result};
 use crate::input::{Ack, Held};
 use crate::partition::TopicPartition;
-use crate::runtime::{BlockingSink, Scope};
+use crate::runtime::{BlockingSink, Frontiers, Scope};
 
 const ROW_GROUP_BYTES: usize = 32 << 20;
 /// A temporary file that nobody has touched for this long beyond its time has no writer.
 const ORPHAN_AGE: Duration = Duration::from_secs(24 * 3600);
+/// How often a partition's progress is stored while it brings no row.
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
 
 pub struct ParquetSink {
     lake: Lake,
@@ -31,20 +35,26 @@ pub struct ParquetSink {
 /// What all chains share.
 struct Lake {
     settings: ParquetSettings,
+    shape: RowShape,
     folder: Folder,
 }
 
 struct Chain {
     of: Provenance,
     end: Option<Position>,
+    /// That of the topic's files, until it has added one.
+    stored_shape: Option<StoredShape>,
+    /// What its progress file says, if that holds.
+    progress: Option<Position>,
+    progress_stored_at: Option<Instant>,
     part: Option<Part>,
     has_warned: bool,
 }
 
 impl ParquetSink {
-    pub fn open(settings: ParquetSettings) -> Result<Self> {
+    pub fn open(settings: ParquetSettings, shape: RowShape) -> Result<Self> {
         let folder = Folder::open(&settings.path)?;
-        Ok(Self { lake: Lake { settings, folder }, chains: HashMap::new() })
+        Ok(Self { lake: Lake { settings, shape, folder }, chains: HashMap::new() })
     }
 
     /// A quarter of the budget is for the metadata of row groups, and the rest for waiting rows.
@@ -74,16 +84,40 @@ fn fullest(
 }
 
 impl BlockingSink for ParquetSink {
-    fn assign(&mut self, partitions: Vec<Provenance>) -> Result<Vec<Option<Position>>> {
-        let Lake { settings, folder } = &mut self.lake;
-        folder.sweep(&partitions, settings.roll_interval + ORPHAN_AGE)?;
+    const STORES_OFFSETS: bool = true;
+
+    fn assign(&mut self, partitions: Vec<Provenance>) -> Result<Vec<StoredEnd>> {
+        let lake = &mut self.lake;
+        lake.folder.sweep(&partitions, lake.settings.roll_interval + ORPHAN_AGE)?;
         let assign = |of: Provenance| {
-            let end = folder.chain_end(&of)?;
-            self.chains
-                .insert(of.partition.clone(), Chain { of, end, part: None, has_warned: false });
+            let chain = Chain::open(of, lake)?;
+            let gaps = match chain.is_unproven() {
+                _ if lake.settings.allows_gaps => Gaps::Allowed,
+                true => Gaps::RefusedAfterCommit,
+                false => Gaps::Refused,
+            };
+            let end = StoredEnd { position: chain.progress.or(chain.end), gaps };
+            self.chains.insert(chain.of.partition.clone(), chain);
             Ok(end)
         };
         partitions.into_iter().map(assign).collect()
+    }
+
+    fn note_frontiers(&mut self, Frontiers { positions, is_after_flush }: Frontiers) -> Result<()> {
+        self.lake.folder.check_presence()?;
+        for (at, frontier) in positions {
+            let Some(chain) = self.chains.get_mut(&at) else { continue };
+            if is_after_flush
+                || chain.progress_stored_at.is_none_or(|at| at.elapsed() >= PROGRESS_INTERVAL)
+            {
+                chain.store_progress(frontier, &self.lake)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn longest_hold(&self) -> Duration {
+        self.lake.settings.roll_interval
     }
 
     fn write(&mut self, batch: RecordBatch, ack: Ack) -> Result<()> {
@@ -127,6 +161,48 @@ impl BlockingSink for ParquetSink {
 }
 
 impl Chain {
+    fn open(of: Provenance, lake: &mut Lake) -> Result<Self> {
+        let footer = lake.folder.last_footer(&of, lake.shape)?;
+        let end = footer.as_ref().map(|it| it.end);
+        let stored_shape = match footer {
+            Some(footer) => Some(footer.shape),
+            None => lake.folder.shape_of_others(&of.partition, lake.shape)?,
+        };
+        let holds =
+            |it: &Progress| it.files_end == end.map(|end| end.offset) && it.log.check(&of).is_ok();
+        let progress =
+            lake.folder.read_progress(&of.partition)?.filter(holds).map(|it| it.position);
+        Ok(Self {
+            of,
+            end,
+            stored_shape,
+            progress,
+            progress_stored_at: None,
+            part: None,
+            has_warned: false,
+        })
+    }
+
+    /// Whether its newest file is of a release that stored no progress, and none was stored since.
+    fn is_unproven(&self) -> bool {
+        self.end.is_some()
+            && self.progress.is_none()
+            && matches!(self.stored_shape, Some(StoredShape::Inferred { .. }))
+    }
+
+    /// With no open part, every row before the frontier is in the files.
+    fn store_progress(&mut self, frontier: Position, lake: &Lake) -> Result<()> {
+        let files_end = self.end.map(|end| end.offset);
+        let known = self.progress.map(|it| it.offset).or(files_end);
+        let is_news = Some(frontier.offset) != known || self.is_unproven();
+        if self.part.is_none() && is_news && Some(frontier.offset) >= files_end {
+            let progress = Progress { log: LogId::of(&self.of), files_end, position: frontier };
+            lake.folder.write_progress(&self.of.partition, &progress)?;
+            (self.progress, self.progress_stored_at) = (Some(frontier), Some(Instant::now()));
+        }
+        Ok(())
+    }
+
     /// `held` has one segment.
     fn write(&mut self, batch: &RecordBatch, held: Held, lake: &mut Lake) -> Result<()> {
         let segment = held.get().segments()[0].clone();
@@ -138,6 +214,13 @@ impl Chain {
         }
         let indices = UInt32Array::from_iter_values(first_new as u32..segment.rows.end as u32);
         let rows = contiguous_batch(&take_record_batch(batch, &indices)?)?;
+        if let Some(Err(why)) = self.stored_shape.map(|it| it.check_columns(rows.schema_ref())) {
+            let cause = format!(
+                "the files in {:?} {why}",
+                lake.settings.path.join(self.of.partition.topic())
+            );
+            return Err(Error::ChainBroken { partition: self.of.partition.clone(), cause });
+        }
         if self.part.as_ref().is_some_and(|part| part.schema != rows.schema()) {
             self.publish(lake)?;
         }
@@ -191,7 +274,7 @@ impl Chain {
 
     fn write_row_group(&mut self, lake: &mut Lake) -> Result<()> {
         let Some(part) = &mut self.part else { return Ok(()) };
-        if !is_still_there(part.write_row_group(&lake.settings), part)? {
+        if !is_still_there(part.write_row_group(&lake.settings), part, lake)? {
             return self.give_way(lake);
         }
         if part.written_bytes() >= lake.settings.roll_bytes { self.publish(lake) } else { Ok(()) }
@@ -201,27 +284,31 @@ impl Chain {
         self.part.take_if(|part| part.is_void());
         let Some(part) = &mut self.part else { return Ok(()) };
         let start = self.end.map_or(0, |end| end.offset);
-        let finished = part.finish(&lake.settings, &Footer::new(&self.of, part.end));
-        if !(is_still_there(finished, part)?
+        let finished = part.finish(&lake.settings, &Footer::new(&self.of, part.end, lake.shape));
+        if !(is_still_there(finished, part, lake)?
             && lake.folder.publish(&part.path, &self.of.partition, start)?)
         {
             return self.give_way(lake);
         }
         self.end = Some(part.end);
         part.first.take().into_iter().for_each(Held::ack);
-        self.part = None;
-        Ok(())
+        (self.part, self.stored_shape, self.progress_stored_at) = (None, None, None);
+        // It would hold again if the new file were removed, but Kafka may have lost its offsets by then.
+        match self.progress.take() {
+            Some(_) => lake.folder.remove_progress(&self.of.partition),
+            None => Ok(()),
+        }
     }
 
     /// The part's rows are read again, and then those that the other writer lacks are kept.
     fn give_way(&mut self, lake: &mut Lake) -> Result<()> {
+        self.part = None;
+        lake.folder.forget_listings();
+        *self = Self::open(self.of.clone(), lake)?;
         tracing::warn!(
             "the next file of {} collides with another writer's, and is dropped",
             self.of.partition
         );
-        (self.part, self.has_warned) = (None, false);
-        lake.folder.forget_listings();
-        self.end = lake.folder.chain_end(&self.of)?;
         Ok(())
     }
 }
@@ -245,14 +332,11 @@ fn count_before(end: Position, ack: &Ack) -> Result<usize, String> {
 }
 
 /// A new owner removes the temporary files of the old.
-fn is_still_there(written: io::Result<()>, part: &Part) -> Result<bool> {
+fn is_still_there(written: io::Result<()>, part: &Part, lake: &Lake) -> Result<bool> {
     match written {
         Ok(()) => Ok(true),
-        Err(error)
-            if error.kind() == ErrorKind::NotFound
-                && part.path.parent().is_some_and(|it| it.exists()) =>
-        {
-            Ok(false)
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            lake.folder.check_presence().map(|()| false)
         }
         Err(error) => Err(Error::io(format_args!("write to {:?}", part.path), error)),
     }

@@ -11,10 +11,11 @@ use tokio::time::Instant;
 
 use super::envelope::OVERHEAD;
 use super::run::{Fault, FaultKind, Run};
+use super::sizing::CallSize;
 use super::{Envelope, Failure, TriggerConfig};
 use crate::batch::Raw;
 use crate::cluster::{Complaints, Machine, Turn, doubled};
-use crate::consumer::Handle;
+use crate::consumer::{FAILURE_GRACE, Handle, Health};
 use crate::error::{Error, Result};
 use crate::input::Reject;
 use crate::partition::TopicPartition;
@@ -24,6 +25,8 @@ use crate::runtime::Counters;
 const SWEEP_INTERVAL: Duration = Duration::from_millis(200);
 /// A partition with this share of the buffer is paused, so that it cannot starve the others.
 const LANE_SHARE: usize = 8;
+/// After this many failures that one record could cause, a call is split so that the others get through.
+const FAILURES_BEFORE_SPLITTING: u32 = 3;
 
 pub struct Dispatcher {
     config: Arc<TriggerConfig>,
@@ -33,7 +36,9 @@ pub struct Dispatcher {
     ready: VecDeque<TopicPartition>,
     /// By when they are due, and their number.
     waiting: BTreeMap<(Instant, u64), Parcel>,
-    in_flight: HashMap<u64, Parcel>,
+    /// With the time at which each went out.
+    in_flight: HashMap<u64, (Parcel, Instant)>,
+    call_size: CallSize,
     last_number: u64,
     weight: usize,
     /// The service has asked for no call before this.
@@ -61,6 +66,8 @@ struct Lane {
     weight: usize,
     is_busy: bool,
     is_paused: bool,
+    /// Since when its first record has been failing.
+    failing_since: Option<Instant>,
 }
 
 /// The records of one call, or those that go to `on_error` together.
@@ -90,7 +97,9 @@ pub enum Reply {
 
 impl Dispatcher {
     pub fn new(config: Arc<TriggerConfig>, now: Instant) -> Self {
+        let most = if config.send_batch { config.max_poll_records } else { 1 };
         Self {
+            call_size: CallSize::new(most, config.timeout),
             config,
             consumer: None,
             lanes: HashMap::new(),
@@ -199,6 +208,16 @@ impl Dispatcher {
         self.weight
     }
 
+    /// The partitions whose next record has been failing for a while.
+    pub fn health(&self, now: Instant) -> Health {
+        let failing =
+            self.lanes.iter().filter_map(|(at, lane)| Some((at.clone(), lane.failing_since?)));
+        Health {
+            stuck: failing.filter(|(_, since)| now - *since >= FAILURE_GRACE).collect(),
+            ..Health::default()
+        }
+    }
+
     pub fn count(&self, counters: &mut Counters) {
         counters.calls += self.counters.calls;
         counters.calls_failed += self.counters.calls_failed;
@@ -207,9 +226,7 @@ impl Dispatcher {
 
     /// Takes records from the ready lanes in turns. A lane that has a fault or is cut goes alone.
     fn next_parcel(&mut self) -> Option<Parcel> {
-        let TriggerConfig { send_batch, max_poll_records, max_request_bytes, .. } = *self.config;
-        let mut room =
-            (if send_batch { max_poll_records } else { 1 }, max_request_bytes - OVERHEAD);
+        let mut room = (self.call_size.records(), self.config.max_request_bytes - OVERHEAD);
         let mut parcel = Parcel::default();
         while let Some(lane) = self.ready.front().and_then(|at| self.lanes.get_mut(at)) {
             let has_fault = lane.runs[0].fault().is_some();
@@ -217,7 +234,7 @@ impl Dispatcher {
             if goes_alone && !parcel.runs.is_empty() {
                 break;
             }
-            room.0 = lane.cuts.pop().unwrap_or(room.0);
+            room.0 = lane.cuts.pop().map_or(room.0, |cut| cut.min(room.0));
             let runs = lane.take(&mut room);
             if runs.is_empty() {
                 break;
@@ -255,17 +272,35 @@ impl Dispatcher {
             self.counters.calls += 1;
             parcel.runs.iter_mut().filter(|_| self.config.auto_commit).for_each(Run::ack);
         }
-        self.in_flight.insert(number, parcel);
+        self.in_flight.insert(number, (parcel, turn.now));
     }
 
-    fn handle_failure(&mut self, mut parcel: Parcel, failure: &Failure, now: Instant) {
+    fn handle_failure(
+        &mut self,
+        mut parcel: Parcel,
+        failure: &Failure,
+        took: Duration,
+        now: Instant,
+    ) {
         self.counters.calls_failed += 1;
+        let is_too_large = !failure.is_refusal && self.call_size.note_failure(parcel.count(), took);
         if self.config.auto_commit {
             self.complaints.mention(format_args!("{failure}; its records are not sent again"), now);
             return self.finish(parcel);
         }
         self.held_until = self.held_until.max(now + failure.retry_after);
-        if failure.is_refusal && parcel.count() > 1 {
+        if is_too_large {
+            let records = self.call_size.records();
+            self.complaints.mention(
+                format_args!("{failure}; the next calls have at most {records} records"),
+                now,
+            );
+            return self.put_back(parcel);
+        }
+        self.note_outcome(&parcel, Some(now));
+        let may_be_one_record =
+            failure.may_be_one_record && parcel.failures >= FAILURES_BEFORE_SPLITTING;
+        if (failure.is_refusal || may_be_one_record) && parcel.count() > 1 {
             tracing::debug!("{failure}; looking for the record at fault");
             return self.cut(parcel);
         }
@@ -278,17 +313,23 @@ impl Dispatcher {
             return self.wait(parcel, now);
         }
         let offset = items[0].offset;
+        let advice = match self.config.max_attempts {
+            None if failure.is_refusal => {
+                "; to pass that record, set `max_attempts` and `on_error`"
+            }
+            _ if failure.may_be_one_record && !failure.is_refusal => {
+                "; if that record is at fault, add 500 to `refusal_statuses` and set `max_attempts` and `on_error`"
+            }
+            _ => "",
+        };
         self.complaints
-            .mention(format_args!("{failure}; {partition} waits at offset {offset}"), now);
+            .mention(format_args!("{failure}; {partition} waits at offset {offset}{advice}"), now);
         self.back_off(parcel, now);
     }
 
     /// Has each partition of a refused parcel tried alone, or each half if there is just one.
     fn cut(&mut self, parcel: Parcel) {
         let shares = parcel.shares();
-        for run in parcel.runs.into_iter().rev() {
-            self.lanes.entry(run.partition.clone()).or_default().runs.push_front(run);
-        }
         for (at, count) in &shares {
             let cuts = &mut self.lanes.entry(at.clone()).or_default().cuts;
             if shares.len() == 1 {
@@ -296,10 +337,28 @@ impl Dispatcher {
             } else {
                 cuts.push(*count)
             }
-            self.free(at);
         }
+        self.put_back(parcel);
+    }
+
+    /// Returns its records to their lanes, to go out in new parcels.
+    fn put_back(&mut self, parcel: Parcel) {
+        let shares = parcel.shares();
+        for run in parcel.runs.into_iter().rev() {
+            self.lanes.entry(run.partition.clone()).or_default().runs.push_front(run);
+        }
+        shares.iter().for_each(|(at, _)| self.free(at));
         if !matches!(self.life, Life::Open) {
             self.sweep();
+        }
+    }
+
+    /// `failed_at` is `None` after a success.
+    fn note_outcome(&mut self, parcel: &Parcel, failed_at: Option<Instant>) {
+        for run in &parcel.runs {
+            if let Some(lane) = self.lanes.get_mut(&run.partition) {
+                lane.failing_since = failed_at.map(|now| lane.failing_since.unwrap_or(now));
+            }
         }
     }
 
@@ -371,20 +430,27 @@ impl Machine for Dispatcher {
 
     fn handle(&mut self, reply: Reply, now: Instant) {
         let (Reply::Sent(number, _) | Reply::Disposed(number, _)) = reply;
-        let Some(mut parcel) = self.in_flight.remove(&number) else { return };
+        let Some((mut parcel, sent_at)) = self.in_flight.remove(&number) else { return };
         match reply {
-            Reply::Sent(_, Err(failure)) => return self.handle_failure(parcel, &failure, now),
+            Reply::Sent(_, Err(failure)) => {
+                return self.handle_failure(parcel, &failure, now - sent_at, now);
+            }
             Reply::Disposed(_, Err(error)) if error.is_retriable() => {
                 self.complaints.warn(&error, now);
+                self.note_outcome(&parcel, Some(now));
                 return self.back_off(parcel, now);
             }
             Reply::Disposed(_, Err(error)) => {
                 self.finish(parcel);
                 return self.end(Err(error));
             }
-            Reply::Sent(_, Ok(())) => self.counters.records_delivered += parcel.count() as u64,
+            Reply::Sent(_, Ok(())) => {
+                self.counters.records_delivered += parcel.count() as u64;
+                self.call_size.note_success(parcel.count(), now - sent_at);
+            }
             Reply::Disposed(_, Ok(())) => {}
         }
+        self.note_outcome(&parcel, None);
         parcel.runs.iter_mut().for_each(Run::ack);
         self.finish(parcel);
     }

@@ -42,6 +42,8 @@ pub struct Entry {
 pub struct Failure {
     cause: String,
     pub(super) is_refusal: bool,
+    /// Whether a service that crashes on one record would fail in this way too.
+    pub(super) may_be_one_record: bool,
     pub(super) retry_after: Duration,
 }
 
@@ -100,7 +102,12 @@ impl fmt::Debug for Envelope {
 impl Failure {
     /// The records are not at fault. They are sent again until it works.
     pub fn outage(cause: impl fmt::Display) -> Self {
-        Self { cause: cause.to_string(), is_refusal: false, retry_after: Duration::ZERO }
+        Self {
+            cause: cause.to_string(),
+            is_refusal: false,
+            may_be_one_record: false,
+            retry_after: Duration::ZERO,
+        }
     }
 
     /// Some record is at fault. The call is split to find it, and it gets `max_attempts`.

@@ -11,6 +11,7 @@ mod run;
 mod service;
 mod settings;
 mod sink;
+mod sizing;
 
 pub use envelope::{Entry, Envelope, Failure};
 pub use service::Callee;

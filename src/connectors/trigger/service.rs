@@ -5,8 +5,8 @@ use std::time::{Duration, SystemTime};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use hyper::Method;
 use hyper::header::RETRY_AFTER;
+use hyper::{Method, StatusCode};
 use tokio::time::timeout;
 
 use super::{Envelope, Failure, TriggerConfig};
@@ -21,31 +21,38 @@ const EXCERPT_BYTES: usize = 200;
 type Function = dyn Fn(Envelope) -> BoxFuture<'static, Result<(), Failure>> + Send + Sync;
 
 #[derive(Clone)]
-pub struct Callee(Arc<Function>);
+pub struct Callee {
+    function: Arc<Function>,
+    /// An HTTP client has a timeout of its own, which ends when the status has come.
+    is_timed: bool,
+}
 
 impl Callee {
     pub fn function<F>(function: impl Fn(Envelope) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<(), Failure>> + Send + 'static,
     {
-        Self(Arc::new(move |envelope| function(envelope).boxed()))
+        Self { function: Arc::new(move |envelope| function(envelope).boxed()), is_timed: false }
     }
 
     pub(super) fn service(config: &TriggerConfig) -> Option<Self> {
-        let client = Client::new(config.service.clone()?, "the service at", MAX_ANSWER_BYTES);
+        let client = Client::new(config.service.clone()?, "the service at", MAX_ANSWER_BYTES)
+            .needing_only_the_status();
         let shared = Arc::new((client, config.refusal_statuses.clone()));
-        Some(Self::function(move |envelope| {
+        let callee = Self::function(move |envelope| {
             let shared = shared.clone();
             async move {
                 let (client, refusal_statuses) = &*shared;
                 let answer = client.send(Method::POST, "", "application/json", envelope.body).await;
                 judge(&answer.map_err(Failure::outage)?, client.name(), refusal_statuses)
             }
-        }))
+        });
+        Some(Self { is_timed: true, ..callee })
     }
 
     pub(super) async fn call(&self, envelope: Envelope, patience: Duration) -> Result<(), Failure> {
-        match timeout(patience, catch_panic(async { (self.0)(envelope).await })).await {
+        let limit = if self.is_timed { Duration::MAX } else { patience };
+        match timeout(limit, catch_panic(async { (self.function)(envelope).await })).await {
             Ok(outcome) => outcome.map_err(Failure::outage)?,
             Err(_) => {
                 Err(Failure::outage(format_args!("a call had no answer within {patience:?}")))
@@ -65,7 +72,8 @@ fn judge(answer: &Answer, service: &str, refusal_statuses: &[i64]) -> Result<(),
         if excerpt.is_empty() { "" } else { ": " }
     );
     let is_refusal = refusal_statuses.contains(&status.as_u16().into());
-    let failure = if is_refusal { Failure::refusal(cause) } else { Failure::outage(cause) };
+    let mut failure = if is_refusal { Failure::refusal(cause) } else { Failure::outage(cause) };
+    failure.may_be_one_record = *status == StatusCode::INTERNAL_SERVER_ERROR;
     let pause =
         headers.get(RETRY_AFTER).and_then(|it| pause_in(it.to_str().ok()?, SystemTime::now()));
     Err(failure.with_retry_after(pause.unwrap_or_default()))

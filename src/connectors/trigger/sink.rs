@@ -25,6 +25,7 @@ pub struct TriggerSink {
     dispatcher: Arc<Shared<Dispatcher>>,
     packer: Packer,
     keeps_raw: bool,
+    timeout: Duration,
     due_at: Option<Instant>,
     stop: Stop,
 }
@@ -60,9 +61,10 @@ impl TriggerSink {
             driver.undeliverable.iter().chain([&driver.undecodable]).any(Rejects::needs_raw);
         let config = Arc::new(config.clone());
         let packer = Packer::connect(config.clone(), input).await?;
+        let timeout = config.timeout;
         let dispatcher = Shared::new(Dispatcher::new(config, Instant::now()));
         tokio::spawn(driver.run(Reins(dispatcher.clone()), stop.clone()).in_current_span());
-        Ok(Box::new(Self { dispatcher, packer, keeps_raw, due_at: None, stop }))
+        Ok(Box::new(Self { dispatcher, packer, keeps_raw, timeout, due_at: None, stop }))
     }
 
     async fn take(&mut self, held: Held) -> Result<()> {
@@ -112,11 +114,17 @@ impl AnySink for TriggerSink {
         self.due_at
     }
 
+    /// One call may time out before a smaller one succeeds.
+    fn longest_hold(&self) -> Duration {
+        2 * self.timeout
+    }
+
     fn probe(&self) -> Option<Probe> {
         let dispatcher = self.dispatcher.clone();
         Some(Box::new(move |counters, gauges| {
             dispatcher.with(|it| {
                 it.count(counters);
+                gauges.add_health(it.health(Instant::now()));
                 gauges.output_buffer_bytes += it.weight() as u64;
             })
         }))

@@ -10,7 +10,7 @@ use super::chunk::Claim;
 use super::session::{Entry, Want};
 use crate::cluster::{BrokerId, IsolationLevel};
 use crate::consumer::holdings::Holdings;
-use crate::consumer::offsets::Loss;
+use crate::consumer::offsets::{Loss, Position};
 use crate::consumer::partition::Partition;
 use crate::error::{Error, LossCause};
 use crate::partition::TopicPartition;
@@ -66,6 +66,14 @@ impl Answer<'_> {
         }
         partition.retry.reset();
         partition.log_end = entry.log_end;
+        let high_watermark = self.data.high_watermark;
+        partition.has_open_transaction = entry.log_end.is_some_and(|end| end < high_watermark);
+        // A commit beyond the log must not keep the records that are yet to come from any output.
+        if let Some(commit) =
+            partition.least_commit.as_mut().filter(|it| (0..it.offset).contains(&high_watermark))
+        {
+            *commit = Position { offset: high_watermark, epoch: -1 };
+        }
         if let Some(replica) = BrokerId::known(self.data.preferred_read_replica) {
             partition.cursor.replica = Some((replica, now + REPLICA_LEASE));
         }
@@ -154,7 +162,7 @@ impl Answer<'_> {
             BadNews::Failed(error) => holdings.inbox.failed(&mut partition.retry, error, now),
             BadNews::OutOfRange => {
                 let loss = Loss { cause: LossCause::OutOfRange, expected };
-                partition.redirect(Some(loss.quest(holdings.settings.reset)));
+                partition.redirect(Some(partition.recovery(loss, holdings.settings.reset)));
             }
             // The epoch that we stated had no records, and nothing that was read is gone.
             BadNews::Diverged(EpochEnd { epoch, end_offset }) if end_offset >= expected => {

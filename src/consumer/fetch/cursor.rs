@@ -19,6 +19,8 @@ pub struct Cursor {
     is_queued: bool,
     /// The follower to fetch from (KIP-392), and when to ask the leader again.
     pub(super) replica: Option<(BrokerId, Instant)>,
+    /// The leader epoch in which the leader has last accepted the position.
+    pub(super) validated_in: Option<i32>,
     /// The serial number of the last batch that got rows from here.
     pub last_batch: u64,
 }
@@ -30,6 +32,7 @@ impl Cursor {
 
     pub fn restart(&mut self, offset: i64) {
         self.chunks.clear();
+        self.validated_in = None;
         (self.next, self.has_lent, self.has_bad_news) = (offset, false, false);
     }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::Validation;
 use super::answer::Answer;
 use super::chunk::Claim;
 use super::session::{Session, Want};
@@ -15,6 +16,7 @@ use crate::consumer::holdings::Holdings;
 use crate::consumer::turn::{Call, Turn};
 use crate::error::{Error, Result};
 use crate::partition::TopicPartition;
+use crate::wire::ErrorCode;
 use crate::wire::messages::{FetchRequest, FetchResponse};
 
 /// One is read while the next is on its way.
@@ -38,13 +40,37 @@ struct Fetcher {
     /// The responses that are not yet read, and their sizes.
     held: Vec<(Weak<()>, usize)>,
     is_closing: bool,
+    /// Of the fetch in flight.
+    validation: Validation,
     retry: Retry,
+}
+
+/// What is to be fetched from one broker.
+#[derive(Default)]
+struct Wants<'a> {
+    wants: Vec<(&'a TopicPartition, Want)>,
+    /// Those of them that this leader has yet to validate.
+    unvalidated: Vec<(&'a TopicPartition, Want)>,
 }
 
 impl Fetchers {
     pub fn buffered_bytes(&self) -> usize {
         let held = self.fetchers.values().flat_map(|fetcher| &fetcher.held);
         held.filter(|(claim, _)| claim.strong_count() > 0).map(|(_, size)| size).sum()
+    }
+
+    /// Since when fetches from this broker have been failing, or their answer has been overdue.
+    #[cfg(feature = "pipelines")]
+    pub fn failing_since(
+        &self,
+        broker: BrokerId,
+        settings: &Settings,
+        now: Instant,
+    ) -> Option<Instant> {
+        let fetcher = self.fetchers.get(&broker)?;
+        let due_at =
+            fetcher.reserved.and(fetcher.sent_at).map(|at| at + settings.fetch.max_wait + OVERDUE);
+        fetcher.retry.failing_since().or(due_at.filter(|at| *at <= now))
     }
 
     pub fn poll(&mut self, turn: &mut Turn, holdings: &mut Holdings) {
@@ -65,7 +91,7 @@ impl Fetchers {
             + self.fetchers.values().flat_map(|it| it.reserved).sum::<usize>();
         // Whoever has waited longest is first in line for the budget.
         wants.sort_by_key(|(broker, _)| self.fetchers.get(broker).and_then(|it| it.sent_at));
-        for (broker, wants) in wants {
+        for (broker, Wants { wants, unvalidated }) in wants {
             let fetcher = self.fetchers.entry(broker).or_default();
             let is_free = fetcher.reserved.is_none() && fetcher.held.len() < RESPONSES_PER_BROKER;
             if is_free && used + share <= budget && fetcher.retry.is_due(turn) {
@@ -73,7 +99,10 @@ impl Fetchers {
                 (fetcher.reserved, fetcher.sent_at) = (Some(share), Some(turn.now));
                 let request = fetcher.request(&wants, share, &settings);
                 let gives_way = matches!(fetcher.held[..], [(_, ..FEW_BYTES)]);
-                turn.send(Call::Fetch { broker, request, gives_way });
+                let unvalidated = unvalidated.into_iter().map(|(at, want)| (at.clone(), want));
+                fetcher.validation = Validation(unvalidated.collect());
+                let validation = fetcher.validation.clone();
+                turn.send(Call::Fetch { broker, request, validation, gives_way });
                 turn.reached(turn.now + settings.fetch.max_wait + OVERDUE);
             }
         }
@@ -84,8 +113,8 @@ impl Fetchers {
         &self,
         turn: &mut Turn,
         holdings: &'a mut Holdings,
-    ) -> BTreeMap<BrokerId, Vec<(&'a TopicPartition, Want)>> {
-        let mut wants: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    ) -> BTreeMap<BrokerId, Wants<'a>> {
+        let mut wants: BTreeMap<_, Wants<'_>> = BTreeMap::new();
         for (at, partition) in &mut holdings.partitions {
             if !partition.is_fetchable() || !partition.retry.is_due(turn) {
                 continue;
@@ -97,14 +126,21 @@ impl Fetchers {
                     continue;
                 }
             };
-            partition.cursor.replica.take_if(|(_, until)| turn.now >= *until);
-            let broker = partition.cursor.replica.map_or(leader, |(replica, _)| replica);
             let want = partition.want(leader_epoch);
+            let needs_validation = (0..leader_epoch).contains(&want.last_epoch)
+                && partition.cursor.validated_in != Some(leader_epoch);
+            // Only the leader can validate a position.
+            partition.cursor.replica.take_if(|(_, until)| needs_validation || turn.now >= *until);
+            let broker = partition.cursor.replica.map_or(leader, |(replica, _)| replica);
             if partition.log_end.is_none() {
                 let answered = self.fetchers.get(&broker).filter(|it| it.reserved.is_none());
                 partition.log_end = answered.and_then(|it| it.session.log_end(at, want));
             }
-            wants.entry(broker).or_default().push((at, want));
+            let of_broker = wants.entry(broker).or_default();
+            of_broker.wants.push((at, want));
+            if needs_validation {
+                of_broker.unvalidated.push((at, want));
+            }
         }
         wants
     }
@@ -172,6 +208,29 @@ impl Fetcher {
         }
     }
 
+    /// A session leaves out a partition with no news, so no objection is all that is said of it.
+    fn note_validated(&mut self, response: &FetchResponse, holdings: &mut Holdings) {
+        let Validation(mut accepted) = std::mem::take(&mut self.validation);
+        if accepted.is_empty() {
+            return;
+        }
+        for topic in &response.responses {
+            let Some(name) = self.session.name_of(topic) else { continue };
+            for data in &topic.partitions {
+                if data.error_code != ErrorCode::NONE || data.diverging_epoch.end_offset >= 0 {
+                    accepted.remove(&TopicPartition::new(name.clone(), data.partition_index));
+                }
+            }
+        }
+        for (at, want) in accepted {
+            if let Some(partition) = holdings.partitions.get_mut(&at)
+                && partition.want(want.leader_epoch) == want
+            {
+                partition.cursor.validated_in = Some(want.leader_epoch);
+            }
+        }
+    }
+
     fn receive(
         &mut self,
         broker: BrokerId,
@@ -181,6 +240,7 @@ impl Fetcher {
     ) {
         self.retry.reset();
         self.session.advance(response.session_id);
+        self.note_validated(&response, holdings);
         let claim = Claim::default();
         let mut size = 0;
         for topic in response.responses {

@@ -8,9 +8,11 @@ mod cursor;
 mod decoder;
 mod fetchers;
 mod session;
+mod validation;
 
 pub use answer::unreadable;
 pub use chunk::{Chunk, Progress};
 pub use cursor::Cursor;
 pub use decoder::Decoder;
 pub use fetchers::Fetchers;
+pub use validation::Validation;

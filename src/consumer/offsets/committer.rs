@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-use super::tag;
+use super::{Position, tag};
 use crate::cluster::Retry;
 use crate::consumer::Settings;
 use crate::consumer::group::Identity;
@@ -20,14 +20,19 @@ use crate::wire::messages::{
     OffsetCommitPartition, OffsetCommitRequest, OffsetCommitResponse, OffsetCommitTopic,
 };
 
-/// Without members a group's offsets expire by age, so unchanged ones are committed this often.
-const RENEWAL_INTERVAL: Duration = Duration::from_secs(3600);
+/// Where commits expire by their age, unchanged ones are made again this often. The shortest
+/// `offsets.retention.minutes` is twice as long.
+const RENEWAL_INTERVAL: Duration = Duration::from_secs(30);
+/// Apache Kafka keeps the commits of a classic group while it has members, but other brokers may not.
+const MEMBERS_RENEWAL_INTERVAL: Duration = Duration::from_secs(3600);
 
 /// What the coordinator holds for a partition.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum CommitState {
     /// Also after a failure, as the commit may have been stored all the same.
     Unknown,
+    /// A commit of unknown age, which may be about to expire.
+    Aging,
     InFlight(i64),
     Stored(i64),
 }
@@ -55,7 +60,17 @@ struct Waiter {
 
 impl Partition {
     pub fn has_uncommitted(&self) -> bool {
-        self.ledger.frontier().is_some_and(|frontier| self.commit != CommitState::Stored(frontier))
+        self.ledger.frontier().is_some_and(|frontier| self.differs_from_commit(frontier))
+    }
+
+    /// Whether committing this frontier would change what the coordinator holds.
+    pub fn differs_from_commit(&self, frontier: i64) -> bool {
+        self.commit != CommitState::Stored(self.commit_for(frontier).offset)
+    }
+
+    fn commit_for(&self, frontier: i64) -> Position {
+        let own = || Position { offset: frontier, epoch: self.ledger.epoch_before(frontier) };
+        self.least_commit.filter(|least| least.offset > frontier).unwrap_or_else(own)
     }
 
     pub fn begin_commit(
@@ -64,22 +79,28 @@ impl Partition {
         frontier: i64,
         cluster_id: Option<&str>,
     ) -> OffsetCommitPartition {
-        (self.commit, self.was_sought) = (CommitState::InFlight(frontier), false);
+        let Position { offset, epoch } = self.commit_for(frontier);
+        (self.commit, self.was_sought) = (CommitState::InFlight(offset), false);
         OffsetCommitPartition {
             partition_index: at.partition,
-            committed_offset: frontier,
-            committed_leader_epoch: self.ledger.epoch_before(frontier),
+            committed_offset: offset,
+            committed_leader_epoch: epoch,
             committed_metadata: Some(tag::write(cluster_id, self.topic_id)),
         }
     }
 
     /// A frontier below the stored commit is urgent too: a crash now would lose the rows between.
+    /// So is a commit that may expire before a short run ends.
     fn needs_commit_now(&self) -> bool {
-        let has_fallen = match self.commit {
-            CommitState::Stored(stored) => self.ledger.frontier().is_some_and(|it| it < stored),
+        let frontier = self.ledger.frontier();
+        let is_at_risk = match self.commit {
+            CommitState::Stored(stored) => {
+                frontier.is_some_and(|it| self.commit_for(it).offset < stored)
+            }
+            CommitState::Aging => frontier.is_some(),
             CommitState::Unknown | CommitState::InFlight(_) => false,
         };
-        has_fallen
+        is_at_risk
             || (self.was_sought && self.has_uncommitted())
             || self.awaits_anchor
             || matches!(self.revocation, Some(Revocation::Committing(_)))
@@ -92,7 +113,7 @@ impl Committer {
             awaits_transaction: false,
             is_in_flight: false,
             next_periodic: now + settings.commit_interval,
-            next_renewal: now + RENEWAL_INTERVAL,
+            next_renewal: now + renewal_interval(settings),
             retry: Retry::default(),
             waiters: Vec::new(),
             last_error: None,
@@ -111,6 +132,12 @@ impl Committer {
         let detail =
             self.last_error.as_ref().map(|error| format!(" ({error})")).unwrap_or_default();
         self.forfeit.get_or_insert(Error::NotCommitted { cause: format!("{at} {why}{detail}") });
+    }
+
+    /// Since when commits have been failing, if they are.
+    #[cfg(feature = "pipelines")]
+    pub fn failing_since(&self) -> Option<Instant> {
+        self.last_error.as_ref().and(self.retry.failing_since())
     }
 
     pub fn take_forfeit(&mut self) -> Option<Error> {
@@ -132,12 +159,23 @@ impl Committer {
         if self.is_in_flight {
             return;
         }
-        let Some(group) = holdings.settings.group.clone() else {
+        let Some(group) = holdings.settings.group.clone().filter(|_| holdings.settings.commits())
+        else {
             return self.answer(Ok(()), |_| true);
         };
         if turn.reached(self.next_renewal) {
-            self.next_renewal = turn.now + RENEWAL_INTERVAL;
-            holdings.partitions.values_mut().for_each(|it| it.commit = CommitState::Unknown);
+            self.next_renewal = turn.now + renewal_interval(&holdings.settings);
+            let renewed = if holdings.settings.commits_expire_by_age() {
+                CommitState::Aging
+            } else {
+                CommitState::Unknown
+            };
+            for partition in holdings.partitions.values_mut() {
+                // One that is in flight here belongs to an output's transaction.
+                if !matches!(partition.commit, CommitState::InFlight(_)) {
+                    partition.commit = renewed;
+                }
+            }
         }
         // A caller waits until the frontier of a seek is known.
         let can_serve =
@@ -259,6 +297,10 @@ impl Committer {
             _ = waiter.verdict.send(verdict.clone());
         }
     }
+}
+
+fn renewal_interval(settings: &Settings) -> Duration {
+    if settings.commits_expire_by_age() { RENEWAL_INTERVAL } else { MEMBERS_RENEWAL_INTERVAL }
 }
 
 /// The codes of an answer, which names topics either by name or by id.

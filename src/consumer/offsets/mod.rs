@@ -6,12 +6,14 @@ mod locator;
 mod ranges;
 mod segment;
 mod start;
+mod stored;
 mod tag;
 
 pub use committer::{CommitState, Committer};
 pub use ledger::Ledger;
 pub use locator::Locator;
 pub use segment::{Segment, Verdict};
+pub use start::{Cue, Loss, Position, Quest};
+pub use stored::{Continuity, Outputs};
 #[cfg(feature = "pipelines")]
-pub use start::Position;
-pub use start::{Cue, Loss, Quest};
+pub use stored::{Gaps, StoredEnd};

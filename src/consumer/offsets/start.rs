@@ -3,7 +3,7 @@
 use tokio::time::Instant;
 
 use super::ledger::NO_EPOCH;
-use super::{CommitState, Ledger, tag};
+use super::{CommitState, Ledger, Outputs, tag};
 use crate::cluster::{Committed, Landmark};
 use crate::consumer::holdings::Holdings;
 use crate::consumer::inbox::Inbox;
@@ -35,12 +35,11 @@ pub enum Purpose {
 }
 
 /// What the reader's outputs already hold of a partition.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 pub enum Cue {
     /// Nothing is read or committed until they have said.
     Awaited,
-    /// Where their rows end, which stands in for a missing commit.
-    Given(Option<Position>),
+    Given(Outputs),
 }
 
 /// An offset, and the leader epoch of the record before it.
@@ -57,16 +56,17 @@ pub struct Loss {
     pub expected: i64,
 }
 
-impl Loss {
-    pub fn quest(self, reset: OffsetReset) -> Quest {
-        // A re-created topic is a new one, and those are read from their start.
-        let skips = reset == OffsetReset::Latest && self.cause == LossCause::OutOfRange;
-        let landmark = if skips { Landmark::Latest } else { Landmark::Earliest };
-        Quest::Offset(landmark, Purpose::Recover(self))
-    }
-}
-
 impl Partition {
+    /// What to look up in order to go on after a loss.
+    pub fn recovery(&self, loss: Loss, reset: OffsetReset) -> Quest {
+        // A re-created topic is a new one, and those are read from their start.
+        let skips = reset == OffsetReset::Latest
+            && loss.cause == LossCause::OutOfRange
+            && self.continuity.is_none();
+        let landmark = if skips { Landmark::Latest } else { Landmark::Earliest };
+        Quest::Offset(landmark, Purpose::Recover(loss))
+    }
+
     pub fn seek(&mut self, start: Start) {
         let (ledger, quest) = match start {
             Start::Offset(offset) => (Ledger::without_epoch(offset), None),
@@ -78,6 +78,7 @@ impl Partition {
             ),
         };
         (self.ledger, self.awaits_anchor, self.was_sought) = (ledger, false, true);
+        self.least_commit = None;
         self.redirect(quest.map(|(landmark, purpose)| Quest::Offset(landmark, purpose)));
     }
 
@@ -106,6 +107,15 @@ impl Partition {
         (settings, inbox): (&Settings, &mut Inbox),
         now: Instant,
     ) {
+        let has_fetched = self.log_end.is_some();
+        if cause == LossCause::OutOfRange
+            && self.continuity.is_some_and(|it| it.is_broken_by(expected, available, has_fetched))
+        {
+            let cause = format!(
+                "it must go on from offset {expected}, which is not in Kafka's log (that starts at {available})"
+            );
+            return inbox.failed(&mut self.retry, Error::Gap { partition: at.clone(), cause }, now);
+        }
         // The ends of a bounded read mean nothing in another topic.
         let is_pointless = cause == LossCause::TopicRecreated && settings.until.is_some();
         if settings.reset == OffsetReset::Error || is_pointless {
@@ -117,7 +127,8 @@ impl Partition {
         );
         inbox.stats.data_losses += 1;
         self.ledger.jump(available, epoch);
-        self.awaits_anchor = settings.group.is_some() && settings.reset == OffsetReset::Latest;
+        self.least_commit.take_if(|_| available < expected);
+        self.awaits_anchor = settings.commits() && settings.reset == OffsetReset::Latest;
         self.redirect(None);
     }
 
@@ -136,7 +147,7 @@ impl Holdings {
         now: Instant,
     ) {
         let Some(partition) = self.partitions.get_mut(at) else { return };
-        let has_group = self.settings.group.is_some();
+        let commits = self.settings.commits();
         if self
             .plan
             .commits
@@ -151,43 +162,75 @@ impl Holdings {
 
         let mut outlived = None;
         let cluster_id = self.topics.metadata.cluster_id.as_deref();
-        let mut resume = match committed {
+        let commit = match committed {
             Some(old) if tag::is_outdated(&old.metadata, cluster_id, partition.topic_id) => {
                 outlived = Some(old.offset);
                 None
             }
-            committed => committed.map(|it| (it.offset, it.leader_epoch)),
+            committed => committed.map(|it| Position { offset: it.offset, epoch: it.leader_epoch }),
         };
-        partition.commit = resume.map_or(CommitState::Unknown, |it| CommitState::Stored(it.0));
-        if let Cue::Given(Some(stored)) = partition.cue {
-            resume.get_or_insert((stored.offset, stored.epoch));
-        }
+        partition.commit = match commit {
+            Some(_) if commits && self.settings.commits_expire_by_age() => CommitState::Aging,
+            Some(commit) => CommitState::Stored(commit.offset),
+            None => CommitState::Unknown,
+        };
+        let Cue::Given(outputs) = partition.cue.clone() else { return };
+        let mut resume = outputs.resume(commit, self.settings.reset);
+        partition.continuity = outputs.continuity(commit);
         match self.former.get(at) {
             Some(&(id, frontier)) if id.is_replaced_by(partition.topic_id) => {
                 outlived = Some(frontier)
             }
-            Some(&(_, frontier)) if !has_group => resume = Some((frontier, NO_EPOCH)),
+            Some(&(_, frontier)) if !commits => {
+                resume = Some(Position { offset: frontier, epoch: NO_EPOCH })
+            }
             _ => {}
         }
 
-        if let Some(start) = start.filter(|_| has_group || resume.is_none()) {
-            return partition.start_at(Ledger::without_epoch(start), has_group);
+        if let Some(start) = start.filter(|_| commits || !self.former.contains_key(at)) {
+            return partition.start_at(Ledger::without_epoch(start), commits);
         }
-        if let Some(floor) = floor.filter(|it| resume.is_none_or(|at| at.0 < *it)) {
-            if let Some((offset, _)) = resume {
+        if let Some(floor) = floor.filter(|it| resume.is_none_or(|at| at.offset < *it)) {
+            if let Some(Position { offset, .. }) = resume {
                 let count = floor - offset;
                 tracing::warn!(
                     "starting {at} at its end, {floor}, skips up to {count} unread records"
                 );
             }
-            return partition.start_at(Ledger::without_epoch(floor), has_group);
+            return partition.start_at(Ledger::without_epoch(floor), commits);
+        }
+        if let Some(commit) = commit.filter(|_| partition.continuity.is_some()) {
+            partition.least_commit = outputs.any_follows_commit.then_some(commit);
+            let offset = commit.offset;
+            match resume {
+                None if self.settings.reset == OffsetReset::Error => {
+                    let cause =
+                        format!("it has no files, but its group has committed offset {offset}");
+                    return self.inbox.failed(
+                        &mut partition.retry,
+                        Error::Gap { partition: at.clone(), cause },
+                        now,
+                    );
+                }
+                None => tracing::warn!(
+                    "{at} has no files, so it is read from its start and not from its group's commit, {offset}"
+                ),
+                Some(end) if end.offset < offset => tracing::warn!(
+                    "the files of {at} end at offset {}, so it is read from there and not from its group's commit, {offset}",
+                    end.offset
+                ),
+                Some(_) if outputs.any_is_empty() && offset > 0 => tracing::warn!(
+                    "{at} has no files, so under `auto_offset_reset: latest` it is read from its group's commit, {offset}"
+                ),
+                Some(_) => {}
+            }
         }
         let quest = match (resume, outlived, self.settings.reset) {
-            (Some((offset, epoch)), ..) => {
+            (Some(Position { offset, epoch }), ..) => {
                 return partition.start_at(Ledger::new(offset, epoch), false);
             }
             (_, Some(expected), reset) => {
-                Loss { cause: LossCause::TopicRecreated, expected }.quest(reset)
+                partition.recovery(Loss { cause: LossCause::TopicRecreated, expected }, reset)
             }
             (.., OffsetReset::Latest) if is_original => {
                 Quest::Offset(Landmark::Latest, Purpose::Anchor)
@@ -241,7 +284,7 @@ impl Holdings {
                 partition.redirect(None);
             }
             (Purpose::Anchor, Some(offset)) => {
-                partition.start_at(Ledger::without_epoch(offset), self.settings.group.is_some());
+                partition.start_at(Ledger::without_epoch(offset), self.settings.commits());
             }
             (_, Some(offset)) | (Purpose::TimeOr(offset), None) => {
                 partition.start_at(Ledger::without_epoch(offset), false);

@@ -1,11 +1,12 @@
 //! Translating other clients' property files into our settings.
 
 mod jaas;
+mod keys;
 mod translate;
 
 #[cfg(test)]
 mod tests;
 
-pub(crate) use translate::translate;
+pub(crate) use translate::{foreign_serdes, manual_commits, parse_client_properties, translate};
 #[cfg(feature = "worker")]
-pub(crate) use translate::{is_connection_key, is_tuning_key};
+pub(crate) use translate::{is_connection_key, is_reserved_for_worker};

@@ -3,118 +3,80 @@
 use std::collections::HashSet;
 
 use super::jaas;
-use crate::config::{ConfigProblem, Node, Property, Value, expand_references};
+use super::keys::{
+    AUTO_COMMIT, JAVA, LIBRDKAFKA, READING, REFUSED, SECURITY_PREFIXES, SERDES, WRITING, concerns,
+    is_harmless,
+};
+use crate::config::{
+    ConfigProblem, FromNode, Node, Origin, Property, Value, expand_references,
+    parse_properties_with,
+};
 use crate::settings::Side;
 
 /// Dotted keys and their values. `None` is a block that is merely present.
 pub type Settings = Vec<(String, Option<String>)>;
 
-/// Properties whose value is ours as it stands. The Java client's have backslash escapes.
-const JAVA: &[(&str, &str)] = &[
-    ("bootstrap.servers", "brokers"),
-    ("client.id", "client_id"),
-    ("request.timeout.ms", "request_timeout_ms"),
-    ("metadata.max.age.ms", "metadata_max_age_ms"),
-    ("security.protocol", "security.protocol"),
-    ("ssl.truststore.location", "security.tls.ca"),
-    ("ssl.truststore.certificates", "security.tls.ca"),
-    ("ssl.truststore.password", "security.tls.ca_password"),
-    ("ssl.keystore.location", "security.tls.key"),
-    ("ssl.keystore.key", "security.tls.key"),
-    ("ssl.keystore.certificate.chain", "security.tls.cert"),
-    ("ssl.keystore.password", "security.tls.key_password"),
-    ("ssl.key.password", "security.tls.key_password"),
-    ("sasl.mechanism", "security.sasl.mechanism"),
-    ("sasl.kerberos.service.name", "security.sasl.kerberos.service_name"),
-    ("sasl.oauthbearer.client.credentials.client.id", "security.sasl.oauth.client_id"),
-    ("sasl.oauthbearer.client.credentials.client.secret", "security.sasl.oauth.client_secret"),
-    ("sasl.oauthbearer.header.urlencode", "security.sasl.oauth.encode_credentials"),
-    ("sasl.oauthbearer.scope", "security.sasl.oauth.scope"),
-];
+/// Reads a client's file. The last line of a key wins.
+pub(crate) fn parse_client_properties(text: &str, file: &str) -> Vec<Property> {
+    // These are librdkafka's, which has no escapes, and a secret may end in a backslash.
+    let has_no_escapes =
+        |key: &str| ["sasl.password", "sasl.oauthbearer.client.secret"].contains(&key);
+    last_of_each_key(parse_properties_with(text, file, has_no_escapes))
+}
 
-const LIBRDKAFKA: &[(&str, &str)] = &[
-    ("metadata.broker.list", "brokers"),
-    ("ssl.ca.location", "security.tls.ca"),
-    ("ssl.ca.pem", "security.tls.ca"),
-    ("ssl.certificate.location", "security.tls.cert"),
-    ("ssl.certificate.pem", "security.tls.cert"),
-    ("ssl.key.location", "security.tls.key"),
-    ("ssl.key.pem", "security.tls.key"),
-    ("https.ca.location", "security.sasl.oauth.tls.ca"),
-    ("sasl.mechanisms", "security.sasl.mechanism"),
-    ("sasl.username", "security.sasl.username"),
-    ("sasl.password", "security.sasl.password"),
-    ("sasl.kerberos.principal", "security.sasl.kerberos.principal"),
-    ("sasl.kerberos.keytab", "security.sasl.kerberos.keytab"),
-    ("sasl.oauthbearer.client.id", "security.sasl.oauth.client_id"),
-    ("sasl.oauthbearer.client.secret", "security.sasl.oauth.client_secret"),
-    ("sasl.oauthbearer.extensions", "security.sasl.oauth.extensions"),
-];
-
-const READING: &[(&str, &str)] = &[
-    ("group.id", "consumer_group"),
-    ("group.instance.id", "group_instance_id"),
-    ("group.protocol", "group_protocol"),
-    ("client.rack", "client_rack"),
-    ("isolation.level", "isolation_level"),
-    ("check.crcs", "check_crcs"),
-    ("session.timeout.ms", "session_timeout_ms"),
-    ("max.poll.interval.ms", "max_poll_interval_ms"),
-    ("max.poll.records", "batch_max_rows"),
-    ("auto.commit.interval.ms", "auto_commit_interval_ms"),
-    ("fetch.min.bytes", "fetch_min_bytes"),
-    ("fetch.max.bytes", "fetch_max_bytes"),
-    ("fetch.max.wait.ms", "fetch_wait_max_ms"),
-    ("max.partition.fetch.bytes", "fetch_max_partition_bytes"),
-    ("fetch.wait.max.ms", "fetch_wait_max_ms"),
-    ("fetch.message.max.bytes", "fetch_max_partition_bytes"),
-    ("auto.offset.reset", "auto_offset_reset"),
-    ("partition.assignment.strategy", "assignors"),
-];
-
-const WRITING: &[(&str, &str)] = &[
-    ("acks", "acks"),
-    ("request.required.acks", "acks"),
-    ("compression.type", "compression"),
-    ("compression.codec", "compression"),
-    ("enable.idempotence", "idempotent"),
-    ("linger.ms", "linger_ms"),
-    ("queue.buffering.max.ms", "linger_ms"),
-    ("batch.size", "batch_max_bytes"),
-    ("buffer.memory", "buffer_max_bytes"),
-    ("delivery.timeout.ms", "delivery_timeout_ms"),
-    ("message.timeout.ms", "delivery_timeout_ms"),
-    ("transactional.id", "transactional_id"),
-    ("transaction.timeout.ms", "transaction_timeout_ms"),
-];
-
-const SECURITY_PREFIXES: [&str; 6] =
-    ["ssl.", "sasl.", "security.", "https.", "enable.ssl.", "enable.sasl."];
-/// These only tune when a login is renewed or retried, so ignoring them weakens nothing.
-const TIMING_PREFIXES: [&str; 6] = [
-    "sasl.login.refresh.",
-    "sasl.login.retry.",
-    "sasl.login.connect.",
-    "sasl.login.read.",
-    "sasl.kerberos.ticket.renew.",
-    "sasl.kerberos.min.time.",
-];
-
-/// Gives a tree of our settings, or each property that concerns security and cannot be honoured.
-pub(crate) fn translate(
-    mut properties: Vec<Property>,
-    side: Side,
-) -> Result<Node, Vec<ConfigProblem>> {
-    // The last line of a key wins, and a key's own password over that of its store.
+fn last_of_each_key(mut properties: Vec<Property>) -> Vec<Property> {
     let mut seen = HashSet::new();
+    for property in &mut properties {
+        // kcat takes librdkafka's topic properties with this prefix too.
+        let own = property.key.strip_prefix("topic.").filter(|key| is_known(key));
+        if let Some(key) = own.map(String::from) {
+            property.key = key;
+        }
+    }
     properties.reverse();
     properties.retain(|property| seen.insert(property.key.clone()));
     properties.reverse();
+    properties
+}
+
+/// Where the file says that offsets are committed only on request, if it does.
+pub(crate) fn manual_commits(properties: &[Property]) -> Option<&Origin> {
+    let is_off =
+        |it: &&Property| AUTO_COMMIT.contains(&&*it.key) && bool::from_text(&it.raw) == Ok(false);
+    properties.iter().find(is_off).map(|it| &it.origin)
+}
+
+/// Each serializer or deserializer that does more than pass bytes or text, and the setting that
+/// must say what to do in its place.
+pub(crate) fn foreign_serdes(
+    properties: &[Property],
+    side: Side,
+) -> Vec<(&'static str, ConfigProblem)> {
+    let is_plain = |class: &str| {
+        let name = class.strip_prefix("org.apache.kafka.common.serialization.").unwrap_or(class);
+        class.is_empty()
+            || ["ByteArray", "ByteBuffer", "Bytes", "String"]
+                .iter()
+                .any(|kind| matches!(name.strip_prefix(kind), Some("Serializer" | "Deserializer")))
+    };
+    let foreign = |it: &Property| {
+        let (.., setting) = SERDES
+            .into_iter()
+            .find(|serde| (serde.0, serde.1) == (&it.key, side) && !is_plain(&it.raw))?;
+        let message =
+            format!("names a Java class that kafletch cannot run; set `{setting}` in its place");
+        Some((setting, ConfigProblem::of_key(&it.origin, &it.key, message)))
+    };
+    properties.iter().filter_map(foreign).collect()
+}
+
+/// Gives a tree of our settings, or each property that cannot be honoured.
+pub(crate) fn translate(properties: Vec<Property>, side: Side) -> Result<Node, Vec<ConfigProblem>> {
+    let mut properties = last_of_each_key(properties);
+    // A key's own password wins over that of its store.
     properties.sort_by_key(|property| property.key == "ssl.key.password");
     drop_leftovers(&mut properties);
-    // One file often serves both readers and writers.
-    let foreign = if side == Side::Input { WRITING } else { READING };
-    properties.retain(|property| foreign.iter().all(|(key, _)| *key != property.key));
+    properties.retain(|property| concerns(&property.key, side));
 
     let (mut tree, mut problems) = (Node::from(Value::Map(Vec::new())), Vec::new());
     for property in &properties {
@@ -136,12 +98,13 @@ pub(crate) fn translate(
                 tracing::warn!("{origin}this line is not a property, and is ignored")
             }
             Ok(None) => {
-                tracing::warn!("{origin}`{key}` has no counterpart in kafletch, and is ignored")
+                tracing::warn!("{origin}`{key}` is no property of Kafka's clients, and is ignored")
             }
             Err(message) => problems.push(ConfigProblem::of_key(origin, key, message)),
         }
     }
     problems.extend(apply_their_defaults(&mut tree).err());
+    problems.extend(check_retries(&properties, &tree).err());
     problems.extend(expand_references(&mut tree));
     if problems.is_empty() { Ok(tree) } else { Err(problems) }
 }
@@ -153,12 +116,42 @@ pub(crate) fn is_connection_key(key: &str) -> bool {
         || SECURITY_PREFIXES.iter().any(|it| key.starts_with(it))
 }
 
-/// Whether it says how to read or to write, and nothing of whom to trust.
+/// Whether it says whom to trust, where the cluster is, or which transactions to fence.
 #[cfg(feature = "worker")]
-pub(crate) fn is_tuning_key(key: &str, side: Side) -> bool {
-    let table = if side == Side::Input { READING } else { WRITING };
-    let is_common = ["client.id", "request.timeout.ms", "metadata.max.age.ms"].contains(&key);
-    is_common || (table.iter().any(|it| it.0 == key) && !key.starts_with("transaction"))
+pub(crate) fn is_reserved_for_worker(key: &str) -> bool {
+    let is_tuning = ["client.id", "request.timeout.ms", "metadata.max.age.ms"].contains(&key);
+    (is_connection_key(key) && !is_tuning) || key.starts_with("transaction")
+}
+
+fn is_known(key: &str) -> bool {
+    [JAVA, LIBRDKAFKA, READING, WRITING].concat().iter().any(|it| it.0 == key)
+        || REFUSED.iter().any(|it| it.0 == key)
+        || AUTO_COMMIT.contains(&key)
+        || is_harmless(key)
+}
+
+/// Our writer always retries. Only with idempotence does that come to the same as not doing so.
+fn check_retries(properties: &[Property], tree: &Node) -> Result<(), ConfigProblem> {
+    let is = |key, value: &str| {
+        tree.get(key).is_some_and(|node| {
+            String::from_node(node).is_ok_and(|it| it.eq_ignore_ascii_case(value))
+        })
+    };
+    let forbids_retries = |it: &&Property| {
+        ["retries", "message.send.max.retries"].contains(&&*it.key) && it.raw == "0"
+    };
+    match properties
+        .iter()
+        .find(forbids_retries)
+        .filter(|_| is("acks", "1") || is("idempotent", "false"))
+    {
+        Some(it) => Err(ConfigProblem::of_key(
+            &it.origin,
+            &it.key,
+            "cannot be 0 without idempotence, as kafletch retries and could then write a record twice",
+        )),
+        None => Ok(()),
+    }
 }
 
 /// Templates carry options of TLS and Kerberos also where neither is used.
@@ -209,7 +202,7 @@ fn is_key(text: &str) -> bool {
                 .all(|it| it.is_ascii_lowercase() || it.is_ascii_digit() || b"._-".contains(&it)))
 }
 
-/// `None` for a property that means nothing here.
+/// `None` for a property that neither client has.
 fn settings_for(property: &Property) -> Result<Option<Settings>, String> {
     let one = |key: &str, value: &str| Ok(Some(vec![(key.into(), Some(value.into()))]));
     let nothing = Ok(Some(Vec::new()));
@@ -256,15 +249,48 @@ fn settings_for(property: &Property) -> Result<Option<Settings>, String> {
                 list.replace("org.apache.kafka.clients.consumer.", "").replace("assignor", "");
             one("assignors", &list.replace("cooperativesticky", "cooperative-sticky"))
         }
-        // What kafletch always does.
-        ("client.dns.lookup", "use_all_dns_ips") => nothing,
+        ("batch.size", "0") => one("batch_max_bytes", "1"),
+        ("partitioner.ignore.keys", "true") => one("partitioner", "random"),
+        ("partitioner.ignore.keys", _) => nothing,
+        ("partitioner.class", "org.apache.kafka.clients.producer.internals.defaultpartitioner") => {
+            nothing
+        }
+        (
+            "partitioner.class",
+            "org.apache.kafka.clients.producer.roundrobinpartitioner"
+            | "org.apache.kafka.clients.producer.uniformstickypartitioner",
+        ) => one("partitioner", "random"),
+        ("interceptor.classes", list)
+            if list.split(',').all(|it| it.trim().starts_with("io.confluent.monitoring.")) =>
+        {
+            nothing
+        }
+        ("config.providers", list)
+            if list.split(',').all(|it| ["env", "file"].contains(&it.trim())) =>
+        {
+            nothing
+        }
+        ("config.providers.env.class" | "config.providers.file.class", _) => nothing,
+        (key, _) if key.starts_with("config.providers") => {
+            Err("names a provider other than env and file, whose references would stay as they are"
+                .into())
+        }
+        // Whoever reads the file acts on these: see `manual_commits` and `foreign_serdes`.
+        (key, _) if AUTO_COMMIT.contains(&key) || SERDES.iter().any(|it| it.0 == key) => nothing,
+        (key, value) if let Some((_, harmless, why)) = REFUSED.iter().find(|it| it.0 == key) => {
+            if harmless.contains(&value) {
+                nothing
+            } else {
+                Err(format!("is not implemented by kafletch: it {why}"))
+            }
+        }
         (key, _) => match (
             [JAVA, READING, WRITING].into_iter().find_map(renamed),
             renamed(LIBRDKAFKA),
         ) {
             (Some(key), _) => one(key, &value),
             (_, Some(key)) => one(key, &property.raw),
-            _ if TIMING_PREFIXES.iter().any(|it| key.starts_with(it)) => Ok(None),
+            _ if is_harmless(key) => nothing,
             _ if SECURITY_PREFIXES.iter().any(|it| key.starts_with(it)) => Err(
                 "concerns security, and kafletch cannot honour it; remove it if you can do without"
                     .into(),

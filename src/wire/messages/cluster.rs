@@ -6,7 +6,8 @@ use crate::partition::TopicId;
 use crate::wire::declare::{messages, request, response};
 use crate::wire::{DecodeError, ErrorCode, Reader};
 
-request!("ApiVersions", key 18, versions 0..=4, flexible from 3,
+// Version 4 only lists more of the supported features, and Azure Event Hubs hangs up on it.
+request!("ApiVersions", key 18, versions 0..=3, flexible from 3,
     ApiVersionsRequest => ApiVersionsResponse,
 
     /// The header never has tagged fields, and a refusal has the layout of version 0 (KIP-511).

@@ -4,6 +4,7 @@ mod cluster;
 mod fetch;
 mod group;
 mod group_admin;
+mod leader_epoch;
 #[cfg(any(test, feature = "worker"))]
 mod offset_delete;
 mod offsets;
@@ -18,6 +19,7 @@ pub use cluster::*;
 pub use fetch::*;
 pub use group::*;
 pub use group_admin::*;
+pub use leader_epoch::*;
 #[cfg(any(test, feature = "worker"))]
 pub use offset_delete::*;
 pub use offsets::*;

@@ -175,6 +175,39 @@ messages! {
     }
 }
 
+request!("DescribeTransactions", key 65, versions 0..=0, flexible from 0,
+    DescribeTransactionsRequest => DescribeTransactionsResponse);
+response!(DescribeTransactionsResponse, |it| worst(
+    it.transaction_states.iter().map(|state| state.error_code)
+));
+
+messages! {
+    struct DescribeTransactionsRequest {
+        transactional_ids: Vec<String>,
+    }
+
+    struct DescribeTransactionsResponse {
+        throttle_time_ms: i32,
+        transaction_states: Vec<TransactionState>,
+    }
+
+    struct TransactionState {
+        error_code: ErrorCode,
+        transactional_id: String,
+        transaction_state: String,
+        transaction_timeout_ms: i32,
+        transaction_start_time_ms: i64,
+        producer_id: i64,
+        producer_epoch: i16,
+        topics: Vec<TransactionTopic>,
+    }
+
+    struct TransactionTopic {
+        topic: String,
+        partitions: Vec<i32>,
+    }
+}
+
 /// The code that decides what becomes of a request that fails as a whole.
 fn worst(codes: impl Iterator<Item = ErrorCode>) -> ErrorCode {
     let rank =

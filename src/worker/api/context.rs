@@ -21,6 +21,8 @@ pub struct Context {
 pub(crate) trait Host: Send + Sync {
     fn offset(&self, connector: &str, partition: &Fields) -> Option<Fields>;
 
+    fn offsets(&self, connector: &str) -> Vec<(Fields, Fields)>;
+
     /// An error continues a sentence that starts with the path.
     fn check_path(&self, path: &Path) -> Result<(), String>;
 
@@ -42,6 +44,11 @@ impl Context {
     /// The stored offset of a part of a source.
     pub fn offset(&self, partition: &Fields) -> Option<Fields> {
         self.host.offset(self.connector(), partition)
+    }
+
+    /// Each part of the source that has a stored offset, with that offset.
+    pub fn offsets(&self) -> Vec<(Fields, Fields)> {
+        self.host.offsets(self.connector())
     }
 
     /// Fails if the config came by REST and the path leads outside `allowed.paths`. Settings of the

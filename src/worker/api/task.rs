@@ -38,6 +38,10 @@ pub trait SinkTask: Sink + Sized {
 pub struct SourceBatch {
     pub(crate) rows: Option<(String, RecordBatch)>,
     pub(crate) offsets: Vec<Offset>,
+    /// Whether they are stored without waiting for `offset.flush.interval.ms`.
+    pub(crate) has_urgent_offsets: bool,
+    /// How often the source has found that some of its data is gone.
+    pub(crate) data_losses: u64,
 }
 
 impl SourceBatch {
@@ -52,7 +56,7 @@ impl SourceBatch {
     /// A record for each row, from columns of the `records` layout: `value`, and any of `key`, `headers`,
     /// `timestamp` and `partition`. Keys and values may be of any type. Another column fails the task.
     pub fn records(topic: impl Into<String>, records: RecordBatch) -> Self {
-        Self { rows: Some((topic.into(), records)), offsets: Vec::new() }
+        Self { rows: Some((topic.into(), records)), ..Self::default() }
     }
 
     /// One that has only offsets, or nothing.

@@ -2,10 +2,10 @@
 //!
 //! Each task has a range of the hashes of the files' names. So a plan stays small for any number of
 //! files, and a new file has its task at once. The ranges are cut anew only when they are uneven.
+//! A rotated file goes by the name of its original, so that it stays with its task.
 
-use std::collections::HashSet;
 use std::ffi::OsStr;
-use std::fs::{self, Metadata};
+use std::fs;
 use std::io;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
@@ -15,8 +15,7 @@ use regex_lite::Regex;
 use sha2::{Digest, Sha256};
 use tokio::time::sleep;
 
-use super::follower::{self, Files, Following};
-use super::tail::identity;
+use super::follower::{self, Files, Following, Listing};
 use crate::config::FromNode;
 use crate::error::{Error, Result};
 use crate::runtime::elsewhere;
@@ -26,6 +25,7 @@ use crate::worker::api::{
 
 pub struct FileMonitorSource {
     config: Config,
+    context: Context,
     folder: Folder,
     max_tasks: usize,
     ranges: Vec<RangeInclusive<u64>>,
@@ -62,8 +62,14 @@ impl Connector for FileMonitorSource {
         own.into_iter().chain(follower::settings()).collect()
     }
 
-    async fn start(config: Config, _: Context) -> Result<Self> {
-        Ok(Self { folder: Folder::new(&config)?, config, max_tasks: 1, ranges: Vec::new() })
+    async fn start(config: Config, context: Context) -> Result<Self> {
+        Ok(Self {
+            folder: Folder::new(&config)?,
+            config,
+            context,
+            max_tasks: 1,
+            ranges: Vec::new(),
+        })
     }
 
     async fn plan(&mut self, max_tasks: usize) -> Result<Vec<Config>> {
@@ -88,12 +94,14 @@ impl Connector for FileMonitorSource {
 impl FileMonitorSource {
     /// In order.
     async fn hashes(&self) -> Result<Vec<u64>> {
-        let folder = self.folder.clone();
+        let (folder, context) = (self.folder.clone(), self.context.clone());
         elsewhere(move || {
-            let files = folder
-                .list()
+            let listing = Listing::take(&folder, |_| false)
                 .map_err(|error| Error::io(format_args!("list {:?}", folder.path), error))?;
-            let mut hashes = Vec::from_iter(files.iter().map(|(path, _)| hash(path)));
+            let selected = listing.files.keys().filter(|path| folder.selects(path));
+            let mut hashes = Vec::from_iter(
+                selected.map(|path| hash(&listing.head_of(path, &folder, &context))),
+            );
             hashes.sort_unstable();
             hashes.dedup();
             Ok(hashes)
@@ -129,32 +137,14 @@ impl Files for Folder {
     const KEY: &'static str = "file";
     const IS_FOLDER: bool = true;
 
-    fn list(&self) -> io::Result<Vec<(PathBuf, Metadata)>> {
-        let (mut files, mut links) = (Vec::new(), Vec::new());
-        for entry in fs::read_dir(&self.path)? {
-            let entry = entry?;
-            if self
-                .pattern
-                .as_ref()
-                .is_some_and(|it| !it.is_match(&entry.file_name().to_string_lossy()))
-            {
-                continue;
-            }
-            let is_link = entry.file_type().is_ok_and(|it| it.is_symlink());
-            match fs::metadata(entry.path()) {
-                Ok(found) if !found.is_file() => {}
-                Ok(found) => {
-                    if is_link { &mut links } else { &mut files }.push((entry.path(), found))
-                }
-                Err(error) if is_link || error.kind() == io::ErrorKind::NotFound => {}
-                // Taking it for deleted would delete its offset.
-                Err(error) => return Err(error),
-            }
-        }
-        // Such as `current`, beside the file that it leads to.
-        let listed = HashSet::<_>::from_iter(files.iter().map(|(_, it)| identity(it)));
-        files.extend(links.into_iter().filter(|(_, it)| !listed.contains(&identity(it))));
-        Ok(files)
+    fn paths(&self) -> io::Result<Vec<PathBuf>> {
+        fs::read_dir(&self.path)?.map(|entry| Ok(entry?.path())).collect()
+    }
+
+    fn selects(&self, path: &Path) -> bool {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        path.parent() == Some(&self.path)
+            && self.pattern.as_ref().is_none_or(|it| it.is_match(&name))
     }
 
     fn owns(&self, path: &Path) -> bool {

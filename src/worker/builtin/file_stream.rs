@@ -1,8 +1,8 @@
-//! Apache's FileStreamSource, with its offsets.
+//! Apache's FileStreamSource. Its offsets are Apache's, with more fields.
 
-use std::fs::{self, Metadata};
-use std::io::{self, Read};
-use std::path::PathBuf;
+use std::fs;
+use std::io::{self, ErrorKind, Read};
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use tokio::sync::{Mutex, mpsc};
@@ -91,13 +91,32 @@ impl Files for OneFile {
     const KEY: &'static str = "filename";
     const IS_FOLDER: bool = false;
 
-    fn list(&self) -> io::Result<Vec<(PathBuf, Metadata)>> {
-        match fs::metadata(&self.0) {
-            Ok(found) if found.is_file() => Ok(vec![(self.0.clone(), found)]),
-            Ok(_) => Err(io::Error::other("`file` is not a regular file")),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
-            Err(error) => Err(error),
+    fn paths(&self) -> io::Result<Vec<PathBuf>> {
+        let folder =
+            self.0.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let mut paths = vec![self.0.clone()];
+        match fs::read_dir(folder) {
+            Ok(entries) => {
+                for entry in entries {
+                    paths.extend(
+                        Some(self.0.with_file_name(entry?.file_name())).filter(|it| *it != self.0),
+                    );
+                }
+            }
+            // The file may be readable all the same.
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) => {}
+            Err(error) => return Err(error),
         }
+        Ok(paths)
+    }
+
+    fn selects(&self, path: &Path) -> bool {
+        path == self.0
+    }
+
+    fn only_path(&self) -> Option<&Path> {
+        Some(&self.0)
     }
 }
 

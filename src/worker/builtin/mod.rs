@@ -4,6 +4,7 @@ mod file_monitor;
 mod file_stream;
 mod follower;
 pub mod lines;
+mod mark;
 mod sinks;
 mod tail;
 

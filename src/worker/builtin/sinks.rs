@@ -56,7 +56,16 @@ impl<K: Kind> Connector for Sink<K> {
     fn validate(config: &Config) -> Vec<Objection> {
         let fault = |it: &ConfigProblem| {
             let key = it.key().filter(|key| !key.is_empty()).unwrap_or("connector.class");
-            Objection::new(key.replace('_', "."), it.message())
+            let declared =
+                K::settings().into_iter().map(|it| it.name).find(|name| stream_key(name) == key);
+            let header = config
+                .iter()
+                .map(|(name, _)| name)
+                .find(|name| key == "headers" && name.starts_with("http.headers."));
+            Objection::new(
+                declared.or(header.map(String::from)).unwrap_or(key.replace('_', ".")),
+                it.message(),
+            )
         };
         output::<K>(config).err().iter().flat_map(|error| error.problems()).map(fault).collect()
     }
@@ -73,12 +82,15 @@ impl<K: Kind> Connector for Sink<K> {
 fn output<K: Kind>(config: &Config) -> Result<Output, ConfigError> {
     let mut tree = Node::default();
     for Setting { name, .. } in K::settings() {
-        let plain = name.strip_prefix("http.").unwrap_or(&name);
-        let key = plain.replace('.', "_").replacen("tls_", "tls.", 1);
-        config.get(&name).iter().for_each(|value| tree.set(&key, Node::text(value)));
+        config.get(&name).iter().for_each(|value| tree.set(&stream_key(&name), Node::text(value)));
     }
     K::add_undeclared(config, &mut tree);
     Section::read(&tree, K::read)
+}
+
+/// What a connector's setting is called in a stream.
+fn stream_key(name: &str) -> String {
+    name.strip_prefix("http.").unwrap_or(name).replace('.', "_").replacen("tls_", "tls.", 1)
 }
 
 struct FileStream;
@@ -114,6 +126,12 @@ impl Kind for Parquet {
             Setting::new("compression", Text, "snappy, lz4, gzip or none.").with_default("snappy"),
             Setting::new("buffer.max.bytes", Long, "The memory for all open files.")
                 .with_default(128 << 20),
+            Setting::new(
+                "allow.gaps",
+                Boolean,
+                "Whether it may go on after offsets that the files lack.",
+            )
+            .with_default(false),
         ]
     }
 
@@ -123,12 +141,9 @@ impl Kind for Parquet {
 
     /// What lies in its folder may be a link that leads out of it.
     fn check_reach(config: &Config, context: &Context) -> Result<()> {
-        let folder = config.get("path").and_then(|it| std::fs::read_dir(it).ok());
-        folder
-            .into_iter()
-            .flatten()
-            .flatten()
-            .try_for_each(|entry| context.check_path(entry.path()))
+        let root: PathBuf = config.parse("path")?;
+        let folders = [root.join(".offsets"), root].into_iter().flat_map(std::fs::read_dir);
+        folders.flatten().flatten().try_for_each(|entry| context.check_path(entry.path()))
     }
 }
 

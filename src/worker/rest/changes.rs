@@ -7,6 +7,7 @@ use hyper::{Method, StatusCode};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
+use super::masking::Masking;
 use super::message::{Outcome, Reply, Request};
 use super::{routes, views};
 use crate::error::{Error, Result};
@@ -90,6 +91,7 @@ async fn define(
     {
         return Err(Reply::bad("`name` is not that in the URL, or has spaces around it"));
     }
+    unmask(hub, &mut definition.properties)?;
     let definition = Arc::new(definition);
     if let Err(faults) = hub.recipe(definition.clone()).await? {
         let faults = Vec::from_iter(faults.iter().map(|(key, why)| format!("`{key}` {why}")));
@@ -178,6 +180,13 @@ pub async fn reset_topics(hub: &Hub, name: &str) -> Outcome {
     );
     hub.statuses.write(&changes).await?;
     Ok(Reply::empty(StatusCode::ACCEPTED))
+}
+
+/// A mask stands for the value that the connector of this name has now.
+pub fn unmask(hub: &Hub, given: &mut Properties) -> Outcome<()> {
+    let entry = given.get("name").and_then(|name| views::entry(hub, name).ok());
+    let stored = entry.as_ref().map(|it| &it.definition.properties);
+    Masking::of(hub, stored.unwrap_or(given)).unmask(given, stored)
 }
 
 pub fn flat(config: &Value) -> Outcome<Properties> {

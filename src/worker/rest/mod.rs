@@ -3,6 +3,7 @@
 mod changes;
 mod forward;
 mod guard;
+mod masking;
 mod message;
 mod offsets;
 mod plugins;

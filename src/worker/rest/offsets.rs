@@ -16,7 +16,7 @@ use crate::worker::api::{Fields, Offset};
 use crate::worker::plugin::Tasks;
 use crate::worker::run::{Hub, Pen};
 use crate::worker::settings::{Target, sink_group};
-use crate::worker::store::Entry;
+use crate::worker::store::{Catalog, Entry};
 
 /// Where they are kept.
 enum Keeper {
@@ -41,7 +41,7 @@ pub async fn await_stop(hub: &Hub, name: &str) {
 }
 
 /// Without a body, resets them all. The pen keeps the connector from being resumed meanwhile.
-pub async fn alter(hub: &Arc<Hub>, _pen: Pen<'_>, name: &str, body: Option<&Value>) -> Outcome {
+pub async fn alter(hub: &Arc<Hub>, mut pen: Pen<'_>, name: &str, body: Option<&Value>) -> Outcome {
     let (asked, entry) = (body.map(read).transpose()?, views::entry(hub, name)?);
     if entry.target != Target::Stopped {
         return Err(Reply::bad(
@@ -70,7 +70,7 @@ pub async fn alter(hub: &Arc<Hub>, _pen: Pen<'_>, name: &str, body: Option<&Valu
                     offset.iter().try_for_each(|it| check(partition, it))
                 })
                 .map_err(Reply::bad)?;
-            hub.offsets.put(name, &offsets).await?;
+            pen.write_offsets(&hub.offsets, name, &offsets).await?;
         }
         Keeper::Group(group) => {
             let wrong = || {
@@ -78,9 +78,12 @@ pub async fn alter(hub: &Arc<Hub>, _pen: Pen<'_>, name: &str, body: Option<&Valu
                     "each partition needs a `kafka_topic` and a `kafka_partition`, and each offset a `kafka_offset` from 0",
                 )
             };
-            for (at, offset) in
-                offsets.iter().map(in_kafka).collect::<Option<Vec<_>>>().ok_or_else(wrong)?
-            {
+            let offsets =
+                offsets.iter().map(in_kafka).collect::<Option<Vec<_>>>().ok_or_else(wrong)?;
+            // A group's offsets cannot all be changed in a transaction. This write changes nothing, and
+            // fails if another worker leads by now.
+            pen.write(&[Catalog::aim(name, Target::Stopped)]).await?;
+            for (at, offset) in offsets {
                 at_startup(|| hub.admin.cluster.alter_offset(&group, &at, offset)).await?;
             }
         }
@@ -99,9 +102,11 @@ fn keeper(hub: &Hub, name: &str, entry: &Entry) -> Outcome<Keeper> {
             .tasks
         {
             Tasks::Source { check_offset, .. } => Keeper::Store(check_offset),
-            Tasks::Sink(_) => {
-                Keeper::Group(sink_group(name, entry.definition.get("consumer.override.group.id")))
-            }
+            Tasks::Sink(_) => Keeper::Group(sink_group(
+                name,
+                entry.definition.get("consumer.override.group.id"),
+                &hub.settings,
+            )),
         },
     )
 }

@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::changes::{flat, untrusted};
+use super::changes::{flat, unmask, untrusted};
+use super::masking::Masking;
 use super::message::{Outcome, Reply};
 use crate::config::FromNode;
 use crate::worker::api::{Setting, SettingType};
 use crate::worker::run::Hub;
-use crate::worker::settings::all_settings;
 use crate::worker::settings::converter::{CLASSES, Converter};
+use crate::worker::settings::{HIDDEN, all_settings};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -39,7 +40,10 @@ pub fn settings(hub: &Hub, class: &str, version: Option<String>) -> Outcome<Valu
 }
 
 pub async fn validate(hub: &Arc<Hub>, class: &str, config: &Value) -> Outcome<Value> {
-    let given = Arc::new(untrusted(flat(config)?));
+    let mut given = flat(config)?;
+    // Without a stored value, a mask is validated as the text that it is.
+    _ = unmask(hub, &mut given);
+    let (masking, given) = (Masking::of(hub, &given), Arc::new(untrusted(given)));
     let plugin = hub
         .plugins
         .find(class)
@@ -59,8 +63,13 @@ pub async fn validate(hub: &Arc<Hub>, class: &str, config: &Value) -> Outcome<Va
             .filter(|(key, _)| *key == setting.name)
             .map(|(key, why)| format!("`{key}` {why}"));
         let value = given.properties.get(&setting.name).or(setting.default.as_ref());
-        let value =
-            value.map(|it| if setting.kind == SettingType::Password { "[hidden]" } else { it });
+        let value = value.map(|it| {
+            if setting.kind == SettingType::Password {
+                HIDDEN.into()
+            } else {
+                masking.shown(&setting.name, it)
+            }
+        });
         json!({
             "definition": definition((index, setting)),
             "value": {"name": setting.name, "value": value, "recommended_values": [], "errors": Value::from_iter(errors), "visible": true},

@@ -24,7 +24,7 @@ use tokio_rustls::TlsAcceptor;
 use super::message::{Body, Outcome, Reply, Request};
 use super::{changes, forward, guard, routes};
 use crate::error::{Error, Result};
-use crate::net::accept_all;
+use crate::listener::{Activity, accept_all};
 use crate::security::http::encode_segment;
 use crate::worker::run::Hub;
 use crate::worker::settings::{Definition, RestSettings, Target};
@@ -75,8 +75,8 @@ impl Server {
                 settings.tls.as_ref().filter(|_| it.is_https).map(|it| it.1.clone()),
                 stage.clone(),
             );
-            listeners.spawn(accept_all(listener, move |socket| {
-                secure(socket, tls.clone(), stage.clone())
+            listeners.spawn(accept_all(listener, move |socket, activity| {
+                secure(socket, activity, tls.clone(), stage.clone())
             }));
         }
         Ok(Self { url: urls.swap_remove(0), stage, _listeners: listeners })
@@ -107,19 +107,25 @@ fn host_name() -> String {
         .map_or("localhost".into(), |name| name.trim().into())
 }
 
-async fn secure(socket: TcpStream, tls: Option<TlsAcceptor>, stage: Arc<Stage>) {
-    let Some(tls) = tls else { return talk(socket, "http", stage).await };
+async fn secure(
+    socket: TcpStream,
+    activity: Activity,
+    tls: Option<TlsAcceptor>,
+    stage: Arc<Stage>,
+) {
+    let Some(tls) = tls else { return talk(socket, activity, "http", stage).await };
     if let Ok(Ok(socket)) = timeout(READ_PATIENCE, tls.accept(socket)).await {
-        talk(socket, "https", stage).await;
+        talk(socket, activity, "https", stage).await;
     }
 }
 
 async fn talk(
     socket: impl AsyncRead + AsyncWrite + Unpin,
+    activity: Activity,
     scheme: &'static str,
     stage: Arc<Stage>,
 ) {
-    let stage = &stage;
+    let (stage, activity) = (&stage, &activity);
     let service = service_fn(|request: hyper::Request<Incoming>| async move {
         let (head, body) = request.into_parts();
         let late = |_| {
@@ -129,7 +135,10 @@ async fn talk(
             )
         };
         let (Ok(reply) | Err(reply)) =
-            timeout(PATIENCE, Box::pin(answer(stage, &head, body))).await.map_err(late).flatten();
+            timeout(PATIENCE, Box::pin(answer(stage, activity, &head, body)))
+                .await
+                .map_err(late)
+                .flatten();
         Ok::<_, Infallible>(response(reply, scheme, &head))
     });
     let mut builder = http1::Builder::new();
@@ -140,7 +149,7 @@ async fn talk(
     _ = builder.serve_connection(TokioIo::new(socket), service).await;
 }
 
-async fn answer(stage: &Stage, head: &Parts, body: Incoming) -> Outcome {
+async fn answer(stage: &Stage, activity: &Activity, head: &Parts, body: Incoming) -> Outcome {
     let hub = stage.hub.get();
     if head.uri.path() == "/health" {
         let (status, word, message) =
@@ -181,6 +190,7 @@ async fn answer(stage: &Stage, head: &Parts, body: Incoming) -> Outcome {
         guard::admit(hub, &head.headers, &request)?;
         stage.ready.get().ok_or_else(starting)?;
     }
+    let _busy = activity.begin_answer();
     // A change is seen through even if its client hangs up.
     let hub = hub.clone();
     let work =

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use hyper::StatusCode;
 use serde_json::{Map, Value, json};
 
+use super::masking::Masking;
 use super::message::{Body, Outcome, Reply};
 use crate::stream::{escape_label, render};
 use crate::worker::run::Hub;
@@ -39,17 +40,21 @@ pub fn connectors(hub: &Hub, expansions: &[String]) -> Value {
 
 pub fn info(hub: &Hub, name: &str) -> Outcome<Value> {
     let entry = entry(hub, name)?;
+    let config = &entry.definition.properties;
+    let config = Masking::of(hub, config).mask(config);
     let tasks = Value::from_iter(
         (0..entry.tasks.len()).map(|task| json!({"connector": name, "task": task})),
     );
-    Ok(
-        json!({"name": name, "config": entry.definition.properties, "tasks": tasks, "type": plugin_of(hub, &entry).0}),
-    )
+    Ok(json!({"name": name, "config": config, "tasks": tasks, "type": plugin_of(hub, &entry).0}))
 }
 
 pub fn tasks(hub: &Hub, name: &str) -> Outcome<Value> {
-    let task = |(task, config): (usize, &_)| json!({"id": {"connector": name, "task": task}, "config": config});
-    Ok(entry(hub, name)?.tasks.iter().map(|it| &**it).enumerate().map(task).collect())
+    let entry = entry(hub, name)?;
+    let connector = &entry.definition.properties;
+    let masking = Masking::of(hub, connector);
+    let configs = entry.tasks.iter().map(|task| masking.mask_task(task, connector));
+    let task = |(task, config)| json!({"id": {"connector": name, "task": task}, "config": config});
+    Ok(configs.enumerate().map(task).collect())
 }
 
 /// `restarting` are the units that are about to.

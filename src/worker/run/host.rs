@@ -33,6 +33,10 @@ impl Host for UnitHost {
         self.offsets.get(connector, partition)
     }
 
+    fn offsets(&self, connector: &str) -> Vec<(Fields, Fields)> {
+        self.offsets.all_of(connector)
+    }
+
     fn check_path(&self, path: &Path) -> Result<(), String> {
         self.reach.check_path(path)
     }

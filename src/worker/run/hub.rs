@@ -202,7 +202,7 @@ impl Local {
     pub fn status(&self, worker: &str) -> Status {
         let (state, error) = match (self.fixed, self.watch.state()) {
             (Some(state), _) => (state, None),
-            (_, TaskState::Running) => (State::Running, None),
+            (_, TaskState::Running | TaskState::Stalled) => (State::Running, None),
             (_, TaskState::Restarting(error)) => (State::Restarting, Some(error)),
             (_, TaskState::Failed(error)) => (State::Failed, Some(error)),
             (_, TaskState::Starting | TaskState::Finished) => (State::Unassigned, None),

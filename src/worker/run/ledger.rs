@@ -14,6 +14,8 @@ pub struct Ledger {
     /// The number of that first one.
     first: usize,
     unstored: Offsets,
+    /// The number after that of the last batch with urgent offsets, until those are storable.
+    urgent_before: Option<usize>,
 }
 
 impl Ledger {
@@ -36,6 +38,17 @@ impl Ledger {
             self.first += 1;
             self.unstored.extend(offsets);
         }
+    }
+
+    /// Notes that the offsets given so far should be stored as soon as they may be.
+    pub fn hurry(&mut self) {
+        self.urgent_before = Some(self.first + self.open.len());
+    }
+
+    /// Whether any such offsets still wait for their records.
+    pub fn awaits_urgent(&mut self) -> bool {
+        self.urgent_before.take_if(|before| *before <= self.first);
+        self.urgent_before.is_some()
     }
 
     pub fn has_progressed(&self) -> bool {

@@ -1,4 +1,4 @@
-//! The only way to change the catalog, and only for the leader.
+//! The only way to change the catalog or to alter offsets, and only for the leader.
 //!
 //! All leaders write under one transactional id, so that each fences those before it.
 
@@ -9,8 +9,9 @@ use tokio::sync::{Mutex, MutexGuard};
 use crate::cluster::Shared;
 use crate::error::{Error, Result};
 use crate::output::{KafkaOutput, OutputConfig};
+use crate::worker::api::Offset;
 use crate::worker::group::Member;
-use crate::worker::store::{Catalog, Change, Store};
+use crate::worker::store::{Catalog, Change, Fold, OffsetStore, Store};
 
 pub struct Scribe {
     catalog: Arc<Store<Catalog>>,
@@ -62,11 +63,27 @@ impl Scribe {
 impl Pen<'_> {
     /// All of them or none.
     pub async fn write(&mut self, changes: &[Change]) -> Result<()> {
-        let Scribe { catalog, group, .. } = self.scribe;
+        self.write_to(&self.scribe.catalog, changes).await
+    }
+
+    /// Changes a source's offsets, unless another worker leads by now.
+    pub async fn write_offsets(
+        &mut self,
+        store: &OffsetStore,
+        connector: &str,
+        offsets: &[Offset],
+    ) -> Result<()> {
+        match self.scribe.group {
+            Some(_) => self.write_to(&store.store, &store.changes(connector, offsets)).await,
+            None => store.put(connector, offsets).await,
+        }
+    }
+
+    async fn write_to(&mut self, store: &Store<impl Fold>, changes: &[Change]) -> Result<()> {
         let (Some((member, config)), Some(topic), false) =
-            (group, catalog.topic(), changes.is_empty())
+            (&self.scribe.group, store.topic(), changes.is_empty())
         else {
-            return catalog.write(changes).await;
+            return store.write(changes).await;
         };
         // If this fails or is cancelled, the next pen connects anew, and so learns what became of it.
         let (term, output) = self.output.take().ok_or_else(|| deposed(config))?;

@@ -1,12 +1,13 @@
 //! A source task on the runtime: its polls on one side, and the topics on the other.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use arrow_array::RecordBatch;
 use futures_util::future::BoxFuture;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::task::{JoinSet, yield_now};
 use tokio::time::{Instant, sleep, timeout};
 use tracing::Instrument;
@@ -30,6 +31,8 @@ use crate::worker::store::Unit;
 
 /// How long a task waits for those of the plan before, and for its last offsets to be stored.
 const PATIENCE: Duration = Duration::from_secs(10);
+/// The least time between two stores of urgent offsets.
+const URGENT_INTERVAL: Duration = Duration::from_millis(500);
 
 /// What the two sides share.
 struct Books {
@@ -38,6 +41,8 @@ struct Books {
     /// Of the worker in its group, when the task began.
     session: u64,
     ledger: Mutex<Ledger>,
+    has_urgent_offsets: Notify,
+    data_losses: AtomicU64,
     /// That of the batch which passes from one side to the other.
     topic: Mutex<String>,
     failure: watch::Sender<Option<Error>>,
@@ -73,9 +78,21 @@ pub async fn open(
     hub.offsets.store.catch_up().await?;
     let task = start(config, context).await?;
 
-    let (ledger, topic, failure, producers) = Default::default();
-    let (books, mut storing) =
-        (Arc::new(Books { hub, unit, session, ledger, topic, failure, producers }), JoinSet::new());
+    let (ledger, has_urgent_offsets, data_losses, topic, failure, producers) = Default::default();
+    let (books, mut storing) = (
+        Arc::new(Books {
+            hub,
+            unit,
+            session,
+            ledger,
+            has_urgent_offsets,
+            data_losses,
+            topic,
+            failure,
+            producers,
+        }),
+        JoinSet::new(),
+    );
     storing.spawn(books.clone().keep_storing().in_current_span());
     let topics = Topics {
         books: books.clone(),
@@ -94,12 +111,27 @@ pub async fn open(
 impl Books {
     async fn keep_storing(self: Arc<Self>) {
         loop {
-            sleep(self.hub.settings.flush_interval).await;
-            _ = self
-                .store()
-                .await
-                .inspect_err(|error| tracing::warn!("offsets are not stored yet: {error}"));
+            let is_urgent =
+                timeout(self.hub.settings.flush_interval, self.has_urgent_offsets.notified())
+                    .await
+                    .is_ok();
+            let awaits_more = lock(&self.ledger).awaits_urgent();
+            if let Err(error) = self.store().await {
+                tracing::warn!("offsets are not stored yet: {error}");
+            }
+            if awaits_more {
+                self.has_urgent_offsets.notify_one();
+            }
+            if is_urgent {
+                sleep(URGENT_INTERVAL.min(self.hub.settings.flush_interval)).await;
+            }
         }
+    }
+
+    /// Has the offsets given so far stored as soon as Kafka has their records.
+    fn hurry(&self) {
+        lock(&self.ledger).hurry();
+        self.has_urgent_offsets.notify_one();
     }
 
     async fn store(&self) -> Result<()> {
@@ -133,15 +165,19 @@ impl AnySource for Polls {
                 let failed = async {
                     failure.wait_for(Option::is_some).await.ok().and_then(|it| it.clone())
                 };
-                let SourceBatch { rows, offsets } = tokio::select! {
+                let SourceBatch { rows, offsets, has_urgent_offsets, data_losses } = tokio::select! {
                     biased;
                     Some(error) = failed => return Err(error),
                     batch = self.task.poll() => batch?,
                 };
+                self.books.data_losses.fetch_add(data_losses, Ordering::Relaxed);
                 // A task that always has data would keep its thread from all others.
                 yield_now().await;
                 let Some((topic, batch)) = rows.filter(|(_, batch)| batch.num_rows() > 0) else {
                     lock(&self.books.ledger).append(offsets);
+                    if has_urgent_offsets {
+                        self.books.hurry();
+                    }
                     continue;
                 };
                 if !is_records(names(&batch)) {
@@ -154,6 +190,9 @@ impl AnySource for Polls {
                 }
                 *lock(&self.books.topic) = topic;
                 let (number, books) = (lock(&self.books.ledger).send(offsets), self.books.clone());
+                if has_urgent_offsets {
+                    self.books.hurry();
+                }
                 let ack = Ack::from_fn(move |is_acked| {
                     _ = is_acked.then(|| lock(&books.ledger).confirm(number))
                 });
@@ -236,9 +275,10 @@ impl AnySink for Topics {
     fn probe(&self) -> Option<Probe> {
         let books = self.books.clone();
         Some(Box::new(move |counters, gauges| {
+            counters.data_losses += books.data_losses.load(Ordering::Relaxed);
             lock(&books.producers)
                 .iter()
-                .for_each(|it| counters.add_output(it.with(|it| it.stats()), gauges));
+                .for_each(|it| it.with(|it| counters.add_output(it, gauges)));
         }))
     }
 }

@@ -2,15 +2,14 @@
 
 use std::sync::Arc;
 
-use super::common::is_client_plugin;
 use super::converter::{self, Converter};
 use super::{Faults, WorkerSettings};
 use crate::batch::Raw;
-use crate::config::{ConfigError, Node, Origin, Property, Section};
+use crate::config::{ConfigProblem, FromNode, Node, Origin, Property, Section};
 use crate::input::{InputConfig, NewTopic, Postmark, Reject};
 use crate::output::OutputConfig;
 use crate::security::Hooks;
-use crate::settings::{Side, is_connection_key, is_tuning_key, translate};
+use crate::settings::{Side, foreign_serdes, is_reserved_for_worker, translate};
 use crate::worker::api::Config;
 
 const CREATION: &str = "topic.creation.default.";
@@ -40,8 +39,8 @@ impl SourceClient {
     ) -> Result<Self, Faults> {
         let mut tree = client_tree(config, converters, worker, Side::Output)?;
         tree.set("topic", Node::text("none"));
-        let mut output =
-            Section::read(&tree, |it| OutputConfig::read(it, &Hooks::default())).map_err(blame)?;
+        let mut output = Section::read(&tree, |it| OutputConfig::read(it, &Hooks::default()))
+            .map_err(|error| blame(&error.problems, config))?;
         converter::refine(converters, &mut output.formats);
         let creation =
             Config(config.under(CREATION).map(|(key, value)| (key.into(), value.into())).collect());
@@ -91,9 +90,9 @@ impl SinkClient {
         set("layout", "records");
         let [name, chosen] =
             ["name", "consumer.override.group.id"].map(|key| config.get(key).unwrap_or_default());
-        set("consumer_group", &sink_group(name, chosen));
-        let mut input =
-            Section::read(&tree, |it| InputConfig::read(it, &Hooks::default())).map_err(blame)?;
+        set("consumer_group", &sink_group(name, chosen, worker));
+        let mut input = Section::read(&tree, |it| InputConfig::read(it, &Hooks::default()))
+            .map_err(|error| blame(&error.problems, config))?;
         converter::refine(converters, &mut input.formats);
         let replicas =
             config.get("errors.deadletterqueue.topic.replication.factor").unwrap_or_default();
@@ -139,9 +138,11 @@ impl SinkClient {
     }
 }
 
-/// `chosen` is what the connector's config overrides it with, or else empty.
-pub fn sink_group(connector: &str, chosen: &str) -> String {
-    if chosen.is_empty() { format!("connect-{connector}") } else { chosen.into() }
+/// As in Apache's worker. `chosen` is what the connector's config overrides it with, or else empty.
+pub fn sink_group(connector: &str, chosen: &str, worker: &WorkerSettings) -> String {
+    let of_worker = worker.consumer.get("consumer_group").and_then(|it| String::from_node(it).ok());
+    let chosen = Some(chosen.trim().to_owned()).filter(|it| !it.is_empty());
+    chosen.or(of_worker).unwrap_or_else(|| format!("connect-{connector}"))
 }
 
 /// `settings` has `partitions`, `replication.factor` and the topic's own. -1 is the broker's default.
@@ -161,20 +162,6 @@ pub(super) fn new_topic<'a>(
     })
 }
 
-/// Whether it only tunes a client in a way that ours have no setting for.
-pub(super) fn is_inert_override(key: &str) -> bool {
-    let sides = [("consumer.override.", Side::Input), ("producer.override.", Side::Output)];
-    let Some((own, side)) =
-        sides.into_iter().find_map(|(prefix, side)| Some((key.strip_prefix(prefix)?, side)))
-    else {
-        return false;
-    };
-    !is_tuning_key(own, side)
-        && !is_connection_key(own)
-        && !is_client_plugin(key)
-        && !own.starts_with("transaction")
-}
-
 fn is_tolerant(config: &Config) -> bool {
     config.get("errors.tolerance").is_some_and(|it| it.eq_ignore_ascii_case("all"))
 }
@@ -187,7 +174,7 @@ fn client_tree(
     side: Side,
 ) -> Result<Node, Faults> {
     let (prefix, mut tree) = match side {
-        Side::Input => ("consumer.override.", worker.consumer.clone()),
+        Side::Input | Side::Admin => ("consumer.override.", worker.consumer.clone()),
         Side::Output => ("producer.override.", worker.producer.clone()),
     };
     let (mut overrides, mut faults) = (Vec::new(), Faults::new());
@@ -195,37 +182,54 @@ fn client_tree(
         let mut refuse = |why: &str| faults.push((format!("{prefix}{key}"), why.into()));
         if !worker.allows_overrides {
             refuse("is ruled out by the worker's `connector.client.config.override.policy`");
-        } else if is_inert_override(&format!("{prefix}{key}")) {
-            continue;
-        } else if !is_tuning_key(key, side) || value.contains("${") {
+        } else if is_reserved_for_worker(key) || value.contains("${") {
             refuse("cannot be overridden by a connector");
         } else {
-            overrides.push(Property {
-                origin: Origin::Code,
-                key: key.into(),
-                raw: value.replace('\\', r"\\"),
-            });
+            // A problem with the setting that it becomes then leads back to it.
+            let origin = Origin::File(format!("{prefix}{key}").into());
+            overrides.push(Property { origin, key: key.into(), raw: value.replace('\\', r"\\") });
         }
     }
-    tree.merge(translate(overrides, side).map_err(|problems| blame(ConfigError { problems }))?);
+    for (_, problem) in foreign_serdes(&overrides, side) {
+        faults.push((
+            format!("{prefix}{}", problem.key().unwrap_or_default()),
+            "is for the converters to decide".into(),
+        ));
+    }
+    tree.merge(translate(overrides, side).map_err(|problems| blame(&problems, config))?);
     if let Err(why) = converter::apply(converters, side == Side::Output, &mut tree) {
         faults.push(("value.converter".into(), why));
     }
     if faults.is_empty() { Ok(tree) } else { Err(faults) }
 }
 
-/// Finds the connector's setting that is nearest to each of the client's.
-fn blame(error: ConfigError) -> Faults {
-    let fault = |problem: &crate::config::ConfigProblem| {
+/// Finds the connector's setting that has caused each problem of its client.
+fn blame(problems: &[ConfigProblem], config: &Config) -> Faults {
+    let fault = |problem: &ConfigProblem| {
+        if let Origin::File(key) = problem.origin()
+            && config.get(key).is_some()
+        {
+            return (key.to_string(), problem.message().into());
+        }
         let key = match problem.key().unwrap_or_default() {
             "dead_letter_topic" => "errors.deadletterqueue.topic.name",
+            "consumer_group" if config.get("consumer.override.group.id").is_some() => {
+                "consumer.override.group.id"
+            }
+            "consumer_group" => "name",
+            "topics" => "topics",
             key if key.starts_with("key_") => "key.converter",
             key if key.starts_with("value_") || key.starts_with("schema_registry") => {
                 "value.converter"
             }
-            _ => "name",
+            // The worker's own clients are checked at its start, so an override is at odds with them.
+            _ => config
+                .iter()
+                .map(|(key, _)| key)
+                .find(|key| key.contains(".override."))
+                .unwrap_or("connector.class"),
         };
         (key.into(), format!("leads to a client that cannot work: {problem}"))
     };
-    error.problems.iter().map(fault).collect()
+    problems.iter().map(fault).collect()
 }

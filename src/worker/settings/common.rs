@@ -35,11 +35,6 @@ pub fn refusal(key: &str, value: &str) -> Option<String> {
         .then(|| UNSUPPORTED.into())
 }
 
-/// Whether it names Java classes that would change the records, or where they go.
-pub fn is_client_plugin(key: &str) -> bool {
-    key.ends_with(".partitioner.class") || key.ends_with(".interceptor.classes")
-}
-
 pub fn settings(is_source: bool) -> Vec<Setting> {
     let common = [
         Setting::new("name", Text, "Its name, which no other connector has.")

@@ -15,7 +15,7 @@ pub use definition::{Creation, Definition, Target, read_connector_file, text_map
 pub use listener::{Credentials, RestSettings};
 pub use reach::Reach;
 pub use recipe::{Recipe, Role, all_settings};
-pub use secrets::Secrets;
+pub use secrets::{HIDDEN, Secrets};
 pub use worker::{Distributed, InternalTopic, Mode, WorkerSettings};
 
 use crate::config::Property;

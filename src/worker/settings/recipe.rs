@@ -4,10 +4,10 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::clients::is_inert_override;
 use super::converter::Converter;
 use super::{
-    Definition, Faults, Reach, Secrets, SinkClient, SourceClient, WorkerSettings, common, is_among,
+    Definition, Faults, HIDDEN, Reach, Secrets, SinkClient, SourceClient, WorkerSettings, common,
+    is_among,
 };
 use crate::config::{ConfigError, ConfigProblem, Origin};
 use crate::error::Result;
@@ -74,7 +74,7 @@ impl Recipe {
         let mut config = references.expand(&definition.properties, &reach, &mut faults);
         let mut secrets = references.clone();
         for setting in settings.iter().filter(|it| it.kind == SettingType::Password) {
-            secrets.add(config.get(&setting.name).unwrap_or_default(), "[hidden]");
+            secrets.add(config.get(&setting.name).unwrap_or_default(), HIDDEN);
         }
         settle(&mut config, &settings, &reach, &mut faults);
 
@@ -84,7 +84,7 @@ impl Recipe {
         {
             match common::refusal(key, value) {
                 Some(why) => faults.push((key.into(), why)),
-                None if is_among(key, &FAMILIES) && !is_inert_override(key) => {}
+                None if is_among(key, &FAMILIES) => {}
                 None => inert.push(key.to_owned()),
             }
         }

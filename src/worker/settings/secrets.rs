@@ -4,6 +4,8 @@ use super::{Faults, Reach};
 use crate::config::{Reference, expand};
 use crate::worker::api::{Config, Properties};
 
+/// What is shown in place of a password.
+pub const HIDDEN: &str = "[hidden]";
 const MAX_VALUE_BYTES: usize = 1 << 20;
 /// Shorter ones would turn up in any text by chance.
 const SHORTEST: usize = 4;

@@ -16,7 +16,7 @@ use crate::input::{InputConfig, NewTopic};
 use crate::output::OutputConfig;
 use crate::runtime::Policy;
 use crate::security::Hooks;
-use crate::settings::{Side, is_connection_key, translate};
+use crate::settings::{Side, foreign_serdes, is_connection_key, translate};
 use crate::worker::api::Config;
 
 /// Beside those that a connector cannot have either.
@@ -89,13 +89,16 @@ impl WorkerSettings {
         if common.iter().all(|it| it.key != "bootstrap.servers" || it.raw.is_empty()) {
             return Err(vec![ConfigProblem::of_key(&file, "bootstrap.servers", "is required")]);
         }
-        if let Some(it) =
-            properties.iter().find(|it| common::is_client_plugin(&it.key) && !it.raw.is_empty())
-        {
-            return Err(vec![ConfigProblem::of_key(&it.origin, &it.key, UNSUPPORTED)]);
-        }
         let mut client = |prefix: &str, side| {
-            let own = take_under(&mut properties, prefix);
+            let own = Vec::from_iter(take_under(&mut properties, prefix));
+            if let Some((_, problem)) = foreign_serdes(&own, side).pop() {
+                let key = format!("{prefix}{}", problem.key().unwrap_or_default());
+                return Err(vec![ConfigProblem::of_key(
+                    problem.origin(),
+                    &key,
+                    "is for the converters to decide",
+                )]);
+            }
             translate(common.iter().cloned().chain(own).collect(), side)
         };
         let (own_consumer, producer) =

@@ -65,11 +65,7 @@ impl OffsetStore {
 
     /// Returns once they are durable. `None` deletes one.
     pub async fn put(&self, connector: &str, offsets: &[Offset]) -> Result<()> {
-        let changes = Vec::from_iter(
-            offsets
-                .iter()
-                .map(|(partition, offset)| self.change(connector, partition, offset.as_ref())),
-        );
+        let changes = self.changes(connector, offsets);
         let Some(file) = self.file.clone().filter(|_| !changes.is_empty()) else {
             return self.store.write(&changes).await;
         };
@@ -87,6 +83,13 @@ impl OffsetStore {
             Ok(())
         })
         .await
+    }
+
+    pub fn changes(&self, connector: &str, offsets: &[Offset]) -> Vec<Change> {
+        offsets
+            .iter()
+            .map(|(partition, offset)| self.change(connector, partition, offset.as_ref()))
+            .collect()
     }
 
     fn change(&self, connector: &str, partition: &Fields, offset: Option<&Fields>) -> Change {

@@ -90,7 +90,11 @@ impl Topic {
             let value = value.as_ref().map(Value::to_string);
             let record =
                 value.as_ref().map_or(Record::tombstone(key), |it| Record::new(it).with_key(key));
-            deliveries.push(output.send(record.with_header(VERSION_HEADER, VERSION)).await?);
+            deliveries.push(
+                output
+                    .send(record.with_topic(&self.name).with_header(VERSION_HEADER, VERSION))
+                    .await?,
+            );
         }
         for delivery in deliveries {
             match delivery.await {

@@ -5,6 +5,8 @@ use std::io::{self, IsTerminal, Write};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
+use kafletch::cli_support::{has_lost_its_reader, own_file};
+
 pub struct Destination {
     file: File,
     is_regular: bool,
@@ -17,19 +19,33 @@ impl Destination {
         Self::new(io::stdout().as_fd().try_clone_to_owned()?.into(), None)
     }
 
+    /// Fails if another process is writing to the file.
+    pub fn check_is_free(path: &Path) -> io::Result<()> {
+        if path.is_file() {
+            own_file(path, false)?;
+        }
+        Ok(())
+    }
+
     /// With `commits`, an existing file may hold the only copy of committed rows, so it is moved
-    /// aside instead of overwritten.
+    /// aside instead of overwritten. No other writer can open the file until this is dropped.
     pub fn create(path: &Path, commits: bool) -> io::Result<Self> {
-        if commits && fs::metadata(path).is_ok_and(|old| old.is_file() && old.len() > 0) {
+        if fs::metadata(path).is_ok_and(|it| !it.is_file()) {
+            return Self::new(File::create(path)?, None);
+        }
+        let mut file = own_file(path, true)?;
+        while commits && file.metadata()?.len() > 0 {
             let old = fs::canonicalize(path)?;
             let aside = free_name_beside(&old);
             fs::rename(&old, &aside)?;
             tracing::warn!(
                 "moved the earlier {path:?} to {aside:?}, as the group will not read its rows again"
             );
+            file = own_file(path, true)?;
         }
-        let destination = Self::new(File::create(path)?, Some(0))?;
-        if commits && destination.is_regular {
+        file.set_len(0)?;
+        let destination = Self::new(file, Some(0))?;
+        if commits {
             // The file's name must outlast a power cut too. Not every file system can do this.
             _ = fs::canonicalize(path)
                 .and_then(|path| File::open(path.with_file_name(""))?.sync_all());
@@ -43,6 +59,14 @@ impl Destination {
 
     pub fn is_terminal(&self) -> bool {
         self.file.is_terminal()
+    }
+
+    /// Fails as a write would if nobody reads the pipe any more.
+    pub fn check_reader(&self) -> io::Result<()> {
+        if has_lost_its_reader(&self.file) {
+            return Err(io::ErrorKind::BrokenPipe.into());
+        }
+        Ok(())
     }
 
     pub fn can_sync(&self) -> bool {

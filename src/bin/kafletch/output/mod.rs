@@ -27,6 +27,8 @@ pub struct Output {
     commits: bool,
     /// `None` after a failure, and between one Parquet file and the next.
     sink: Option<Sink>,
+    /// The Parquet file that is complete. It stays open, as that keeps other writers from its name.
+    finished: Option<Destination>,
     /// For each partition, the first rows that are not yet safe. While their ack is open no later
     /// row can be committed, so the later acks need not be kept.
     held: HashMap<TopicPartition, Ack>,
@@ -39,6 +41,12 @@ struct Sink {
 }
 
 impl Output {
+    /// Fails if another process is writing to the file.
+    pub fn check_is_free(path: &Path) -> Result<(), Failure> {
+        Destination::check_is_free(path)
+            .map_err(|error| Failure::io(format_args!("write to {path:?}"), error))
+    }
+
     /// `commits` says whether what is written will never be read from Kafka again.
     pub fn open(
         path: Option<&Path>,
@@ -47,8 +55,16 @@ impl Output {
         commits: bool,
     ) -> Result<Self, Failure> {
         let (path, held) = (path.map(Path::to_owned), HashMap::new());
-        let mut output =
-            Self { path, format, schema, commits, sink: None, held, synced_at: Instant::now() };
+        let mut output = Self {
+            path,
+            format,
+            schema,
+            commits,
+            sink: None,
+            finished: None,
+            held,
+            synced_at: Instant::now(),
+        };
         output.with_sink(|_| Ok(()))?;
         Ok(output)
     }
@@ -71,6 +87,18 @@ impl Output {
         })?;
         if !self.commits || (!can_sync && self.format != Format::Parquet) {
             self.release(Ack::ack);
+        }
+        Ok(())
+    }
+
+    pub fn is_pipe(&self) -> bool {
+        self.sink.as_ref().is_some_and(|sink| !sink.destination.can_sync())
+    }
+
+    /// Fails as a write would if nobody reads the pipe any more.
+    pub fn check_reader(&mut self) -> Result<(), Failure> {
+        if self.is_pipe() {
+            self.with_sink(|sink| sink.destination.check_reader())?;
         }
         Ok(())
     }
@@ -115,7 +143,7 @@ impl Output {
                 destination.write(encoder.finish()?)?;
                 if commits { destination.sync() } else { Ok(()) }
             })?;
-            self.sink = None;
+            self.finished = self.sink.take().map(|sink| sink.destination);
             self.release(Ack::ack);
         }
         Ok(())
@@ -135,7 +163,8 @@ impl Output {
         })
     }
 
-    fn new_sink(&self) -> io::Result<Sink> {
+    fn new_sink(&mut self) -> io::Result<Sink> {
+        self.finished = None;
         let destination = match &self.path {
             Some(path) => Destination::create(path, self.commits)?,
             None => Destination::stdout()?,

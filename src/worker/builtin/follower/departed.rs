@@ -8,15 +8,16 @@ use std::time::{Duration, Instant};
 use crate::sync::lock;
 use crate::worker::api::Context;
 use crate::worker::builtin::lines::Lines;
+use crate::worker::builtin::mark::Mark;
 use crate::worker::builtin::tail::Tail;
 
-/// How long one must have had no new line for it to be let go.
+/// How long a file that is no longer written to must have had no new line for it to count as complete.
 pub const GRACE: Duration = Duration::from_secs(5);
-const ADOPTION_PATIENCE: Duration = Duration::from_secs(60);
+const ORPHAN_LIFE: Duration = Duration::from_secs(60);
 
-/// Those of tasks that have ended, by their connectors. No offset can name them, so they are handed to
-/// the next task in this process.
-static ORPHANS: Mutex<Vec<(String, Departed)>> = Mutex::new(Vec::new());
+/// The open files of tasks that have ended, with their connectors and the time. No path leads to
+/// them, so the next task in this process takes them from here.
+static ORPHANS: Mutex<Vec<(String, Tail, Instant)>> = Mutex::new(Vec::new());
 
 pub struct Departed {
     /// Where it was.
@@ -27,47 +28,44 @@ pub struct Departed {
 
 impl Departed {
     /// Gives whether to keep it. In the end, an unfinished last line counts too.
-    pub fn read(&mut self, now: Instant, lines: &mut Lines, context: &Context) -> bool {
+    pub fn read(&mut self, now: Instant, lines: &mut Lines) -> io::Result<bool> {
         let mut is_final = false;
         while lines.room() > 0 {
             let before = self.tail.mark.position;
-            let outcome = self.tail.read(|| Err(io::ErrorKind::NotFound.into()), is_final, lines);
+            let has_more =
+                self.tail.read(|| Err(io::ErrorKind::NotFound.into()), is_final, lines)?;
             if self.tail.mark.position != before && !is_final {
                 self.active_at = now;
             }
-            match outcome {
-                Ok(true) => {}
-                Ok(false) if is_final => return false,
-                Ok(false) if now >= self.active_at + GRACE => is_final = true,
-                Ok(false) => break,
-                Err(error) => {
-                    context.warn(format_args!(
-                        "the rest of what was {:?} cannot be read: {error}",
-                        self.path
-                    ));
-                    return false;
-                }
+            match has_more {
+                true => {}
+                false if is_final => return Ok(false),
+                false if now >= self.active_at + GRACE => is_final = true,
+                false => break,
             }
         }
-        true
+        Ok(true)
     }
+}
 
-    pub fn leave_to_successor(self, context: &Context) {
-        lock(&ORPHANS).push((context.connector().into(), self));
-    }
+pub fn leave_orphan(context: &Context, tail: Tail) {
+    lock(&ORPHANS).push((context.connector().into(), tail, Instant::now()));
+}
 
-    pub fn adopt(context: &Context, now: Instant) -> Vec<Self> {
-        let orphans = &mut *lock(&ORPHANS);
-        for (connector, _) in
-            orphans.extract_if(.., |(_, it)| now > it.active_at + ADOPTION_PATIENCE)
-        {
-            tracing::warn!(
-                "a file of connector {connector:?} was moved or deleted as its task ended, and may not be read to its end"
-            );
-        }
-        orphans
-            .extract_if(.., |(connector, _)| connector == context.connector())
-            .map(|(_, it)| it)
-            .collect()
-    }
+/// Gives the file that `mark` is of, to go on from there. Its last task may have read further, but
+/// Kafka need not have those lines.
+pub fn take_orphan(context: &Context, mark: &Mark) -> Option<Tail> {
+    let is_wanted = |(connector, tail, _): &mut (String, Tail, Instant)| {
+        connector == context.connector()
+            && tail.mark.inode == mark.inode
+            && tail.held().is_some_and(|file| mark.fits(file).unwrap_or(false))
+    };
+    let (_, mut tail, _) = lock(&ORPHANS).extract_if(.., is_wanted).next()?;
+    tail.mark = mark.clone();
+    Some(tail)
+}
+
+/// Their offsets are still stored, so whoever looks for them reports that they are gone.
+pub fn close_old_orphans() {
+    lock(&ORPHANS).retain(|(.., since)| since.elapsed() < ORPHAN_LIFE);
 }

@@ -1,36 +1,57 @@
 //! Following a changing set of files, through deletion, truncation and rotation.
 
 mod departed;
+mod listing;
+mod names;
+mod scan;
+mod search;
 
-use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
-use std::fs::{File, Metadata};
-use std::io;
+use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
+use std::{fmt, io};
 
 use tokio::time::sleep;
 
-use self::departed::Departed;
+use self::departed::{Departed, leave_orphan};
+pub use self::listing::Listing;
 use super::lines::Lines;
-use super::tail::{Mark, Tail, identity};
+use super::mark::Mark;
+use super::tail::{Tail, identity};
 use crate::error::{Error, Result};
 use crate::runtime::elsewhere;
 use crate::sync::lock;
 use crate::worker::api::{Config, Context, Fields, Setting, SettingType, SourceBatch};
 
+/// The field of a partition that names the inode of a file which has left its path.
+const DEPARTED: &str = "departed";
+
 /// Which files there are, and how their offsets are written.
 pub trait Files: Send + 'static {
     /// The name of the path in a partition.
     const KEY: &'static str;
-    /// A single file's offsets are as Apache's, which have no fingerprint.
     const IS_FOLDER: bool;
 
-    fn list(&self) -> io::Result<Vec<(PathBuf, Metadata)>>;
+    /// Everything in the folder.
+    fn paths(&self) -> io::Result<Vec<PathBuf>>;
 
-    /// Whether it is this task's to read.
+    /// Whether the settings ask for this path. Rotated files are read also if they do not.
+    fn selects(&self, path: &Path) -> bool;
+
+    /// The one path that is selected, if there is just one.
+    fn only_path(&self) -> Option<&Path> {
+        None
+    }
+
+    /// Whether the file and its rotations are this task's to read.
     fn owns(&self, _: &Path) -> bool {
         true
+    }
+
+    fn partition(path: &Path) -> Fields {
+        Fields::new().with_text(Self::KEY, text_of(path))
     }
 }
 
@@ -47,15 +68,39 @@ struct Follower<F> {
     batch_size: usize,
     tails: BTreeMap<PathBuf, Tail>,
     departed: Vec<Departed>,
-    /// Those that may have lines, in the order of their turns.
-    due: VecDeque<PathBuf>,
+    /// Those that may have lines, in the order of their turns, and whether each is complete.
+    due: VecDeque<(PathBuf, bool)>,
     /// Paths whose stored offsets are those of files that are gone.
     outlived: HashSet<PathBuf>,
-    unreadable: HashSet<PathBuf>,
+    /// Those that a warning has named as left out.
+    left_out: HashSet<PathBuf>,
+    /// Those that this scan has reported as gone.
+    reported: HashSet<PathBuf>,
+    has_scanned: bool,
+    /// The last poll gave only offsets, so that they did not wait for any lines. The next one reads.
+    has_put_off_reading: bool,
     next_scan: Instant,
     interval: Duration,
     /// What goes with the next batch.
-    offsets: BTreeMap<PathBuf, Option<Mark>>,
+    offsets: BTreeMap<Key, Option<Mark>>,
+    data_losses: u64,
+}
+
+/// What an offset is stored under.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Key {
+    path: PathBuf,
+    departed: Option<i64>,
+}
+
+impl Key {
+    fn of(path: &Path) -> Self {
+        Self { path: path.into(), departed: None }
+    }
+
+    fn departed(path: &Path, mark: &Mark) -> Self {
+        Self { path: path.into(), departed: mark.inode }
+    }
 }
 
 pub fn settings() -> [Setting; 3] {
@@ -89,7 +134,7 @@ impl<F: Files> Following<F> {
     pub fn new(files: F, config: &Config, context: Context) -> Result<Self> {
         let interval = Duration::from_millis(config.parse("poll.interval.ms")?);
         let (topic, batch_size) = (config.parse("topic")?, config.parse("batch.size")?);
-        let (tails, departed, due, outlived, unreadable, offsets) = Default::default();
+        let (tails, departed, due, outlived, left_out, reported, offsets) = Default::default();
         let next_scan = Instant::now();
         let follower = Follower {
             files,
@@ -100,7 +145,11 @@ impl<F: Files> Following<F> {
             departed,
             due,
             outlived,
-            unreadable,
+            left_out,
+            reported,
+            has_scanned: false,
+            has_put_off_reading: false,
+            data_losses: 0,
             next_scan,
             interval,
             offsets,
@@ -125,144 +174,130 @@ impl<F: Files> Follower<F> {
             self.scan(now).map_err(|error| Error::io("list the files", error))?;
             self.next_scan = now + self.interval;
         }
-        let mut lines = Lines::new(self.batch_size);
-        self.departed.retain_mut(|it| it.read(now, &mut lines, &self.context));
-        while let Some(path) = self.due.pop_front_if(|_| lines.room() > 0) {
-            self.read(path, &mut lines)?;
+        // After a crash, a rotated file is found only through its offset. So the offsets of new and
+        // moved files are stored at once, and so are their first fingerprints.
+        let (mut lines, mut is_urgent) = (Lines::new(self.batch_size), !self.offsets.is_empty());
+        if is_urgent && !self.has_put_off_reading {
+            self.has_put_off_reading = true;
+        } else {
+            self.has_put_off_reading = false;
+            self.read_departed(now, &mut lines);
+            while let Some((path, is_final)) = self.due.pop_front_if(|_| lines.room() > 0) {
+                is_urgent |= self.read(path, is_final, &mut lines)?;
+            }
         }
         if lines.is_empty() && self.offsets.is_empty() {
             return Ok(None);
         }
-        let batch = SourceBatch::records(&self.topic, lines.finish(self.context.keeps_bytes)?);
-        Ok(Some(std::mem::take(&mut self.offsets).into_iter().fold(
-            batch,
-            |batch, (path, mark)| match mark {
-                Some(mark) => batch.with_offset(partition::<F>(&path), offset::<F>(mark)),
-                None => batch.without_offset(partition::<F>(&path)),
-            },
-        )))
+        let mut batch = SourceBatch::records(&self.topic, lines.finish(self.context.keeps_bytes)?);
+        (batch.has_urgent_offsets, batch.data_losses) =
+            (is_urgent, std::mem::take(&mut self.data_losses));
+        for (Key { path, departed }, mark) in std::mem::take(&mut self.offsets) {
+            let mut partition = F::partition(&path);
+            if let Some(inode) = departed {
+                partition = partition.with_integer(DEPARTED, inode);
+            }
+            batch.offsets.push((partition, mark.as_ref().map(Mark::to_offset)));
+        }
+        Ok(Some(batch))
     }
 
-    fn scan(&mut self, now: Instant) -> io::Result<()> {
-        let listing = BTreeMap::from_iter(self.files.list()?);
-        let places: HashMap<_, _> = listing.iter().map(|(path, it)| (identity(it), path)).collect();
-        self.departed.extend(Departed::adopt(&self.context, now));
-        for (path, tail) in &mut self.tails {
-            let replacement = listing.get(path).map(identity).filter(|it| *it != tail.identity);
-            if let Some(identity) = replacement.filter(|_| tail.is_continued_at(path)) {
-                *tail = Tail::new(identity, tail.mark.clone());
-            }
-        }
-        let has_left = |path: &PathBuf, tail: &mut Tail| {
-            listing.get(path).map(identity) != Some(tail.identity)
-        };
-        for (path, tail) in self.tails.extract_if(.., has_left) {
-            self.offsets.insert(path.clone(), None);
-            self.outlived.extend(self.context.offset(&partition::<F>(&path)).map(|_| path.clone()));
-            self.departed.extend(tail.is_held().then_some(Departed { path, tail, active_at: now }));
-        }
-        // One that was renamed goes on under its new name. If that is another task's, it starts over there.
-        for Departed { tail, .. } in
-            self.departed.extract_if(.., |it| places.contains_key(&it.tail.identity))
-        {
-            let path = places[&tail.identity];
-            if self.files.owns(path) && !self.tails.contains_key(path) {
-                self.offsets.insert(path.clone(), Some(tail.mark.clone()));
-                self.tails.insert(path.clone(), tail);
-            }
-        }
-        self.outlived.retain(|path| self.context.offset(&partition::<F>(path)).is_some());
-        self.unreadable.retain(|path| listing.contains_key(path));
-
-        let queued = HashSet::<_>::from_iter(self.due.iter().cloned());
-        for (path, metadata) in listing.iter().filter(|(path, _)| self.files.owns(path)) {
-            let stored = || {
-                self.context.offset(&partition::<F>(path)).filter(|_| !self.outlived.contains(path))
-            };
-            let tail = self.tails.entry(path.clone()).or_insert_with(|| {
-                Tail::new(identity(metadata), stored().map(mark).unwrap_or_default())
+    fn read_departed(&mut self, now: Instant, lines: &mut Lines) {
+        for mut file in std::mem::take(&mut self.departed) {
+            let before = file.tail.mark.clone();
+            let is_kept = file.read(now, lines).unwrap_or_else(|error| {
+                self.report(format_args!(
+                    "the rest of what was {:?} cannot be read: {error}",
+                    file.path
+                ));
+                false
             });
-            if tail.may_have_lines(metadata) && !queued.contains(path) {
-                self.due.push_back(path.clone());
+            if !is_kept || file.tail.mark != before {
+                self.offsets.insert(
+                    Key::departed(&file.path, &before),
+                    is_kept.then(|| file.tail.mark.clone()),
+                );
+            }
+            if is_kept {
+                self.departed.push(file);
             }
         }
-        Ok(())
     }
 
-    fn read(&mut self, path: PathBuf, lines: &mut Lines) -> Result<()> {
-        let Some(tail) = self.tails.get_mut(&path) else { return Ok(()) };
-        let open = || {
-            self.context
-                .check_path(&path)
-                .map_err(|error| io::Error::new(io::ErrorKind::PermissionDenied, error))?;
-            File::open(&path)
-        };
+    /// Gives whether these were the file's first lines.
+    fn read(&mut self, path: PathBuf, is_final: bool, lines: &mut Lines) -> Result<bool> {
+        let Some(tail) = self.tails.get_mut(&path) else { return Ok(false) };
         let before = tail.mark.clone();
-        let has_more = match tail.read(open, false, lines) {
+        let outcome = tail.read(|| open(&path, &self.context), is_final, lines);
+        let mark = tail.mark.clone();
+        let has_more = match outcome {
             Ok(has_more) => has_more,
             Err(error) if error.kind() == io::ErrorKind::NotFound => false,
             // One file must not hold up a whole folder.
             Err(error)
-                if F::IS_FOLDER
+                if (F::IS_FOLDER || mark.rotated_from.is_some())
                     && matches!(
                         error.kind(),
                         io::ErrorKind::PermissionDenied | io::ErrorKind::InvalidData
                     ) =>
             {
-                if self.unreadable.insert(path.clone()) {
-                    self.context
-                        .warn(format_args!("{path:?} is left out until it can be read: {error}"));
-                }
+                self.leave_out(&path, error);
                 false
             }
             Err(error) => return Err(Error::io(format_args!("read {path:?}"), error)),
         };
-        if std::mem::take(&mut tail.has_started_over) {
-            self.context.warn(format_args!(
-                "{path:?} is not the file that was read to byte {}, so it is read from its start",
-                before.position
-            ));
+        let (is_first, is_rotated) =
+            (before.position == 0 && mark.position > 0, mark.rotated_from.is_some());
+        if mark != before {
+            self.offsets.insert(Key::of(&path), Some(mark));
         }
-        if tail.mark != before {
-            self.offsets.insert(path.clone(), Some(tail.mark.clone()));
+        match has_more {
+            true if is_rotated => self.due.push_front((path, is_final)),
+            true => self.due.push_back((path, is_final)),
+            false => {}
         }
-        self.due.extend(has_more.then_some(path));
-        Ok(())
+        Ok(is_first)
+    }
+
+    fn open(&self, path: &Path) -> io::Result<File> {
+        open(path, &self.context)
+    }
+
+    fn leave_out(&mut self, path: &Path, why: impl fmt::Display) {
+        if self.left_out.insert(path.into()) {
+            self.context.warn(format_args!("{path:?} is left out until it can be read: {why}"));
+        }
+    }
+
+    /// Says that lines are gone, or may be.
+    fn report(&mut self, message: fmt::Arguments<'_>) {
+        self.context.warn(message);
+        self.data_losses += 1;
     }
 }
 
 impl<F> Drop for Follower<F> {
     fn drop(&mut self) {
-        let has_left = |path: &PathBuf, tail: &mut Tail| tail.is_held() && !path.exists();
-        let active_at = Instant::now();
-        let unnoticed = self.tails.extract_if(.., has_left).map(|(path, tail)| Departed {
-            path,
-            tail,
-            active_at,
-        });
-        self.departed
-            .drain(..)
-            .chain(unnoticed)
-            .for_each(|it| it.leave_to_successor(&self.context));
+        let has_left = |path: &PathBuf, tail: &mut Tail| {
+            tail.held().is_some() && path.metadata().ok().as_ref().map(identity) != tail.identity
+        };
+        let unnoticed = self.tails.extract_if(.., has_left).map(|(_, tail)| tail);
+        for tail in self.departed.drain(..).map(|it| it.tail).chain(unnoticed) {
+            leave_orphan(&self.context, tail);
+        }
     }
 }
 
-fn partition<F: Files>(path: &Path) -> Fields {
-    // Names that are not UTF-8 must stay distinct.
-    Fields::new().with_text(F::KEY, path.to_str().map_or_else(|| format!("{path:?}"), String::from))
+fn open(path: &Path, context: &Context) -> io::Result<File> {
+    context
+        .check_path(path)
+        .map_err(|error| io::Error::new(io::ErrorKind::PermissionDenied, error))?;
+    File::open(path)
 }
 
-fn offset<F: Files>(Mark { position, fingerprint }: Mark) -> Fields {
-    let offset = Fields::new().with_integer("position", position as i64);
-    fingerprint
-        .into_iter()
-        .filter(|_| F::IS_FOLDER)
-        .fold(offset, |offset, it| offset.with_text("fingerprint", it))
-}
-
-fn mark(offset: Fields) -> Mark {
-    let position = offset.integer("position").and_then(|it| it.try_into().ok()).unwrap_or(0);
-    Mark { position, fingerprint: offset.text("fingerprint").map(String::from) }
+/// Names that are not UTF-8 must stay distinct.
+fn text_of(path: &Path) -> String {
+    path.to_str().map_or_else(|| format!("{path:?}"), String::from)
 }
 
 #[cfg(test)]

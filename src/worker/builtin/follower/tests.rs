@@ -16,6 +16,10 @@ impl Host for OffsetStore {
         self.get(connector, partition)
     }
 
+    fn offsets(&self, connector: &str) -> Vec<(Fields, Fields)> {
+        self.all_of(connector)
+    }
+
     fn check_path(&self, _: &Path) -> Result<(), String> {
         Ok(())
     }
@@ -30,12 +34,24 @@ struct Bench {
     offsets: Arc<OffsetStore>,
     task: Option<Following<Folder>>,
     now: Instant,
+    pattern: &'static str,
+    /// Whether offsets are stored, as they are not in the minute before a kill.
+    stores_all: bool,
+    data_losses: u64,
 }
 
 impl Bench {
     fn new() -> Self {
         let offsets = OffsetStore::in_topic(Store::in_memory()).into();
-        Self { dir: TempDir::new().unwrap(), offsets, task: None, now: Instant::now() }
+        Self {
+            dir: TempDir::new().unwrap(),
+            offsets,
+            task: None,
+            now: Instant::now(),
+            pattern: "",
+            stores_all: true,
+            data_losses: 0,
+        }
     }
 
     fn name(&self) -> String {
@@ -56,11 +72,36 @@ impl Bench {
             .unwrap();
     }
 
-    /// Reads all that there is, and stores the offsets.
+    /// As logrotate does. The pauses give each file a later time than the one before.
+    fn rotate(&self, copies: bool) {
+        std::thread::sleep(Duration::from_millis(12));
+        for number in (1..40).rev() {
+            _ = fs::rename(
+                self.path(&format!("app.log.{number}")),
+                self.path(&format!("app.log.{}", number + 1)),
+            );
+        }
+        if copies {
+            fs::copy(self.path("app.log"), self.path("app.log.1")).unwrap();
+        } else {
+            fs::rename(self.path("app.log"), self.path("app.log.1")).unwrap();
+        }
+        File::create(self.path("app.log")).unwrap();
+        std::thread::sleep(Duration::from_millis(12));
+    }
+
     async fn lines(&mut self) -> Vec<String> {
+        let mut lines = self.lines_in_order().await;
+        lines.sort();
+        lines
+    }
+
+    /// Reads all that there is, and stores the offsets.
+    async fn lines_in_order(&mut self) -> Vec<String> {
         let config = Config::new()
             .with("monitor.dir", self.dir.path().display())
             .with("topic", "t")
+            .with("monitor.pattern", self.pattern)
             .with("batch.size", 3)
             .with("poll.interval.ms", 1);
         let context = Context {
@@ -74,13 +115,15 @@ impl Bench {
             Following::new(Folder::new(&config).unwrap(), &config, context).unwrap()
         });
         let (mut lines, poll) = (Vec::new(), || lock(&task.follower).poll(self.now).unwrap());
-        while let Some(SourceBatch { rows, offsets }) = poll() {
+        while let Some(SourceBatch { rows, offsets, has_urgent_offsets, data_losses }) = poll() {
             lines.extend(
                 rows.unwrap().1["value"].as_string::<i32>().iter().flatten().map(String::from),
             );
-            self.offsets.put(&name, &offsets).await.unwrap();
+            self.data_losses += data_losses;
+            if self.stores_all || has_urgent_offsets {
+                self.offsets.put(&name, &offsets).await.unwrap();
+            }
         }
-        lines.sort();
         lines
     }
 }
@@ -164,5 +207,114 @@ async fn a_longer_copy_and_a_link_repeat_nothing_and_an_endless_line_holds_up_no
         fs::write(elsewhere.path().join("copy"), text).unwrap();
         fs::rename(elsewhere.path().join("copy"), bench.path("log")).unwrap();
         assert_eq!(bench.lines().await, expected);
+    }
+}
+
+#[tokio::test]
+async fn any_mix_of_writes_rotations_and_stops_sends_each_line_once_and_in_order() {
+    for seed in 0..24 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let mut bench = Bench { pattern: ["", r".*\.log"][seed as usize % 2], ..Bench::new() };
+        let (mut written, mut sent, padding) =
+            (Vec::new(), Vec::new(), "x".repeat(seed as usize % 3 * 300));
+        bench.append("app.log", "");
+        bench.lines().await;
+        for _ in 0..30 {
+            match rng.u8(..8) {
+                0..3 => {
+                    for _ in 0..rng.usize(1..5) {
+                        written.push(format!("{padding}{}", written.len()));
+                        bench.append("app.log", format!("{}\n", written[written.len() - 1]));
+                    }
+                }
+                3 | 4 => bench.rotate(seed % 4 < 2),
+                5 => bench.task = None,
+                _ => sent.extend(bench.lines_in_order().await),
+            }
+        }
+        sent.extend(bench.lines_in_order().await);
+        let numbers = |lines: &[String]| Vec::from_iter(lines.iter().map(|it| it.replace('x', "")));
+        assert_eq!((numbers(&sent), bench.data_losses), (numbers(&written), 0), "seed {seed}");
+    }
+}
+
+#[tokio::test]
+async fn a_kill_after_a_rotation_repeats_lines_and_loses_none() {
+    let mut bench = Bench { pattern: r".*\.log", stores_all: false, ..Bench::new() };
+    bench.append("app.log", "1\n");
+    assert_eq!(bench.lines().await, ["1"]);
+    bench.append("app.log", "2\n");
+    assert_eq!(bench.lines().await, ["2"]);
+    bench.task = None;
+    bench.append("app.log", "3\n");
+    bench.rotate(false);
+    bench.append("app.log", "4\n5\n6\n");
+    assert_eq!(bench.lines_in_order().await, ["2", "3", "4", "5", "6"]);
+}
+
+#[tokio::test]
+async fn a_copy_under_way_is_not_sent_and_other_files_are_not_taken_for_rotations() {
+    let mut bench = Bench::new();
+    bench.append("app.log", "1\n2\n");
+    assert_eq!(bench.lines().await, ["1", "2"]);
+    bench.append("app.log.1", "1\n");
+    bench.append("twin.log", "1\n2\n");
+    assert_eq!(bench.lines().await, ["1", "2"]);
+    bench.append("app.log.1", "2\n3\n");
+    File::create(bench.path("app.log")).unwrap();
+    assert_eq!(bench.lines().await, ["3"]);
+
+    let mut bench = Bench { pattern: r"app\.log", ..Bench::new() };
+    bench.append("app.log.1", "older\n");
+    bench.append("app.log", "head\n");
+    assert_eq!(bench.lines().await, ["head"]);
+    bench.task = None;
+    bench.rotate(true);
+    bench.append("app-2.log", "head\nof another program\n");
+    bench.append("app.log", "new\n");
+    assert_eq!(bench.lines().await, ["new"]);
+}
+
+#[tokio::test]
+async fn what_was_compressed_unread_is_reported_and_what_was_read_is_not() {
+    let mut bench = Bench::new();
+    let compress = |bench: &Bench, name: &str| {
+        fs::write(bench.path(name), b"\x1f\x8b\n").unwrap();
+        fs::remove_file(bench.path("app.log.1")).unwrap();
+    };
+    bench.append("app.log", "1\n");
+    bench.lines().await;
+    bench.rotate(false);
+    bench.append("app.log", "2\n");
+    assert_eq!(bench.lines().await, ["2"]);
+    bench.task = None;
+    compress(&bench, "app.log.2.gz");
+    assert_eq!((bench.lines().await, bench.data_losses), (vec![], 0));
+
+    bench.task = None;
+    bench.append("app.log", "lost\n");
+    bench.rotate(false);
+    compress(&bench, "app.log.1.gz");
+    bench.append("app.log", "3\n");
+    assert_eq!((bench.lines().await, bench.data_losses), (vec!["3".into()], 1));
+}
+
+#[tokio::test]
+async fn an_offset_with_only_a_position_goes_on_at_a_whole_line() {
+    for (position, is_rotated, expected) in
+        [(4, false, &["two"][..]), (6, false, &["two"]), (4, true, &["two", "longer line"])]
+    {
+        let mut bench = Bench { pattern: r".*\.log", ..Bench::new() };
+        bench.append("app.log", "one\ntwo\n");
+        if is_rotated {
+            bench.rotate(false);
+            bench.append("app.log", "longer line\n");
+        }
+        let offset = (
+            Folder::partition(&bench.path("app.log")),
+            Some(Fields::new().with_integer("position", position)),
+        );
+        bench.offsets.put(&bench.name(), &[offset]).await.unwrap();
+        assert_eq!(bench.lines_in_order().await, expected);
     }
 }

@@ -1,0 +1,141 @@
+//! Noticing that the cluster is out of reach, or that a partition is stuck.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::Consumer;
+use super::holdings::Holdings;
+use super::partition::Partition;
+use super::turn::{GroupReply, Reply};
+use crate::cluster::Complaints;
+use crate::partition::TopicPartition;
+
+/// Requests that fail for less than this are taken for a leader change or a rebalance.
+pub const FAILURE_GRACE: Duration = Duration::from_secs(10);
+/// How much longer than its outputs mean to a row may wait for its ack.
+const ACK_GRACE: Duration = Duration::from_secs(60);
+/// A broker's default `transaction.max.timeout.ms`, and a minute for its abort.
+const LONGEST_TRANSACTION: Duration = Duration::from_secs(16 * 60);
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct HealthWatch {
+    checked_at: Option<Instant>,
+    metadata_failing_since: Option<Instant>,
+    group_failing_since: Option<Instant>,
+    /// The partitions whose frontier should move: where it stands, and since when.
+    waiting: BTreeMap<TopicPartition, (i64, Instant)>,
+    /// The last lag that was known. An outage takes the partitions away, but not their lag.
+    lags: BTreeMap<TopicPartition, u64>,
+    complaints: Complaints,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Health {
+    /// Since when requests to the cluster have been failing.
+    pub outage_since: Option<Instant>,
+    /// The partitions that are stuck, and since when.
+    pub stuck: BTreeMap<TopicPartition, Instant>,
+    pub lags: BTreeMap<TopicPartition, u64>,
+}
+
+impl HealthWatch {
+    pub fn note(&mut self, reply: &Reply, now: Instant) {
+        use GroupReply::*;
+        let (since, has_failed) = match reply {
+            Reply::Metadata(reply) => (&mut self.metadata_failing_since, reply.is_err()),
+            Reply::Group(
+                Join(Err(_)) | Sync(Err(_)) | Heartbeat(Err(_)) | ConsumerHeartbeat(Err(_)),
+            ) => (&mut self.group_failing_since, true),
+            Reply::Group(_) => (&mut self.group_failing_since, false),
+            _ => return,
+        };
+        *since = has_failed.then(|| since.unwrap_or(now));
+    }
+
+    /// Asks for no turn of its own, as fetches and commits bring enough of them.
+    pub fn poll(&mut self, holdings: &Holdings, is_member: bool, now: Instant) {
+        let is_early = self.checked_at.is_some_and(|at| now < at + CHECK_INTERVAL);
+        if is_early || holdings.settings.longest_hold.is_none() {
+            return;
+        }
+        self.checked_at = Some(now);
+        self.lags = self.lags(holdings, is_member);
+        let before = std::mem::take(&mut self.waiting);
+        for (at, partition) in &holdings.partitions {
+            let Some((frontier, allowance)) = awaited(partition, holdings) else { continue };
+            let since = before.get(at).filter(|it| it.0 == frontier).map_or(now, |it| it.1);
+            self.waiting.insert(at.clone(), (frontier, since));
+            if now - since >= allowance {
+                let cause = if frontier < partition.ledger.position() {
+                    "an output has not acked the record there"
+                } else {
+                    "a producer has left a transaction open; see `kafka-transactions.sh find-hanging`"
+                };
+                let age = now - since;
+                self.complaints.mention(
+                    format_args!("{at} has stood at offset {frontier} for {age:.0?}: {cause}"),
+                    now,
+                );
+            }
+        }
+    }
+
+    /// A member that is in its group knows that it lacks a partition because another has it.
+    fn lags(&self, holdings: &Holdings, is_member: bool) -> BTreeMap<TopicPartition, u64> {
+        let is_sure = is_member && self.group_failing_since.is_none();
+        let mut lags = self.lags.clone();
+        lags.retain(|at, _| !is_sure || holdings.partitions.contains_key(at));
+        let owned = holdings.partitions.iter();
+        lags.extend(owned.filter_map(|(at, it)| Some((at.clone(), it.status(at).lag()?))));
+        lags
+    }
+}
+
+/// The frontier if it should move on, and how long that may take.
+fn awaited(partition: &Partition, holdings: &Holdings) -> Option<(i64, Duration)> {
+    let frontier = partition.ledger.frontier()?;
+    if frontier < partition.ledger.position() {
+        return Some((frontier, holdings.settings.longest_hold?.saturating_add(ACK_GRACE)));
+    }
+    let is_blocked = partition.has_open_transaction && partition.log_end == Some(frontier);
+    is_blocked.then_some((frontier, LONGEST_TRANSACTION))
+}
+
+impl Consumer {
+    pub fn health(&self, now: Instant) -> Health {
+        let (watch, holdings) = (&self.health, &self.holdings);
+        let failing = [
+            watch.metadata_failing_since,
+            watch.group_failing_since,
+            self.committer.failing_since(),
+        ];
+        let mut health = Health {
+            outage_since: failing.into_iter().flatten().min(),
+            stuck: BTreeMap::new(),
+            lags: watch.lags(holdings, self.membership.identity().is_some()),
+        };
+        for (at, partition) in &holdings.partitions {
+            let leader = holdings.topics.metadata.placement(at).and_then(|it| it.leader);
+            let of_leader = leader.filter(|_| partition.is_fetchable());
+            let of_leader =
+                of_leader.and_then(|it| self.fetchers.failing_since(it, &holdings.settings, now));
+            health.outage_since = health.outage_since.into_iter().chain(of_leader).min();
+
+            let own = partition
+                .retry
+                .failing_since()
+                .filter(|_| !partition.is_paused && !partition.is_finished());
+            let failing =
+                own.into_iter().chain(of_leader).filter(|since| now - *since >= FAILURE_GRACE);
+            let waiting = awaited(partition, holdings).and_then(|(frontier, allowance)| {
+                let (then, since) = *watch.waiting.get(at)?;
+                (then == frontier && now - since >= allowance).then_some(since)
+            });
+            health.stuck.extend(failing.chain(waiting).min().map(|since| (at.clone(), since)));
+        }
+        health
+    }
+}

@@ -1,0 +1,130 @@
+//! Making sure that a transaction's markers reach its partitions.
+//!
+//! A coordinator writes no marker to a partition that has no leader at that moment, because it takes
+//! the partition for deleted. A lone broker does so while it restarts. The transaction then stays
+//! open in the partition, and the producer's next marker decides its records: a commit would make
+//! aborted records visible, and an abort would hide committed ones.
+//!
+//! So the producer waits until the coordinator has finished. If an outage may have got in the way,
+//! it then runs an empty transaction with the same partitions and the same outcome. That writes the
+//! missing markers, and changes nothing where none is missing.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::session::Identity;
+use crate::partition::TopicPartition;
+
+/// A broker cannot die and lose its partitions in less time than this.
+const SHORTEST_OUTAGE: Duration = Duration::from_secs(2);
+
+/// The markers of a transaction whose outcome is decided.
+pub struct Markers {
+    pub is_commit: bool,
+    pub partitions: BTreeSet<TopicPartition>,
+    /// The group whose offsets the transaction holds.
+    pub group: Option<String>,
+    pub step: MarkerStep,
+    doubt: Doubt,
+}
+
+/// What decides whether the markers are written again, once the coordinator has finished.
+enum Doubt {
+    Certain,
+    /// They are if it has taken long since it was first asked, at this time.
+    IfSlow(Instant),
+    /// They are being written again, and so far nothing has failed. Being slow does not count here,
+    /// or a cluster that is always slow would never get past the transaction.
+    IfFailing,
+}
+
+/// The next request to make.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum MarkerStep {
+    /// Send the last EndTxn again, under the identity that it had. The coordinator answers
+    /// CONCURRENT_TRANSACTIONS until it has finished.
+    Confirm(Identity),
+    AwaitLeaders,
+    AddPartitions,
+    AddGroup,
+    End,
+}
+
+impl Markers {
+    /// Markers that may be missing, so they are written again.
+    pub fn in_doubt(
+        is_commit: bool,
+        partitions: BTreeSet<TopicPartition>,
+        group: Option<String>,
+    ) -> Self {
+        Self { is_commit, partitions, group, step: MarkerStep::AwaitLeaders, doubt: Doubt::Certain }
+    }
+
+    /// Markers that the coordinator is writing, after an EndTxn under this identity. `asked_at` is
+    /// when that was first sent, or `None` if the coordinator may have ended the transaction before.
+    pub fn under_way(self, identity: Identity, asked_at: Option<Instant>) -> Self {
+        let doubt = asked_at.map_or(Doubt::Certain, Doubt::IfSlow);
+        Self { step: MarkerStep::Confirm(identity), doubt, ..self }
+    }
+
+    /// Goes on after the step has succeeded under `identity`. Gives `None` once the markers are
+    /// sure to be written.
+    pub fn advance(mut self, identity: Identity, now: Instant) -> Option<Self> {
+        use MarkerStep::*;
+        self.step = match self.step {
+            Confirm(_) => match self.doubt {
+                Doubt::IfSlow(asked_at) if now < asked_at + SHORTEST_OUTAGE => return None,
+                Doubt::IfFailing => return None,
+                Doubt::Certain | Doubt::IfSlow(_) => AwaitLeaders,
+            },
+            AwaitLeaders if !self.partitions.is_empty() => AddPartitions,
+            AwaitLeaders | AddPartitions if self.group.is_some() => AddGroup,
+            AwaitLeaders => return None,
+            AddPartitions | AddGroup => End,
+            End => Confirm(identity),
+        };
+        if self.step == End {
+            self.doubt = Doubt::IfFailing;
+        }
+        Some(self)
+    }
+
+    /// Notes that a step has failed in a way that an outage would explain.
+    pub fn note_outage(&mut self) {
+        self.doubt = Doubt::Certain;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::MarkerStep::*;
+    use super::*;
+
+    const IDENTITY: Identity = Identity { producer_id: 1, epoch: 1 };
+
+    /// The steps, if each takes `pause`.
+    fn steps(markers: Markers, pause: Duration) -> Vec<MarkerStep> {
+        let (mut next, mut steps, mut now) = (Some(markers), Vec::new(), Instant::now());
+        while let Some(markers) = next {
+            steps.push(markers.step);
+            now += pause;
+            next = markers.advance(IDENTITY, now);
+        }
+        steps
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn markers_are_repeated_only_if_an_outage_may_have_cost_them() {
+        let markers = |asked_at| {
+            let partitions = [TopicPartition::new("t", 0)].into();
+            Markers::in_doubt(true, partitions, Some("g".into())).under_way(IDENTITY, asked_at)
+        };
+        let (now, confirm) = (Some(Instant::now()), Confirm(IDENTITY));
+        let repeated = [confirm, AwaitLeaders, AddPartitions, AddGroup, End, confirm];
+        assert_eq!(steps(markers(now), Duration::ZERO), [confirm]);
+        assert_eq!(steps(markers(now), SHORTEST_OUTAGE), repeated);
+        assert_eq!(steps(markers(None), Duration::ZERO), repeated);
+    }
+}
