@@ -151,3 +151,62 @@ tests:
         exp_alerts:
           - exp_labels: {connector: orders, severity: warning}
             exp_annotations: {summary: Connector orders is missing 3 of its tasks.}
+
+  - name: a healthy stream raises nothing, although its lag rises until each file ends
+    interval: 1m
+    input_series:
+      - {series: 'kafletch_task_state{stream="s", state="failed"}', values: 0x60}
+      - {series: 'kafletch_task_errors_total{stream="s"}', values: 0x40 1x20}
+      - {series: 'kafletch_kafka_outage_seconds{stream="s"}', values: 0x58 20 0}
+      - {series: 'kafletch_data_losses_total{stream="s"}', values: 0x60}
+      - {series: 'kafletch_partition_stuck_seconds{stream="s", topic="t", partition="0"}', values: 0x60}
+      - series: kafletch_partition_lag{stream="s", topic="t", partition="0"}
+        values: 0+9000x9 0+9000x9 0+9000x9 0+9000x9 0+9000x9 0+9000x9
+    alert_rule_test:
+      - {eval_time: 59m, alertname: TaskFailed, exp_alerts: []}
+      - {eval_time: 52m, alertname: TaskRestarting, exp_alerts: []}
+      - {eval_time: 59m, alertname: KafkaUnreachable, exp_alerts: []}
+      - {eval_time: 59m, alertname: PartitionStuck, exp_alerts: []}
+      - {eval_time: 59m, alertname: LagGrowing, exp_alerts: []}
+      - {eval_time: 59m, alertname: RecordsLost, exp_alerts: []}
+
+  - name: each trouble of a stream raises its alert
+    interval: 1m
+    input_series:
+      - {series: 'kafletch_task_state{stream="s", state="failed"}', values: 1x60}
+      - {series: 'kafletch_task_errors_total{stream="s"}', values: 0+1x60}
+      - {series: 'kafletch_kafka_outage_seconds{stream="s"}', values: 0+60x60}
+      - {series: 'kafletch_data_losses_total{stream="s"}', values: 1x60}
+      - {series: 'kafletch_partition_stuck_seconds{stream="s", topic="t", partition="0"}', values: 0+60x60}
+      - {series: 'kafletch_partition_lag{stream="s", topic="t", partition="0"}', values: 0+9000x60}
+    alert_rule_test:
+      - eval_time: 50m
+        alertname: TaskFailed
+        exp_alerts:
+          - exp_labels: {stream: s, severity: critical}
+            exp_annotations: {summary: A task of s has failed for good.}
+      - eval_time: 50m
+        alertname: TaskRestarting
+        exp_alerts:
+          - exp_labels: {stream: s, severity: critical}
+            exp_annotations: {summary: A task of s keeps failing.}
+      - eval_time: 50m
+        alertname: KafkaUnreachable
+        exp_alerts:
+          - exp_labels: {stream: s, severity: critical}
+            exp_annotations: {summary: The requests of s to Kafka are failing.}
+      - eval_time: 50m
+        alertname: PartitionStuck
+        exp_alerts:
+          - exp_labels: {stream: s, topic: t, partition: "0", severity: critical}
+            exp_annotations: {summary: s is stuck in t-0.}
+      - eval_time: 50m
+        alertname: LagGrowing
+        exp_alerts:
+          - exp_labels: {stream: s, severity: warning}
+            exp_annotations: {summary: s is falling behind.}
+      - eval_time: 50m
+        alertname: RecordsLost
+        exp_alerts:
+          - exp_labels: {stream: s, severity: warning}
+            exp_annotations: {summary: Records were gone before s had read them.}

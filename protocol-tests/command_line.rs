@@ -242,3 +242,43 @@ fn bash_completes_a_commands_flags() {
     let mut bash = std::process::Command::new("bash");
     assert_eq!(bash.args(["-c", &format!("{script}\n{ask}")]).succeeds(), "--until\n");
 }
+
+#[test]
+fn a_file_in_use_is_not_opened_by_a_second_writer() {
+    for name in ["out.parquet", "out.arrows", "out.jsonl", "out.txt"] {
+        let (topic, dir) = (Topic::filled(1, 1000), TempDir::new().unwrap());
+        let path = dir.path().join(name);
+        let mut first = topic.consume_in_group("-n 1001 -o").arg(&path).start();
+        eventually("the first has the file", || path.exists() && topic.member_count() == 1);
+        for mut second in
+            [topic.consume_in_group("--until end -o"), topic.consume("--until end -o")]
+        {
+            assert!(second.arg(&path).exits_with(1).1.contains("another process is writing to it"));
+        }
+        topic.fill(1000..1001);
+        assert_eq!((first.exit_code(), topic.commit()), (Some(0), Some(1001)));
+        let rows = match name {
+            "out.parquet" | "out.arrows" => items(&read_with_python(&path)["rows"]).count(),
+            _ => fs::read_to_string(&path).unwrap().lines().count(),
+        };
+        assert_eq!((rows, fs::read_dir(&dir).unwrap().count()), (1001, 1), "{name}");
+    }
+}
+
+#[test]
+fn consume_and_a_stream_keep_out_of_each_others_file() {
+    let (topic, dir) = (Topic::filled(1, 5), TempDir::new().unwrap());
+    let path = dir.path().join("out.txt");
+    let file = json!({"max_retries": 0, "input": topic.input_block(json!({})), "output": {"type": "file", "path": path}});
+    let mut stream = run_in(&dir, &file, "").start();
+    eventually("the stream has written", || numbers_in_file(&path).len() == 5);
+    assert!(topic.consume("-n 1 -o").arg(&path).exits_with(1).1.contains("another process"));
+    stream.signal("TERM");
+    assert_eq!((stream.exit_code(), numbers_in_file(&path)), (Some(0), range(0..5)));
+
+    topic.fill(5..6);
+    let _consume = topic.consume("-o").arg(&path).start();
+    eventually("consume has written", || numbers_in_file(&path).len() == 6);
+    assert!(run_in(&dir, &file, "--until end").exits_with(1).1.contains("another process"));
+    assert_eq!((numbers_in_file(&path), topic.commit()), (range(0..6), Some(5)));
+}

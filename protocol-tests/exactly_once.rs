@@ -170,7 +170,7 @@ async fn a_late_commit_cannot_end_the_next_transaction() {
         let mut is_first = true;
         route.rule(move |frame| {
             match frame.is(ApiKey::EndTxn, true) && std::mem::take(&mut is_first) {
-                true => Action::Strand(millis(5000)),
+                true => Action::Strand(millis(7000)),
                 false => Action::Pass,
             }
         });
@@ -178,8 +178,9 @@ async fn a_late_commit_cannot_end_the_next_transaction() {
         output.commit().await.unwrap();
         write(&output, "aborted").await.unwrap();
         let answers = || route.proxy.frames(ApiKey::EndTxn, false);
-        eventually("the first commit arrives", || answers().len() == 2);
-        assert_ne!(answers()[1].decode::<EndTxnResponse>().error_code, 0);
+        let earlier = answers().len();
+        eventually("the first commit arrives", || answers().len() == earlier + 1);
+        assert_ne!(answers()[earlier].decode::<EndTxnResponse>().error_code, 0);
         output.abort().await.unwrap();
         assert_eq!(texts(&topic.settled_oracle()), ["committed"]);
     }

@@ -435,7 +435,7 @@ async fn property_files_of_both_clients_work() {
     ] {
         fs::write(
             dir.path().join("client.properties"),
-            format!("metric.reporters=a\nstray-secret\n{text}\n"),
+            format!("no.such.key=a\nstray-secret\n{text}\n"),
         )
         .unwrap();
         let mut command =
@@ -447,7 +447,7 @@ async fn property_files_of_both_clients_work() {
             .exits_with(0);
         assert!(
             rows.lines().count() == 10
-                && log.contains("client.properties:1: `metric.reporters` has no counterpart"),
+                && log.contains("client.properties:1: `no.such.key` is no property"),
             "{log}"
         );
         assert_no_secret(&log);

@@ -1,18 +1,12 @@
 //! `kafletch produce` and `kafletch topics create`.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::Write;
 use std::process::Stdio;
 
-use tempfile::{NamedTempFile, TempDir};
+use tempfile::TempDir;
 
 use crate::support::*;
-
-fn stdin(bytes: impl AsRef<[u8]>) -> File {
-    let file = NamedTempFile::new().unwrap();
-    fs::write(&file, bytes).unwrap();
-    file.reopen().unwrap()
-}
 
 #[test]
 fn lines_become_records_with_keys_and_headers() {
@@ -50,7 +44,7 @@ fn what_consume_wrote_is_produced_losslessly() {
     let copy = |layout: &str, extension: &str| {
         let (target, path) = (topic(), dir.path().join(format!("{layout}.{extension}")));
         source.consume(&format!("--until end --layout {layout} -o")).arg(&path).succeeds();
-        target.produce("-i").arg(&path).succeeds();
+        target.produce("--keep-partitions -i").arg(&path).succeeds();
         target.oracle()
     };
     let extensions = ["jsonl", "arrows", "parquet"];
@@ -65,7 +59,10 @@ fn what_consume_wrote_is_produced_losslessly() {
             .stdout(Stdio::piped())
             .start(),
     );
-    target.produce("--format arrow").stdin(consume.0.stdout.take().unwrap()).succeeds();
+    target
+        .produce("--keep-partitions --format arrow")
+        .stdin(consume.0.stdout.take().unwrap())
+        .succeeds();
     assert_eq!(target.oracle(), source.oracle());
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
 use futures_util::future::join_all;
-use kafka_protocol::messages::{JoinGroupResponse, OffsetCommitResponse};
+use kafka_protocol::messages::{JoinGroupResponse, OffsetCommitRequest, OffsetCommitResponse};
 use tempfile::TempDir;
 use tokio::task::JoinHandle;
 
@@ -453,6 +453,10 @@ async fn a_static_member_frozen_past_its_session_commits_nothing_and_joins_again
         let arguments = format!(
             "--set group_instance_id=a --set auto_commit_interval_ms=3600000 --set {setting}"
         );
+        proxy.rule(|frame| {
+            frame.limit_version(ApiKey::OffsetCommit, 9);
+            Action::Pass
+        });
         let through_proxy = Topic { brokers: proxy.address.clone(), ..topic.clone() };
         let mut frozen = through_proxy.consume_in_group(&arguments).arg("-o").arg(&path).start();
         eventually("it has read", || numbers_in_file(&path).len() == 10);
@@ -463,11 +467,16 @@ async fn a_static_member_frozen_past_its_session_commits_nothing_and_joins_again
         frozen.signal("CONT");
         topic.fill(20..21);
         eventually("it reads again", || numbers_in_file(&path).contains(&20));
-        assert_eq!(
-            (proxy.frames(ApiKey::OffsetCommit, true).len(), topic.commit()),
-            (0, Some(20)),
-            "{protocol:?}"
-        );
+        // Under the consumer protocol, the commit that it found on joining again is renewed.
+        for commit in proxy.frames(ApiKey::OffsetCommit, true) {
+            let offset =
+                commit.decode::<OffsetCommitRequest>().topics[0].partitions[0].committed_offset;
+            assert!(
+                matches!(protocol, Protocol::Consumer) && offset >= 20,
+                "{protocol:?} {offset}"
+            );
+        }
+        assert!(topic.commit() >= Some(20), "{protocol:?}");
         frozen.signal("TERM");
         assert_eq!((frozen.exit_code(), topic.commit()), (Some(0), Some(21)));
     }

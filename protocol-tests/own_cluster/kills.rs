@@ -14,7 +14,7 @@ use tempfile::TempDir;
 use crate::support::*;
 
 /// What a Java `read_committed` consumer finds: each record's partition and number, in order.
-fn numbers_of(topic: &Topic) -> Vec<(i32, i64)> {
+pub(super) fn numbers_of(topic: &Topic) -> Vec<(i32, i64)> {
     eventually("no transaction is open", || topic.admin("is_stable", json!({})) == true);
     let found = topic.admin("numbers", json!({"isolation": "read_committed"}));
     let mut numbers: Vec<_> = items(&found).map(|it| (number(&it[0]), number(&it[1]))).collect();
@@ -37,7 +37,8 @@ impl Drop for Log {
 fn each_record_arrives_once_through_kills_a_freeze_and_a_broker_restart() {
     let long = std::env::var("KAFLETCH_KILLS").ok().map(|kills| kills.parse().unwrap());
     let (kills, at_least) = long.map_or((2, 0), |kills| (kills, 1_000_000));
-    // Kafka leaves out the markers of a partition that has no leader, so one broker would not do.
+    // A killed process's successor has other transactional ids, and could not write its lost markers.
+    // So one broker would not do.
     let (cluster, dir) = (OwnCluster::start(&["--nodes", "3"]), TempDir::new().unwrap());
     let [source, exact, plain, slower] =
         [(); 4].map(|()| Topic::on(&cluster.brokers, 6, json!({"replicas": 3})));

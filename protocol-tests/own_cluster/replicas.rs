@@ -12,6 +12,16 @@ async fn an_unclean_election_is_reported_where_the_logs_part(cluster: &OwnCluste
     let running = connect(topic.input()).await;
     take(&running, 10).await;
     read_all(topic.member()).await;
+    // Before version 12, a fetch cannot report a truncation.
+    let proxy = Proxy::to(&topic.brokers);
+    proxy.rule(|frame| {
+        frame.limit_version(ApiKey::Fetch, 11);
+        Action::Pass
+    });
+    let old = Topic { brokers: proxy.address.clone(), group: unique("group"), ..topic.clone() };
+    let running_on_old = connect(old.input()).await;
+    take(&running_on_old, 10).await;
+    read_all(old.member()).await;
 
     cluster.node("term", 1);
     cluster.node("restart", 2);
@@ -25,22 +35,26 @@ async fn an_unclean_election_is_reported_where_the_logs_part(cluster: &OwnCluste
     cluster.node("restart", 1);
     // More than before, so that the committed offset is in range again and only its epoch tells.
     topic.fill(100..110);
-    assert_eq!(
-        (numbers(&take(&running, 10).await), running.stats().data_losses),
-        (range(100..110), 1)
-    );
+    for (topic, running) in [(&topic, running), (&old, running_on_old)] {
+        let first = take(&running, 1).await;
+        assert_eq!((first[0].number(), running.stats().data_losses), (100, 1));
+        assert_eq!(
+            numbers(&[first.clone(), take(&running, 10 - first.len()).await].concat()),
+            range(100..110)
+        );
 
-    let strict = connect(topic.member().auto_offset_reset(OffsetReset::Error)).await;
-    let error = next_error(&strict).await;
-    assert!(
-        matches!(
-            error,
-            Error::DataLoss { cause: LossCause::Truncated, expected: 10, available: 5, .. }
-        ),
-        "{error}"
-    );
-    strict.close().await.unwrap();
-    assert_eq!(numbers(&read_all(topic.member()).await), range(100..110));
+        let strict = connect(topic.member().auto_offset_reset(OffsetReset::Error)).await;
+        let error = next_error(&strict).await;
+        assert!(
+            matches!(
+                error,
+                Error::DataLoss { cause: LossCause::Truncated, expected: 10, available: 5, .. }
+            ),
+            "{error}"
+        );
+        strict.close().await.unwrap();
+        assert_eq!(numbers(&read_all(topic.member()).await), range(100..110));
+    }
 }
 
 async fn a_follower_in_the_same_rack_is_read_until_it_dies(cluster: &OwnCluster) {

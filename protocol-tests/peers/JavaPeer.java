@@ -8,11 +8,15 @@ import java.io.InputStreamReader;
 import java.io.PrintStream;
 import java.nio.charset.StandardCharsets;
 import java.util.LinkedHashMap;
+import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.TimeUnit;
+import org.apache.kafka.clients.admin.AdminClientConfig;
+import org.apache.kafka.clients.consumer.ConsumerConfig;
+import org.apache.kafka.clients.producer.ProducerConfig;
 
 /**
  * Lends Kafka's own Java clients to the tests.
@@ -53,6 +57,8 @@ public final class JavaPeer {
             case "join" -> done(Member::join, request);
             case "member" -> Member.report(request);
             case "leave" -> Member.leave(request);
+            case "config_names" -> List.of(
+                    ConsumerConfig.configNames(), ProducerConfig.configNames(), AdminClientConfig.configNames());
             case "tool" -> Tools.run(request);
             default -> administer(op, request);
         };

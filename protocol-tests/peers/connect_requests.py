@@ -406,8 +406,12 @@ class Script:
         w, path = self.worker, self.sink
         # The topic is sure to exist only once the source has written to it.
         size = self.input.stat().st_size
-        stored = offsets({"filename": str(self.input)}, {"position": size})
-        w.step_when("source offsets: running", f"{self.source}/offsets", stored.__eq__)
+
+        def is_stored(body: Any) -> bool:
+            found = [(o["partition"], o["offset"]["position"]) for o in body["offsets"]]
+            return found == [({"filename": str(self.input)}, size)]
+
+        w.step_when("source offsets: running", f"{self.source}/offsets", is_stored)
         w.step("put: new", "PUT", f"{path}/config", self.sink_config, reduce=info_shape)
         self.describe("sink", path, "RUNNING", "RUNNING")
         stored = offsets(self.sink_partition(), {"kafka_offset": len(LINES)})

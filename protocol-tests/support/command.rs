@@ -13,6 +13,12 @@ pub fn kafletch(arguments: &str) -> Command {
     command
 }
 
+pub fn stdin(bytes: impl AsRef<[u8]>) -> std::fs::File {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, bytes).unwrap();
+    file.reopen().unwrap()
+}
+
 /// Has `wrapper` run the command.
 pub fn wrapped(wrapper: &[&str], command: &Command) -> Command {
     let mut wrapped = Command::new(wrapper[0]);

@@ -39,6 +39,53 @@ pub fn run_in(dir: impl AsRef<Path>, file: &Value, arguments: &str) -> Command {
     command
 }
 
+/// A stream file that lands the topic in the folder `lake`.
+pub fn archive(topic: &Topic, output: Value) -> Value {
+    json!({"input": topic.input_block(json!({})), "output": merged(json!({"type": "parquet", "path": "lake"}), output)})
+}
+
+/// `kafletch run` with its metrics served, and its log in a file.
+pub struct WatchedRun {
+    pub running: Running,
+    address: String,
+    log: PathBuf,
+}
+
+impl WatchedRun {
+    pub fn start(dir: impl AsRef<Path>, file: Value) -> Self {
+        let (address, log) = (free_address(), dir.as_ref().join(unique("log")));
+        let file = merged(file, json!({"metrics": {"listen": address}}));
+        let running = run_in(dir, &file, "").stderr(std::fs::File::create(&log).unwrap()).start();
+        let run = Self { running, address, log };
+        eventually("it is ready", || run.status_of("/ready") == 200);
+        run
+    }
+
+    /// 0 if it does not answer.
+    pub fn status_of(&self, path: &str) -> u16 {
+        self.get(path).0
+    }
+
+    /// The value of the first sample of this metric whose labels have this text.
+    pub fn metric(&self, name: &str, labels: &str) -> Option<u64> {
+        let (start, (_, text)) = (format!("kafletch_{name}{{"), self.get("/metrics"));
+        let sample = text.lines().find(|it| it.starts_with(&start) && it.contains(labels))?;
+        sample.rsplit(' ').next()?.parse().ok()
+    }
+
+    pub fn address(&self) -> &str {
+        &self.address
+    }
+
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(&self.log).unwrap()
+    }
+
+    fn get(&self, path: &str) -> (u16, String) {
+        try_http("GET", &format!("http://{}{path}", self.address), &[], "").unwrap_or_default()
+    }
+}
+
 /// pyarrow, DuckDB and polars, reading a folder for as long as it is written.
 pub struct LakeReaders(Child);
 

@@ -39,6 +39,12 @@ fn one_script_of_requests_gets_the_same_answers_but_for_those_in_the_manual() {
                     .retain(|it| it["type"] != "header_converter");
                 assert_eq!(ours[step], expected);
             }
+            "source offsets: running" | "source offsets: stopped" => {
+                expected["shape"]["offsets"][0]["offset"] = json!({
+                    "position": "number", "fingerprint": "string", "inode": "number", "rotated_after": "number",
+                });
+                assert_eq!(ours[step], expected);
+            }
             // Each of these is a mistake of the client's.
             _ if theirs["status"] == 500 => {
                 (expected["status"], expected["shape"]["error_code"]) = (400.into(), 400.into());
@@ -68,8 +74,8 @@ fn a_source_goes_from_apaches_worker_to_ours_and_back_and_each_reads_the_others_
     let await_offset = |worker: &Worker| {
         let size = fs::metadata(&input).unwrap().len();
         eventually("the offset is stored", || {
-            worker.get(&format!("/connectors/{name}/offsets"))["offsets"][0]["offset"]
-                == json!({"position": size})
+            worker.get(&format!("/connectors/{name}/offsets"))["offsets"][0]["offset"]["position"]
+                == size
         });
     };
     let read_all = |worker: &Worker| {

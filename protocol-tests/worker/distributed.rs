@@ -205,6 +205,44 @@ fn a_deposed_leaders_write_is_fenced() {
 }
 
 #[test]
+fn a_deposed_leaders_change_of_offsets_is_fenced() {
+    let (topic, dir) = (Topic::new(1), TempDir::new().unwrap());
+    let (proxy, settings) = (Proxy::to(&topic.brokers), distributed(&dir, json!({})));
+    let old = Worker::start(
+        &dir,
+        &merged(settings.clone(), json!({"bootstrap.servers": proxy.address})),
+        &[],
+    );
+    let new = Worker::start(&dir, &settings, &[]);
+    let file = dir.path().join("a");
+    new.ask(
+        "POST /connectors",
+        json!({"name": "s", "config": topic.file_source(&file), "initial_state": "STOPPED"}),
+    );
+    let offsets = |position: i64| json!({"offsets": [{"partition": {"filename": file}, "offset": {"position": position}}]});
+    proxy.forget();
+    proxy.rule(|frame| {
+        let hinders = [ApiKey::Heartbeat, ApiKey::JoinGroup, ApiKey::Produce];
+        if hinders.iter().any(|key| frame.is(*key, true)) { Action::Cut(0) } else { Action::Pass }
+    });
+    std::thread::scope(|scope| {
+        let late = scope.spawn(|| old.call("PATCH /connectors/s/offsets", offsets(1)));
+        eventually("its write is under way", || !proxy.frames(ApiKey::Produce, true).is_empty());
+        eventually("the other leads", || {
+            new.call("PUT /connectors/other/config", topic.file_sink(dir.path().join("b"))).0 < 300
+        });
+        new.ask("PATCH /connectors/s/offsets", offsets(2));
+        proxy.pass_all();
+        assert_eq!(late.join().unwrap().0, 409);
+    });
+    eventually("it is back", || old.health() == 200);
+    assert_eq!(
+        [old.get("/connectors/s/offsets"), new.get("/connectors/s/offsets")],
+        [offsets(2), offsets(2)]
+    );
+}
+
+#[test]
 fn a_change_is_forwarded_over_tls_to_a_leader_with_other_credentials() {
     let (topic, dir, outside) = (Topic::new(1), TempDir::new().unwrap(), TempDir::new().unwrap());
     let settings = distributed(

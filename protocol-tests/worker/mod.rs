@@ -3,4 +3,6 @@
 mod apache;
 mod distributed;
 mod guards;
+mod rotation;
+mod settings;
 mod standalone;

@@ -245,7 +245,10 @@ fn a_line_that_the_broker_refuses_fails_its_source_unless_that_is_tolerant() {
     worker.await_states("s", &["RUNNING", "FAILED"]);
     assert!(
         worker.parts("s", "trace")[1].contains("too large")
-            && worker.get("/connectors/s/offsets") == json!({"offsets": []})
+            && worker.get("/connectors/s/offsets")["offsets"][0]["offset"]["position"]
+                .as_u64()
+                .unwrap_or(0)
+                == 0
     );
     worker.ask("PATCH /connectors/s/config", json!({"errors.tolerance": "all"}));
     eventually("it is past it", || {
