@@ -77,10 +77,51 @@ async fn a_follower_in_the_same_rack_is_read_until_it_dies(cluster: &OwnCluster)
     cluster.node("restart", 3);
 }
 
+/// The coordinators stay up, and end each transaction at once without its marker.
+async fn a_commit_while_its_only_replica_is_down_is_not_undone_by_the_next_abort(
+    cluster: &OwnCluster,
+) {
+    let layout = json!({"assignment": [[3]], "config": {"min.insync.replicas": 1}});
+    let topics = [(); 2].map(|()| Topic::on(&cluster.brokers, 1, layout.clone()));
+    let settings = |topic: &Topic| {
+        topic
+            .output()
+            .exactly_once(true)
+            .transactional_id(&topic.name)
+            .transaction_timeout_ms(600_000)
+    };
+    let write = async |output: &KafkaOutput, text: &str| {
+        output.send(Record::new(text)).await.unwrap().await.unwrap();
+    };
+    let patient = open(settings(&topics[0]).delivery_timeout_ms(300_000)).await;
+    let hasty = open(settings(&topics[1]).delivery_timeout_ms(5000)).await;
+    write(&patient, "committed").await;
+    write(&hasty, "committed").await;
+    cluster.node("term", 3);
+
+    let outage = async {
+        hasty.commit().await.unwrap();
+        assert!(matches!(
+            hasty.send(Record::new("late")).await,
+            Err(Error::TransactionStuck { .. })
+        ));
+        // A start that fails must leave the outcome for the next one to find.
+        KafkaOutput::connect(settings(&topics[1]).build().unwrap()).await.unwrap_err();
+        tokio::task::block_in_place(|| cluster.node("restart", 3));
+    };
+    tokio::join!(patient.commit(), outage).0.unwrap();
+    for (topic, output) in topics.iter().zip([patient, open(settings(&topics[1])).await]) {
+        write(&output, "aborted").await;
+        output.abort().await.unwrap();
+        assert_eq!(Vec::from_iter(topic.settled_oracle().iter().map(Row::text)), ["committed"]);
+    }
+}
+
 // One test, since each cluster takes long to start.
 #[tokio::test(flavor = "multi_thread")]
 async fn replicas_are_followed_through_truncation_and_death() {
     let cluster = OwnCluster::start(&["--nodes", "3"]);
     a_follower_in_the_same_rack_is_read_until_it_dies(&cluster).await;
+    a_commit_while_its_only_replica_is_down_is_not_undone_by_the_next_abort(&cluster).await;
     an_unclean_election_is_reported_where_the_logs_part(&cluster).await;
 }

@@ -23,6 +23,8 @@ pub use config::{ClusterConfig, Name, TopicName};
 pub use frames::trial;
 pub use groups::{Committed, GroupState, MemberInfo, committed_request, read_committed};
 pub use machine::{Machine, Reins, Shared, Turn};
+#[cfg(test)]
+pub use metadata::Placement;
 pub use metadata::{BrokerId, Metadata, Topic};
 pub use offsets::{IsolationLevel, Landmark, list_offsets_request, read_listed};
 #[cfg(feature = "pipelines")]

@@ -8,6 +8,7 @@ use tokio::time::Instant;
 use super::batch::Batch;
 use super::queue::Queue;
 use super::receipt::Receipt;
+use super::settings::RecordLimit;
 use super::{Partitioner, Settings};
 use crate::cluster::{Complaints, Metadata};
 use crate::error::{Error, Result};
@@ -132,7 +133,7 @@ pub struct Appender<'a> {
     tally: &'a mut Tally,
     receipt: Arc<Receipt>,
     now: Instant,
-    record_limit: (usize, &'static str),
+    record_limit: RecordLimit,
     partitioner: Partitioner,
 }
 
@@ -151,7 +152,7 @@ impl Appender<'_> {
         let number = chosen.map_or_else(|| self.topic.sticky_partition(size), |it| it as usize);
         if number >= count
             || record.headers.len() > MAX_HEADERS
-            || record.payload_size() > self.record_limit.0
+            || record.payload_size() + self.record_limit.overhead > self.record_limit.bytes
         {
             return self.refuse(row, number as i32, record);
         }
@@ -174,8 +175,9 @@ impl Appender<'_> {
         } else if record.headers.len() > MAX_HEADERS {
             Error::Unwritable { cause: format!("a record has more than {MAX_HEADERS} headers") }
         } else {
-            let (size, (limit, setting)) = (record.payload_size(), self.record_limit);
-            Error::RecordTooLarge { topic: topic.to_string(), size, limit: Some(limit), setting }
+            let RecordLimit { bytes, overhead, setting } = self.record_limit;
+            let size = record.payload_size() + overhead;
+            Error::RecordTooLarge { topic: topic.to_string(), size, limit: Some(bytes), setting }
         };
         self.fail(row, &cause);
     }

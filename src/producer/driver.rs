@@ -1,9 +1,10 @@
 //! The task that makes the producer's calls, and the client that shares the producer with it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::try_join;
 use tokio::task::spawn_blocking;
 use tokio::time::Instant;
 use tracing::Instrument;
@@ -12,14 +13,14 @@ use super::markers::Markers;
 use super::session::{Idempotence, Identity, Session};
 use super::settings::USUAL_REQUEST_BYTES;
 use super::transaction::Transaction;
-use super::turn::{Call, Flight, Produced, Reply, TransactionCall};
+use super::turn::{Call, Flight, Produced, Reply, TransactionCall, TransactionReply};
 use super::{Order, Producer, Settings};
 use crate::cluster::{
-    Cluster, ClusterConfig, IsolationLevel, Landmark, Lane, Reins, Role, Shared, at_startup,
-    find_topics,
+    Cluster, ClusterConfig, IsolationLevel, Landmark, Lane, Metadata, Reins, Role, Shared,
+    at_startup, find_topics,
 };
 use crate::error::{Error, Result};
-use crate::partition::{TopicPartition, by_topic};
+use crate::partition::{TopicPartition, by_topic, numbers_by_topic};
 use crate::wire::messages::*;
 use crate::wire::records::{Body, Compressor, Stamp};
 use crate::wire::{ErrorCode, Request, Response};
@@ -52,14 +53,9 @@ impl Client {
         let session = match driver.settings.transaction.clone() {
             Some(settings) => {
                 driver.is_kip_890 = at_startup(|| driver.speaks_kip_890()).await?;
-                let last_outcome = at_startup(|| driver.last_outcome()).await?;
+                // Taking the id wipes out the last outcome, so all that can fail comes first.
+                let markers = at_startup(|| driver.last_markers(topic, &settings.group)).await?;
                 let identity = at_startup(|| driver.take_id(settings.first_request())).await?;
-                let mut markers = None;
-                if let Some(is_commit) = last_outcome {
-                    let partitions = at_startup(|| driver.with_open_transactions(topic)).await?;
-                    markers =
-                        Some(Markers::in_doubt(is_commit, partitions, settings.group.clone()));
-                }
                 let transaction = Transaction::new(settings, identity, driver.is_kip_890);
                 Session::Transactional(transaction.with_markers(markers).into())
             }
@@ -187,9 +183,11 @@ impl Driver {
         }
     }
 
-    async fn transact(&self, call: TransactionCall) -> Result<Option<Identity>> {
+    async fn transact(&self, call: TransactionCall) -> Result<TransactionReply> {
         match call {
-            TransactionCall::Renew(request) => return self.take_id(request).await.map(Some),
+            TransactionCall::Renew(request) => {
+                return self.take_id(request).await.map(TransactionReply::Next);
+            }
             TransactionCall::AddPartitions(request) => {
                 let topics: Vec<_> =
                     request.v3_and_below_topics.iter().map(|it| &it.name).collect();
@@ -205,7 +203,11 @@ impl Driver {
                 let code = self.cluster.ask_about(&group, request).await?.error_code();
                 Error::check(code, format_args!("commit offsets for group {group:?}"))?;
             }
-            TransactionCall::CheckLeaders(partitions) => self.check_leaders(&partitions).await?,
+            TransactionCall::CheckLeaders(partitions, group) => {
+                let checks =
+                    try_join(self.check_leaders(&partitions), self.check_coordinator(&group));
+                return Ok(TransactionReply::Leaders(checks.await?.0));
+            }
             TransactionCall::End(request) => {
                 let action = if request.committed {
                     "commit the transaction"
@@ -214,15 +216,21 @@ impl Driver {
                 };
                 let ended = self.in_transaction(request, action).await?;
                 let next = Identity { producer_id: ended.producer_id, epoch: ended.producer_epoch };
-                return Ok((next.producer_id >= 0).then_some(next));
+                if next.producer_id >= 0 {
+                    return Ok(TransactionReply::Next(next));
+                }
             }
         }
-        Ok(None)
+        Ok(TransactionReply::Done)
     }
 
-    async fn check_leaders(&self, partitions: &BTreeSet<TopicPartition>) -> Result<()> {
-        let topics = BTreeSet::from_iter(partitions.iter().map(|at| at.topic().to_owned()));
-        let metadata = self.cluster.metadata(Some(&Vec::from_iter(topics))).await?;
+    /// Asks the coordinator, as it goes by its own metadata when it writes markers.
+    async fn check_leaders(&self, partitions: &[TopicPartition]) -> Result<Metadata> {
+        let topic =
+            |(name, _): (&str, _)| MetadataRequestTopic { name: name.into(), ..Default::default() };
+        let topics = Some(numbers_by_topic(partitions).map(topic).collect());
+        let request = MetadataRequest { topics, ..Default::default() };
+        let metadata = Metadata::from(self.in_transaction(request, "look up the leaders").await?);
         match partitions
             .iter()
             .find(|at| metadata.placement(at).is_some_and(|it| it.leader.is_none()))
@@ -231,12 +239,32 @@ impl Driver {
                 format_args!("end the transaction in {at}"),
                 ErrorCode::LEADER_NOT_AVAILABLE,
             )),
-            None => Ok(()),
+            None => Ok(metadata),
         }
     }
 
-    /// Whether the last transaction under this id was a commit. `None` if the id is new, or if the
-    /// broker cannot say, as before Kafka 3.0.
+    /// A group's coordinator is the leader of the partition that holds its offsets.
+    async fn check_coordinator(&self, group: &Option<String>) -> Result<()> {
+        let Some(group) = group else { return Ok(()) };
+        let request = FindCoordinatorRequest { key: group.clone(), key_type: Role::Group as i8 };
+        self.in_transaction(request, &format!("end the transaction in group {group:?}"))
+            .await
+            .map(drop)
+    }
+
+    /// The markers that the id's last transaction may lack. Fails while they could not be written.
+    async fn last_markers(&self, topic: &str, group: &Option<String>) -> Result<Option<Markers>> {
+        let Some(is_commit) = self.last_outcome().await? else { return Ok(None) };
+        self.check_coordinator(group).await?;
+        Ok(Some(Markers::in_doubt(
+            is_commit,
+            self.with_open_transactions(topic).await?,
+            group.clone(),
+        )))
+    }
+
+    /// Whether the last transaction under this id was a commit. `None` if there was none since the id
+    /// was last taken, or if the broker cannot say, as before Kafka 3.0.
     async fn last_outcome(&self) -> Result<Option<bool>> {
         let request =
             DescribeTransactionsRequest { transactional_ids: vec![self.transactional_id().into()] };
@@ -244,6 +272,7 @@ impl Driver {
             Ok(described) => Ok(described
                 .transaction_states
                 .first()
+                .filter(|it| it.transaction_state != "Empty")
                 .map(|it| it.transaction_state.ends_with("Commit"))),
             Err(
                 Error::Unsupported { .. }
@@ -253,8 +282,8 @@ impl Driver {
         }
     }
 
-    /// The partitions in which some producer has a transaction open.
-    async fn with_open_transactions(&self, topic: &str) -> Result<BTreeSet<TopicPartition>> {
+    /// The partitions in which some producer has a transaction open, and their leader epochs.
+    async fn with_open_transactions(&self, topic: &str) -> Result<BTreeMap<TopicPartition, i32>> {
         let metadata = self.cluster.topic(topic).await?;
         let partitions = Vec::from_iter(metadata.partitions());
         let list = |isolation| {
@@ -262,7 +291,8 @@ impl Driver {
         };
         let ends = list(IsolationLevel::ReadUncommitted).await?;
         let stable = list(IsolationLevel::ReadCommitted).await?;
-        Ok(partitions.iter().filter(|at| stable.get(at) < ends.get(at)).cloned().collect())
+        let open = partitions.iter().filter(|at| stable.get(at) < ends.get(at));
+        Ok(open.filter_map(|at| Some((at.clone(), metadata.placement(at)?.leader_epoch))).collect())
     }
 
     fn taking_up(&self) -> String {

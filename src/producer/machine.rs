@@ -191,7 +191,7 @@ impl Producer {
     #[cfg(feature = "testing")]
     pub fn start_sequences_at(&mut self, sequence: i32) {
         for queue in self.buffer.queues() {
-            self.session.stamp(&queue.at, &mut queue.sequence, Instant::now());
+            self.session.stamp(queue, Instant::now());
             queue.sequence.advance(sequence as usize);
         }
     }

@@ -5,16 +5,18 @@
 //! open in the partition, and the producer's next marker decides its records: a commit would make
 //! aborted records visible, and an abort would hide committed ones.
 //!
-//! So the producer waits until the coordinator has finished. If an outage may have got in the way,
-//! it then runs an empty transaction with the same partitions and the same outcome. That writes the
-//! missing markers, and changes nothing where none is missing.
+//! So the producer waits until the coordinator has finished, and asks it for the partitions'
+//! leaders. If an outage may have got in the way, it then runs an empty transaction with the same
+//! partitions and the same outcome. That writes the missing markers, and changes nothing where none
+//! is missing.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::session::Identity;
+use crate::cluster::Metadata;
 use crate::partition::TopicPartition;
 
 /// A broker cannot die and lose its partitions in less time than this.
@@ -23,7 +25,8 @@ const SHORTEST_OUTAGE: Duration = Duration::from_secs(2);
 /// The markers of a transaction whose outcome is decided.
 pub struct Markers {
     pub is_commit: bool,
-    pub partitions: BTreeSet<TopicPartition>,
+    /// Each with a leader epoch that it had before the markers were asked for.
+    pub partitions: BTreeMap<TopicPartition, i32>,
     /// The group whose offsets the transaction holds.
     pub group: Option<String>,
     pub step: MarkerStep,
@@ -33,7 +36,8 @@ pub struct Markers {
 /// What decides whether the markers are written again, once the coordinator has finished.
 enum Doubt {
     Certain,
-    /// They are if it has taken long since it was first asked, at this time.
+    /// They are if it has taken long since it was first asked, at this time. A coordinator that
+    /// restarts goes by old metadata, so the leader epochs alone would not tell.
     IfSlow(Instant),
     /// They are being written again, and so far nothing has failed. Being slow does not count here,
     /// or a cluster that is always slow would never get past the transaction.
@@ -46,6 +50,7 @@ pub enum MarkerStep {
     /// Send the last EndTxn again, under the identity that it had. The coordinator answers
     /// CONCURRENT_TRANSACTIONS until it has finished.
     Confirm(Identity),
+    /// Ask the coordinator until it knows a leader for each partition, and a coordinator for the group.
     AwaitLeaders,
     AddPartitions,
     AddGroup,
@@ -56,7 +61,7 @@ impl Markers {
     /// Markers that may be missing, so they are written again.
     pub fn in_doubt(
         is_commit: bool,
-        partitions: BTreeSet<TopicPartition>,
+        partitions: BTreeMap<TopicPartition, i32>,
         group: Option<String>,
     ) -> Self {
         Self { is_commit, partitions, group, step: MarkerStep::AwaitLeaders, doubt: Doubt::Certain }
@@ -74,11 +79,8 @@ impl Markers {
     pub fn advance(mut self, identity: Identity, now: Instant) -> Option<Self> {
         use MarkerStep::*;
         self.step = match self.step {
-            Confirm(_) => match self.doubt {
-                Doubt::IfSlow(asked_at) if now < asked_at + SHORTEST_OUTAGE => return None,
-                Doubt::IfFailing => return None,
-                Doubt::Certain | Doubt::IfSlow(_) => AwaitLeaders,
-            },
+            Confirm(_) => AwaitLeaders,
+            AwaitLeaders if !self.is_in_doubt(now) => return None,
             AwaitLeaders if !self.partitions.is_empty() => AddPartitions,
             AwaitLeaders | AddPartitions if self.group.is_some() => AddGroup,
             AwaitLeaders => return None,
@@ -91,6 +93,28 @@ impl Markers {
         Some(self)
     }
 
+    fn is_in_doubt(&self, now: Instant) -> bool {
+        match self.doubt {
+            Doubt::Certain => true,
+            Doubt::IfSlow(asked_at) => now >= asked_at + SHORTEST_OUTAGE,
+            Doubt::IfFailing => false,
+        }
+    }
+
+    /// Takes the coordinator's view of the leaders. A partition with a new leader epoch may have been
+    /// without a leader in between. Gives whether there is one.
+    pub fn note_leaders(&mut self, metadata: &Metadata) -> bool {
+        let mut has_changed = false;
+        for (at, epoch) in &mut self.partitions {
+            let current = metadata.placement(at).map_or(*epoch, |it| it.leader_epoch);
+            has_changed |= std::mem::replace(epoch, current) != current;
+        }
+        if has_changed {
+            self.note_outage();
+        }
+        has_changed
+    }
+
     /// Notes that a step has failed in a way that an outage would explain.
     pub fn note_outage(&mut self) {
         self.doubt = Doubt::Certain;
@@ -101,6 +125,7 @@ impl Markers {
 mod tests {
     use super::MarkerStep::*;
     use super::*;
+    use crate::cluster::{Placement, Topic};
 
     const IDENTITY: Identity = Identity { producer_id: 1, epoch: 1 };
 
@@ -118,13 +143,25 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn markers_are_repeated_only_if_an_outage_may_have_cost_them() {
         let markers = |asked_at| {
-            let partitions = [TopicPartition::new("t", 0)].into();
+            let partitions = [(TopicPartition::new("t", 0), 0)].into();
             Markers::in_doubt(true, partitions, Some("g".into())).under_way(IDENTITY, asked_at)
         };
         let (now, confirm) = (Some(Instant::now()), Confirm(IDENTITY));
-        let repeated = [confirm, AwaitLeaders, AddPartitions, AddGroup, End, confirm];
-        assert_eq!(steps(markers(now), Duration::ZERO), [confirm]);
+        let repeated = [confirm, AwaitLeaders, AddPartitions, AddGroup, End, confirm, AwaitLeaders];
+        assert_eq!(steps(markers(now), Duration::ZERO), repeated[..2]);
         assert_eq!(steps(markers(now), SHORTEST_OUTAGE), repeated);
         assert_eq!(steps(markers(None), Duration::ZERO), repeated);
+        for (leader_epoch, expected) in [(0, &repeated[..2]), (2, &repeated[..])] {
+            let topic = Topic {
+                partitions: vec![Placement { leader_epoch, ..Placement::default() }],
+                ..Topic::default()
+            };
+            let mut markers = markers(now);
+            markers.note_leaders(&Metadata {
+                topics: [("t".into(), topic)].into(),
+                ..Metadata::default()
+            });
+            assert_eq!(steps(markers, Duration::ZERO), expected);
+        }
     }
 }

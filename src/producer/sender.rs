@@ -149,7 +149,7 @@ fn load<'a>(
     let (mut cargo, mut size) = (Vec::new(), 0);
     let size_of = |queue: &Queue| queue.first_size() + queue.at.topic.len() + BATCH_OVERHEAD;
     while let Some(queue) = queues.next_if(|it| size == 0 || size + size_of(it) <= limit) {
-        let Some(stamp) = session.stamp(&queue.at, &mut queue.sequence, now) else { continue };
+        let Some(stamp) = session.stamp(queue, now) else { continue };
         let body = queue.first()?.records.clone();
         size += size_of(queue);
         queue.flight = Some(flight.number);

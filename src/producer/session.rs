@@ -3,11 +3,11 @@
 use tokio::time::Instant;
 
 use super::buffer::Tally;
+use super::queue::Queue;
 use super::transaction::Transaction;
 use super::turn::{Call, Turn};
 use crate::cluster::Retry;
 use crate::error::Result;
-use crate::partition::TopicPartition;
 use crate::wire::records::Stamp;
 
 pub enum Session {
@@ -58,17 +58,13 @@ impl Sequence {
 
 impl Session {
     /// `None` if the batch must wait. What it waits for is asked for in the same turn.
-    pub fn stamp(
-        &mut self,
-        at: &TopicPartition,
-        sequence: &mut Sequence,
-        now: Instant,
-    ) -> Option<Stamp> {
+    pub fn stamp(&mut self, queue: &mut Queue, now: Instant) -> Option<Stamp> {
+        let sequence = &mut queue.sequence;
         match self {
             Self::Plain => return Some(Stamp::default()),
             Self::Idempotent(idempotence) => idempotence.prepare(sequence)?,
             Self::Transactional(transaction) => {
-                let identity = transaction.admit(at, now)?;
+                let identity = transaction.admit(&queue.at, queue.leader_epoch, now)?;
                 if sequence.identity() != identity {
                     sequence.restart(identity);
                 }

@@ -5,11 +5,13 @@ use std::time::Duration;
 use super::Partitioner;
 use crate::cluster::Name;
 use crate::config::{FromNode, Section, named_values};
-use crate::wire::records::Codec;
+use crate::wire::records::{BatchHeader, Codec};
 
 const MIB: i64 = 1 << 20;
 /// Azure Event Hubs closes the connection on a request of more than 1,046,528 bytes.
 pub(super) const USUAL_REQUEST_BYTES: usize = 1_000_000;
+/// What Java's producer adds to a record's size before it compares that with `max.request.size`.
+const RECORD_OVERHEAD: usize = BatchHeader::SIZE + 21;
 
 /// Who must have a record before it counts as written.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -73,8 +75,7 @@ pub struct Settings {
     pub codec: Option<Codec>,
     pub linger: Duration,
     pub batch_max_bytes: usize,
-    /// The largest record, and the setting that says so.
-    pub record_limit: (usize, &'static str),
+    pub record_limit: RecordLimit,
     /// What the batches of one request may take together. A larger batch goes alone.
     pub request_bytes: usize,
     pub partitioner: Partitioner,
@@ -82,6 +83,15 @@ pub struct Settings {
     pub delivery_timeout: Duration,
     pub metadata_max_age: Duration,
     pub transaction: Option<TransactionSettings>,
+}
+
+/// How large one record may be.
+#[derive(Debug, Clone, Copy)]
+pub struct RecordLimit {
+    pub bytes: usize,
+    /// What counts beside its key, value and headers.
+    pub overhead: usize,
+    pub setting: &'static str,
 }
 
 #[derive(Debug, Clone)]
@@ -119,8 +129,16 @@ impl Settings {
             linger,
             batch_max_bytes: batch_max_bytes.min(request_max_bytes.unwrap_or(usize::MAX)),
             record_limit: match request_max_bytes {
-                Some(most) if most < buffer_max_bytes => (most, "`request_max_bytes`"),
-                _ => (buffer_max_bytes, "`buffer_max_bytes`"),
+                Some(most) if most < buffer_max_bytes => RecordLimit {
+                    bytes: most,
+                    overhead: RECORD_OVERHEAD,
+                    setting: "`request_max_bytes`",
+                },
+                _ => RecordLimit {
+                    bytes: buffer_max_bytes,
+                    overhead: 0,
+                    setting: "`buffer_max_bytes`",
+                },
             },
             request_bytes: request_max_bytes.unwrap_or(USUAL_REQUEST_BYTES),
             partitioner: section.get("partitioner").unwrap_or_default(),

@@ -4,7 +4,7 @@
 //! partitions are added first, and the epoch stays. A request that was given up could then arrive
 //! in the next transaction, so a new epoch is taken after any that went unanswered.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -13,7 +13,7 @@ use super::buffer::Buffer;
 use super::markers::{MarkerStep, Markers};
 use super::session::Identity;
 use super::settings::TransactionSettings;
-use super::turn::{Call, TransactionCall, Turn};
+use super::turn::{Call, TransactionCall, TransactionReply, Turn};
 use crate::cluster::Retry;
 use crate::error::{Error, Result};
 use crate::partition::{TopicPartition, numbers_by_topic};
@@ -65,6 +65,8 @@ struct Progress {
     began_at: Option<Instant>,
     partitions: BTreeSet<TopicPartition>,
     missing: BTreeSet<TopicPartition>,
+    /// The leader epoch of each partition when its first records were written.
+    leader_epochs: BTreeMap<TopicPartition, i32>,
     /// The group that the coordinator knows to be part of it.
     group: Option<String>,
     /// When the coordinator was first asked to end it.
@@ -122,7 +124,12 @@ impl Transaction {
     }
 
     /// Gives the identity to write under, once the partition can be written to.
-    pub fn admit(&mut self, at: &TopicPartition, now: Instant) -> Option<Identity> {
+    pub fn admit(
+        &mut self,
+        at: &TopicPartition,
+        leader_epoch: i32,
+        now: Instant,
+    ) -> Option<Identity> {
         if !matches!(self.epoch, Epoch::Sound | Epoch::Haunted) || self.markers.is_some() {
             return None;
         }
@@ -133,6 +140,7 @@ impl Transaction {
             }
             self.progress.partitions.insert(at.clone());
         }
+        self.progress.leader_epochs.entry(at.clone()).or_insert(leader_epoch);
         self.progress.began_at.get_or_insert(now);
         Some(self.identity)
     }
@@ -259,12 +267,14 @@ impl Transaction {
             Step::Commit | Step::Abort => end(self.identity, matches!(step, Step::Commit)),
             Step::Markers(step) => {
                 let markers = self.markers.as_ref().expect("the step was taken from them");
+                let partitions = markers.partitions.keys();
                 match step {
                     MarkerStep::Confirm(identity) => end(*identity, markers.is_commit),
-                    MarkerStep::AwaitLeaders => {
-                        TransactionCall::CheckLeaders(markers.partitions.clone())
-                    }
-                    MarkerStep::AddPartitions => add_partitions(&markers.partitions),
+                    MarkerStep::AwaitLeaders => TransactionCall::CheckLeaders(
+                        partitions.cloned().collect(),
+                        markers.group.clone(),
+                    ),
+                    MarkerStep::AddPartitions => add_partitions(&partitions.cloned().collect()),
                     MarkerStep::AddGroup => add_group(markers.group.clone().unwrap_or_default()),
                     MarkerStep::End => end(self.identity, markers.is_commit),
                 }
@@ -272,13 +282,18 @@ impl Transaction {
         }
     }
 
-    pub fn handle(&mut self, reply: Result<Option<Identity>>, buffer: &mut Buffer, now: Instant) {
+    pub fn handle(&mut self, reply: Result<TransactionReply>, buffer: &mut Buffer, now: Instant) {
         let Some(step) = self.asked.take() else { return };
         match reply {
-            Ok(identity) => {
+            Ok(reply) => {
                 let asked_as = self.identity;
-                if !matches!(step, Step::Markers(MarkerStep::Confirm(_))) {
-                    self.identity = identity.unwrap_or(asked_as);
+                match (reply, &mut self.markers) {
+                    _ if matches!(step, Step::Markers(MarkerStep::Confirm(_))) => {}
+                    (TransactionReply::Next(identity), _) => self.identity = identity,
+                    (TransactionReply::Leaders(metadata), Some(markers)) => {
+                        buffer.wants_metadata |= markers.note_leaders(&metadata);
+                    }
+                    _ => {}
                 }
                 self.succeed(step, asked_as, buffer, now);
             }
@@ -324,9 +339,10 @@ impl Transaction {
                 // The coordinator aborts a transaction that has timed out, at a time that we do not know.
                 let asked_at =
                     self.progress.ending_at.filter(|_| !(is_abort && self.has_timed_out(now)));
-                let Progress { partitions, group, .. } = std::mem::take(&mut self.progress);
+                let Progress { leader_epochs, group, .. } = std::mem::take(&mut self.progress);
                 self.markers = Some(
-                    Markers::in_doubt(!is_abort, partitions, group).under_way(asked_as, asked_at),
+                    Markers::in_doubt(!is_abort, leader_epochs, group)
+                        .under_way(asked_as, asked_at),
                 );
             }
             Step::Markers(_) => {
@@ -356,6 +372,10 @@ impl Transaction {
                     _ if is_fenced => self.epoch = self.fenced(now),
                     MarkerStep::Confirm(_) if is_over => {}
                     _ => {
+                        tracing::warn!(
+                            "{error}; readers may stop at the last transaction until a writer with transactional id {:?} connects",
+                            self.settings.id
+                        );
                         self.epoch = Epoch::Dead(Error::TransactionStuck {
                             cause: error.into(),
                             may_be_committed: false,

@@ -1,6 +1,6 @@
 //! The producer's calls, and their replies.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::session::Identity;
@@ -24,8 +24,14 @@ pub enum Reply {
     Metadata(Result<Metadata>),
     Produce(Flight, Result<Produced>),
     NewId(Result<Identity>),
-    /// With the next identity, where the call gives one.
-    Transaction(Result<Option<Identity>>),
+    Transaction(Result<TransactionReply>),
+}
+
+pub enum TransactionReply {
+    Done,
+    /// The identity to go on under.
+    Next(Identity),
+    Leaders(Metadata),
 }
 
 /// One produce request.
@@ -47,6 +53,6 @@ pub enum TransactionCall {
     AddGroup(AddOffsetsToTxnRequest),
     AddOffsets(TxnOffsetCommitRequest),
     End(EndTxnRequest),
-    /// Fails unless each of these partitions has a leader, or is deleted.
-    CheckLeaders(BTreeSet<TopicPartition>),
+    /// Fails unless each of these partitions has a leader or is deleted, and the group has a coordinator.
+    CheckLeaders(Vec<TopicPartition>, Option<String>),
 }
