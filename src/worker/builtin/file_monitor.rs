@@ -147,6 +147,10 @@ impl Files for Folder {
             && self.pattern.as_ref().is_none_or(|it| it.is_match(&name))
     }
 
+    fn filtered_folder(&self) -> Option<&Path> {
+        self.pattern.is_some().then_some(&self.path)
+    }
+
     fn owns(&self, path: &Path) -> bool {
         self.range.contains(&hash(path))
     }

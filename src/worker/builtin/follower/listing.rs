@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::Files;
-use super::names::{Form, originals};
+use super::names::{Form, named_log, originals};
 use crate::connectors::is_marker;
 use crate::worker::api::Context;
 use crate::worker::builtin::tail::{identity, inode};
@@ -73,6 +73,11 @@ impl Listing {
         self.files.get_key_value(self.by_inode.get(&inode?)?)
     }
 
+    /// The files that have rotations, and need not exist themselves.
+    pub fn rotated_logs(&self) -> impl Iterator<Item = &PathBuf> {
+        self.rotations.keys()
+    }
+
     /// The newest first.
     pub fn rotations_of(&self, original: &Path) -> Vec<(&PathBuf, &Metadata, Form)> {
         let named = self.rotations.get(original).into_iter().flatten();
@@ -103,7 +108,7 @@ impl Listing {
         while let Some((original, _)) = self.original_of(&head, files, context) {
             head = original;
         }
-        head
+        named_log(&head).unwrap_or(head)
     }
 }
 

@@ -3,6 +3,7 @@
 mod departed;
 mod listing;
 mod names;
+mod rotations;
 mod scan;
 mod search;
 
@@ -45,6 +46,11 @@ pub trait Files: Send + 'static {
         None
     }
 
+    /// The folder, if a pattern selects its files.
+    fn filtered_folder(&self) -> Option<&Path> {
+        None
+    }
+
     /// Whether the file and its rotations are this task's to read.
     fn owns(&self, _: &Path) -> bool {
         true
@@ -77,6 +83,8 @@ struct Follower<F> {
     /// Those that this scan has reported as gone.
     reported: HashSet<PathBuf>,
     has_scanned: bool,
+    /// When the connector first looked at its folder, in microseconds. Older rotated files are history.
+    watched_since: Option<i64>,
     /// The last poll gave only offsets, so that they did not wait for any lines. The next one reads.
     has_put_off_reading: bool,
     next_scan: Instant,
@@ -148,6 +156,7 @@ impl<F: Files> Following<F> {
             left_out,
             reported,
             has_scanned: false,
+            watched_since: None,
             has_put_off_reading: false,
             data_losses: 0,
             next_scan,

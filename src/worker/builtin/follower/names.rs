@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-const COMPRESSED: [&str; 9] = ["br", "bz2", "gz", "lz4", "lzo", "xz", "z", "zip", "zst"];
+const COMPRESSED: [&str; 8] = ["bz2", "gz", "lz4", "lzo", "xz", "z", "zip", "zst"];
 
 /// Where a rotated file's number or date stands.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -28,6 +28,14 @@ pub fn originals(path: &Path) -> Vec<(PathBuf, Form)> {
     names.into_iter().map(|(name, form)| (path.with_file_name(name), form)).collect()
 }
 
+/// The log that a name like `app.log.1` plainly belongs to, whether or not that exists.
+pub fn named_log(path: &Path) -> Option<PathBuf> {
+    let has_extension =
+        |it: &Path| it.extension().and_then(|it| it.to_str()).is_some_and(|it| !is_tag(it));
+    let mut suffixed = originals(path).into_iter().filter(|(_, form)| *form == Form::Suffix);
+    suffixed.next_back().map(|(log, _)| log).filter(|log| has_extension(log))
+}
+
 /// Whether two names differ only in their numbers.
 pub fn have_one_pattern(one: &Path, other: &Path) -> bool {
     let pattern = |path: &Path| path.to_string_lossy().replace(|c: char| c.is_ascii_digit(), "");
@@ -42,7 +50,7 @@ fn without_tag(name: &str) -> impl Iterator<Item = &str> {
 fn is_tag(text: &str) -> bool {
     let is_number = text.starts_with(|c: char| c.is_ascii_digit())
         && text.chars().all(|c| c.is_ascii_digit() || ".-_:TZ".contains(c));
-    is_number || ["old", "bak"].contains(&text)
+    is_number || text == "old"
 }
 
 #[cfg(test)]

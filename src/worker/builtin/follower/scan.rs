@@ -1,10 +1,9 @@
 //! Bringing the tails up to date with the folder.
 //!
 //! A tail whose path no longer has its content is displaced. It follows that content if it is still
-//! in the folder, or reads on through its open file, or else reports it as gone. A rotation may also
-//! have left files that no tail has ever had, and those are read from their start.
+//! in the folder, or reads on through its open file, or else reports it as gone.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::fs::Metadata;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -12,22 +11,12 @@ use std::time::Instant;
 
 use super::departed::{Departed, GRACE, close_old_orphans, take_orphan};
 use super::listing::{Listing, modified_at};
-use super::names::{Form, have_one_pattern, is_compressed};
+use super::names::{Form, is_compressed};
+use super::rotations::{Rotation, Rotations};
 use super::search::original_of;
 use super::{DEPARTED, Files, Follower, Key};
 use crate::worker::builtin::mark::{Mark, edges};
 use crate::worker::builtin::tail::{Tail, identity, inode};
-
-/// What is known of the last rotation of a file.
-#[derive(Default)]
-struct Rotation {
-    /// Its [`Mark::rotated_after`] before that.
-    after: Option<i64>,
-    /// Where its content went.
-    moved_to: Option<PathBuf>,
-}
-
-type Rotations = BTreeMap<PathBuf, Rotation>;
 
 impl<F: Files> Follower<F> {
     pub(super) fn scan(&mut self, now: Instant) -> io::Result<()> {
@@ -36,6 +25,7 @@ impl<F: Files> Follower<F> {
             Listing::take(&self.files, |path| is_first || self.tails.contains_key(path))?;
         if !std::mem::replace(&mut self.has_scanned, true) {
             self.load(&listing, now);
+            self.start_watching();
         }
         let mut displaced = Vec::new();
         for (path, mut tail) in std::mem::take(&mut self.tails) {
@@ -157,12 +147,10 @@ impl<F: Files> Follower<F> {
         for (path, tail) in &displaced {
             self.forget(path);
             if tail.mark.rotated_from.is_none() {
-                rotations.insert(
-                    path.clone(),
-                    Rotation { after: tail.mark.rotated_after, moved_to: None },
-                );
+                rotations.insert(path.clone(), Rotation::after(tail.mark.rotated_after));
             }
         }
+        let mut departures = Vec::new();
         let mut settle = |this: &mut Self, path: &Path, to: PathBuf, tail| {
             if let Some(rotation) = rotations.get_mut(path) {
                 rotation.moved_to = Some(to.clone());
@@ -182,6 +170,7 @@ impl<F: Files> Follower<F> {
                 tail = orphan;
             }
             if tail.held().is_some_and(|file| tail.mark.fits(file).unwrap_or(false)) {
+                departures.push((path.clone(), tail.held().and_then(|file| file.metadata().ok())));
                 self.depart(path, tail, now);
             } else if let Some(to) = self.find_copy(&path, &tail.mark, listing, &mut heads) {
                 settle(self, &path, to, Tail::new(tail.mark));
@@ -197,14 +186,27 @@ impl<F: Files> Follower<F> {
             } else if tail.mark.has_more
                 || (tail.mark.rotated_from.is_none() && tail.mark.position > 0)
             {
-                self.report_gone(&path, &tail.mark);
+                let was_rotated = found.is_some() || !listing.rotations_of(&path).is_empty();
+                if was_rotated || tail.mark.has_more {
+                    self.report_gone(&path, &tail.mark);
+                } else {
+                    // That is how a spool is cleaned up, so it raises no alarm.
+                    self.context.warn(format_args!(
+                        "{path:?} was deleted or moved away; all {} bytes that it was last seen to have are sent", tail.mark.position
+                    ));
+                }
+            }
+        }
+        for (path, found) in departures {
+            if let Some(rotation) = rotations.get_mut(&path) {
+                rotation.departed_at = found.as_ref().map(modified_at);
             }
         }
         rotations
     }
 
     /// Has a tail go on at `to`. If that is another task's, it starts over there.
-    fn settle(&mut self, from: &Path, to: PathBuf, mut tail: Tail, listing: &Listing) {
+    pub(super) fn settle(&mut self, from: &Path, to: PathBuf, mut tail: Tail, listing: &Listing) {
         let original = original_of(from, &tail.mark);
         let is_rotated = !self.files.selects(&to)
             || listing.rotations_of(&original).iter().any(|it| *it.0 == to);
@@ -221,71 +223,6 @@ impl<F: Files> Follower<F> {
         }
         self.offsets.insert(Key::departed(&path, &tail.mark), Some(tail.mark.clone()));
         self.departed.push(Departed { path, tail, active_at: now });
-    }
-
-    /// Takes up the rotated files that were written and rotated between two looks at the folder.
-    fn add_unseen_rotations(
-        &mut self,
-        mut rotations: Rotations,
-        listing: &Listing,
-        is_first: bool,
-    ) {
-        // Of a file with nothing read, only the times can show that it was rotated.
-        for (path, tail) in self
-            .tails
-            .iter()
-            .filter(|(_, it)| it.mark.position == 0 && it.mark.rotated_from.is_none())
-        {
-            let (after, own_time) =
-                (tail.mark.rotated_after, listing.files.get(path).map_or(i64::MAX, modified_at));
-            let is_between = |found: &Metadata| {
-                Some(modified_at(found)) > after && modified_at(found) <= own_time
-            };
-            if after.is_some()
-                && listing
-                    .rotations_of(path)
-                    .iter()
-                    .any(|(_, found, form)| *form == Form::Suffix && is_between(found))
-            {
-                rotations.entry(path.clone()).or_insert(Rotation { after, moved_to: None });
-            }
-        }
-        for (original, Rotation { after, moved_to }) in rotations {
-            let moved_to = moved_to.filter(|to| *to != original);
-            let after = after.or(moved_to.as_ref().map(|to| modified_at(&listing.files[to])));
-            let has_reported = self.reported.contains(&original);
-            for (path, found, form) in listing.rotations_of(&original) {
-                let is_named_so = form == Form::Suffix
-                    || moved_to.as_ref().is_some_and(|to| have_one_pattern(to, path));
-                if !is_named_so
-                    || after.is_none_or(|after| modified_at(found) <= after)
-                    || self.tails.contains_key(path)
-                {
-                    continue;
-                }
-                if !is_compressed(path) {
-                    self.settle(&original, path.clone(), Tail::default(), listing);
-                } else if is_first && !has_reported && moved_to.is_none() {
-                    self.report(format_args!("{path:?} was rotated and compressed before it was read, so its lines are not sent"));
-                }
-            }
-            self.await_file(original, after, listing);
-        }
-        self.reported.clear();
-    }
-
-    /// Has a tail at this path, whether or not there is a file, which knows the rotated files of
-    /// today from later ones.
-    fn await_file(&mut self, path: PathBuf, after: Option<i64>, listing: &Listing) {
-        let mut tail = self.tails.remove(&path).unwrap_or_default();
-        let found = listing.files.get(&path);
-        let times = listing.rotations_of(&path).into_iter().map(|(_, found, _)| modified_at(found));
-        let own_time = found.map(|it| modified_at(it).saturating_sub(1));
-        tail.mark.rotated_after = times.chain(own_time).chain(after).max().or(Some(0));
-        if let Some(found) = found {
-            tail.bind(found);
-        }
-        self.track(path, tail);
     }
 
     fn add_new_files(&mut self, listing: &Listing) {
@@ -366,17 +303,17 @@ impl<F: Files> Follower<F> {
     }
 
     /// A rotated file that is not selected itself belongs to the task of its original.
-    fn owns(&self, path: &Path, mark: &Mark, listing: &Listing) -> bool {
+    pub(super) fn owns(&self, path: &Path, mark: &Mark, listing: &Listing) -> bool {
         let path = if self.files.selects(path) { path.into() } else { original_of(path, mark) };
         self.files.owns(&listing.head_of(&path, &self.files, &self.context))
     }
 
-    fn track(&mut self, path: PathBuf, tail: Tail) {
+    pub(super) fn track(&mut self, path: PathBuf, tail: Tail) {
         self.offsets.insert(Key::of(&path), Some(tail.mark.clone()));
         self.tails.insert(path, tail);
     }
 
-    fn forget(&mut self, path: &Path) {
+    pub(super) fn forget(&mut self, path: &Path) {
         self.offsets.insert(Key::of(path), None);
         self.outlived.insert(path.into());
         self.due.retain(|(queued, _)| queued != path);

@@ -5,7 +5,7 @@ use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 
 use super::listing::{Listing, modified_at};
-use super::names::{Form, is_compressed};
+use super::names::{Form, is_compressed, named_log};
 use super::{Files, Follower};
 use crate::worker::builtin::mark::{FINGERPRINT_BYTES, Mark, edges, fingerprint, read_at};
 use crate::worker::builtin::tail::{Tail, identity};
@@ -30,6 +30,7 @@ impl<F: Files> Follower<F> {
         // A new file can have the inode of a deleted one, and the same few lines.
         let original = original_of(path, &tail.mark);
         let is_proven = listing.rotations_of(&original).iter().any(|it| it.0 == to)
+            || named_log(path).is_some_and(|log| Some(log) == named_log(to))
             || tail.mark.position >= FINGERPRINT_BYTES
             || (tail.mark.position > 0 && !self.files.selects(to));
         (is_proven && self.fits(&tail.mark, to)).then(|| to.clone())
@@ -86,6 +87,39 @@ impl<F: Files> Follower<F> {
             mark.move_to(found.len(), &edges);
             to.clone()
         })
+    }
+
+    /// Finds the copy of a file that was truncated and starts as before, as with a header. The copy has
+    /// what was read too, and goes on differently.
+    pub(super) fn find_diverging_copy(
+        &self,
+        path: &Path,
+        mark: &Mark,
+        listing: &Listing,
+    ) -> Option<PathBuf> {
+        let is_it = |(to, found, form): &(&PathBuf, &Metadata, Form)| {
+            *form == Form::Suffix
+                && mark.rotated_after.is_some_and(|after| modified_at(found) > after)
+                && found.len() > mark.position
+                && self.is_vacant(to)
+                && self.fits(mark, to)
+                && !self.is_copy_of(to, found, path)
+        };
+        listing.rotations_of(path).into_iter().rfind(is_it).map(|it| it.0.clone())
+    }
+
+    /// Whether it is a copy of a rotated file that has its tail. A few lines may well come twice.
+    pub(super) fn is_backup(
+        &self,
+        path: &Path,
+        found: &Metadata,
+        original: &Path,
+        listing: &Listing,
+    ) -> bool {
+        let rotations = listing.rotations_of(original).into_iter();
+        let mut followed = rotations.filter(|(other, ..)| self.tails.contains_key(*other));
+        found.len() >= FINGERPRINT_BYTES
+            && followed.any(|(other, ..)| self.is_copy_of(path, found, other))
     }
 
     /// Whether the file starts and ends as the start of `original` does.

@@ -72,6 +72,14 @@ impl Bench {
             .unwrap();
     }
 
+    /// Gives `app.log.NUMBER` the name of a compressed file, and keeps its time as logrotate does.
+    fn compress(&self, number: usize) {
+        let path = self.path(&format!("app.log.{number}"));
+        let compressed = File::create(self.path(&format!("app.log.{number}.gz"))).unwrap();
+        compressed.set_modified(path.metadata().unwrap().modified().unwrap()).unwrap();
+        fs::remove_file(path).unwrap();
+    }
+
     /// As logrotate does. The pauses give each file a later time than the one before.
     fn rotate(&self, copies: bool) {
         std::thread::sleep(Duration::from_millis(12));
@@ -217,8 +225,8 @@ async fn any_mix_of_writes_rotations_and_stops_sends_each_line_once_and_in_order
         let mut bench = Bench { pattern: ["", r".*\.log"][seed as usize % 2], ..Bench::new() };
         let (mut written, mut sent, padding) =
             (Vec::new(), Vec::new(), "x".repeat(seed as usize % 3 * 300));
-        bench.append("app.log", "");
         bench.lines().await;
+        bench.append("app.log", "");
         for _ in 0..30 {
             match rng.u8(..8) {
                 0..3 => {
@@ -266,6 +274,7 @@ async fn a_copy_under_way_is_not_sent_and_other_files_are_not_taken_for_rotation
 
     let mut bench = Bench { pattern: r"app\.log", ..Bench::new() };
     bench.append("app.log.1", "older\n");
+    std::thread::sleep(Duration::from_millis(24));
     bench.append("app.log", "head\n");
     assert_eq!(bench.lines().await, ["head"]);
     bench.task = None;
@@ -317,4 +326,80 @@ async fn an_offset_with_only_a_position_goes_on_at_a_whole_line() {
         bench.offsets.put(&bench.name(), &[offset]).await.unwrap();
         assert_eq!(bench.lines_in_order().await, expected);
     }
+}
+
+#[tokio::test]
+async fn a_log_that_is_rotated_before_it_is_first_seen_is_sent_whole() {
+    for restarts in [false, true] {
+        let mut bench = Bench { pattern: r".*\.log", ..Bench::new() };
+        bench.lines().await;
+        bench.task.take_if(|_| restarts);
+        bench.append("app.log", "1\n");
+        bench.rotate(false);
+        bench.append("app.log", "2\n");
+        assert_eq!(bench.lines_in_order().await, ["1", "2"]);
+    }
+}
+
+#[tokio::test]
+async fn a_truncated_file_that_starts_with_the_same_header_is_finished_in_its_copy() {
+    for (restarts, pattern) in [(false, ""), (true, r".*\.log")] {
+        let mut bench = Bench { pattern, ..Bench::new() };
+        bench.append("app.log", "header\n");
+        assert_eq!(bench.lines().await, ["header"]);
+        bench.task.take_if(|_| restarts);
+        bench.append("app.log", "1\n");
+        bench.rotate(true);
+        bench.append("app.log", "header\n2\n");
+        assert_eq!(bench.lines_in_order().await, ["1", "header", "2"]);
+    }
+}
+
+#[tokio::test]
+async fn a_backup_is_no_rotation() {
+    let (mut bench, long) = (Bench { pattern: r".*\.log", ..Bench::new() }, "x".repeat(2000));
+    bench.append("app.log", format!("{long}\n"));
+    assert_eq!(bench.lines().await, [long]);
+    for name in ["app.log.bak", "app.log.20260131"] {
+        fs::copy(bench.path("app.log"), bench.path(name)).unwrap();
+    }
+    bench.append("app.log", "1\n");
+    bench.rotate(false);
+    assert_eq!(bench.lines().await, ["1"]);
+}
+
+#[tokio::test]
+async fn a_file_in_between_that_was_compressed_is_reported_and_a_cleaned_spool_is_not() {
+    let mut bench = Bench::new();
+    bench.append("app.log", "0\n");
+    bench.append("spooled", "done\n");
+    assert_eq!(bench.lines().await, ["0", "done"]);
+    for number in 1..4 {
+        bench.append("app.log", format!("{number}\n"));
+        bench.rotate(false);
+    }
+    bench.compress(3);
+    bench.compress(2);
+    assert_eq!((bench.lines().await, bench.data_losses), (vec!["1".into(), "3".into()], 1));
+    bench.task = None;
+    fs::remove_file(bench.path("spooled")).unwrap();
+    assert_eq!((bench.lines().await, bench.data_losses), (vec![], 1));
+}
+
+#[tokio::test]
+async fn the_rotations_of_a_log_that_is_absent_stay_with_one_task_and_are_sent_once() {
+    let mut bench = Bench::new();
+    bench.append("app.log.1", "1\n");
+    bench.append("app.log.2", "2\n");
+    assert_eq!(bench.lines().await, ["1", "2"]);
+    let (head, task) = (bench.path("app.log"), bench.task.take().unwrap());
+    let follower = || lock(&task.follower);
+    let listing = Listing::take(&follower().files, |_| true).unwrap();
+    let context = follower().context.clone();
+    assert!(
+        listing.files.keys().all(|it| listing.head_of(it, &follower().files, &context) == head)
+    );
+    bench.append("app.log", "0\n");
+    bench.rotate(false);
+    assert_eq!(bench.lines().await, ["0"]);
 }
