@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use rustix::io::Errno;
+use nix::errno::Errno;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{AbortHandle, Id, JoinSet};
 use tokio::time::{Instant, sleep};
@@ -80,7 +80,8 @@ impl Listener {
 
     async fn recover(&mut self, error: &io::Error) -> Option<TcpStream> {
         let now = Instant::now();
-        if !matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE)) {
+        if !matches!(error.raw_os_error().map(Errno::from_raw), Some(Errno::EMFILE | Errno::ENFILE))
+        {
             self.complaints.mention(format_args!("cannot accept a connection: {error}"), now);
             sleep(LEAST_IDLE_TIME).await;
             return None;

@@ -9,7 +9,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use arrow_array::RecordBatch;
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use tokio::time::Instant;
 
 use super::claim::{announce_appender, is_at, lock_for_appending};
@@ -167,9 +167,11 @@ impl BlockingSink for LineSink {
 
 /// Whether it is a pipe that nobody reads any more. A write would show that, but none may come.
 pub fn has_lost_its_reader(file: &impl AsFd) -> bool {
-    let mut polled = [PollFd::new(file, PollFlags::empty())];
-    poll(&mut polled, Some(&Timespec::default())).is_ok()
-        && polled[0].revents().intersects(PollFlags::ERR | PollFlags::HUP)
+    let mut polled = [PollFd::new(file.as_fd(), PollFlags::empty())];
+    poll(&mut polled, PollTimeout::ZERO).is_ok()
+        && polled[0]
+            .revents()
+            .is_some_and(|it| it.intersects(PollFlags::POLLERR | PollFlags::POLLHUP))
 }
 
 fn open_for_appending(path: &Path) -> io::Result<File> {
