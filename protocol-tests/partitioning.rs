@@ -85,3 +85,17 @@ fn keys_from_a_topic_with_other_partitions_go_where_java_puts_them() {
     );
     assert_eq!(stream(&placed_by(&JAVA, json!({}), 5, &keys), json!({})), by_key(&expected));
 }
+
+#[test]
+fn records_without_a_key_keep_their_order_in_a_topic_with_other_partitions() {
+    let (source, target, dir) = (Topic::new(1), Topic::new(3), TempDir::new().unwrap());
+    let lines = String::from_iter((0..2000).map(|n| format!("{n:0200}\n")));
+    source.produce("").stdin(stdin(&lines)).succeeds();
+    let file =
+        json!({"input": source.input_block(json!({})), "output": target.output_block(json!({}))});
+    run_in(&dir, &file, "--until end").succeeds();
+    let rows = target.oracle();
+    assert!(
+        rows.iter().all(|it| it.partition == 0) && rows.iter().map(Row::text).eq(lines.lines())
+    );
+}

@@ -39,6 +39,11 @@ fn consume_commits_nothing_if_the_file_turns_automatic_commits_off() {
     assert_eq!(consume("enable.auto.commit", ""), range(4..10));
     assert_eq!(consume("enable.auto.offset.store", "-p 0"), range(4..10));
     assert_eq!(consume("enable.auto.commit", "--from earliest"), range(0..10));
+    for (value, code) in [("0", 0), ("F", 0), ("flase", 2)] {
+        let file =
+            save_properties(&dir, &json!({"group.id": topic.group, "enable.auto.commit": value}));
+        topic.consume("--until end -F").arg(file).exits_with(code);
+    }
     assert_eq!(topic.commit(), Some(4));
     consume("enable.auto.commit", "--set commit_offsets=true");
     assert_eq!(topic.commit(), Some(10));

@@ -116,6 +116,32 @@ fn an_outage_of_kafka_shows_with_its_age_and_the_lag_stays() {
 }
 
 #[test]
+fn an_outage_keeps_its_age_through_the_restarts_of_a_source() {
+    let (topic, dir) = (Topic::new(1), TempDir::new().unwrap());
+    let (proxy, input) = (Proxy::to(&topic.brokers), dir.path().join("in"));
+    let settings = json!({"bootstrap.servers": proxy.address, "producer.delivery.timeout.ms": 3000, "retry.backoff.ms": 100});
+    let worker = Worker::start(&dir, &standalone(&dir, settings), &[]);
+    append(&input, "1\n");
+    worker.put("s", topic.file_source(&input));
+    eventually("it has written", || topic.ends()[&0] == 1);
+    proxy.rule(|_| Action::Cut(0));
+    append(&input, "2\n");
+    let age = || -> Option<u64> {
+        let (_, text) = try_http("GET", &format!("{}/metrics", worker.url()), &[], "").unwrap();
+        text.lines()
+            .find(|it| it.starts_with("kafletch_kafka_outage_seconds{"))?
+            .rsplit(' ')
+            .next()?
+            .parse()
+            .ok()
+    };
+    // That is longer than any one attempt.
+    eventually("the outage has lasted", || age() >= Some(18));
+    proxy.pass_all();
+    eventually("it is over", || age() == Some(0) && topic.ends()[&0] == 2);
+}
+
+#[test]
 fn a_task_that_has_failed_on_a_record_keeps_its_lag_and_names_the_way_past_it() {
     let (topic, idle, dir) = (Topic::new(1), Topic::new(1), TempDir::new().unwrap());
     let stream = |topic: &Topic| json!({"input": topic.input_block(json!({"value_format": "json"})), "output": {"type": "file", "path": "/dev/null"}});

@@ -59,6 +59,7 @@ fn parquet_files_of_version_1_are_continued_under_their_own_settings_only() {
     has(land("json", "records", "json", 7), 8);
     assert!(land("meta", "records", "bytes", 5).unwrap_err().contains("`layout: meta`"));
     assert!(land("records", "records", "json", 5).unwrap_err().contains("another `value_format`"));
+    assert!(land("json", "records", "string", 5).unwrap_err().contains("another `value_format`"));
     assert!(land("json", "records", "bytes", 5).unwrap_err().contains("another `value_format`"));
 
     // That release did not note the offsets without rows, so its commit must vouch for them.

@@ -78,7 +78,7 @@ impl OutputConfig {
         }
         // Naming the column asks for its partitions.
         if section.has("partition_field") {
-            config.keep_partitions = Some(true);
+            config.keep_partitions.get_or_insert(true);
         }
         config
     }

@@ -266,7 +266,7 @@ impl KafkaOutput {
                 if input.with(|it| it.has_partition_count(count)) {
                     Placement::AsNamed
                 } else {
-                    Placement::ByKey
+                    Placement::KeyedByKey
                 }
             }
         }

@@ -5,7 +5,6 @@ pub enum Placement {
     AsNamed,
     /// Rows without a key stay together, so they keep their order. The others go by their key.
     KeyedByKey,
-    ByKey,
 }
 
 impl Placement {
@@ -15,7 +14,7 @@ impl Placement {
         match self {
             Self::AsNamed => named,
             Self::KeyedByKey if !has_key => Some(named?.rem_euclid(count)),
-            Self::KeyedByKey | Self::ByKey => None,
+            Self::KeyedByKey => None,
         }
     }
 }

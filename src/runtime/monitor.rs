@@ -212,13 +212,17 @@ impl Watch {
         let (status, probes) = &*lock(&self.counts);
         let mut status = status.clone();
         if !probes.is_empty() {
-            let last_known = std::mem::take(&mut status.gauges.health).lags;
+            let (last_known, attached_at) =
+                (std::mem::take(&mut status.gauges.health), *lock(&self.attached_at));
             probes.iter().for_each(|probe| probe(&mut status.counters, &mut status.gauges));
+            let health = &mut status.gauges.health;
             // A new attempt knows no lag until it has joined its group and fetched.
-            if status.gauges.health.lags.is_empty()
-                && lock(&self.attached_at).elapsed() < FAILURE_GRACE
-            {
-                status.gauges.health.lags = last_known;
+            if health.lags.is_empty() && attached_at.elapsed() < FAILURE_GRACE {
+                health.lags = last_known.lags;
+            }
+            // An outage that it meets at once is the one that ended the last attempt.
+            if health.outage_since.is_some_and(|since| since < attached_at + FAILURE_GRACE) {
+                health.outage_since = last_known.outage_since.or(health.outage_since);
             }
         }
         if status.state == TaskState::Running && status.gauges.is_stalled() {

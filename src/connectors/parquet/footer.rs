@@ -137,6 +137,7 @@ impl LogId {
 
 #[cfg(test)]
 mod tests {
+    use super::super::shape::ColumnKind;
     use super::*;
 
     /// These are the very entries that stored files have. They must never stop being read.
@@ -152,7 +153,8 @@ mod tests {
             ]
             .map(|(key, value)| KeyValue::new(format!("kafletch.{key}"), value.to_owned()))
         };
-        let inferred = StoredShape::Inferred { layout: Default::default(), are_bytes: [true; 2] };
+        let inferred =
+            StoredShape::Inferred { layout: Default::default(), kinds: [ColumnKind::Bytes; 2] };
         let footer = Footer::from_entries(&entries("1"), inferred).unwrap();
         assert_eq!(footer.end, Position { offset: 17, epoch: 3 });
         assert!(footer.entries().eq(entries("1")));

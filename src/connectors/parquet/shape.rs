@@ -1,7 +1,7 @@
 //! The settings that decide a file's columns. All files of a folder must agree in them.
 
 use arrow_schema::{DataType, Schema};
-use parquet::basic::Type as PhysicalType;
+use parquet::basic::{LogicalType, Type as PhysicalType};
 use parquet::schema::types::Type;
 
 use crate::batch::Layout;
@@ -26,8 +26,16 @@ pub enum StoredShape {
     /// Its footer does not state them, so only its columns tell.
     Inferred {
         layout: Layout,
-        are_bytes: [bool; 2],
+        kinds: [ColumnKind; 2],
     },
+}
+
+/// What the key or the value has become.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum ColumnKind {
+    Bytes,
+    Text,
+    Decoded,
 }
 
 impl RowShape {
@@ -42,16 +50,17 @@ impl RowShape {
 impl StoredShape {
     pub fn infer(columns: &Type) -> Self {
         let find = |name: &str| columns.get_fields().iter().find(|it| it.name() == name);
-        let is_bytes = |name: &&str| {
-            find(name).is_some_and(|it| {
-                it.is_primitive()
-                    && it.get_physical_type() == PhysicalType::BYTE_ARRAY
-                    && it.get_basic_info().logical_type_ref().is_none()
-            })
+        let kind = |name: &&str| {
+            let column = find(name).filter(|it| it.is_primitive())?;
+            match (column.get_physical_type(), column.get_basic_info().logical_type_ref()) {
+                (PhysicalType::BYTE_ARRAY, None) => Some(ColumnKind::Bytes),
+                (_, Some(LogicalType::String)) => Some(ColumnKind::Text),
+                _ => None,
+            }
         };
         Self::Inferred {
             layout: if find("__meta_offset").is_some() { Layout::Meta } else { Layout::Records },
-            are_bytes: PARTS.map(|(_, names)| names.iter().any(is_bytes)),
+            kinds: kinds_by(kind),
         }
     }
 
@@ -73,22 +82,24 @@ impl StoredShape {
         })
     }
 
-    /// Checks what only the columns can tell. A schema may make a column of bytes too, so the
+    /// Checks what only the columns can tell. A schema may make a column of bytes or text too, so the
     /// stream's settings do not.
     pub fn check_columns(self, schema: &Schema) -> Result<(), String> {
-        let Self::Inferred { are_bytes, .. } = self else { return Ok(()) };
-        let is_bytes = |name: &&str| {
-            schema.field_with_name(name).is_ok_and(|it| *it.data_type() == DataType::Binary)
-        };
-        match PARTS
-            .iter()
-            .zip(are_bytes)
-            .find(|((_, names), then)| names.iter().any(is_bytes) != *then)
-        {
-            Some(((setting, _), _)) => {
-                Err(format!("were written with another `{setting}` than the stream has"))
+        let Self::Inferred { kinds: then, .. } = self else { return Ok(()) };
+        let now = kinds_by(|name| match schema.field_with_name(name).ok()?.data_type() {
+            DataType::Binary => Some(ColumnKind::Bytes),
+            DataType::Utf8 => Some(ColumnKind::Text),
+            _ => None,
+        });
+        match (0..2).find(|part| then[*part] != now[*part]) {
+            Some(part) => {
+                Err(format!("were written with another `{}` than the stream has", PARTS[part].0))
             }
             None => Ok(()),
         }
     }
+}
+
+fn kinds_by(kind: impl Fn(&&str) -> Option<ColumnKind>) -> [ColumnKind; 2] {
+    PARTS.map(|(_, names)| names.iter().find_map(&kind).unwrap_or(ColumnKind::Decoded))
 }

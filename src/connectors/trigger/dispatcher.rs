@@ -289,6 +289,7 @@ impl Dispatcher {
             return self.finish(parcel);
         }
         self.held_until = self.held_until.max(now + failure.retry_after);
+        self.note_outcome(&parcel, Some(now));
         if is_too_large {
             let records = self.call_size.records();
             self.complaints.mention(
@@ -297,7 +298,6 @@ impl Dispatcher {
             );
             return self.put_back(parcel);
         }
-        self.note_outcome(&parcel, Some(now));
         let may_be_one_record =
             failure.may_be_one_record && parcel.failures >= FAILURES_BEFORE_SPLITTING;
         if (failure.is_refusal || may_be_one_record) && parcel.count() > 1 {
@@ -319,6 +319,9 @@ impl Dispatcher {
             }
             _ if failure.may_be_one_record && !failure.is_refusal => {
                 "; if that record is at fault, add 500 to `refusal_statuses` and set `max_attempts` and `on_error`"
+            }
+            _ if took >= self.config.timeout => {
+                "; if the service needs longer for that record, raise `timeout_ms`"
             }
             _ => "",
         };

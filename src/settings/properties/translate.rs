@@ -32,6 +32,9 @@ fn last_of_each_key(mut properties: Vec<Property>) -> Vec<Property> {
         if let Some(key) = own.map(String::from) {
             property.key = key;
         }
+        if let Some(flag) = flag_of(property) {
+            property.raw = flag.to_string();
+        }
     }
     properties.reverse();
     properties.retain(|property| seen.insert(property.key.clone()));
@@ -39,10 +42,25 @@ fn last_of_each_key(mut properties: Vec<Property>) -> Vec<Property> {
     properties
 }
 
+/// The value of a key that is true or false. librdkafka also spells those `t`, `f`, `1` and `0`.
+fn flag_of(property: &Property) -> Option<bool> {
+    match property.raw.trim().to_lowercase().as_str() {
+        _ if !is_flag(&property.key) => None,
+        "t" | "1" => Some(true),
+        "f" | "0" => Some(false),
+        text => bool::from_text(text).ok(),
+    }
+}
+
+fn is_flag(key: &str) -> bool {
+    key.starts_with("enable.")
+        || AUTO_COMMIT.contains(&key)
+        || ["check.crcs", "partitioner.ignore.keys"].contains(&key)
+}
+
 /// Where the file says that offsets are committed only on request, if it does.
 pub(crate) fn manual_commits(properties: &[Property]) -> Option<&Origin> {
-    let is_off =
-        |it: &&Property| AUTO_COMMIT.contains(&&*it.key) && bool::from_text(&it.raw) == Ok(false);
+    let is_off = |it: &&Property| AUTO_COMMIT.contains(&&*it.key) && flag_of(it) == Some(false);
     properties.iter().find(is_off).map(|it| &it.origin)
 }
 
@@ -221,6 +239,19 @@ fn settings_for(property: &Property) -> Result<Option<Settings>, String> {
         ("enable.ssl.certificate.verification", "true") => nothing,
         // Templates leave unused properties empty.
         (key, "") if is_key(key) => nothing,
+        (key, text)
+            if (AUTO_COMMIT.contains(&key) || key == "partitioner.ignore.keys")
+                && let Err(why) = bool::from_text(text) =>
+        {
+            Err(why)
+        }
+        ("compression.codec" | "compression.type", "inherit") => nothing,
+        ("linger.ms" | "queue.buffering.max.ms", text)
+            if let Ok(millis) = text.parse::<f64>()
+                && millis.fract() > 0.0 =>
+        {
+            one("linger_ms", &millis.ceil().to_string())
+        }
         ("ssl.ca.location", "probe") => nothing,
         ("ssl.protocol", "tls" | "tlsv1.2" | "tlsv1.3") => nothing,
         ("ssl.truststore.type" | "ssl.keystore.type", "jks" | "pkcs12" | "pem") => nothing,

@@ -18,6 +18,7 @@ use super::opening::provide_topic;
 use crate::batch::{is_records, names};
 use crate::cluster::{Shared, TopicName};
 use crate::config::FromNode;
+use crate::consumer::Health;
 use crate::error::{Error, Result};
 use crate::input::{Ack, Event};
 use crate::output::{KafkaOutput, OutputConfig};
@@ -43,6 +44,8 @@ struct Books {
     ledger: Mutex<Ledger>,
     has_urgent_offsets: Notify,
     data_losses: AtomicU64,
+    /// Since when it has been trying to reach Kafka for a new topic.
+    connecting_since: Mutex<Option<Instant>>,
     /// That of the batch which passes from one side to the other.
     topic: Mutex<String>,
     failure: watch::Sender<Option<Error>>,
@@ -78,7 +81,8 @@ pub async fn open(
     hub.offsets.store.catch_up().await?;
     let task = start(config, context).await?;
 
-    let (ledger, has_urgent_offsets, data_losses, topic, failure, producers) = Default::default();
+    let (ledger, has_urgent_offsets, data_losses, connecting_since, topic, failure, producers) =
+        Default::default();
     let (books, mut storing) = (
         Arc::new(Books {
             hub,
@@ -87,6 +91,7 @@ pub async fn open(
             ledger,
             has_urgent_offsets,
             data_losses,
+            connecting_since,
             topic,
             failure,
             producers,
@@ -239,7 +244,11 @@ impl AnySink for Topics {
         Box::pin(async move {
             let topic = std::mem::take(&mut *lock(&self.books.topic));
             if !self.outputs.contains_key(&topic) {
-                self.connect(&topic).await?;
+                *lock(&self.books.connecting_since) = Some(Instant::now());
+                let outcome = self.connect(&topic).await;
+                lock(&self.books.connecting_since)
+                    .take_if(|_| !matches!(outcome, Err(Error::Connection { .. })));
+                outcome?;
             }
             let delivery = self.outputs[&topic].send_batch(&batch).await?;
             self.watch.note_topic(&topic);
@@ -276,6 +285,10 @@ impl AnySink for Topics {
         let books = self.books.clone();
         Some(Box::new(move |counters, gauges| {
             counters.data_losses += books.data_losses.load(Ordering::Relaxed);
+            gauges.add_health(Health {
+                outage_since: *lock(&books.connecting_since),
+                ..Health::default()
+            });
             lock(&books.producers)
                 .iter()
                 .for_each(|it| it.with(|it| counters.add_output(it, gauges)));
