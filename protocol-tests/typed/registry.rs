@@ -1,6 +1,7 @@
 //! Reaching the registry, and doing without it.
 
 use arrow_array::RecordBatch;
+use tempfile::TempDir;
 use tokio::time::timeout;
 
 use crate::support::*;
@@ -146,4 +147,101 @@ fn a_writer_can_be_kept_from_registering() {
     );
     let expected = blob([&[0][..], &number::<i32>(&entry["id"]).to_be_bytes(), &[14]].concat());
     assert_eq!(Vec::from_iter(topic.oracle().into_iter().map(|it| it.value)), vec![expected; 4]);
+}
+
+#[test]
+fn a_property_file_gives_the_registry_and_its_login_in_each_form_of_javas_client() {
+    let (topic, dir) = (Topic::new(1), TempDir::new().unwrap());
+    send_new_version(&topic, "a");
+    let (basic, bearer) = (
+        RegistryRelay::start(true, "Basic YXBwOmEtc2VjcmV0"),
+        RegistryRelay::start(true, "Bearer a-secret"),
+    );
+    let consume = |properties: Value, flags: &str, code| {
+        let common = json!({"schema.registry.url": basic.url, "schema.registry.ssl.truststore.location": secret("root.pem")});
+        let file = save_properties(&dir, &merged(common, properties));
+        topic
+            .consume(&format!("--until end {flags} -F"))
+            .arg(file)
+            .env("LOGIN", "app:a-secret")
+            .exits_with(code)
+    };
+    for properties in [
+        json!({"basic.auth.credentials.source": "USER_INFO", "basic.auth.user.info": "app:a-secret"}),
+        json!({"schema.registry.basic.auth.user.info": "${env:LOGIN}"}),
+        json!({"schema.registry.url": format!("{},https://localhost:1", basic.url.replace("//", "//app:a%2Dsecret@"))}),
+        json!({"schema.registry.url": bearer.url, "bearer.auth.credentials.source": "STATIC_TOKEN", "bearer.auth.token": "a-secret"}),
+    ] {
+        assert_eq!(
+            consume(properties, "--value-format avro", 0),
+            ("{\"a\":1}\n".into(), String::new())
+        );
+    }
+    let oauth = json!({"bearer.auth.credentials.source": "OAUTHBEARER"});
+    assert!(
+        consume(oauth.clone(), "--value-format avro", 2)
+            .1
+            .contains("`bearer.auth.credentials.source`")
+    );
+    // Bytes need no registry.
+    assert_eq!(consume(oauth, "--format jsonl", 0).1, "");
+}
+
+/// The registry here has neither contexts nor rules, so a mock gives the answers of Confluent's.
+fn mock_registry(answer: impl Fn(&HttpRequest) -> Value + Send + 'static) -> String {
+    serve_http(false, move |request| Some((200, answer(&request))))
+}
+
+fn one_field(name: &str) -> String {
+    json!({"type": "record", "name": "R", "fields": [{"name": name, "type": "int"}]}).to_string()
+}
+
+#[test]
+fn an_id_is_that_of_its_subjects_context_and_two_contexts_are_never_mixed_up() {
+    let topics = [(); 3].map(|()| Topic::new(1));
+    for topic in &topics {
+        Producer::java(topic, json!({})).send(&[Row::valued([0, 0, 0, 0, 1, 14])]);
+    }
+    let in_context = format!("?subject={}-value", topics[0].name);
+    let url = mock_registry(
+        move |it| json!({"schema": one_field(if it.path.ends_with(&in_context) { "cents" } else { "age" })}),
+    );
+    let consume = |topic: &Topic, more: &str| {
+        topic.consume(&format!("--until end --value-format avro --registry {url} {more}"))
+    };
+    let also = format!("-t {}", topics[2].name);
+    assert_eq!(consume(&topics[0], "").succeeds(), "{\"cents\":7}\n");
+    assert_eq!(consume(&topics[1], &also).succeeds(), "{\"age\":7}\n".repeat(2));
+    assert!(
+        consume(&topics[0], &also).exits_with(1).1.contains("has another schema under that id")
+    );
+}
+
+#[test]
+fn a_schema_with_a_rule_is_never_written_and_is_read_only_on_request() {
+    let topic = Topic::new(1);
+    let rule = json!({"name": "hide", "kind": "TRANSFORM", "type": "ENCRYPT", "mode": "WRITEREAD", "tags": ["PII"]});
+    let url = mock_registry(move |request| match request.path.ends_with("/versions") {
+        true => json!({"id": 1}),
+        false => json!({"id": 1, "schema": "\"int\"", "ruleSet": {"domainRules": [rule]}}),
+    });
+    let flags = format!("--value-format avro --registry {url}");
+    let raw = "--set schema_registry.raw_fields=true";
+    for more in [
+        "",
+        raw,
+        "--value-schema int",
+        "--value-schema int --set schema_registry.auto_register=false",
+    ] {
+        let (_, error) =
+            topic.produce(&format!("{flags} {more}")).stdin(stdin("7\n")).exits_with(1);
+        assert!(error.contains(r#"the rule "hide" of type "ENCRYPT""#), "{error}");
+    }
+    assert_eq!(topic.ends()[&0], 0);
+
+    Producer::java(&topic, json!({})).send(&[Row::valued([0, 0, 0, 0, 1, 14])]);
+    let consume =
+        |more: &str| topic.consume(&format!("--until end --set on_error=skip {flags} {more}"));
+    assert!(consume("").exits_with(1).1.contains("`schema_registry.raw_fields: true`"));
+    assert_eq!(consume(raw).succeeds(), "7\n");
 }

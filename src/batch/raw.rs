@@ -66,10 +66,6 @@ impl Raw {
 
 #[cfg(feature = "pipelines")]
 impl Raw {
-    pub fn len(&self) -> usize {
-        self.timestamps.len()
-    }
-
     /// About what a row takes in a copy.
     pub fn size(&self, row: usize) -> usize {
         let headers = self.headers(row).flat_map(|(key, value)| [Some(key), value]);

@@ -15,8 +15,16 @@ const MAX_TREE_BYTES: usize = 64 << 20;
 /// are left alone, as they may only resolve elsewhere. `file` names the text in errors.
 pub(crate) fn yaml_block(text: &str, file: &str, key: &str) -> Result<Node, ConfigProblem> {
     let document = parse(text, file)?;
-    let block = document.get(key).filter(|block| matches!(block.value, Value::Map(_)));
-    let missing = format!("there is no top-level `{key}:` block");
+    let (block, missing) = match (document.get(key), document.get("streams").map(|it| &it.value)) {
+        (None, Some(Value::List(streams))) => (
+            streams.first().filter(|_| streams.len() == 1).and_then(|it| it.get(key)),
+            format!(
+                "there is no top-level `{key}:` block, and `streams` is not one stream with such a block"
+            ),
+        ),
+        (block, _) => (block, format!("there is no top-level `{key}:` block")),
+    };
+    let block = block.filter(|block| matches!(block.value, Value::Map(_)));
     let mut block =
         block.ok_or_else(|| ConfigProblem::new(&Origin::File(file.into()), missing))?.clone();
     reference::expand_references(&mut block).into_iter().next().map_or(Ok(block), Err)

@@ -38,7 +38,9 @@ impl<'a> Decoded<'a> {
         self.scratch.clear();
         let mut allowance = Allowance::new();
         match record {
-            Some(record) => self.decode(record, &mut allowance)?,
+            Some(record) => self
+                .decode(record, &mut allowance)
+                .map_err(|flaw| self.decoder.explain(record, flaw))?,
             None => self.column.push_null(),
         }
         match &mut self.rest {

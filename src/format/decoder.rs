@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::framing::{Label, SchemaId, has_label, split_label};
 use super::plan::{Plan, Target};
 use super::registry::{Entry, Registry, unusable};
+use super::rules::Use;
 use super::schema::Schema;
 use super::settings::{Part, Source};
 use super::shape::MAX_COLUMNS;
@@ -52,7 +53,8 @@ impl Decoder {
             (Some(Source::Given(schema, _)), _) => Some(schema.clone()),
             (Some(Source::Latest), Some(registry)) => {
                 let subject = part.subject(topic);
-                let entry = at_startup(|| registry.latest(&subject, part.format)).await?;
+                let entry =
+                    at_startup(|| registry.latest(&subject, part.format, Use::Reading)).await?;
                 Some(part.parse(&entry.document, &[]).map_err(|why| unusable(&subject, &why))?)
             }
             _ => None,
@@ -88,19 +90,12 @@ impl Decoder {
     ) -> Vec<(Vec<u8>, SchemaId)> {
         let is_crowded = self.writers.len() > MAX_WRITERS;
         self.writers.retain(|_, writer| writer.is_ok() && !is_crowded);
-        let (mut unknown, mut last) = (BTreeSet::new(), None);
-        for (label, _) in records.clone().filter_map(|record| self.split(record).ok()) {
-            if !last.replace(label).is_some_and(|last| is_same(last, label))
-                && !self.writers.contains_key(label)
-            {
-                unknown.insert(label);
-            }
-        }
+        let unknown = self.labels(records.clone(), |label| !self.writers.contains_key(label));
         let mut wanted = Vec::new();
         for bytes in unknown {
             match Label::parse(bytes, self.has_paths()).ok() {
                 _ if self.part.format == Format::ConnectJson => {
-                    let schema = connect::Schema::parse(bytes, self.part.keeps_nulls)
+                    let schema = connect::Schema::parse(bytes, self.part.defaults)
                         .map(|it| Schema::Connect(it.into()));
                     let schema = schema.and_then(|it| self.make_room(it, bytes, records.clone()));
                     self.add(bytes.into(), schema);
@@ -113,6 +108,29 @@ impl Decoder {
             self.infer(records);
         }
         wanted
+    }
+
+    /// The ids by which these records name the registry's schemas, known or not.
+    pub fn ids<'a>(&self, records: impl Iterator<Item = Framed<'a>>) -> Vec<SchemaId> {
+        let labels = self.labels(records, |_| self.asks_registry() && self.part.has_schemas());
+        labels
+            .into_iter()
+            .filter_map(|it| Some(Label::parse(it, self.has_paths()).ok()?.id))
+            .collect()
+    }
+
+    fn labels<'a>(
+        &self,
+        records: impl Iterator<Item = Framed<'a>>,
+        is_wanted: impl Fn(&[u8]) -> bool,
+    ) -> BTreeSet<&'a [u8]> {
+        let (mut labels, mut last) = (BTreeSet::new(), None);
+        for (label, _) in records.filter_map(|record| self.split(record).ok()) {
+            if !last.replace(label).is_some_and(|last| is_same(last, label)) && is_wanted(label) {
+                labels.insert(label);
+            }
+        }
+        labels
     }
 
     /// `entry` is `None` if the registry has no such schema. `records` are those of the survey.
@@ -214,6 +232,27 @@ impl Decoder {
             None if is_framed => split_label(bytes, self.has_paths()),
             None => Ok((&[], bytes)),
         }
+    }
+
+    /// Names the framing that a bad Avro record seems to have, if that is not the one expected.
+    #[cold]
+    pub(super) fn explain(&self, (bytes, header): Framed<'_>, flaw: Flaw) -> Flaw {
+        let framing = match bytes {
+            _ if self.part.format != Format::Avro || header.is_some() || flaw.halts() => {
+                return flaw;
+            }
+            [0xc3, 1, ..] => "Avro's single-object encoding",
+            [b'O', b'b', b'j', 1, ..] => "an Avro container file",
+            [3, 0 | 5, rest @ ..] if rest.len() >= 16 => "the header of AWS Glue's registry",
+            [0, 0, 0, 0, 0, _, _, _, _, ..] => "Apicurio's schema id of 8 bytes",
+            [0, 0, _, _, _, ..] if !self.has_registry => {
+                return Flaw::new(format_args!(
+                    "may need `schema_registry`, as it starts like a schema id: {flaw}"
+                ));
+            }
+            _ => return flaw,
+        };
+        Flaw::new(format_args!("starts like {framing}, which kafletch does not read: {flaw}"))
     }
 
     /// The schema for records that the registry is not asked about.

@@ -8,6 +8,7 @@ use arrow_schema::{DataType, Field};
 
 use super::framing::Label;
 use super::registry::unusable;
+use super::rules::Use;
 use super::schema::{Document, Schema};
 use super::settings::{Part, Source};
 use super::{Allowance, Cell, Checked, Column, Flaw, Format, Registry, Shape, avro, connect, json};
@@ -123,7 +124,7 @@ impl Encoder {
             }
             (_, Some(shape)) => (None, self.derive(shape)?, None),
             (_, None) => registry
-                .latest(&self.subject, part.format)
+                .latest(&self.subject, part.format, Use::Writing)
                 .await
                 .map(|it| (None, it.document, it.id))?,
         };
@@ -180,7 +181,7 @@ impl Writer<'_> {
             }
             Some(Schema::Protobuf(schema)) => return schema.encode(&cell, out),
             Some(Schema::Connect(schema)) => return schema.write(cell, out),
-            Some(Schema::Json(shape)) => {
+            Some(Schema::Json(shape, rigour)) => {
                 json::omit_optional_nulls(&mut cell, shape);
                 let (start, trial) =
                     (out.len(), self.trial.get_or_insert_with(|| Column::new(shape, 1)));
@@ -189,7 +190,7 @@ impl Writer<'_> {
                 json::decode(
                     &out[start..],
                     (shape, trial),
-                    true,
+                    *rigour,
                     &mut Vec::new(),
                     &mut Allowance::new(),
                 )?;

@@ -9,7 +9,7 @@ const GUID: u8 = 1;
 /// Of message types within message types.
 const MAX_PATH: i64 = 100;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum SchemaId {
     Number(i32),
     Guid([u8; 16]),

@@ -10,6 +10,7 @@ mod avro;
 mod cell;
 mod column;
 mod connect;
+mod contexts;
 mod decoded;
 mod decoder;
 mod encoder;
@@ -22,6 +23,7 @@ mod plan;
 #[cfg_attr(not(feature = "protobuf"), path = "protobuf/absent.rs")]
 mod protobuf;
 mod registry;
+mod rules;
 mod schema;
 mod settings;
 mod shape;
@@ -34,11 +36,15 @@ pub mod trial;
 
 #[cfg(all(test, feature = "protobuf"))]
 mod tests;
+#[cfg(all(test, feature = "protobuf"))]
+mod value_tests;
 
 #[cfg(feature = "pipelines")]
 pub use self::{json::write_string, lines::*, transcriber::Transcriber};
 pub use cell::Cell;
 use column::Column;
+pub use connect::Defaults;
+pub use contexts::Contexts;
 pub use decoded::{Decoded, rest_field};
 pub use decoder::{Decoder, Framed};
 pub use encoder::Encoder;

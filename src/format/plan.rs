@@ -2,17 +2,15 @@
 
 use std::sync::Arc;
 
+use super::json::Rigour;
 use super::schema::Schema;
-use super::{Allowance, Checked, Column, Flaw, Format, Shape, avro, connect, json, protobuf};
+use super::{Allowance, Checked, Column, Format, Shape, avro, connect, json, protobuf};
 
 pub enum Plan {
     String,
     /// With the shape that the writer's schema promises, if it has one.
-    Json(Option<Shape>),
-    Avro {
-        plan: avro::Plan,
-        is_framed: bool,
-    },
+    Json(Option<(Shape, Rigour)>),
+    Avro(avro::Plan),
     Protobuf(protobuf::Plan),
     Connect(Arc<connect::Schema>),
 }
@@ -33,13 +31,12 @@ impl Plan {
         Target { format, shape, has_reader }: Target<'_>,
     ) -> Self {
         match writer {
-            Some(Schema::Avro(it)) => Self::Avro {
-                plan: avro::Plan::new(it.clone(), shape, has_reader, is_framed),
-                is_framed,
-            },
+            Some(Schema::Avro(it)) => {
+                Self::Avro(avro::Plan::new(it.clone(), shape, has_reader, is_framed))
+            }
             Some(Schema::Protobuf(it)) => Self::Protobuf(protobuf::Plan::new(it, shape)),
             Some(Schema::Connect(it)) => Self::Connect(it.clone()),
-            Some(Schema::Json(own)) => Self::Json(Some(own.clone())),
+            Some(Schema::Json(own, rigour)) => Self::Json(Some((own.clone(), *rigour))),
             None if format == Format::Json => Self::Json(None),
             None => Self::String,
         }
@@ -57,14 +54,21 @@ impl Plan {
         match self {
             Self::String => column.push_text(body),
             Self::Json(own) => {
-                let row = column.len();
-                match (json::decode(body, (shape, column), own.is_some(), rest, allowance), own) {
+                let (row, rigour) =
+                    (column.len(), own.as_ref().map_or(Rigour::Inferred, |it| it.1));
+                match (json::decode(body, (shape, column), rigour, rest, allowance), own) {
                     // What another version says of a field does not bind this one.
-                    (Err(_), Some(own)) if own != shape => {
-                        json::decode(body, (own, &mut Column::new(own, 1)), true, rest, allowance)?;
+                    (Err(_), Some((own, _))) if own != shape => {
+                        json::decode(
+                            body,
+                            (own, &mut Column::new(own, 1)),
+                            rigour,
+                            rest,
+                            allowance,
+                        )?;
                         column.truncate(row);
                         rest.clear();
-                        json::decode(body, (shape, column), false, rest, allowance)
+                        json::decode(body, (shape, column), Rigour::Inferred, rest, allowance)
                     }
                     (outcome, _) => outcome,
                 }
@@ -73,14 +77,7 @@ impl Plan {
                 column.push_cell(shape, &schema.read(body, allowance)?, allowance)
             }
             Self::Protobuf(plan) => plan.decode(body, (shape, column), allowance),
-            Self::Avro { plan, is_framed } => {
-                plan.decode(body, (shape, column), allowance).map_err(|flaw| match body {
-                    [0, 0, _, _, _, ..] if !is_framed => Flaw::new(format_args!(
-                        "may need `schema_registry`, as it starts like a schema id: {flaw}"
-                    )),
-                    _ => flaw,
-                })
-            }
+            Self::Avro(plan) => plan.decode(body, (shape, column), allowance),
         }
     }
 }

@@ -8,6 +8,7 @@ use tokio::time::{Instant, sleep};
 
 use super::Format;
 use super::framing::SchemaId;
+use super::rules::{Use, objection};
 use super::schema::{Document, Import, MAX_IMPORTS};
 use crate::cluster::{Backoff, Complaints, at_startup};
 use crate::config::Section;
@@ -23,14 +24,17 @@ const MAX_ANSWER_BYTES: usize = 16 << 20;
 pub struct RegistrySettings {
     service: Service,
     registers: bool,
+    reads_raw_fields: bool,
 }
 
 /// Its calls wait out an outage. They fail only if waiting cannot help.
 pub struct Registry {
     client: Client,
     registers: bool,
+    reads_raw_fields: bool,
 }
 
+#[derive(Clone)]
 pub struct Entry {
     pub id: Option<SchemaId>,
     pub format: Format,
@@ -48,8 +52,9 @@ struct Reference {
 impl RegistrySettings {
     pub(super) fn read(section: &mut Section<'_>, hooks: &Hooks) -> Option<Self> {
         let registers = section.get("auto_register").unwrap_or(true);
+        let reads_raw_fields = section.get("raw_fields").unwrap_or(false);
         let timeout = section.millis("timeout_ms", 10_000, 1);
-        Some(Self { service: Service::read(section, hooks, timeout)?, registers })
+        Some(Self { service: Service::read(section, hooks, timeout)?, registers, reads_raw_fields })
     }
 }
 
@@ -58,7 +63,11 @@ impl Registry {
     pub async fn connect(settings: Option<&RegistrySettings>) -> Result<Option<Self>> {
         let Some(settings) = settings else { return Ok(None) };
         let client = Client::new(settings.service.clone(), "the schema registry", MAX_ANSWER_BYTES);
-        let registry = Self { client, registers: settings.registers };
+        let registry = Self {
+            client,
+            registers: settings.registers,
+            reads_raw_fields: settings.reads_raw_fields,
+        };
         // A role that may read just some schemas is refused this, which shows as much.
         match at_startup(|| registry.exchange(TYPES, None)).await? {
             (StatusCode::UNAUTHORIZED, answer) => {
@@ -68,18 +77,36 @@ impl Registry {
         }
     }
 
-    /// `None` if the registry says that it has no such schema.
-    pub async fn find(&self, id: SchemaId) -> Result<Option<Entry>> {
-        let kind = if let SchemaId::Guid(_) = id { "guids" } else { "ids" };
-        self.entry(&format!("/schemas/{kind}/{id}"), &format!("look up schema {id}")).await
+    /// Finds the schema of a record that is read. `None` if the registry says that it has none.
+    pub async fn find(&self, id: SchemaId, subject: &str) -> Result<Option<Entry>> {
+        let action = format!("use schema {id}");
+        let Some(answer) = self.ask_by_id(id, subject).await? else { return Ok(None) };
+        self.entry(&answer, Use::Reading, &action).await.map(Some)
     }
 
-    pub async fn latest(&self, subject: &str, format: Format) -> Result<Entry> {
-        let action = format!("look up subject {subject:?}");
-        match self
-            .entry(&format!("/subjects/{}/versions/latest", encode_segment(subject)), &action)
-            .await?
+    /// The subject tells the registry which context the id is of.
+    async fn ask_by_id(&self, id: SchemaId, subject: &str) -> Result<Option<Value>> {
+        let action = format!("look up schema {id}");
+        if let SchemaId::Guid(_) = id {
+            return self.ask(&format!("/schemas/guids/{id}"), None, &action).await;
+        }
+        let path = format!("/schemas/ids/{id}");
+        match self.ask(&format!("{path}?subject={}", encode_segment(subject)), None, &action).await
         {
+            // Under the record-name strategies the topic has no subject, and a role may lack it.
+            Ok(None) | Err(Error::Login { .. }) => self.ask(&path, None, &action).await,
+            outcome => outcome,
+        }
+    }
+
+    pub(super) async fn latest(&self, subject: &str, format: Format, of: Use) -> Result<Entry> {
+        let action = format!("look up subject {subject:?}");
+        let path = format!("/subjects/{}/versions/latest", encode_segment(subject));
+        let entry = match self.ask(&path, None, &action).await? {
+            Some(answer) => Some(self.entry(&answer, of, &action).await?),
+            None => None,
+        };
+        match entry {
             Some(entry) if entry.format == format => Ok(entry),
             Some(entry) => Err(Error::Registry {
                 action,
@@ -114,7 +141,14 @@ impl Registry {
         let answer = self
             .submit(subject, &body(&document.text, &document.uses, &versions), self.registers)
             .await?;
-        id_in(&answer).ok_or_else(|| strange(&format!("register subject {subject:?}")))
+        let action = format!("write in subject {subject:?}");
+        let id = id_in(&answer).ok_or_else(|| strange(&action))?;
+        // A new version inherits the subject's rules, and the answer may be no more than its id.
+        let whole = match answer["schema"].is_string() {
+            true => answer,
+            false => self.ask_by_id(id, subject).await?.unwrap_or_default(),
+        };
+        self.check_rules(&whole, Use::Writing, &action).map(|()| id)
     }
 
     async fn submit(&self, subject: &str, body: &Value, registers: bool) -> Result<Value> {
@@ -127,18 +161,25 @@ impl Registry {
         answer.ok_or_else(|| Error::Registry { action, cause: "it is not registered there".into() })
     }
 
-    async fn entry(&self, path: &str, action: &str) -> Result<Option<Entry>> {
-        let Some(answer) = self.ask(path, None, action).await? else { return Ok(None) };
+    fn check_rules(&self, answer: &Value, of: Use, action: &str) -> Result<()> {
+        match objection(answer, of).filter(|_| of == Use::Writing || !self.reads_raw_fields) {
+            Some(cause) => Err(Error::Registry { action: action.into(), cause }),
+            None => Ok(()),
+        }
+    }
+
+    async fn entry(&self, answer: &Value, of: Use, action: &str) -> Result<Entry> {
+        self.check_rules(answer, of, action)?;
         let format = match answer["schemaType"].as_str() {
             None | Some("AVRO") => Format::Avro,
             Some("PROTOBUF") => Format::Protobuf,
             Some("JSON") => Format::Json,
             Some(_) => Format::Bytes,
         };
-        let (text, references) = contents(&answer).ok_or_else(|| strange(action))?;
+        let (text, references) = contents(answer).ok_or_else(|| strange(action))?;
         let document =
             Document { imports: self.imports(references, action).await?, ..Document::new(text) };
-        Ok(Some(Entry { id: id_in(&answer), format, document }))
+        Ok(Entry { id: id_in(answer), format, document })
     }
 
     /// Depth first, so that each comes after those that it uses. A name is followed only once.

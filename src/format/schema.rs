@@ -25,7 +25,7 @@ pub struct Import {
 
 #[derive(Clone)]
 pub enum Schema {
-    Json(Shape),
+    Json(Shape, json::Rigour),
     Avro(Arc<avro::Schema>),
     Protobuf(protobuf::Schema),
     Connect(Arc<connect::Schema>),
@@ -57,13 +57,13 @@ impl Schema {
             Format::Protobuf => {
                 protobuf::Schema::compile(document, name, path, tick).map(Self::Protobuf)
             }
-            _ => json::shape_of(document).map(Self::Json),
+            _ => json::shape_of(document).map(|shape| Self::Json(shape, json::Rigour::JsonSchema)),
         }
     }
 
     pub fn shape(&self) -> Shape {
         match self {
-            Self::Json(shape) => shape.clone(),
+            Self::Json(shape, _) => shape.clone(),
             Self::Avro(schema) => schema.shape(),
             Self::Connect(schema) => schema.shape(),
             Self::Protobuf(schema) => schema.shape(),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::cell::{MICRO, NANO};
 use super::registry::RegistrySettings;
 use super::schema::{Document, Schema, Selection};
-use super::{Flaw, Framed, json, protobuf};
+use super::{Defaults, Flaw, Framed, json, protobuf};
 use crate::batch::Raw;
 use crate::config::{self, Format, FromNode, Node, Section, named_values, read_text};
 use crate::security::Hooks;
@@ -32,8 +32,8 @@ pub struct Part {
     pub tick: i64,
     /// Whether it is written without the registry that the other part has.
     pub is_bare: bool,
-    /// In Connect's JSON, whether null stays null where the schema has a default.
-    pub keeps_nulls: bool,
+    /// Of Connect's JSON.
+    pub defaults: Defaults,
 }
 
 #[derive(Clone)]
@@ -118,7 +118,7 @@ impl Part {
             message,
             tick,
             is_bare: false,
-            keeps_nulls: false,
+            defaults: Defaults::ForAbsent,
         };
         if format == Format::Protobuf && !cfg!(feature = "protobuf") {
             section.reject(format_key, "needs the `protobuf` feature of kafletch");
@@ -185,7 +185,10 @@ impl Part {
             (config::Value::Text(text), _) if text.contains(['{', '"']) => Document::new(text),
             (config::Value::Text(path), _) => self.read_file(&PathBuf::from_text(path)?)?,
             (_, Format::Json) => {
-                return Ok(Source::Given(Schema::Json(json::declared(node)?), None));
+                return Ok(Source::Given(
+                    Schema::Json(json::declared(node)?, json::Rigour::Declared),
+                    None,
+                ));
             }
             _ => return Err("must be a file's path, or the schema in quotes".into()),
         };

@@ -128,6 +128,16 @@ impl FromIterator<Member> for Members {
 }
 
 impl Shape {
+    /// The column for a database's decimal, whose scale may be negative or exceed its precision.
+    /// Parquet allows neither. `None` if it needs more than 76 digits.
+    pub fn decimal(precision: u8, scale: i8) -> Option<Self> {
+        let digits = match scale {
+            ..0 => precision.checked_add(scale.unsigned_abs())?,
+            _ => precision.max(scale.unsigned_abs()),
+        };
+        (precision > 0 && digits <= 76).then_some(Self::Decimal(digits, scale.max(0)))
+    }
+
     /// The narrowest shape that holds the values of both. Columns keep their order.
     pub fn merge(&self, other: &Self) -> Self {
         use Shape::*;

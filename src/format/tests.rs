@@ -348,7 +348,7 @@ fn under_any_inferred_schema_any_later_record_comes_back_whole() {
             json::decode(
                 format!("{value:#}").as_bytes(),
                 (&shape, &mut column),
-                false,
+                json::Rigour::Inferred,
                 &mut left,
                 &mut Allowance::new(),
             )

@@ -13,8 +13,8 @@ const AHEAD_BYTES: usize = 4 << 20;
 
 pub struct Transcriber {
     blank: Decoder,
-    /// By label. Columns that all schemas share would give a record the fields of the others.
-    decoders: BTreeMap<Vec<u8>, Decoder>,
+    /// By subject and label. Columns that all schemas share would give a record the fields of the others.
+    decoders: BTreeMap<(String, Vec<u8>), Decoder>,
     ahead: VecDeque<Checked<String>>,
 }
 
@@ -29,11 +29,11 @@ impl Transcriber {
         self.blank.part()
     }
 
-    /// Must be asked for each row of a batch, in order.
+    /// Must be asked for each row of a batch, in order. The rows from `row` to `end` are of `topic`.
     pub async fn text(
         &mut self,
         raw: &Raw,
-        row: usize,
+        (topic, row, end): (&str, usize, usize),
         registry: Option<&Registry>,
     ) -> Result<Checked<Option<String>>> {
         if row == 0 {
@@ -44,7 +44,7 @@ impl Transcriber {
             return Ok(utf8(bytes).map(Some));
         }
         if self.ahead.is_empty() {
-            self.decode_from(raw, row, registry).await?;
+            self.decode_from(raw, (topic, row, end), registry).await?;
         }
         Ok(self.ahead.pop_front().transpose())
     }
@@ -53,16 +53,15 @@ impl Transcriber {
     async fn decode_from(
         &mut self,
         raw: &Raw,
-        row: usize,
+        (topic, row, end): (&str, usize, usize),
         registry: Option<&Registry>,
     ) -> Result<()> {
         let Self { blank, decoders, ahead } = self;
-        let mut records =
-            (row..raw.len()).filter_map(|row| blank.part().framed(raw, row)).peekable();
+        let mut records = (row..end).filter_map(|row| blank.part().framed(raw, row)).peekable();
         let label = match records.peek().map(|first| blank.split(*first)).transpose() {
             Ok(first) => first.unwrap_or_default().0,
             Err(flaw) => {
-                ahead.push_back(Err(flaw));
+                ahead.extend(records.next().map(|first| Err(blank.explain(first, flaw))));
                 return Ok(());
             }
         };
@@ -72,9 +71,12 @@ impl Transcriber {
         if decoders.len() > MAX_DECODERS {
             decoders.clear();
         }
-        let decoder = decoders.entry(label.into()).or_insert_with(|| blank.blank());
+        let subject = blank.part().subject(topic);
+        let decoder =
+            decoders.entry((subject.clone(), label.into())).or_insert_with(|| blank.blank());
         for (label, id) in decoder.survey(records.iter().copied()) {
-            let entry = registry.expect("only a decoder with a registry asks").find(id).await?;
+            let entry =
+                registry.expect("only a decoder with a registry asks").find(id, &subject).await?;
             decoder.learn(label, entry, records.iter().copied());
         }
 

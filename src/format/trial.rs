@@ -27,7 +27,7 @@ impl<'a> Trial<'a> {
             message: None,
             tick: 1,
             is_bare: false,
-            keeps_nulls: false,
+            defaults: super::Defaults::ForAbsent,
         };
         Self { part, writers: writers.into() }
     }

@@ -186,6 +186,10 @@ output:
             problems(base().yaml("input: {topics: t, topic_pattern: t}"))[0].contains("beside")
         );
         assert!(problems(base().yaml("inputs: {}"))[0].contains("no top-level `input:`"));
+        let streams =
+            |count| format!("streams: [{}]", "{input: {topics: [of-stream]}},".repeat(count));
+        assert_eq!(base().yaml(&streams(1)).build().unwrap().first_topic(), "of-stream");
+        assert!(problems(base().yaml(&streams(2)))[0].contains("is not one stream"));
         assert!(problems(base().topics(["a b"]))[0].contains("a topic's name is"));
     }
 }

@@ -1,5 +1,6 @@
 //! From a batch of bytes to one of typed columns, and what becomes of records that do not decode.
 
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
@@ -14,7 +15,7 @@ use crate::batch::{Raw, Typed, contiguous_batch, with_typed};
 use crate::consumer::{Load, Segment};
 use crate::error::{Error, Result};
 use crate::format::{
-    Decoded, Decoder, Flaw, Format, MAX_DECODED_BYTES, Part, Registry, rest_field,
+    Contexts, Decoded, Decoder, Flaw, Format, MAX_DECODED_BYTES, Part, Registry, rest_field,
 };
 use crate::sync::lock;
 
@@ -25,6 +26,8 @@ pub struct Typing {
     /// Of the key and of the value.
     decoders: Mutex<[Option<Decoder>; 2]>,
     registry: Option<Registry>,
+    contexts: Mutex<Contexts>,
+    has_one_topic: bool,
     rejects: Rejects,
     contiguous: bool,
     threads: usize,
@@ -61,6 +64,8 @@ impl Typing {
         Ok(Some(Arc::new(Self {
             decoders: decoders.into(),
             registry,
+            contexts: Mutex::default(),
+            has_one_topic: config.consumer.topics.names().is_some_and(|it| it.len() == 1),
             rejects,
             contiguous: config.batch.contiguous,
             threads: config.consumer.fetch.decode_threads,
@@ -85,8 +90,9 @@ impl Typing {
         raw: Raw,
         mut held: Held,
     ) -> Result<Option<Event>> {
+        let segments = held.get().segments().to_vec();
         for index in 0..2 {
-            self.learn_schemas(index, &raw, batch.num_rows()).await?;
+            self.learn_schemas(index, &raw, batch.num_rows(), &segments).await?;
         }
         let is_whole = |ack: &Ack| ack.segments().iter().all(Segment::is_whole);
         if let Some(batch) = self.decode_in_parts(&batch, &raw) {
@@ -114,21 +120,48 @@ impl Typing {
         Ok((batch.num_rows() > 0).then(|| Event::Batch(batch, held.into_inner())))
     }
 
-    async fn learn_schemas(&self, index: usize, raw: &Raw, rows: usize) -> Result<()> {
-        let records = |decoder: &Decoder| {
+    async fn learn_schemas(
+        &self,
+        index: usize,
+        raw: &Raw,
+        rows: usize,
+        segments: &[Segment],
+    ) -> Result<()> {
+        let records = |decoder: &Decoder, rows: Range<usize>| {
             let part = decoder.part().clone();
-            (0..rows).filter_map(move |row| part.framed(raw, row))
+            rows.filter_map(move |row| part.framed(raw, row))
         };
-        let wanted = lock(&self.decoders)[index].as_mut().map(|it| it.survey(records(it)));
-        for (label, id) in wanted.unwrap_or_default() {
-            let entry = self
-                .registry
-                .as_ref()
-                .expect("only a decoder with a registry asks")
-                .find(id)
-                .await?;
-            if let Some(decoder) = &mut lock(&self.decoders)[index] {
-                decoder.learn(label, entry, records(decoder));
+        let (wanted, lookups) = {
+            let Some(decoder) = &mut lock(&self.decoders)[index] else { return Ok(()) };
+            let (wanted, mut lookups) = (decoder.survey(records(decoder, 0..rows)), Vec::new());
+            // With several topics, an id that is known from one must be checked for each other.
+            let is_settled = self.registry.is_none() || (wanted.is_empty() && self.has_one_topic);
+            for segment in segments.iter().filter(|_| !is_settled) {
+                let subject = decoder.part().subject(segment.partition().topic());
+                for id in decoder.ids(records(decoder, segment.rows())) {
+                    let is_new = wanted.iter().any(|it| it.1 == id)
+                        || !lock(&self.contexts).has(id, &subject);
+                    if is_new && !lookups.contains(&(id, subject.clone())) {
+                        lookups.push((id, subject.clone()));
+                    }
+                }
+            }
+            (wanted, lookups)
+        };
+        let Some(registry) = &self.registry else { return Ok(()) };
+        let mut found = Vec::new();
+        for (id, subject) in lookups {
+            found.push((id, registry.find(id, &subject).await?, subject));
+        }
+        // Those that exist come first, so that an id which another topic lacks is noticed too.
+        found.sort_by_key(|(_, entry, _)| entry.is_none());
+        for (id, entry, subject) in &found {
+            lock(&self.contexts).note(*id, subject, entry.as_ref())?;
+        }
+        if let Some(decoder) = &mut lock(&self.decoders)[index] {
+            for (label, id) in wanted {
+                let entry = found.iter().find(|it| it.0 == id).and_then(|it| it.1.clone());
+                decoder.learn(label, entry, records(decoder, 0..rows));
             }
         }
         Ok(())

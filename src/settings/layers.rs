@@ -4,9 +4,13 @@ use std::fmt;
 use std::path::Path;
 
 use super::Side;
-use super::properties::{foreign_serdes, manual_commits, parse_client_properties, translate};
+use super::properties::{
+    foreign_serdes, is_registry_key, manual_commits, parse_client_properties, translate,
+    translate_registry,
+};
 use crate::config::{
-    ConfigError, ConfigProblem, Node, Origin, Section, Value, read_text, yaml_block,
+    ConfigError, ConfigProblem, Format, FromNode, Node, Origin, Section, Value, read_text,
+    yaml_block,
 };
 use crate::security::{Hooks, Security};
 
@@ -17,6 +21,8 @@ pub(crate) struct Layers {
     problems: Vec<ConfigProblem>,
     /// Each is a problem unless some layer has its setting.
     unless_set: Vec<(&'static str, ConfigProblem)>,
+    /// What a property file says of the registry. It counts only if a format needs one.
+    registry: Option<Result<Node, Vec<ConfigProblem>>>,
     /// A program's ack is a request to commit, whatever a property file says of automatic commits.
     /// This is for a reader that acks all that it reads, and so must then commit nothing.
     pub acks_automatically: bool,
@@ -39,7 +45,11 @@ impl Layers {
     }
 
     pub fn properties(&mut self, side: Side, text: &str, name: &str) {
-        let properties = parse_client_properties(text, name);
+        let mut properties = parse_client_properties(text, name);
+        if properties.iter().any(|it| is_registry_key(&it.key)) {
+            self.registry = Some(translate_registry(&properties));
+            properties.retain(|it| !is_registry_key(&it.key));
+        }
         self.unless_set.extend(foreign_serdes(&properties, side));
         if let Some(origin) = manual_commits(&properties).filter(|_| self.acks_automatically) {
             self.put("commit_offsets", Node { origin: origin.clone(), ..Node::text(false) });
@@ -56,12 +66,34 @@ impl Layers {
     }
 
     pub fn read<T>(mut self, read: fn(&mut Section<'_>, &Hooks) -> T) -> Result<T, ConfigError> {
+        self.take_up_registry();
         let unset = self.unless_set.into_iter().filter(|(key, _)| self.tree.get(key).is_none());
         self.problems.extend(unset.map(|(_, problem)| problem));
         if !self.problems.is_empty() {
             return Err(ConfigError { problems: self.problems });
         }
         Section::read(&self.tree, |section| read(section, &self.hooks))
+    }
+
+    /// JSON needs no registry, and a writer with one would put ids before its records. So that takes
+    /// a `schema_registry` setting too, which is laid over the file's.
+    fn take_up_registry(&mut self) {
+        let needs_one = |key| {
+            let format = self.tree.get(key).and_then(|it| Format::from_node(it).ok());
+            matches!(format, Some(Format::Avro | Format::Protobuf))
+        };
+        let own = self.tree.get("schema_registry").cloned();
+        let is_wanted = own.is_some() || needs_one("key_format") || needs_one("value_format");
+        match self.registry.take().filter(|_| is_wanted) {
+            Some(Ok(mut block)) => {
+                own.into_iter().for_each(|own| block.merge(own));
+                if block.get("url").is_some() {
+                    self.tree.set("schema_registry", block);
+                }
+            }
+            Some(Err(problems)) => self.problems.extend(problems),
+            None => {}
+        }
     }
 
     fn lay(&mut self, block: Result<Node, Vec<ConfigProblem>>) {

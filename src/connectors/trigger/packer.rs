@@ -50,8 +50,9 @@ impl Packer {
             let (mut json, mut items, mut rows) = (Vec::new(), VecDeque::new(), segment.rows());
             while let Some(row) = (json.len() < room).then(|| rows.next()).flatten() {
                 let [key, value] = &mut self.transcribers;
-                let key = key.text(raw, row, self.registry.as_ref()).await?;
-                let value = value.text(raw, row, self.registry.as_ref()).await?;
+                let source = (segment.partition().topic(), row, rows.end);
+                let key = key.text(raw, source, self.registry.as_ref()).await?;
+                let value = value.text(raw, source, self.registry.as_ref()).await?;
                 if raw.value(row).is_some() || self.config.include_tombstones {
                     let place = (segment.partition(), rest.get().offsets()[row]);
                     items.push_back(self.item(raw, row, place, [key, value], &mut json));

@@ -11,6 +11,7 @@ use crate::format::{Allowance, Cell, Checked, Column, Flaw, Shape};
 pub struct Plan {
     writer: Arc<Schema>,
     root: Step,
+    is_framed: bool,
 }
 
 enum Step {
@@ -61,7 +62,7 @@ impl Plan {
             Type::Bytes(None) if is_framed => Step::Remainder,
             _ => planner.step(writer.root, shape),
         };
-        Self { writer, root }
+        Self { writer, root, is_framed }
     }
 
     pub fn decode(
@@ -77,6 +78,8 @@ impl Plan {
         self.run(&self.root, &mut input, column, allowance)?;
         match input.0.len() {
             0 => Ok(()),
+            // Java passes over them. Without a schema id, they are the only sign of a wrong schema.
+            _ if self.is_framed => Ok(()),
             count => Err(Flaw::new(format_args!("goes on for {count} bytes after its last field"))),
         }
     }

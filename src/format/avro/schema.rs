@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
+use crate::format::Shape;
 use crate::format::cell::{Clock, DAY, MICRO, MILLI, NANO};
 use crate::format::schema::Document;
 
@@ -220,16 +221,19 @@ impl Schema {
     }
 }
 
-/// A logical type that is unknown or wrongly declared counts as none, as the specification says.
+/// A logical type that is unknown or wrongly declared counts as none, as the specification says. It
+/// also forbids a scale below 0 or above the precision, but databases have those.
 fn bytes(json: &Value, size: Option<usize>) -> Type {
-    match (
-        json["logicalType"].as_str(),
-        size,
-        json["precision"].as_u64(),
-        json["scale"].as_u64().unwrap_or(0),
-    ) {
-        (Some("decimal"), _, Some(precision @ 1..=76), scale) if scale <= precision => {
-            Type::Decimal { size, precision: precision as u8, scale: scale as i8 }
+    let precision = json["precision"].as_u64().and_then(|it| u8::try_from(it).ok());
+    let scale = json
+        .get("scale")
+        .filter(|it| !it.is_null())
+        .map_or(Some(0), |it| i8::try_from(it.as_i64()?).ok());
+    match (json["logicalType"].as_str(), size, precision, scale) {
+        (Some("decimal"), _, Some(precision), Some(scale))
+            if Shape::decimal(precision, scale).is_some() =>
+        {
+            Type::Decimal { size, precision, scale }
         }
         (Some("uuid"), Some(16), ..) => Type::Uuid,
         (Some("duration"), Some(12), ..) => Type::Duration,

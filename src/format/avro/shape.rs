@@ -30,7 +30,9 @@ impl Schema {
             }
             Type::String | Type::Json | Type::Uuid | Type::Enum { .. } => Shape::Text,
             Type::Bytes(_) => Shape::Bytes,
-            Type::Decimal { precision, scale, .. } => Shape::Decimal(*precision, *scale),
+            Type::Decimal { precision, scale, .. } => {
+                Shape::decimal(*precision, *scale).unwrap_or(Shape::Json)
+            }
             Type::Time(clock, tick) => Shape::Time(*clock, *tick),
             Type::Duration => Shape::Struct(
                 DURATION_PARTS.into_iter().map(|it| Member::new(it, Shape::UInt32)).collect(),

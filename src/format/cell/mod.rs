@@ -84,6 +84,7 @@ impl fmt::Display for Cell<'_> {
             Self::Integer(number) => write!(f, "{number}"),
             Self::Single(number) => write!(f, "{number:?}"),
             Self::Double(number) => write!(f, "{number:?}"),
+            Self::Decimal(i256::ZERO, ..=0) => f.write_str("0"),
             Self::Decimal(digits, scale @ ..=0) => {
                 write!(f, "{digits}{}", "0".repeat(scale.unsigned_abs().into()))
             }

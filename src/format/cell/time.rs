@@ -36,7 +36,7 @@ impl Time {
         Self { clock, nanos: i128::from(ticks) * i128::from(tick), tick }
     }
 
-    /// Reads RFC 3339, or seconds such as `1.5s`. A time without an offset counts as UTC.
+    /// Reads ISO 8601, or seconds such as `1.5s`. A time without an offset counts as UTC.
     pub fn parse(clock: Clock, text: &str) -> Option<Self> {
         let since_1970 = |time: NaiveDateTime| {
             i128::from(time.and_utc().timestamp()) * i128::from(SECOND)
@@ -49,7 +49,7 @@ impl Time {
             ),
             Clock::Utc | Clock::Local => {
                 let zoned = DateTime::parse_from_rfc3339(text).map(|it| it.naive_utc());
-                since_1970(zoned.or_else(|_| text.replacen(' ', "T", 1).parse()).ok()?)
+                since_1970(zoned.ok().or_else(|| parse_iso_8601(text))?)
             }
             Clock::Span => super::convert::scaled(text.strip_suffix('s')?, 9)?.to_i128()?,
         };
@@ -86,6 +86,26 @@ impl Time {
             }
         })
     }
+}
+
+/// The spellings that RFC 3339 leaves out. A date alone is its midnight.
+fn parse_iso_8601(text: &str) -> Option<NaiveDateTime> {
+    const FORMS: [(&str, &str); 3] = [
+        ("%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f%#z"),
+        ("%Y-%m-%dT%H:%M", "%Y-%m-%dT%H:%M%#z"),
+        ("%Y%m%dT%H%M%S%.f", "%Y%m%dT%H%M%S%.f%#z"),
+    ];
+    let text = text.replacen(' ', "T", 1).replacen(',', ".", 1);
+    // The parser would take a year of two digits for one of the first century.
+    let year = text.trim_start_matches(['+', '-']).bytes().take_while(u8::is_ascii_digit);
+    if year.count() < 4 {
+        return None;
+    }
+    let parse = |(local, zoned): (&str, &str)| {
+        let zoned = || DateTime::parse_from_str(&text, zoned).ok().map(|it| it.naive_utc());
+        NaiveDateTime::parse_from_str(&text, local).ok().or_else(zoned)
+    };
+    FORMS.into_iter().find_map(parse).or_else(|| text.parse::<NaiveDate>().ok().map(Into::into))
 }
 
 impl fmt::Display for Time {

@@ -5,4 +5,4 @@ mod schema;
 mod write;
 
 pub use read::split;
-pub use schema::Schema;
+pub use schema::{Defaults, Schema};

@@ -27,16 +27,21 @@ impl Schema {
         self.convert(Cell::from_json(payload)?, allowance)
     }
 
+    fn absent(&self, allowance: &mut Allowance) -> Checked<Cell<'_>> {
+        match &self.default {
+            Some(text) => {
+                allowance.spend(text.len()).and_then(|()| self.read(text.as_bytes(), allowance))
+            }
+            None if self.is_optional => Ok(Cell::Null),
+            None => Err(Flaw::new("is null, but not optional")),
+        }
+    }
+
     fn convert<'a>(&'a self, cell: Cell<'a>, allowance: &mut Allowance) -> Checked<Cell<'a>> {
         allowance.spend(2 * Cell::WEIGHT)?;
         match (&self.kind, cell) {
-            (_, Cell::Null) => match &self.default {
-                Some(text) => {
-                    allowance.spend(text.len()).and_then(|()| self.read(text.as_bytes(), allowance))
-                }
-                None if self.is_optional => Ok(Cell::Null),
-                None => Err(Flaw::new("is null, but not optional")),
-            },
+            (_, Cell::Null) if self.default.is_some() && !self.replaces_null => Ok(Cell::Null),
+            (_, Cell::Null) => self.absent(allowance),
             (Kind::Any, cell) => Ok(cell),
             (Kind::Scalar(name, shape), cell) => {
                 scalar(shape, cell).map_err(|cell| cell.mistyped(name))
@@ -51,11 +56,13 @@ impl Schema {
                 members.reverse();
                 let mut field = |(name, schema): &'a (String, Self)| {
                     let found = members.iter().rposition(|(own, _)| own.is(name));
-                    let value = found.map_or(Cell::Null, |index| members.remove(index).1);
-                    Ok((
-                        Cell::text(name),
-                        schema.convert(value, allowance).map_err(|it| it.within(name))?,
-                    ))
+                    let value = match found {
+                        Some(index) => schema.convert(members.remove(index).1, allowance),
+                        None => allowance
+                            .spend(2 * Cell::WEIGHT)
+                            .and_then(|()| schema.absent(allowance)),
+                    };
+                    Ok((Cell::text(name), value.map_err(|it| it.within(name))?))
                 };
                 fields.iter().map(&mut field).collect::<Checked<_>>().map(Cell::Object)
             }

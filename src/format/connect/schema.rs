@@ -16,6 +16,19 @@ pub struct Schema {
     pub(super) is_optional: bool,
     /// As JSON.
     pub(super) default: Option<String>,
+    /// Whether the default also stands for a null that is written out.
+    pub(super) replaces_null: bool,
+}
+
+/// What a field's default stands for.
+#[derive(Debug, Clone, Copy, PartialEq)]
+#[cfg_attr(not(feature = "worker"), allow(dead_code))]
+pub enum Defaults {
+    ForAbsent,
+    /// As in JsonConverter under `replace.null.with.default=true`.
+    ForAbsentAndNull,
+    /// As under `false`.
+    Unused,
 }
 
 #[derive(Debug, Clone)]
@@ -48,22 +61,24 @@ const TIMES: [(&str, &str, Shape); 3] = [
 ];
 
 impl Schema {
-    pub fn parse(text: &[u8], keeps_nulls: bool) -> Checked<Self> {
+    pub fn parse(text: &[u8], defaults: Defaults) -> Checked<Self> {
         let schema = match serde_json::from_slice(text) {
-            Ok(Value::Null) => Ok(Self { kind: Kind::Any, is_optional: true, default: None }),
-            Ok(node) => Self::from_json(&node, keeps_nulls),
+            Ok(Value::Null) => {
+                Ok(Self { kind: Kind::Any, is_optional: true, default: None, replaces_null: false })
+            }
+            Ok(node) => Self::from_json(&node, defaults),
             Err(_) => Err("is nested too deeply"),
         };
         schema.map_err(|why| Flaw::new(format_args!("has a schema that {why}")))
     }
 
-    fn from_json(node: &Value, keeps_nulls: bool) -> Result<Self, &'static str> {
+    fn from_json(node: &Value, defaults: Defaults) -> Result<Self, &'static str> {
         let kind = match node["type"].as_str().ok_or("lacks a type")? {
-            "array" => Kind::Array(Self::from_json(&node["items"], keeps_nulls)?.into()),
+            "array" => Kind::Array(Self::from_json(&node["items"], defaults)?.into()),
             "map" => Kind::Map(
                 [
-                    Self::from_json(&node["keys"], keeps_nulls)?,
-                    Self::from_json(&node["values"], keeps_nulls)?,
+                    Self::from_json(&node["keys"], defaults)?,
+                    Self::from_json(&node["values"], defaults)?,
                 ]
                 .into(),
             ),
@@ -71,7 +86,7 @@ impl Schema {
                 let field = |it: &Value| {
                     Ok::<_, &str>((
                         it["field"].as_str().ok_or("lacks a field's name")?.into(),
-                        Self::from_json(it, keeps_nulls)?,
+                        Self::from_json(it, defaults)?,
                     ))
                 };
                 let fields = node["fields"].as_array().ok_or("lacks a struct's fields")?;
@@ -83,9 +98,15 @@ impl Schema {
                 Kind::Scalar(name, logical_shape(node)?.unwrap_or(shape))
             }
         };
-        let default =
-            Some(&node["default"]).filter(|it| !it.is_null() && !keeps_nulls).map(Value::to_string);
-        Ok(Self { kind, is_optional: node["optional"] == true, default })
+        let default = Some(&node["default"])
+            .filter(|it| !it.is_null() && defaults != Defaults::Unused)
+            .map(Value::to_string);
+        Ok(Self {
+            kind,
+            is_optional: node["optional"] == true,
+            default,
+            replaces_null: defaults == Defaults::ForAbsentAndNull,
+        })
     }
 
     /// What Connect has no type for becomes a string: a time in RFC 3339, and all else in JSON.
@@ -94,7 +115,7 @@ impl Schema {
             Shape::Json => Kind::Any,
             _ => Self::within(field)?.kind,
         };
-        Ok(Self { kind, is_optional: field.is_nullable(), default: None })
+        Ok(Self { kind, is_optional: field.is_nullable(), default: None, replaces_null: false })
     }
 
     fn within(field: &Field) -> Checked<Self> {
@@ -124,6 +145,7 @@ impl Schema {
             kind,
             is_optional: field.is_nullable() || field.data_type().is_null(),
             default: None,
+            replaces_null: false,
         })
     }
 
@@ -177,6 +199,9 @@ impl Schema {
         };
         match &self.kind {
             Kind::Any => Shape::Json,
+            Kind::Scalar(_, Shape::Decimal(precision, scale)) => {
+                Shape::decimal(*precision, *scale).unwrap_or(Shape::Json)
+            }
             Kind::Scalar(_, shape) => shape.clone(),
             Kind::Array(item) => {
                 extent.enter(1, |extent| Shape::List(item.shape_within(extent).into()))
@@ -210,8 +235,10 @@ fn logical_shape(node: &Value) -> Result<Option<Shape>, &'static str> {
     }
     let parameter = |key| node["parameters"][key].as_str().and_then(|it| it.parse::<i64>().ok());
     let scale = parameter("scale")
-        .filter(|it| (0..=76).contains(it))
-        .ok_or("lacks a decimal's scale from 0 to 76")?;
-    let precision = parameter(PRECISION).unwrap_or(38).clamp(scale.max(1), 76);
+        .filter(|it| (-37..=76).contains(it))
+        .ok_or("lacks a decimal's scale from -37 to 76")?;
+    // The zeros of a negative scale take digits of the column too.
+    let zeros = -scale.min(0);
+    let precision = parameter(PRECISION).unwrap_or(38 - zeros).clamp(scale.max(1), 76 - zeros);
     Ok(Some(Shape::Decimal(precision as u8, scale as i8)))
 }

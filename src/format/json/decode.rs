@@ -7,14 +7,23 @@ use super::scan::Scanner;
 use super::write::write_string;
 use crate::format::cell::Time;
 use crate::format::shape::Members;
-use crate::format::{Allowance, Cell, Checked, Column, Shape};
+use crate::format::{Allowance, Cell, Checked, Column, Flaw, Shape};
 
-/// Under a schema that was only inferred, a value of another type goes to `rest` too. So does
-/// an integer beyond 64 bits under any.
+/// Where a shape comes from, which decides what a value of another type is.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Rigour {
+    /// It goes to `rest`. So does an integer beyond 64 bits under any shape.
+    Inferred,
+    /// It is a flaw. The name of a time's type has its unit, so a number counts as ticks.
+    Declared,
+    /// It is a flaw, and so is a number in place of a time, as its unit would be a guess.
+    JsonSchema,
+}
+
 pub fn decode(
     bytes: &[u8],
     (shape, column): (&Shape, &mut Column),
-    is_strict: bool,
+    rigour: Rigour,
     rest: &mut Vec<u8>,
     allowance: &mut Allowance,
 ) -> Checked<()> {
@@ -23,12 +32,12 @@ pub fn decode(
     if scanner.peek() == b'n' {
         rest.extend(b"null");
     }
-    Walk { is_strict, rest, allowance }.value(&mut scanner, shape, column)?;
+    Walk { rigour, rest, allowance }.value(&mut scanner, shape, column)?;
     scanner.finish()
 }
 
 struct Walk<'a> {
-    is_strict: bool,
+    rigour: Rigour,
     rest: &'a mut Vec<u8>,
     allowance: &'a mut Allowance,
 }
@@ -98,12 +107,18 @@ impl Walk<'_> {
         shape: &Shape,
         column: &mut Column,
     ) -> Checked<()> {
+        if self.rigour == Rigour::JsonSchema
+            && matches!((cell, shape), (Cell::Integer(_) | Cell::Numeral(_), Shape::Time(..)))
+        {
+            return Err(Flaw::new("is a number, but its schema has a date or a time in a string"));
+        }
         let row = column.len();
         match column.push_cell(shape, cell, self.allowance) {
             Ok(()) if !is_rounded(cell, shape) => return Ok(()),
             Ok(()) => {}
             Err(flaw)
-                if self.is_strict && !matches!((cell, shape), (Cell::Integer(_), Shape::Int64)) =>
+                if self.rigour != Rigour::Inferred
+                    && !matches!((cell, shape), (Cell::Integer(_), Shape::Int64)) =>
             {
                 return Err(flaw);
             }

@@ -6,7 +6,7 @@ mod scan;
 mod schema;
 mod write;
 
-pub use decode::decode;
+pub use decode::{Rigour, decode};
 pub use infer::infer;
 pub use scan::members_of;
 pub use schema::{declared, derive, shape_of};

@@ -40,8 +40,13 @@ impl<'a> Scanner<'a> {
     }
 
     pub fn finish(mut self) -> Checked<()> {
-        self.peek();
-        if self.at == self.text.len() { Ok(()) } else { Err(self.flaw()) }
+        match self.peek() {
+            _ if self.at == self.text.len() => Ok(()),
+            b'{' | b'[' => {
+                Err(Flaw::new(format_args!("has a second JSON value from byte {} on", self.at)))
+            }
+            _ => Err(self.flaw()),
+        }
     }
 
     /// Calls `item` before each item of the list that starts here.

@@ -137,3 +137,15 @@ fn each_side_takes_its_own_keys_from_a_shared_file() {
     assert_eq!(keys(Side::Input), ["consumer_group", "auto_offset_reset"]);
     assert_eq!(keys(Side::Output), ["acks", "compression", "transactional_id", "exactly_once"]);
 }
+
+#[test]
+fn the_registry_can_inherit_the_brokers_login() {
+    let text = r#"
+        schema.registry.url=https://registry.example
+        basic.auth.credentials.source=SASL_INHERIT
+        sasl.jaas.config=a.PlainLoginModule required username="app" password="a:b";
+    "#;
+    let mut lines = Vec::new();
+    flatten(&super::translate_registry(&parse_properties(text, "f")).unwrap(), "", &mut lines);
+    assert_eq!(lines, ["url=https://registry.example", "username=app", "password=a:b"]);
+}

@@ -2,7 +2,7 @@
 
 use super::{Faults, UNSUPPORTED, is_among};
 use crate::config::{FromNode, Node, Value};
-use crate::format::{Format, Formats};
+use crate::format::{Defaults, Format, Formats};
 use crate::worker::api::{Config, Setting, SettingType};
 use crate::worker::plugin::is_alias;
 
@@ -176,6 +176,8 @@ pub fn apply(
 /// Sets what an input or an output has no setting for.
 pub fn refine(converters: &[Converter; 2], formats: &mut Formats) {
     for (converter, part) in converters.iter().zip([&mut formats.key, &mut formats.value]) {
-        (part.is_bare, part.keeps_nulls) = (converter.registry.is_empty(), converter.keeps_nulls);
+        part.is_bare = converter.registry.is_empty();
+        part.defaults =
+            if converter.keeps_nulls { Defaults::Unused } else { Defaults::ForAbsentAndNull };
     }
 }
