@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::Path;
 
+use kafka_protocol::messages::MetadataResponse;
 use tempfile::TempDir;
 
 use crate::support::*;
@@ -11,7 +12,8 @@ fn stored(name: &str) -> String {
     script(&format!("stored/1/{name}"))
 }
 
-/// Each file has the offsets 0 to 4 of a topic with another id, so a proxy hides the ids.
+/// Each file has the offsets 0 to 4 of a topic with another id. So a proxy hides the topics' ids, and
+/// gives the cluster the id that the files have.
 #[test]
 fn parquet_files_of_version_1_are_continued_under_their_own_settings_only() {
     let topic = Topic::new(1);
@@ -23,6 +25,11 @@ fn parquet_files_of_version_1_are_continued_under_their_own_settings_only() {
         frame.limit_version(ApiKey::Metadata, 9);
         frame.limit_version(ApiKey::OffsetCommit, 8);
         frame.limit_version(ApiKey::OffsetFetch, 8);
+        if frame.is(ApiKey::Metadata, false) {
+            frame.edit(|it: &mut MetadataResponse| {
+                it.cluster_id = Some("a2FmbGV0Y2gtdGVzdGluZw".into())
+            });
+        }
         Action::Pass
     });
     let land = |name: &str, layout: &str, format: &str, commit: i64| {
