@@ -20,7 +20,7 @@ use crate::security::sasl::Conversation;
 use crate::security::sasl::kerberos::{conf, gss, key, keytab, messages};
 use crate::security::sasl::scram::{Hash, Scram};
 use crate::security::tls::material::Material;
-use crate::settings::{Side, parse_client_properties, translate};
+use crate::settings::{Side, parse_client_properties, translate, translate_registry};
 use crate::stream::Pipeline;
 use crate::testing::{Answer, Ask, simulation};
 use crate::wire::messages::*;
@@ -260,6 +260,7 @@ pub fn config(data: &[u8]) {
     for side in [Side::Input, Side::Output] {
         _ = translate(parse_client_properties(&text, "fuzz"), side);
     }
+    _ = translate_registry(&parse_client_properties(&text, "fuzz"));
     _ = Pipeline::from_yaml(&text).map_err(|error| error.to_string());
     _ = OutputConfig::builder().yaml(&text).build().map_err(|error| error.to_string());
     _ = InputConfig::builder().yaml(&text).build().map_err(|error| error.to_string());
