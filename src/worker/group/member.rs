@@ -120,11 +120,7 @@ impl Member {
         if self.standing.leader_url.is_some()
             && now >= self.heard_at + self.settings.session_timeout
         {
-            tracing::warn!(
-                "the session in group {:?} has run out, so this worker stops its tasks",
-                self.settings.group
-            );
-            self.lose();
+            self.expire();
         }
         &self.standing
     }
@@ -280,10 +276,21 @@ impl Member {
                 }
             }
             ErrorCode::UNKNOWN_MEMBER_ID | ErrorCode::ILLEGAL_GENERATION if is_current => {
-                self.lose()
+                self.expire()
             }
             _ => {}
         }
+    }
+
+    /// Either the clock or the coordinator may be the first to tell.
+    fn expire(&mut self) {
+        if self.standing.leader_url.is_some() {
+            tracing::warn!(
+                "the session in group {:?} has run out, so this worker stops its tasks",
+                self.settings.group
+            );
+        }
+        self.lose();
     }
 
     fn check(&self, code: ErrorCode) -> Result<()> {
@@ -298,7 +305,7 @@ impl Member {
                 if code == ErrorCode::UNKNOWN_MEMBER_ID {
                     self.id.clear();
                 }
-                self.lose();
+                self.expire();
                 self.retry.back_off(now);
             }
             Some(code) if !error.is_retriable() => {
