@@ -37,6 +37,7 @@ pub struct Member {
     terms: u64,
     is_asking: bool,
     is_beating: bool,
+    asked_at: Instant,
     beat_at: Instant,
     synced_at: Instant,
     /// When the coordinator last heard from us, at the earliest.
@@ -106,6 +107,7 @@ impl Member {
             terms: 0,
             is_asking: false,
             is_beating: false,
+            asked_at: now,
             beat_at: now,
             synced_at: now,
             heard_at: now,
@@ -259,7 +261,8 @@ impl Member {
         (self.standing.is_duplicate, self.synced_at) = (is_duplicate, now);
         (self.standing.leader_url, self.standing.tasks, self.owes_rejoin) =
             (Some(leader_url), tasks, owes_rejoin);
-        (self.phase, self.heard_at) = (Phase::Stable, now);
+        // A process that was frozen reads the answer long after it was given.
+        (self.phase, self.heard_at) = (Phase::Stable, self.heard_at.max(self.asked_at));
         self.retry.reset();
         Ok(())
     }
@@ -367,7 +370,7 @@ impl Machine for Member {
             && self.retry.is_due(turn)
             && let Some(call) = self.next_call()
         {
-            self.is_asking = true;
+            (self.is_asking, self.asked_at) = (true, turn.now);
             turn.send(call);
         }
     }
