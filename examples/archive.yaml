@@ -7,7 +7,6 @@ streams:
       brokers: [localhost:9092]
       topics: [events]
       consumer_group: archive
-      layout: records
     output:
       type: parquet
       path: ./lake

@@ -16,7 +16,7 @@ fn awkward_topic() -> (Topic, Vec<Row>) {
 async fn the_main_job_writes_a_stream_that_pyarrow_duckdb_and_polars_read() {
     let (topic, dir) = (Topic::filled(3, 5000), TempDir::new().unwrap());
     topic
-        .consume_in_group("--until end --format arrow -o events.arrows")
+        .consume_in_group("--until end --format arrow --layout meta -o events.arrows")
         .current_dir(&dir)
         .succeeds();
     let table = read_with_python(&dir.path().join("events.arrows"));
@@ -59,7 +59,7 @@ async fn null_and_empty_stay_distinct_in_arrow_and_parquet_files() {
 #[tokio::test(flavor = "multi_thread")]
 async fn the_meta_layout_reads_from_parquet_also_with_headers_or_no_rows() {
     let ((topic, sent), dir) = (awkward_topic(), TempDir::new().unwrap());
-    topic.consume("--until end -o all.parquet").current_dir(&dir).succeeds();
+    topic.consume("--until end --layout meta -o all.parquet").current_dir(&dir).succeeds();
     let table = read_with_python(&dir.path().join("all.parquet"));
     assert_eq!(
         items(&table["rows"]).count(),
@@ -77,7 +77,7 @@ async fn the_meta_layout_reads_from_parquet_also_with_headers_or_no_rows() {
     );
 
     for name in ["none.parquet", "none.arrows"] {
-        topic.consume(&format!("--until 0 -o {name}")).current_dir(&dir).succeeds();
+        topic.consume(&format!("--until 0 --layout meta -o {name}")).current_dir(&dir).succeeds();
         assert_eq!(read_with_python(&dir.path().join(name))["rows"], json!([]));
     }
 }

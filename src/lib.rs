@@ -93,13 +93,28 @@ pub mod internals;
 pub mod cli_support {
     pub use crate::connectors::{has_lost_its_reader, own_file};
     pub use crate::descriptors::raise_open_file_limit;
-    pub use crate::format::{Cell, LineDecoder, LineFormat, escape, write_jsonl, write_text};
+    pub use crate::format::{
+        Cell, Flaw, LineDecoder, LineFormat, Store, Widest, conform, escape, write_jsonl,
+        write_values,
+    };
     pub use crate::signals::listen as listen_for_signals;
     pub use crate::stream::Logging;
 
     /// A builder for a reader that acks all that it reads, and so honours `enable.auto.commit`.
     pub fn automatic_input() -> crate::InputConfigBuilder {
         crate::InputConfig::builder().acking_automatically()
+    }
+
+    /// The JSON that a batch's keys and values were decoded from.
+    pub type Originals = [Option<std::sync::Arc<crate::format::OriginalJson>>; 2];
+
+    pub fn originals(batch: &arrow_array::RecordBatch, ack: &crate::Ack) -> Originals {
+        ["key", "value"].map(|part| ack.original_json(batch, part))
+    }
+
+    /// Of the key and of the value.
+    pub fn formats(config: &crate::InputConfig) -> [crate::Format; 2] {
+        config.formats.parts().map(|part| part.format)
     }
 
     pub fn logging(pipeline: &crate::pipeline::Pipeline) -> Logging {

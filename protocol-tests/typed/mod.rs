@@ -2,7 +2,10 @@
 
 mod bad_records;
 mod columns;
+mod engines;
 mod interop;
+mod lossless;
 mod registry;
 mod trigger;
+mod widening;
 mod worker;

@@ -166,25 +166,42 @@ fn a_property_file_gives_the_registry_and_its_login_in_each_form_of_javas_client
             .env("LOGIN", "app:a-secret")
             .exits_with(code)
     };
+    let tokens = serve_http(true, |request| {
+        let is_known = request.header("authorization") == "Basic aWQ6d29yZA=="
+            && request.body.ends_with("scope=sr");
+        Some(if is_known { (200, json!({"access_token": "a-secret"})) } else { (401, json!({})) })
+    });
     for properties in [
+        json!({
+            "schema.registry.url": bearer.url, "bearer.auth.credentials.source": "OAUTHBEARER",
+            "bearer.auth.issuer.endpoint.url": tokens, "bearer.auth.client.id": "id",
+            "bearer.auth.client.secret": "word", "bearer.auth.scope": "sr",
+        }),
+        json!({
+            "schema.registry.url": bearer.url, "bearer.auth.credentials.source": "SASL_OAUTHBEARER_INHERIT",
+            "sasl.oauthbearer.token.endpoint.url": tokens, "bearer.auth.scope": "sr",
+            "sasl.jaas.config": "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required clientId=\"id\" clientSecret=\"word\" scope=\"brokers\";",
+        }),
+        json!({
+            "config.providers": "vars", "basic.auth.user.info": "${vars:LOGIN}",
+            "config.providers.vars.class": "org.apache.kafka.common.config.provider.EnvVarConfigProvider",
+        }),
         json!({"basic.auth.credentials.source": "USER_INFO", "basic.auth.user.info": "app:a-secret"}),
         json!({"schema.registry.basic.auth.user.info": "${env:LOGIN}"}),
         json!({"schema.registry.url": format!("{},https://localhost:1", basic.url.replace("//", "//app:a%2Dsecret@"))}),
         json!({"schema.registry.url": bearer.url, "bearer.auth.credentials.source": "STATIC_TOKEN", "bearer.auth.token": "a-secret"}),
     ] {
-        assert_eq!(
-            consume(properties, "--value-format avro", 0),
-            ("{\"a\":1}\n".into(), String::new())
-        );
+        let (rows, log) = consume(properties, "--value-format avro", 0);
+        assert!(rows == "{\"a\":1}\n" && log.lines().all(|it| it.contains("sasl")), "{log}");
     }
-    let oauth = json!({"bearer.auth.credentials.source": "OAUTHBEARER"});
+    let custom = json!({"bearer.auth.credentials.source": "CUSTOM"});
     assert!(
-        consume(oauth.clone(), "--value-format avro", 2)
+        consume(custom.clone(), "--value-format avro", 2)
             .1
             .contains("`bearer.auth.credentials.source`")
     );
     // Bytes need no registry.
-    assert_eq!(consume(oauth, "--format jsonl", 0).1, "");
+    assert_eq!(consume(custom, "--format jsonl", 0).1, "");
 }
 
 /// The registry here has neither contexts nor rules, so a mock gives the answers of Confluent's.

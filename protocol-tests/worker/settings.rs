@@ -75,3 +75,31 @@ fn no_route_shows_a_secret_and_a_config_that_is_sent_back_keeps_it() {
     let headers = service.calls().pop().unwrap().headers;
     assert_eq!([&headers["authorization"], &headers["x-api-key"]], ["Bearer hunter2", "hunter3"]);
 }
+
+#[test]
+fn a_config_provider_works_under_its_alias_and_within_the_allowed_references() {
+    let (topic, dir) = (Topic::filled(1, 3), TempDir::new().unwrap());
+    let secrets = dir.path().join("secrets");
+    std::fs::create_dir(&secrets).unwrap();
+    std::fs::write(secrets.join("group"), &topic.group).unwrap();
+    std::fs::write(secrets.join("topic"), &topic.name).unwrap();
+    let reference = |file: &str| format!("${{mounted:{}:{file}}}", secrets.display());
+    let settings = json!({
+        "config.providers": "mounted",
+        "config.providers.mounted.class": "org.apache.kafka.common.config.provider.DirectoryConfigProvider",
+        "consumer.group.id": reference("group"),
+        "allowed.references": format!("file:{}/topic", secrets.display()),
+    });
+    let worker = Worker::start(&dir, &standalone(&dir, settings), &[]);
+    let sink = |file| {
+        merged(
+            topic.file_sink(dir.path().join("out")),
+            json!({"name": "sink", "topics": reference(file)}),
+        )
+    };
+    worker.put("sink", sink("topic"));
+    eventually("it has committed", || topic.commit() == Some(3));
+    let verdict =
+        worker.ask("PUT /connector-plugins/FileStreamSink/config/validate", sink("group"));
+    assert!(verdict.to_string().contains("`allowed.references`"), "{verdict}");
+}

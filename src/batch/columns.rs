@@ -9,7 +9,7 @@ use arrow_buffer::{ArrowNativeType, NullBuffer};
 use arrow_schema::{DataType, TimeUnit};
 
 use super::ext::{HEADER_PREFIX, TOPIC};
-use super::typed::{KEY_REST, REST, Typed, is_meta, is_records, names};
+use super::typed::{Extras, Typed, is_meta, is_records, names};
 use crate::config::Section;
 use crate::error::{Error, Result};
 use crate::wire::records::{Header, MAX_HEADERS, NewRecord};
@@ -78,15 +78,20 @@ impl ColumnChoice {
         Self { names, is_typed }
     }
 
+    /// Whether the key or the value is taken from where an input has put it.
+    pub fn is_as_read(&self, part: &str) -> bool {
+        self.names[if part == "key" { KEY } else { VALUE }].is_none()
+    }
+
     pub fn typed_key(&self, batch: &RecordBatch) -> Result<Option<Typed>> {
-        Ok(self.find(batch, KEY)?.and_then(|column| Typed::named(batch, column.name, KEY_REST)))
+        Ok(self.find(batch, KEY)?.and_then(|column| Typed::named(batch, column.name, &Extras::KEY)))
     }
 
     pub fn typed_value(&self, batch: &RecordBatch) -> Result<Typed> {
         let chosen =
             self.names[VALUE].as_ref().map(|_| self.find(batch, VALUE)).transpose()?.flatten();
         Ok(chosen
-            .and_then(|column| Typed::named(batch, column.name, REST))
+            .and_then(|column| Typed::named(batch, column.name, &Extras::VALUE))
             .unwrap_or_else(|| Typed::value_of(batch)))
     }
 

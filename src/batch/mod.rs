@@ -18,11 +18,11 @@ mod tests;
 #[cfg(feature = "pipelines")]
 pub use self::{
     ext::{HEADER_PREFIX, TOPIC},
-    typed::{KEY_REST, REST, field_name, is_meta, is_records, names},
+    typed::{KEY_REST, REST, field_name, flattened, is_meta, is_records, names, nested},
 };
 pub use batcher::{BatchSettings, Batcher, Run};
 pub use columns::{ColumnChoice, Replacement};
 pub use compact::{compact, contiguous_batch};
 pub use layout::Layout;
 pub use raw::Raw;
-pub use typed::{Typed, with_typed};
+pub use typed::{Extras, Typed, decoded_columns, with_typed};

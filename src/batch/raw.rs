@@ -32,6 +32,11 @@ impl Raw {
         at(&self.values, row)
     }
 
+    /// All keys or all values.
+    pub fn column(&self, part: &str) -> &BinaryViewArray {
+        if part == "key" { &self.keys } else { &self.values }
+    }
+
     #[inline]
     pub fn headers(&self, row: usize) -> impl DoubleEndedIterator<Item = Header<'_>> {
         self.header_span(row)

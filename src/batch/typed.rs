@@ -7,17 +7,71 @@ use arrow_array::{ArrayRef, RecordBatch, StructArray};
 use arrow_schema::{ArrowError, DataType, Field, FieldRef, Fields, Schema};
 use arrow_select::concat::concat;
 
-/// The columns for what JSON values and keys have beyond their schema.
+/// The columns for what decoded values and keys have beyond their columns.
 pub const REST: &str = "__meta_rest";
 pub const KEY_REST: &str = "__meta_key_rest";
-const RECORD_COLUMNS: [&str; 9] =
-    ["topic", "partition", "offset", "timestamp", "key", "value", "headers", REST, KEY_REST];
+const RECORD_COLUMNS: [&str; 13] = [
+    "topic",
+    "partition",
+    "offset",
+    "timestamp",
+    "key",
+    "value",
+    "headers",
+    REST,
+    KEY_REST,
+    Extras::KEY.schema_id,
+    Extras::KEY.record_name,
+    Extras::VALUE.schema_id,
+    Extras::VALUE.record_name,
+];
+
+/// The names of the columns that go with a decoded key or value.
+#[derive(PartialEq)]
+pub struct Extras {
+    /// `key` or `value`.
+    pub part: &'static str,
+    pub rest: &'static str,
+    pub schema_id: &'static str,
+    pub record_name: &'static str,
+}
+
+impl Extras {
+    pub const KEY: Self = Self {
+        part: "key",
+        rest: KEY_REST,
+        schema_id: "__meta_key_schema_id",
+        record_name: "__meta_key_record_name",
+    };
+    pub const VALUE: Self = Self {
+        part: "value",
+        rest: REST,
+        schema_id: "__meta_schema_id",
+        record_name: "__meta_record_name",
+    };
+
+    pub fn of(part: &str) -> &'static Self {
+        if part == "key" { &Self::KEY } else { &Self::VALUE }
+    }
+
+    /// `None` unless it is the key or the value of a [`nested`] batch.
+    #[cfg(feature = "pipelines")]
+    pub fn of_column(name: &str) -> Option<&'static Self> {
+        match name {
+            "key" | "__meta_key" => Some(&Self::KEY),
+            "value" | "__value__" => Some(&Self::VALUE),
+            _ => None,
+        }
+    }
+}
 
 /// The keys or the values of a batch, as a column of any type.
 pub struct Typed {
     pub field: FieldRef,
     pub array: ArrayRef,
     pub rest: Option<ArrayRef>,
+    pub schema_ids: Option<ArrayRef>,
+    pub record_names: Option<ArrayRef>,
 }
 
 /// Puts the decoded keys and values in the place of their bytes.
@@ -54,11 +108,58 @@ pub fn with_typed(
             _ => columns.push((field.clone(), column.clone())),
         }
     }
-    for (name, typed) in [(KEY_REST, key), (REST, value)] {
-        columns.extend(typed.and_then(|it| it.rest).map(|array| (renamed(rest, name), array)));
+    for (extras, typed) in [(Extras::KEY, key), (Extras::VALUE, value)] {
+        let Some(typed) = typed else { continue };
+        for (name, array) in
+            [(extras.schema_id, typed.schema_ids), (extras.record_name, typed.record_names)]
+        {
+            let field = |array: &ArrayRef| Field::new(name, array.data_type().clone(), true).into();
+            columns.extend(array.map(|array| (field(&array), array)));
+        }
+        columns.extend(typed.rest.map(|array| (renamed(rest, extras.rest), array)));
     }
     let (fields, arrays): (Vec<_>, _) = columns.into_iter().unzip();
     RecordBatch::try_new(Schema::new(fields).into(), arrays)
+}
+
+/// Gathers the fields that the `meta` layout has as columns into `__value__`. Then the key and the
+/// value are one column each, in either layout.
+#[cfg(feature = "pipelines")]
+pub fn nested(batch: &RecordBatch) -> RecordBatch {
+    if !is_meta(names(batch)) || batch.column_by_name("__value__").is_some() {
+        return batch.clone();
+    }
+    let Typed { field, array, .. } = Typed::value_of(batch);
+    let ours = batch.schema_ref().fields().iter().cloned().zip(batch.columns().iter().cloned());
+    let ours = ours.filter(|(field, _)| field_name(field.name()).is_none());
+    let value = (Field::clone(&field).with_name("__value__").into(), array);
+    let (fields, arrays): (Vec<_>, _) = [value].into_iter().chain(ours).unzip();
+    RecordBatch::try_new(Schema::new(fields).into(), arrays)
+        .expect("they are the columns of one batch")
+}
+
+/// The reverse of [`nested`].
+#[cfg(feature = "pipelines")]
+pub fn flattened(batch: &RecordBatch) -> Result<RecordBatch, ArrowError> {
+    let Some((index, field)) = batch.schema_ref().fields().find("__value__") else {
+        return Ok(batch.clone());
+    };
+    with_typed(batch, None, Some(Typed::new(field.clone(), batch.column(index).clone())), field)
+}
+
+/// The columns that decoding has made of the key or of the value.
+pub fn decoded_columns<'a>(
+    batch: &'a RecordBatch,
+    part: &str,
+) -> impl Iterator<Item = &'a ArrayRef> {
+    let (extras, is_records) = (Extras::of(part), is_records(names(batch)));
+    let is_of_part = move |name: &str| match (is_records, extras.part) {
+        _ if name == extras.rest => true,
+        (true, part) => name == part,
+        (false, "key") => name == "__meta_key",
+        (false, _) => name == "__value__" || field_name(name).is_some(),
+    };
+    names(batch).zip(batch.columns()).filter(move |it| is_of_part(it.0)).map(|it| it.1)
 }
 
 /// Whether a field of this name gets one more underscore, to keep it apart from our columns. So do
@@ -92,10 +193,14 @@ pub fn names(batch: &RecordBatch) -> impl Iterator<Item = &str> + Clone {
 }
 
 impl Typed {
+    pub fn new(field: impl Into<FieldRef>, array: ArrayRef) -> Self {
+        Self { field: field.into(), array, rest: None, schema_ids: None, record_names: None }
+    }
+
     /// The value column of either layout, or else all columns that are not ours.
     pub fn value_of(batch: &RecordBatch) -> Self {
         let name = if is_records(names(batch)) { "value" } else { "__value__" };
-        Self::named(batch, name, REST).unwrap_or_else(|| {
+        Self::named(batch, name, &Extras::VALUE).unwrap_or_else(|| {
             let columns = batch.schema_ref().fields().iter().zip(batch.columns());
             let own = columns.filter_map(|(field, array)| {
                 Some((Field::clone(field).with_name(field_name(field.name())?), array.clone()))
@@ -108,11 +213,7 @@ impl Typed {
                 Field::new_struct("value", fields, true),
                 array.expect("they are the columns of one batch"),
             );
-            Self {
-                field: field.into(),
-                array: Arc::new(array),
-                rest: batch.column_by_name(REST).cloned(),
-            }
+            Self::new(field, Arc::new(array)).with_extras(batch, &Extras::VALUE)
         })
     }
 
@@ -120,17 +221,27 @@ impl Typed {
     pub fn concat(parts: &[&Self]) -> Result<Option<Self>, ArrowError> {
         let Some(first) = parts.first() else { return Ok(None) };
         let array = concat(&Vec::from_iter(parts.iter().map(|it| &*it.array)))?;
-        let rests = Vec::from_iter(parts.iter().filter_map(|it| it.rest.as_deref()));
-        let rest = first.rest.as_ref().map(|_| concat(&rests)).transpose()?;
-        Ok(Some(Self { field: first.field.clone(), array, rest }))
+        let join = |column: fn(&Self) -> &Option<ArrayRef>| {
+            let arrays = Vec::from_iter(parts.iter().filter_map(|it| column(it).as_deref()));
+            (!arrays.is_empty()).then(|| concat(&arrays)).transpose()
+        };
+        Ok(Some(Self {
+            field: first.field.clone(),
+            array,
+            rest: join(|it| &it.rest)?,
+            schema_ids: join(|it| &it.schema_ids)?,
+            record_names: join(|it| &it.record_names)?,
+        }))
     }
 
-    pub(super) fn named(batch: &RecordBatch, name: &str, rest: &str) -> Option<Self> {
+    pub fn named(batch: &RecordBatch, name: &str, extras: &Extras) -> Option<Self> {
         let (index, field) = batch.schema_ref().fields().find(name)?;
-        Some(Self {
-            field: field.clone(),
-            array: batch.column(index).clone(),
-            rest: batch.column_by_name(rest).cloned(),
-        })
+        Some(Self::new(field.clone(), batch.column(index).clone()).with_extras(batch, extras))
+    }
+
+    fn with_extras(self, batch: &RecordBatch, extras: &Extras) -> Self {
+        let [rest, schema_ids, record_names] = [extras.rest, extras.schema_id, extras.record_name]
+            .map(|name| batch.column_by_name(name).cloned());
+        Self { rest, schema_ids, record_names, ..self }
     }
 }

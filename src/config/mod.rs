@@ -5,6 +5,7 @@ mod file;
 mod format;
 mod node;
 mod properties;
+mod providers;
 mod reference;
 mod secret;
 mod section;
@@ -15,6 +16,7 @@ pub(crate) use file::{decode_text, read_bytes, read_text};
 pub use format::Format;
 pub(crate) use node::{Node, Origin, Value};
 pub(crate) use properties::{Property, parse_properties, parse_properties_with};
+pub(crate) use providers::ProviderAliases;
 pub(crate) use reference::expand_references;
 #[cfg(feature = "worker")]
 pub(crate) use reference::{Reference, expand};

@@ -14,6 +14,8 @@ pub(crate) struct Section<'a> {
     /// The dotted path of this block, with a final dot unless it is the root.
     prefix: String,
     known: Vec<&'static str>,
+    /// Keys that are no settings, but that have an error of their own.
+    refused: Vec<&'static str>,
     allows_all: bool,
     problems: Vec<ConfigProblem>,
 }
@@ -66,6 +68,21 @@ impl<'a> Section<'a> {
             self.reject("type", format_args!("must be {expected}, not {kind:?}"));
         }
         self.get::<String>("name");
+    }
+
+    /// Rejects these keys of ArkFlow's files, each with what to do in its place.
+    pub fn refuse_arkflows(&mut self, keys: &[(&'static str, &str)]) {
+        for (key, advice) in keys {
+            if self.has(key) && !self.refused.contains(key) {
+                self.reject(
+                    key,
+                    format_args!(
+                        "is a setting of ArkFlow that kafletch does not support; {advice}"
+                    ),
+                );
+            }
+            self.refused.push(key);
+        }
     }
 
     pub fn has_problems(&self) -> bool {
@@ -128,13 +145,21 @@ impl<'a> Section<'a> {
         prefix: String,
         read: impl FnOnce(&mut Self) -> T,
     ) -> (T, Vec<ConfigProblem>) {
-        let mut section =
-            Self { node, prefix, known: Vec::new(), allows_all: false, problems: Vec::new() };
+        let mut section = Self {
+            node,
+            prefix,
+            known: Vec::new(),
+            refused: Vec::new(),
+            allows_all: false,
+            problems: Vec::new(),
+        };
         let value = read(&mut section);
         #[cfg(all(test, feature = "worker"))]
         section.known.iter().for_each(|key| crate::manual::note(key, None));
         for (key, node) in node.entries() {
-            if section.allows_all || section.known.contains(&key.as_str()) {
+            if section.allows_all
+                || section.known.iter().chain(&section.refused).any(|it| it == key)
+            {
                 continue;
             }
             let is_word =

@@ -123,16 +123,18 @@ impl LineSink {
 
 impl BlockingSink for LineSink {
     fn write(&mut self, batch: RecordBatch, ack: Ack) -> Result<()> {
+        let originals = ["key", "value"].map(|part| ack.original_json(&batch, part));
         self.unsynced.push(Held::new(ack));
         self.bytes.clear();
         let encoded = match self.settings.format {
             Format::Text => write_values(
                 &batch,
+                originals[1].as_deref(),
                 self.settings.is_for_connect,
                 self.is_terminal,
                 &mut self.bytes,
             ),
-            Format::Jsonl => write_jsonl(&batch, &mut self.bytes),
+            Format::Jsonl => write_jsonl(&batch, &originals, &mut self.bytes),
         };
         encoded.map_err(|cause| Error::Unwritable { cause })?;
         self.append().map_err(|error| self.settings.failure(error))?;

@@ -17,6 +17,7 @@ use arrow_buffer::{
 };
 use arrow_schema::{ArrowError, DataType, Field};
 
+use super::cell::{Clock, DAY};
 use super::shape::Members;
 use super::{Allowance, Cell, Checked, Flaw, Shape};
 
@@ -47,7 +48,8 @@ impl Column {
         let kind = match shape {
             Shape::Null => Kind::Fixed(0),
             Shape::Flag => Kind::Fixed(1),
-            Shape::Text | Shape::Symbol(_) | Shape::Bytes | Shape::Json => Kind::Bytes,
+            Shape::Text | Shape::Symbol(_) | Shape::Json | Shape::Mixed => Kind::Bytes,
+            Shape::Bytes | Shape::Base64 => Kind::Bytes,
             Shape::List(_) | Shape::Map(_) => Kind::List,
             Shape::Struct(_) | Shape::Union(_) => Kind::Struct,
             _ => Kind::Fixed(shape.width()),
@@ -164,6 +166,13 @@ impl Column {
         self.push_zero();
     }
 
+    /// For a column of text, and quicker than one null at a time.
+    pub fn push_nulls_up_to(&mut self, len: usize) {
+        self.null_rows.extend(self.len as u32..len as u32);
+        self.fixed.repeat_slice_n_times(&[self.bytes.len() as i32], len - self.len);
+        self.len = len;
+    }
+
     /// Zero, false, or an empty string or list.
     pub fn push_zero(&mut self) {
         match self.kind {
@@ -203,12 +212,15 @@ impl Column {
         match (shape, cell.without_branch()) {
             (_, Cell::Null) => self.push_null(),
             (Shape::Union(members), _) => return self.push_branch(members, cell, allowance),
-            (Shape::Json, cell) => {
+            (Shape::Json | Shape::Mixed, cell) => {
                 let (start, mut cell) = (self.bytes.len(), Cow::Borrowed(cell));
                 if self.omits_wrappers {
                     cell.to_mut().omit_wrappers();
                 }
-                cell.write_json(&mut self.bytes);
+                match shape {
+                    Shape::Mixed => cell.write_bare(&mut self.bytes),
+                    _ => cell.write_json(&mut self.bytes),
+                }
                 self.push(self.bytes.len() as i32);
                 allowance.spend(self.bytes.len() - start)?;
             }
@@ -254,19 +266,44 @@ impl Column {
             Shape::Decimal(precision, scale) => {
                 cell.to_decimal(precision, scale).map(|it| self.push(it))
             }
-            Shape::Time(clock, tick) if shape.width() == size_of::<i32>() => cell
-                .to_ticks(clock, tick)
-                .and_then(|it| i32::try_from(it).ok())
-                .map(|it| self.push(it)),
-            Shape::Time(clock, tick) => cell.to_ticks(clock, tick).map(|it| self.push(it)),
+            Shape::Time(clock, tick) => {
+                cell.to_ticks(clock, tick).and_then(|ticks| self.push_ticks(ticks, clock, tick))
+            }
             Shape::Text | Shape::Symbol(_) => {
                 cell.to_text().map(|it| self.push_bytes(it.as_bytes()))
             }
-            Shape::Bytes => cell.to_bytes().map(|it| self.push_bytes(&it)),
+            Shape::Bytes | Shape::Base64 => cell.to_bytes().map(|it| self.push_bytes(&it)),
             _ => None,
         };
         pushed.ok_or_else(|| cell.mistyped(shape))?;
         allowance.spend(self.bytes.len() - before)
+    }
+
+    /// `None` if the column does not reach that far.
+    #[inline]
+    pub fn push_ticks(&mut self, ticks: i64, clock: Clock, tick: i64) -> Option<()> {
+        match self.kind {
+            _ if clock == Clock::TimeOfDay && !(0..DAY).contains(&ticks.saturating_mul(tick)) => {
+                return None;
+            }
+            Kind::Fixed(4) => self.push(i32::try_from(ticks).ok()?),
+            _ => self.push(ticks),
+        }
+        Some(())
+    }
+
+    /// Like [`Self::push_cell`], but writes to `rest` what the columns do not show.
+    pub fn push_with_rest(
+        &mut self,
+        shape: &Shape,
+        mut cell: Cell<'_>,
+        rest: &mut Vec<u8>,
+        allowance: &mut Allowance,
+    ) -> Checked<()> {
+        if let Some(left) = cell.split_off(shape) {
+            left.write_json(rest);
+        }
+        self.push_cell(shape, &cell, allowance)
     }
 
     fn push_fields(

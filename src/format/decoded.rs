@@ -1,9 +1,14 @@
 //! One batch's keys or values on their way into columns.
 
+use std::iter::repeat_n;
+use std::sync::Arc;
+
+use arrow_array::{Int32Array, StringArray};
+use arrow_buffer::{NullBufferBuilder, OffsetBuffer};
 use arrow_schema::{ArrowError, Field};
 
 use super::decoder::{Writer, is_same};
-use super::{Allowance, Checked, Column, Decoder, Flaw, Format, Framed, Part, Shape};
+use super::{Allowance, Checked, Column, Decoder, Flaw, Framed, Part, Shape};
 use crate::batch::Typed;
 
 /// The most rows that room is made for in advance, over all columns.
@@ -16,14 +21,17 @@ pub struct Decoded<'a> {
     scratch: Vec<u8>,
     /// Neighbours mostly have the same.
     last_writer: Option<(&'a [u8], &'a Writer)>,
+    /// Each row at which the writer changes. A tombstone has none.
+    runs: Vec<(usize, Option<&'a Writer>)>,
 }
 
 impl Decoder {
     pub fn begin(&self, rows: usize) -> Decoded<'_> {
         let column =
             Column::new(&self.shape, rows.min(RESERVED_CELLS / self.shape.count_columns()));
-        let rest = (self.part.format == Format::Json).then(|| Column::new(&Shape::Json, 0));
-        Decoded { decoder: self, column, rest, scratch: Vec::new(), last_writer: None }
+        let rest = self.has_rest.then(|| Column::new(&Shape::Json, 0));
+        let (scratch, runs) = Default::default();
+        Decoded { decoder: self, column, rest, scratch, last_writer: None, runs }
     }
 }
 
@@ -41,12 +49,19 @@ impl<'a> Decoded<'a> {
             Some(record) => self
                 .decode(record, &mut allowance)
                 .map_err(|flaw| self.decoder.explain(record, flaw))?,
-            None => self.column.push_null(),
+            None => {
+                self.runs.push((self.column.len(), None));
+                self.last_writer = None;
+                self.column.push_null();
+            }
         }
-        match &mut self.rest {
-            Some(rest) if self.scratch.is_empty() => rest.push_null(),
-            Some(rest) => rest.push_bytes(&self.scratch),
-            None => {}
+        match (&mut self.rest, self.scratch.is_empty()) {
+            (Some(rest), false) => {
+                rest.push_nulls_up_to(self.column.len() - 1);
+                rest.push_bytes(&self.scratch);
+            }
+            (None, false) => return Err(Flaw::new("has more than its columns hold")),
+            (_, true) => {}
         }
         Ok(self.column.weight + allowance.spent())
     }
@@ -59,7 +74,9 @@ impl<'a> Decoded<'a> {
             _ => {
                 let (label, writer) =
                     self.decoder.writers.get_key_value(label).expect("the batch was surveyed");
-                self.last_writer.insert((label, writer.as_ref().map_err(Flaw::clone)?)).1
+                let writer = writer.as_ref().map_err(Flaw::clone)?;
+                self.runs.push((self.column.len(), Some(writer)));
+                self.last_writer.insert((label, writer)).1
             }
         };
         writer.plan.decode(
@@ -77,16 +94,50 @@ impl<'a> Decoded<'a> {
     }
 
     pub fn truncate(&mut self, rows: usize) {
-        [&mut self.column]
-            .into_iter()
-            .chain(&mut self.rest)
-            .for_each(|column| column.truncate(rows));
+        self.column.truncate(rows);
+        self.rest.iter_mut().for_each(|rest| rest.truncate(rest.len().min(rows)));
+        self.runs.truncate(self.runs.partition_point(|(start, _)| *start < rows));
+        self.last_writer = None;
     }
 
-    pub fn finish(self) -> Result<Typed, ArrowError> {
-        let field = self.decoder.shape.field(self.decoder.part.name);
-        let rest = self.rest.map(|rest| rest.finish(&rest_field())).transpose()?;
-        Ok(Typed { array: self.column.finish(&field)?, field: field.into(), rest })
+    pub fn finish(mut self) -> Result<Typed, ArrowError> {
+        let (field, rows) = (self.decoder.shape.field(self.decoder.part.name), self.column.len());
+        let (schema_ids, record_names) =
+            self.decoder.names_schemas().then(|| self.schema_columns()).transpose()?.unzip();
+        self.rest.iter_mut().for_each(|rest| rest.push_nulls_up_to(rows));
+        Ok(Typed {
+            rest: self.rest.map(|rest| rest.finish(&rest_field())).transpose()?,
+            schema_ids: schema_ids.map(|it| Arc::new(it) as _),
+            record_names: record_names.map(|it| Arc::new(it) as _),
+            ..Typed::new(field.clone(), self.column.finish(&field)?)
+        })
+    }
+
+    /// The id of each row's schema, and the name of its record type.
+    fn schema_columns(&self) -> Result<(Int32Array, StringArray), ArrowError> {
+        let rows = self.column.len();
+        let (mut ids, mut names, mut ends) = (Vec::with_capacity(rows), Vec::new(), vec![0]);
+        let [mut has_id, mut has_name] = [rows; 2].map(NullBufferBuilder::new);
+        let run_ends = self.runs.iter().skip(1).map(|(start, _)| *start).chain([rows]);
+        for (&(start, writer), end) in self.runs.iter().zip(run_ends) {
+            let id = writer.and_then(|it| it.id);
+            let name = writer.and_then(|it| it.record_name.as_deref());
+            for (nulls, is_valid) in [(&mut has_id, id.is_some()), (&mut has_name, name.is_some())]
+            {
+                match is_valid {
+                    true => nulls.append_n_non_nulls(end - start),
+                    false => nulls.append_n_nulls(end - start),
+                }
+            }
+            ids.extend(repeat_n(id.unwrap_or(0), end - start));
+            let (name, before) = (name.unwrap_or_default().as_bytes(), names.len());
+            ends.extend((1..=end - start).map(|count| (before + count * name.len()) as i32));
+            names.extend(name.repeat(end - start));
+        }
+        i32::try_from(names.len()).map_err(|_| ArrowError::OffsetOverflowError(names.len()))?;
+        let names =
+            StringArray::try_new(OffsetBuffer::new(ends.into()), names.into(), has_name.finish())?;
+        Ok((Int32Array::new(ids.into(), has_id.finish()), names))
     }
 }
 

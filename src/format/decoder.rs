@@ -9,37 +9,37 @@ use super::rules::Use;
 use super::schema::Schema;
 use super::settings::{Part, Source};
 use super::shape::MAX_COLUMNS;
-use super::{Allowance, Checked, Column, Flaw, Format, Shape, connect, json};
+use super::widen::Growth;
+use super::{Allowance, Cell, Checked, Column, Flaw, Format, Shape, connect, json};
 use crate::cluster::at_startup;
 use crate::error::Result;
 
 /// Beyond this many schemas, all are forgotten and looked up again. The columns stay.
 const MAX_WRITERS: usize = 1000;
 
+/// A name is repeated in each row, so a longer one is left out.
+const MAX_RECORD_NAME_BYTES: usize = 1000;
+
 /// For each batch: [`survey`](Self::survey) it, [`learn`](Self::learn) what that asks for, and then
-/// [`begin`](Self::begin) to decode.
+/// [`begin`](Self::begin) to decode. If a record fails, [`widen_for`](Self::widen_for) it and try again.
 pub struct Decoder {
     pub(super) part: Part,
     has_registry: bool,
-    /// The schema that fixes the columns, if there is one.
+    /// The configured schema, if there is one.
     reader: Option<Schema>,
     pub(super) shape: Shape,
+    pub(super) has_rest: bool,
     /// By the bytes of their labels. An empty one is for records that have none.
     pub(super) writers: BTreeMap<Vec<u8>, Checked<Writer>>,
-    inference: Inference,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Inference {
-    Awaited,
-    /// The shape is from records that were no objects, and gives way to the first that is.
-    Provisional,
-    Done,
+    /// Whether the shape is from JSON values that were no objects, and gives way to the first that is.
+    is_provisional: bool,
 }
 
 pub(super) struct Writer {
     /// `None` for strings, and for JSON that is inferred.
     schema: Option<Schema>,
+    pub id: Option<i32>,
+    pub record_name: Option<String>,
     pub plan: Plan,
 }
 
@@ -65,12 +65,17 @@ impl Decoder {
     pub(super) fn new(part: Part, reader: Option<Schema>, has_registry: bool) -> Self {
         let unknown = if part.format == Format::String { Shape::Text } else { Shape::Null };
         let shape = reader.as_ref().map_or(unknown, Schema::shape);
-        let inference = if part.format == Format::Json && reader.is_none() {
-            Inference::Awaited
-        } else {
-            Inference::Done
-        };
-        Self { part, has_registry, reader, shape, writers: BTreeMap::new(), inference }
+        let has_rest = matches!(part.format, Format::Json | Format::Protobuf);
+        let is_provisional = part.format == Format::Json && reader.is_none();
+        Self {
+            part,
+            has_registry,
+            reader,
+            shape,
+            has_rest,
+            writers: BTreeMap::new(),
+            is_provisional,
+        }
     }
 
     /// One with the same settings that has seen no record.
@@ -81,6 +86,11 @@ impl Decoder {
 
     pub fn part(&self) -> &Part {
         &self.part
+    }
+
+    /// Whether its batches have columns for the schema id and the record name.
+    pub(super) fn names_schemas(&self) -> bool {
+        self.has_registry && self.part.has_schemas()
     }
 
     /// Gives the labels whose schemas must be looked up.
@@ -98,14 +108,14 @@ impl Decoder {
                     let schema = connect::Schema::parse(bytes, self.part.defaults)
                         .map(|it| Schema::Connect(it.into()));
                     let schema = schema.and_then(|it| self.make_room(it, bytes, records.clone()));
-                    self.add(bytes.into(), schema);
+                    self.add(bytes.into(), None, schema);
                 }
                 Some(label) if self.asks_registry() => wanted.push((bytes.into(), label.id)),
-                label => self.add(bytes.into(), self.own_schema(label)),
+                label => {
+                    let id = label.as_ref().and_then(|it| it.id.number());
+                    self.add(bytes.into(), id, self.own_schema(label))
+                }
             }
-        }
-        if self.inference != Inference::Done {
-            self.infer(records);
         }
         wanted
     }
@@ -140,7 +150,10 @@ impl Decoder {
         entry: Option<Entry>,
         records: impl Iterator<Item = Framed<'a>>,
     ) {
-        let schema = Label::parse(&label, self.has_paths()).and_then(|Label { id, path }| {
+        let parsed = Label::parse(&label, self.has_paths());
+        let number = parsed.as_ref().ok().and_then(|it| it.id.number());
+        let number = number.or_else(|| entry.as_ref()?.id?.number());
+        let schema = parsed.and_then(|Label { id, path }| {
             let flaw = |why: &str| Flaw::new(format_args!("names schema {id}, which {why}"));
             let schema = match entry {
                 // The records may be sound, so they are not to be skipped.
@@ -158,7 +171,70 @@ impl Decoder {
             };
             self.make_room(schema, &label, records)
         });
-        self.add(label, schema);
+        self.add(label, number, schema);
+    }
+
+    /// Widens the columns for the sound records among these that they cannot hold. Gives whether
+    /// the columns have changed.
+    pub fn widen_for<'a>(&mut self, records: impl Iterator<Item = Framed<'a>> + Clone) -> bool {
+        let mut has_changed = false;
+        // An earlier record may not fit a column that a later one has widened.
+        loop {
+            let mut trial = self.begin(1);
+            let misfits = Vec::from_iter(records.clone().filter(|record| {
+                let outcome = trial.push(Some(*record));
+                trial.truncate(0);
+                outcome.is_err()
+            }));
+            if !self.widen_once(misfits.into_iter()) {
+                return has_changed;
+            }
+            has_changed = true;
+        }
+    }
+
+    /// One step of [`Self::widen_for`], for records that are known to fail.
+    pub fn widen_once<'a>(&mut self, misfits: impl Iterator<Item = Framed<'a>>) -> bool {
+        let (mut shape, mut has_rest) = (self.shape.clone(), self.has_rest);
+        let mut is_provisional = self.is_provisional;
+        for (label, body) in misfits.filter_map(|record| self.split(record).ok()) {
+            let Some(Ok(Writer { schema, plan, .. })) = self.writers.get(label) else { continue };
+            let Ok(mut cell) = plan.cell(body, &mut Allowance::new()) else { continue };
+            match schema {
+                None if self.part.format == Format::Json => {
+                    let is_object = matches!(cell, Cell::Object(_));
+                    if is_object && std::mem::take(&mut is_provisional) {
+                        shape = Shape::Null;
+                    }
+                    if is_object || !matches!(shape, Shape::Struct(_)) {
+                        shape.widen_for(&cell, Growth::Fields);
+                    }
+                }
+                Some(schema)
+                    if !self.has_fixed_columns()
+                        && self.check_record(schema, plan, body).is_ok() =>
+                {
+                    // What another version says of a field does not bind this one.
+                    let is_json = self.part.format == Format::Json;
+                    shape.widen_for(&cell, if is_json { Growth::Types } else { Growth::Range });
+                    has_rest |= cell.split_off(&shape).is_some();
+                }
+                _ => {}
+            }
+        }
+        let has_changed = shape != self.shape || has_rest != self.has_rest;
+        (self.has_rest, self.is_provisional) = (has_rest, is_provisional);
+        self.set_shape(shape);
+        has_changed
+    }
+
+    /// A block of types states them, and an Avro reader's schema has rules of its own for other types.
+    fn has_fixed_columns(&self) -> bool {
+        match &self.reader {
+            Some(Schema::Json(schema)) => schema.rigour == json::Rigour::Declared,
+            Some(_) => self.asks_registry(),
+            None => false,
+        }
     }
 
     /// Adds the columns that its records need, unless a reader's schema fixes them.
@@ -179,33 +255,25 @@ impl Decoder {
 
     /// Gives its shape if any of the bodies is in this schema, so that garbage adds no columns.
     fn prove<'a>(&self, schema: &Schema, bodies: impl Iterator<Item = &'a [u8]>) -> Checked<Shape> {
-        let shape = schema.shape();
+        let (shape, mut first_flaw) = (schema.shape(), None);
         let plan = Plan::new(Some(schema), true, Target { shape: &shape, ..self.target() });
-        let (mut column, mut first_flaw) = (Column::new(&shape, 1), None);
         for body in bodies {
-            match plan.decode(body, (&shape, &mut column), &mut Vec::new(), &mut Allowance::new()) {
+            match self.check_record(schema, &plan, body) {
                 Ok(()) => return Ok(shape),
                 Err(flaw) => _ = first_flaw.get_or_insert(flaw),
             }
-            column.truncate(0);
         }
         first_flaw.map_or(Ok(shape), Err)
     }
 
-    fn infer<'a>(&mut self, records: impl Iterator<Item = Framed<'a>>) {
-        let takes_any = self.shape == Shape::Null;
-        let bare = records
-            .filter_map(|it| self.split(it).ok())
-            .filter(|(label, _)| label.is_empty() || !self.has_registry);
-        let bodies = bare
-            .map(|(_, body)| body)
-            .filter(|body| takes_any || body.trim_ascii_start().starts_with(b"{"));
-        if let Some(shape) = json::infer(bodies)
-            && self.widen(&shape).is_ok()
-        {
-            self.inference =
-                if let Shape::Struct(_) = shape { Inference::Done } else { Inference::Provisional };
+    /// Fails if the record is not sound in its own schema, however wide its columns are.
+    fn check_record(&self, schema: &Schema, plan: &Plan, body: &[u8]) -> Checked<()> {
+        if let Schema::Json(schema) = schema {
+            return schema.check(body);
         }
+        let (mut shape, cell) = (schema.shape(), plan.cell(body, &mut Allowance::new())?);
+        shape.widen_for(&cell, Growth::Range);
+        Column::new(&shape, 1).push_with_rest(&shape, cell, &mut Vec::new(), &mut Allowance::new())
     }
 
     fn has_paths(&self) -> bool {
@@ -234,9 +302,14 @@ impl Decoder {
         }
     }
 
-    /// Names the framing that a bad Avro record seems to have, if that is not the one expected.
+    /// Finds the cause behind a flaw: broken JSON after a field that has no column yet, or an Avro
+    /// record in another framing than the one expected.
     #[cold]
     pub(super) fn explain(&self, (bytes, header): Framed<'_>, flaw: Flaw) -> Flaw {
+        if self.part.format == Format::Json && !flaw.halts() {
+            let body = self.split((bytes, header)).map(|(_, body)| body);
+            return body.and_then(Cell::from_json).err().unwrap_or(flaw);
+        }
         let framing = match bytes {
             _ if self.part.format != Format::Avro || header.is_some() || flaw.halts() => {
                 return flaw;
@@ -275,9 +348,12 @@ impl Decoder {
         }
     }
 
-    fn add(&mut self, label: Vec<u8>, schema: Checked<Option<Schema>>) {
+    fn add(&mut self, label: Vec<u8>, id: Option<i32>, schema: Checked<Option<Schema>>) {
         let writer = schema.map(|schema| Writer {
             plan: Plan::new(schema.as_ref(), !label.is_empty(), self.target()),
+            id,
+            record_name: (schema.as_ref().and_then(Schema::record_name))
+                .filter(|name| name.len() <= MAX_RECORD_NAME_BYTES),
             schema,
         });
         self.writers.insert(label, writer);
@@ -288,8 +364,7 @@ impl Decoder {
     }
 
     fn widen(&mut self, shape: &Shape) -> Checked<()> {
-        let is_provisional = self.inference == Inference::Provisional;
-        let merged = if is_provisional { shape.clone() } else { self.shape.merge(shape) };
+        let merged = if self.is_provisional { shape.clone() } else { self.shape.merge(shape) };
         if merged.count_columns() > 4 * MAX_COLUMNS {
             return Err(Flaw::new(format_args!(
                 "has a schema that makes more than {} columns with the others",
@@ -297,16 +372,19 @@ impl Decoder {
             ))
             .halting());
         }
-        if is_provisional {
-            self.inference = Inference::Awaited;
-        }
-        if merged != self.shape {
-            self.shape = merged;
+        self.is_provisional = false;
+        self.set_shape(merged);
+        Ok(())
+    }
+
+    fn set_shape(&mut self, shape: Shape) {
+        if shape != self.shape {
+            self.shape = shape;
             for (label, writer) in std::mem::take(&mut self.writers) {
-                self.add(label, writer.map(|writer| writer.schema));
+                let id = writer.as_ref().ok().and_then(|writer| writer.id);
+                self.add(label, id, writer.map(|writer| writer.schema));
             }
         }
-        Ok(())
     }
 }
 

@@ -81,6 +81,12 @@ impl Label {
     }
 }
 
+impl SchemaId {
+    pub fn number(self) -> Option<i32> {
+        if let Self::Number(number) = self { Some(number) } else { None }
+    }
+}
+
 impl fmt::Display for SchemaId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -9,6 +9,8 @@
 mod avro;
 mod cell;
 mod column;
+#[cfg(feature = "pipelines")]
+mod conform;
 mod connect;
 mod contexts;
 mod decoded;
@@ -19,6 +21,8 @@ mod framing;
 mod json;
 #[cfg(feature = "pipelines")]
 mod lines;
+mod logical;
+mod originals;
 mod plan;
 #[cfg_attr(not(feature = "protobuf"), path = "protobuf/absent.rs")]
 mod protobuf;
@@ -27,9 +31,14 @@ mod rules;
 mod schema;
 mod settings;
 mod shape;
+mod subject;
+mod target;
 mod terminal;
 #[cfg(feature = "pipelines")]
 mod transcriber;
+mod widen;
+#[cfg(feature = "pipelines")]
+mod widest;
 
 #[cfg(all(feature = "protobuf", any(test, feature = "internals")))]
 pub mod trial;
@@ -38,9 +47,17 @@ pub mod trial;
 mod tests;
 #[cfg(all(test, feature = "protobuf"))]
 mod value_tests;
+#[cfg(all(test, feature = "cli"))]
+mod widening_tests;
 
 #[cfg(feature = "pipelines")]
-pub use self::{json::write_string, lines::*, transcriber::Transcriber};
+pub use self::{
+    conform::conform,
+    json::write_string,
+    lines::*,
+    transcriber::Transcriber,
+    widest::{Store, Widest},
+};
 pub use cell::Cell;
 use column::Column;
 pub use connect::Defaults;
@@ -50,9 +67,11 @@ pub use decoder::{Decoder, Framed};
 pub use encoder::Encoder;
 use flaw::{Allowance, Checked};
 pub use flaw::{Flaw, MAX_DECODED_BYTES};
+pub use originals::{OriginalJson, Originals};
 pub use registry::Registry;
 pub use settings::{Formats, Part};
 use shape::{Member, Shape};
+pub use subject::SubjectStrategy;
 pub use terminal::escape;
 
 pub use crate::config::Format;

@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use super::json::Rigour;
 use super::schema::Schema;
-use super::{Allowance, Checked, Column, Format, Shape, avro, connect, json, protobuf};
+use super::shape::MAX_COLUMNS;
+use super::{Allowance, Cell, Checked, Column, Format, Shape, avro, connect, json, protobuf};
 
 pub enum Plan {
     String,
-    /// With the shape that the writer's schema promises, if it has one.
-    Json(Option<(Shape, Rigour)>),
+    Json(Rigour),
+    /// With the shape that its records have, which has logical types.
+    LogicalJson(Shape),
     Avro(avro::Plan),
     Protobuf(protobuf::Plan),
     Connect(Arc<connect::Schema>),
@@ -36,13 +38,17 @@ impl Plan {
             }
             Some(Schema::Protobuf(it)) => Self::Protobuf(protobuf::Plan::new(it, shape)),
             Some(Schema::Connect(it)) => Self::Connect(it.clone()),
-            Some(Schema::Json(own, rigour)) => Self::Json(Some((own.clone(), *rigour))),
-            None if format == Format::Json => Self::Json(None),
+            Some(Schema::Json(it)) => {
+                it.logical.clone().map_or(Self::Json(it.rigour), Self::LogicalJson)
+            }
+            None if format == Format::Json => {
+                Self::Json(Rigour::Inferred { has_room: shape.count_columns() < MAX_COLUMNS })
+            }
             None => Self::String,
         }
     }
 
-    /// `rest` is empty, and gets the JSON that has no column.
+    /// `rest` is empty, and gets as JSON what the columns do not show.
     #[inline]
     pub fn decode(
         &self,
@@ -53,31 +59,27 @@ impl Plan {
     ) -> Checked<()> {
         match self {
             Self::String => column.push_text(body),
-            Self::Json(own) => {
-                let (row, rigour) =
-                    (column.len(), own.as_ref().map_or(Rigour::Inferred, |it| it.1));
-                match (json::decode(body, (shape, column), rigour, rest, allowance), own) {
-                    // What another version says of a field does not bind this one.
-                    (Err(_), Some((own, _))) if own != shape => {
-                        json::decode(
-                            body,
-                            (own, &mut Column::new(own, 1)),
-                            rigour,
-                            rest,
-                            allowance,
-                        )?;
-                        column.truncate(row);
-                        rest.clear();
-                        json::decode(body, (shape, column), Rigour::Inferred, rest, allowance)
-                    }
-                    (outcome, _) => outcome,
-                }
+            Self::Json(rigour) => json::decode(body, (shape, column), *rigour, rest, allowance),
+            Self::Protobuf(plan) => plan.decode(body, (shape, column), rest, allowance),
+            Self::Avro(plan) => plan.decode(body, (shape, column), rest, allowance),
+            Self::LogicalJson(_) | Self::Connect(_) => {
+                column.push_with_rest(shape, self.cell(body, allowance)?, rest, allowance)
             }
-            Self::Connect(schema) => {
-                column.push_cell(shape, &schema.read(body, allowance)?, allowance)
+        }
+    }
+
+    /// The record in its writer's schema, whatever the columns are.
+    pub fn cell<'a>(&'a self, body: &'a [u8], allowance: &mut Allowance) -> Checked<Cell<'a>> {
+        match self {
+            Self::String => Ok(Cell::Bytes(body.into())),
+            Self::Json(_) => Cell::from_json(body),
+            Self::LogicalJson(written) => {
+                let mut cell = Cell::from_json(body)?;
+                json::read_logical(&mut cell, written).map(|()| cell)
             }
-            Self::Protobuf(plan) => plan.decode(body, (shape, column), allowance),
-            Self::Avro(plan) => plan.decode(body, (shape, column), allowance),
+            Self::Avro(plan) => plan.cell(body, allowance),
+            Self::Protobuf(plan) => plan.cell(body, allowance),
+            Self::Connect(schema) => schema.read(body, allowance),
         }
     }
 }

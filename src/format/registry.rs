@@ -54,7 +54,11 @@ impl RegistrySettings {
         let registers = section.get("auto_register").unwrap_or(true);
         let reads_raw_fields = section.get("raw_fields").unwrap_or(false);
         let timeout = section.millis("timeout_ms", 10_000, 1);
-        Some(Self { service: Service::read(section, hooks, timeout)?, registers, reads_raw_fields })
+        Some(Self {
+            service: Service::read_with_oauth(section, hooks, timeout)?,
+            registers,
+            reads_raw_fields,
+        })
     }
 }
 
@@ -100,6 +104,18 @@ impl Registry {
     }
 
     pub(super) async fn latest(&self, subject: &str, format: Format, of: Use) -> Result<Entry> {
+        self.latest_if_any(subject, format, of).await?.ok_or_else(|| Error::Registry {
+            action: format!("look up subject {subject:?}"),
+            cause: "it has no schema; set `key_schema` or `value_schema`".into(),
+        })
+    }
+
+    pub(super) async fn latest_if_any(
+        &self,
+        subject: &str,
+        format: Format,
+        of: Use,
+    ) -> Result<Option<Entry>> {
         let action = format!("look up subject {subject:?}");
         let path = format!("/subjects/{}/versions/latest", encode_segment(subject));
         let entry = match self.ask(&path, None, &action).await? {
@@ -107,15 +123,11 @@ impl Registry {
             None => None,
         };
         match entry {
-            Some(entry) if entry.format == format => Ok(entry),
-            Some(entry) => Err(Error::Registry {
+            Some(entry) if entry.format != format => Err(Error::Registry {
                 action,
                 cause: format!("it is {}, not {}", entry.format.name(), format.name()),
             }),
-            None => Err(Error::Registry {
-                action,
-                cause: "it has no schema; set `key_schema` or `value_schema`".into(),
-            }),
+            entry => Ok(entry),
         }
     }
 
@@ -264,7 +276,9 @@ impl Registry {
             // Its message could repeat the credentials.
             401 | 403 => Error::login(
                 self.client.name(),
-                format_args!("it answers {status}; check `username` and `password`, or `token`"),
+                format_args!(
+                    "it answers {status}; check `username` and `password`, `token` or `oauth`"
+                ),
             ),
             300..=399 | 404 => Error::Registry {
                 action: action.into(),

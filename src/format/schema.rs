@@ -25,7 +25,7 @@ pub struct Import {
 
 #[derive(Clone)]
 pub enum Schema {
-    Json(Shape, json::Rigour),
+    Json(Arc<json::Schema>),
     Avro(Arc<avro::Schema>),
     Protobuf(protobuf::Schema),
     Connect(Arc<connect::Schema>),
@@ -57,13 +57,23 @@ impl Schema {
             Format::Protobuf => {
                 protobuf::Schema::compile(document, name, path, tick).map(Self::Protobuf)
             }
-            _ => json::shape_of(document).map(|shape| Self::Json(shape, json::Rigour::JsonSchema)),
+            _ => json::Schema::parse(document).map(|it| Self::Json(it.into())),
+        }
+    }
+
+    /// What Confluent's record-name strategies call its records.
+    pub fn record_name(&self) -> Option<String> {
+        match self {
+            Self::Json(schema) => schema.title.clone(),
+            Self::Avro(schema) => schema.record_name().map(String::from),
+            Self::Protobuf(schema) => Some(schema.name().into()),
+            Self::Connect(_) => None,
         }
     }
 
     pub fn shape(&self) -> Shape {
         match self {
-            Self::Json(shape, _) => shape.clone(),
+            Self::Json(schema) => schema.shape.clone(),
             Self::Avro(schema) => schema.shape(),
             Self::Connect(schema) => schema.shape(),
             Self::Protobuf(schema) => schema.shape(),

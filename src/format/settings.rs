@@ -7,9 +7,10 @@ use std::sync::Arc;
 use super::cell::{MICRO, NANO};
 use super::registry::RegistrySettings;
 use super::schema::{Document, Schema, Selection};
-use super::{Defaults, Flaw, Framed, json, protobuf};
+use super::{Defaults, Flaw, Framed, SubjectStrategy, json, protobuf};
 use crate::batch::Raw;
 use crate::config::{self, Format, FromNode, Node, Section, named_values, read_text};
+use crate::error::Error;
 use crate::security::Hooks;
 
 #[derive(Debug, Clone)]
@@ -34,6 +35,8 @@ pub struct Part {
     pub is_bare: bool,
     /// Of Connect's JSON.
     pub defaults: Defaults,
+    /// Of a writer.
+    pub subject_strategy: SubjectStrategy,
 }
 
 #[derive(Clone)]
@@ -75,6 +78,21 @@ impl Formats {
             );
         }
         Self { key, value, registry: registry.flatten() }
+    }
+
+    /// Reads the settings that only a writer has.
+    pub(crate) fn read_for_writing(section: &mut Section<'_>, hooks: &Hooks) -> Self {
+        let mut formats = Self::read(section, hooks);
+        for (part, key) in [
+            (&mut formats.key, "key_subject_name_strategy"),
+            (&mut formats.value, "value_subject_name_strategy"),
+        ] {
+            let strategy = section.get(key).unwrap_or_default();
+            if formats.registry.is_some() && part.has_schemas() {
+                part.subject_strategy = strategy;
+            }
+        }
+        formats
     }
 
     /// Leaves keys and values as bytes.
@@ -119,6 +137,7 @@ impl Part {
             tick,
             is_bare: false,
             defaults: Defaults::ForAbsent,
+            subject_strategy: SubjectStrategy::Topic,
         };
         if format == Format::Protobuf && !cfg!(feature = "protobuf") {
             section.reject(format_key, "needs the `protobuf` feature of kafletch");
@@ -156,6 +175,10 @@ impl Part {
         format!("the {} cannot be read as {}: {flaw}", self.name, format.name())
     }
 
+    pub(super) fn unencodable(&self, flaw: Flaw) -> Error {
+        Error::Unencodable { part: self.name, format: self.format, cause: flaw.to_string() }
+    }
+
     pub fn subject(&self, topic: &str) -> String {
         format!("{topic}-{}", self.name)
     }
@@ -167,6 +190,7 @@ impl Part {
     }
 
     fn source(&self, node: &Node, has_registry: bool) -> Result<Source, String> {
+        let mut file = None;
         let document = match (&node.value, self.format) {
             _ if !self.has_schemas() => {
                 return Err(format!("needs `{}_format` json, avro or protobuf", self.name));
@@ -183,19 +207,20 @@ impl Part {
                 Document::new(quoted)
             }
             (config::Value::Text(text), _) if text.contains(['{', '"']) => Document::new(text),
-            (config::Value::Text(path), _) => self.read_file(&PathBuf::from_text(path)?)?,
+            (config::Value::Text(path), _) => {
+                file = Some(path);
+                self.read_file(&PathBuf::from_text(path)?)?
+            }
             (_, Format::Json) => {
-                return Ok(Source::Given(
-                    Schema::Json(json::declared(node)?, json::Rigour::Declared),
-                    None,
-                ));
+                return Ok(Source::Given(Schema::Json(json::declared(node)?.into()), None));
             }
             _ => return Err("must be a file's path, or the schema in quotes".into()),
         };
-        Ok(Source::Given(
-            self.parse(&document, &[]).map_err(|why| super::escape(why.as_bytes()))?,
-            Some(document.into()),
-        ))
+        let schema = self.parse(&document, &[]).map_err(|why| {
+            let why = why.replacen(protobuf::MAIN, file.map_or(protobuf::MAIN, |it| it), 1);
+            super::escape(why.as_bytes())
+        })?;
+        Ok(Source::Given(schema, Some(document.into())))
     }
 
     fn read_file(&self, path: &Path) -> Result<Document, String> {

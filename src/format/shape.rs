@@ -7,16 +7,20 @@ use std::sync::Arc;
 use arrow_schema::{DataType, Field, Fields, TimeUnit};
 
 use super::cell::{Clock, DAY, MICRO, MILLI, NANO, SECOND};
+use super::logical::Logical;
 use super::{Cell, Checked, Flaw};
 
 /// What lies deeper, or comes after this many columns, is kept as JSON text. Arrow's readers stop
 /// at 64 levels, and a map takes two.
-const MAX_LEVELS: usize = 30;
+pub const MAX_LEVELS: usize = 30;
 pub const MAX_COLUMNS: usize = 10_000;
 
 const EXTENSION: &str = "ARROW:extension:name";
 const JSON: &str = "arrow.json";
 const UNION: &str = "kafletch.union";
+const MIXED: &str = "kafletch.mixed";
+const BASE64: &str = "kafletch.base64";
+const EMPTY_STRUCT: &str = "kafletch.empty_struct";
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Shape {
@@ -36,8 +40,14 @@ pub enum Shape {
     /// Text, with the symbols that an Avro reader knows, and the one that it takes for all others.
     Symbol(Arc<(Vec<String>, String)>),
     Bytes,
+    /// Bytes that JSON has in base64, as it has Protobuf's.
+    Base64,
     /// Any value, as JSON text.
     Json,
+    /// Values whose types conflict, as JSON text in which a string has no quotes.
+    Mixed,
+    /// A value in the form that a JSON Schema gives it. No column has this shape.
+    Logical(Logical),
     List(Arc<Self>),
     /// The keys and the values.
     Map(Arc<[Self; 2]>),
@@ -46,7 +56,7 @@ pub enum Shape {
     Union(Arc<Members>),
 }
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Members {
     pub list: Vec<Member>,
     indices: HashMap<String, usize>,
@@ -99,6 +109,13 @@ impl Members {
         }
     }
 
+    /// Gives its index. No other may have its name.
+    pub fn add(&mut self, member: Member) -> usize {
+        self.indices.insert(member.name.clone(), self.list.len());
+        self.list.push(member);
+        self.list.len() - 1
+    }
+
     fn fields(&self) -> Fields {
         self.list.iter().map(|member| member.shape.field(&member.name)).collect()
     }
@@ -117,10 +134,7 @@ impl FromIterator<Member> for Members {
         for member in members {
             match all.indices.get(&member.name).map(|index| &mut all.list[*index]) {
                 Some(earlier) => earlier.shape = earlier.shape.merge(&member.shape),
-                None => {
-                    all.indices.insert(member.name.clone(), all.list.len());
-                    all.list.push(member);
-                }
+                None => _ = all.add(member),
             }
         }
         all
@@ -138,47 +152,21 @@ impl Shape {
         (precision > 0 && digits <= 76).then_some(Self::Decimal(digits, scale.max(0)))
     }
 
-    /// The narrowest shape that holds the values of both. Columns keep their order.
-    pub fn merge(&self, other: &Self) -> Self {
-        use Shape::*;
-        let both = |ours: &Members, theirs: &Members| {
-            ours.list.iter().chain(&theirs.list).cloned().collect()
+    /// Replaces each shape that has no columns within it.
+    pub fn map_leaves(&self, change: &impl Fn(&Self) -> Self) -> Self {
+        let each = |members: &Members| {
+            let mut members = members.clone();
+            members.list.iter_mut().for_each(|it| it.shape = it.shape.map_leaves(change));
+            Arc::new(members)
         };
-        match (self, other) {
-            _ if self == other => self.clone(),
-            (Null, shape) | (shape, Null) => shape.clone(),
-            (Struct(ours), Struct(theirs)) => Struct(both(ours, theirs)),
-            (Union(ours), Union(theirs)) => Union(both(ours, theirs)),
-            (List(ours), List(theirs)) => List(ours.merge(theirs).into()),
-            (Map(ours), Map(theirs)) if ours[0] == theirs[0] => {
-                Map([ours[0].clone(), ours[1].merge(&theirs[1])].into())
-            }
-            _ => self.widen(other).or_else(|| other.widen(self)).unwrap_or(Json),
+        match self {
+            _ if self.is_empty_struct() => change(self),
+            Self::List(item) => Self::List(item.map_leaves(change).into()),
+            Self::Map(entry) => Self::Map(entry.each_ref().map(|it| it.map_leaves(change)).into()),
+            Self::Struct(members) => Self::Struct(each(members)),
+            Self::Union(members) => Self::Union(each(members)),
+            leaf => change(leaf),
         }
-    }
-
-    fn widen(&self, other: &Self) -> Option<Self> {
-        use Shape::*;
-        Some(match (self, other) {
-            (Int32 | UInt32, Int64) | (Int32, UInt32) => Int64,
-            (UInt32, UInt64) => UInt64,
-            (Int32 | Int64, UInt64) => Decimal(20, 0),
-            (Int32 | UInt32 | Int64 | UInt64, Decimal(precision, 0)) => {
-                Decimal(20.max(*precision), 0)
-            }
-            (Int32 | UInt32 | Int64 | Float32, Float32 | Float64) => Float64,
-            (Decimal(ours, scale), Decimal(theirs, same)) if scale == same => {
-                Decimal(*ours.max(theirs), *scale)
-            }
-            (Time(clock, ours), Time(same, MICRO)) if clock == same && *ours == MILLI => {
-                other.clone()
-            }
-            (Symbol(_), Symbol(_) | Text) => Text,
-            (Symbol(_) | Text, Bytes) => Bytes,
-            (Struct(_) | List(_) | Map(_), _) => return None,
-            (_, Union(members)) if members.list.iter().any(|it| it.shape == *self) => other.clone(),
-            _ => return None,
-        })
     }
 
     /// The shapes of the columns within.
@@ -213,13 +201,16 @@ impl Shape {
 
     /// Every field is nullable, so that a schema which lacks it changes no column.
     pub fn field(&self, name: &str) -> Field {
-        let mark = match self {
-            Self::Union(_) => Some((UNION, "true")),
-            _ if *self == Self::Json || self.is_empty_struct() => Some((EXTENSION, JSON)),
-            _ => None,
+        let marks: &[_] = match self {
+            Self::Union(_) => &[(UNION, "true")],
+            Self::Mixed => &[(MIXED, "true")],
+            Self::Base64 => &[(BASE64, "true")],
+            Self::Json => &[(EXTENSION, JSON)],
+            _ if self.is_empty_struct() => &[(EXTENSION, JSON), (EMPTY_STRUCT, "true")],
+            _ => &[],
         };
-        let metadata =
-            HashMap::from_iter(mark.map(|(key, value)| (key.to_owned(), value.to_owned())));
+        let metadata: HashMap<_, _> =
+            marks.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect();
         Field::new(name, self.data_type(), true).with_metadata(metadata)
     }
 
@@ -244,8 +235,9 @@ impl Shape {
             Self::Time(Clock::Utc, tick) => DataType::Timestamp(unit(tick), Some("UTC".into())),
             Self::Time(Clock::Local, tick) => DataType::Timestamp(unit(tick), None),
             Self::Time(Clock::Span, tick) => DataType::Duration(unit(tick)),
-            Self::Text | Self::Symbol(_) | Self::Json => DataType::Utf8,
-            Self::Bytes => DataType::Binary,
+            Self::Text | Self::Symbol(_) | Self::Json | Self::Mixed => DataType::Utf8,
+            Self::Bytes | Self::Base64 => DataType::Binary,
+            Self::Logical(logical) => logical.shape().data_type(),
             Self::List(ref item) => DataType::List(item.field("item").into()),
             Self::Map(ref entry) => {
                 let pair =
@@ -268,7 +260,10 @@ impl Shape {
             Flaw::new(format_args!("has the type {}, which cannot be written", field.data_type()))
         };
         Ok(match field.data_type() {
+            Utf8 if has_mark(field, EMPTY_STRUCT) => Self::Struct(Arc::default()),
             _ if is_json(field) => Self::Json,
+            Utf8 if has_mark(field, MIXED) => Self::Mixed,
+            Binary if is_base64(field) => Self::Base64,
             Null => Self::Null,
             Boolean => Self::Flag,
             Int8 | Int16 | Int32 | UInt8 | UInt16 => Self::Int32,
@@ -336,5 +331,13 @@ pub fn is_json(field: &Field) -> bool {
 }
 
 pub fn is_union(field: &Field) -> bool {
-    field.metadata().get(UNION).is_some()
+    has_mark(field, UNION)
+}
+
+pub fn is_base64(field: &Field) -> bool {
+    has_mark(field, BASE64)
+}
+
+fn has_mark(field: &Field, mark: &str) -> bool {
+    field.metadata().get(mark).is_some()
 }

@@ -13,48 +13,47 @@ const AVRO_VALUE: &str = include_str!("../../protocol-tests/schemas/everything-a
 const PROTO: &str = include_str!("../../protocol-tests/schemas/everything.proto");
 const PROTO_VALUE: &str = include_str!("../../protocol-tests/schemas/everything-proto.json");
 
-fn local(format: Format, schema: &str) -> Trial<'static> {
+pub fn local(format: Format, schema: &str) -> Trial<'static> {
     Trial::new(format, &[]).with_reader(schema).unwrap()
 }
 
-fn try_encode(format: Format, schema: &str, json: &str) -> Result<Vec<u8>, String> {
+pub fn try_encode(format: Format, schema: &str, json: &str) -> Result<Vec<u8>, String> {
     let (field, array) =
         (Field::new("", DataType::Binary, true), BinaryArray::from_iter_values([json]));
-    local(format, schema)
-        .encode(&Typed { field: field.into(), array: Arc::new(array), rest: None })
-        .remove(0)
+    local(format, schema).encode(&Typed::new(field, Arc::new(array))).remove(0)
 }
 
-fn encode(format: Format, schema: &str, json: &str) -> Vec<u8> {
+pub fn encode(format: Format, schema: &str, json: &str) -> Vec<u8> {
     try_encode(format, schema, json).unwrap()
 }
 
-fn texts(typed: &Typed) -> Vec<String> {
+pub fn texts(typed: &Typed) -> Vec<String> {
     (0..typed.array.len()).map(|row| text_of(typed, row)).collect()
 }
 
-fn columns(typed: &Typed) -> String {
+pub fn columns(typed: &Typed) -> String {
     let DataType::Struct(fields) = typed.field.data_type() else {
         return typed.field.data_type().to_string();
     };
-    let name = |it: &Field| {
-        if shape::is_json(it) { "Json".into() } else { Shape::of(it).unwrap().to_string() }
+    let name = |it: &Field| match Shape::of(it).unwrap() {
+        shape @ (Shape::Json | Shape::Mixed) => format!("{shape:?}"),
+        shape => shape.to_string(),
     };
     Vec::from_iter(fields.iter().map(|it| format!("{} {}", it.name(), name(it)))).join(", ")
 }
 
-fn rests(typed: &Typed) -> Vec<&str> {
+pub fn rests(typed: &Typed) -> Vec<&str> {
     arrow_array::cast::as_string_array(typed.rest.as_ref().unwrap())
         .iter()
         .map(Option::unwrap_or_default)
         .collect()
 }
 
-fn record(fields: Value) -> String {
+pub fn record(fields: Value) -> String {
     json!({"type": "record", "name": "R", "fields": fields}).to_string()
 }
 
-fn proto(declarations: &str) -> String {
+pub fn proto(declarations: &str) -> String {
     format!("syntax = 'proto3'; import 'google/protobuf/timestamp.proto'; {declarations}")
 }
 
@@ -113,9 +112,10 @@ fn damaged_records_never_panic_or_touch_their_neighbours() {
         let (trial, expected) =
             (local(format, schema), texts(&local(format, schema).decode(&[&good]).0).remove(0));
         let (typed, flaws) = trial.decode(&records);
-        assert!(
-            flaws.len() > 100 && texts(&typed).iter().filter(|it| **it == expected).count() >= 500
-        );
+        // The entries of a map come in any order.
+        let expected: Value = expected.parse().unwrap();
+        let is_whole = |row: &&String| row.parse::<Value>().is_ok_and(|it| it == expected);
+        assert!(flaws.len() > 100 && texts(&typed).iter().filter(is_whole).count() >= 500);
         records.iter().step_by(20).for_each(|record| exercise(format, &[schema], record));
     }
 }
@@ -135,7 +135,7 @@ fn avro_versions_share_the_union_of_their_columns() {
         &encode(Format::Avro, &new, r#"{"n": 9007199254740993, "added": "a", "odd": "o"}"#),
     );
     let (typed, flaws) = trial.decode(&[&first[..], &second, &trial.frame(5, b""), b"{}", &first]);
-    assert_eq!(columns(&typed), "n Int64, gone Utf8, odd Json, added Binary");
+    assert_eq!(columns(&typed), "n Int64, gone Utf8, odd Mixed, added Binary");
     let of_old = r#"{"n":1,"gone":"g","odd":2,"added":null}"#;
     assert_eq!(
         texts(&typed),
@@ -237,8 +237,8 @@ fn protobuf_merges_repeats_takes_either_packing_and_lets_the_last_of_a_oneof_win
     let (typed, flaws) =
         local(Format::Protobuf, &schema).decode(&[bytes[1], &bytes.concat(), &[], &[0x0a, 0]]);
     let expected = [
-        r#"{"n":2,"l":[1,2],"a":null,"b":"","p":{"x":0,"y":6}}"#,
-        r#"{"n":2,"l":[-1,1,2],"a":null,"b":"","p":{"x":5,"y":6}}"#,
+        r#"{"n":2,"l":[1,2],"a":null,"b":"","p":{"x":0,"y":6},"15":0}"#,
+        r#"{"n":2,"l":[-1,1,2],"a":null,"b":"","p":{"x":5,"y":6},"15":0}"#,
         r#"{"n":0,"l":[],"a":null,"b":null,"p":null}"#,
     ];
     assert_eq!(texts(&typed), expected);
@@ -246,22 +246,30 @@ fn protobuf_merges_repeats_takes_either_packing_and_lets_the_last_of_a_oneof_win
 }
 
 #[test]
-fn protobuf_versions_share_columns_and_a_far_timestamp_names_its_remedy() {
+fn protobuf_versions_share_columns_and_a_far_timestamp_turns_its_column_to_microseconds() {
     let (old, new) = (
         proto("message M { int32 n = 1; string s = 2; }"),
         proto("message M { int64 n = 1; google.protobuf.Timestamp t = 3; }"),
     );
-    let mut trial = Trial::new(Format::Protobuf, &[&old, &new]);
+    let trial = Trial::new(Format::Protobuf, &[&old, &new]);
     let first = encode(Format::Protobuf, &old, r#"{"n": -1, "s": "x"}"#);
     let records = [
         trial.frame(0, &first),
         trial.frame(1, &encode(Format::Protobuf, &new, r#"{"t": "0001-01-01T00:00:00Z"}"#)),
+        trial.frame(
+            1,
+            &encode(Format::Protobuf, &new, r#"{"t": "2031-01-01T00:00:00.000000007Z"}"#),
+        ),
     ];
-    assert!(trial.decode(&records).1[0].contains("`protobuf_time_unit: us`"));
-    trial.part.tick = cell::MICRO;
+    let (typed, _) = trial.decode(&records);
+    assert_eq!(columns(&typed), "n Int64, s Utf8, t Timestamp(µs, \"UTC\")");
     assert_eq!(
-        texts(&trial.decode(&records).0),
-        [r#"{"n":-1,"s":"x","t":null}"#, r#"{"n":0,"s":null,"t":"0001-01-01T00:00:00.000000Z"}"#]
+        texts(&typed),
+        [
+            r#"{"n":-1,"s":"x","t":null}"#,
+            r#"{"n":0,"s":null,"t":"0001-01-01T00:00:00.000000Z"}"#,
+            r#"{"n":0,"s":null,"t":"2031-01-01T00:00:00.000000007Z"}"#
+        ]
     );
 }
 
@@ -280,7 +288,7 @@ fn json_keeps_what_has_no_column_and_every_digit() {
     ]);
     assert_eq!(
         columns(&typed),
-        "id Int64, x Float64, at Timestamp(µs, \"UTC\"), items List, next Json"
+        "id Int64, x Mixed, at Timestamp(µs, \"UTC\"), items List, next Json"
     );
     let first = r#"{"x":9007199254740993,"néw":[1, 2],"items":[null,{"m":{}}]}"#;
     assert_eq!(
@@ -298,73 +306,6 @@ fn json_keeps_what_has_no_column_and_every_digit() {
     );
 }
 
-fn random_json(rng: &mut fastrand::Rng, depth: usize) -> Value {
-    match rng.usize(..if depth == 0 { 6 } else { 10 }) {
-        0 => rng.bool().into(),
-        1 => rng.i64(..).into(),
-        2 => rng.u64(..).into(),
-        3 => (f64::from(rng.i32(..)) + 0.25).into(),
-        4 | 5 => String::from_iter(
-            (0..rng.usize(..20))
-                .map(|_| rng.choice(['a', '"', '\\', '\n', 'é', '\u{1}', '🦀']).unwrap()),
-        )
-        .into(),
-        6 => (0..rng.usize(..3)).map(|_| random_json(rng, depth - 1)).collect(),
-        _ => Value::Object(
-            (0..rng.usize(..4))
-                .map(|_| (rng.char('a'..='d').into(), random_json(rng, depth - 1)))
-                .collect(),
-        ),
-    }
-}
-
-fn without_nulls(value: Value) -> Value {
-    match value {
-        Value::Object(members) => Value::Object(
-            members
-                .into_iter()
-                .filter(|it| !it.1.is_null())
-                .map(|(name, it)| (name, without_nulls(it)))
-                .collect(),
-        ),
-        Value::Array(items) => items.into_iter().map(without_nulls).collect(),
-        other => other,
-    }
-}
-
-#[test]
-fn under_any_inferred_schema_any_later_record_comes_back_whole() {
-    for seed in 0..300 {
-        let rng = &mut fastrand::Rng::with_seed(seed);
-        let first = random_json(rng, 3).to_string();
-        let trial = Trial::new(Format::Json, &[]);
-        let (shape, later) = (
-            json::infer([first.as_bytes()].into_iter()).unwrap(),
-            Vec::from_iter((0..10).map(|_| random_json(rng, 3))),
-        );
-        let (mut column, mut rest) = (Column::new(&shape, 0), Column::new(&Shape::Json, 0));
-        for value in &later {
-            let mut left = Vec::new();
-            json::decode(
-                format!("{value:#}").as_bytes(),
-                (&shape, &mut column),
-                json::Rigour::Inferred,
-                &mut left,
-                &mut Allowance::new(),
-            )
-            .unwrap();
-            if left.is_empty() { rest.push_null() } else { rest.push_bytes(&left) }
-        }
-        let (field, rest) = (shape.field(""), rest.finish(&rest_field()).ok());
-        let typed = Typed { array: column.finish(&field).unwrap(), field: field.into(), rest };
-        let written = trial
-            .encode(&typed)
-            .into_iter()
-            .map(|it| without_nulls(serde_json::from_slice(&it.unwrap()).unwrap()));
-        assert_eq!(Vec::from_iter(written), later, "seed {seed}");
-    }
-}
-
 #[test]
 fn inference_widens_numbers_and_leaves_open_what_it_cannot_tell() {
     let records = [
@@ -375,9 +316,9 @@ fn inference_widens_numbers_and_leaves_open_what_it_cannot_tell() {
     let (typed, _) = Trial::new(Format::Json, &[]).decode(&records);
     assert_eq!(
         columns(&typed),
-        "i Int64, f Float64, big Decimal128(38, 0), mixed Json, none Json, l List"
+        "i Int64, f Float64, big Decimal128(38, 0), mixed Mixed, none Null, l List"
     );
-    assert_eq!(rests(&typed), ["", "7", ""]);
+    assert_eq!(rests(&typed), [r#"{"mixed":1}"#, "7", ""]);
 }
 
 #[test]
@@ -474,10 +415,7 @@ fn a_stray_record_changes_no_column() {
     let trial = Trial::new(Format::Json, &[r#"{"properties": {"n": {"type": "integer"}}}"#]);
     let (typed, _) =
         trial.decode(&[&b"123"[..], &trial.frame(0, br#"{"n": 18446744073709551615}"#)]);
-    assert_eq!(
-        (columns(&typed), rests(&typed)),
-        ("n Int64".into(), vec!["123", r#"{"n":18446744073709551615}"#])
-    );
+    assert_eq!((columns(&typed), rests(&typed)), ("n Decimal128(38, 0)".into(), vec!["123", ""]));
 }
 
 #[test]
@@ -489,7 +427,9 @@ fn json_is_judged_by_its_own_version() {
     let text = br#"{"x": "s"}"#;
     let (typed, flaws) =
         trial.decode(&[trial.frame(0, text), trial.frame(1, br#"{"x": 1}"#), trial.frame(1, text)]);
-    assert_eq!((rests(&typed), flaws.len()), (vec![r#"{"x":"s"}"#, ""], 1));
+    assert_eq!(texts(&typed)[..2], [r#"{"a":null,"x":"s"}"#, r#"{"a":null,"x":1}"#]);
+    assert_eq!((columns(&typed), flaws.len()), ("a Json, x Mixed".into(), 0));
+    assert_eq!(trial.decode(&[trial.frame(1, br#"{"x": 1}"#), trial.frame(1, text)]).1.len(), 1);
 }
 
 #[test]

@@ -80,6 +80,7 @@ impl Transcriber {
             decoder.learn(label, entry, records.iter().copied());
         }
 
+        decoder.widen_for(records.iter().copied());
         let (mut decoded, mut outcomes, mut size) = (decoder.begin(records.len()), Vec::new(), 0);
         decoded.omit_wrappers();
         for record in &records {

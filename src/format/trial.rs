@@ -1,13 +1,13 @@
 //! Decoding and encoding with no broker and no registry, for tests, benches and fuzz targets.
 
-use arrow_array::{LargeBinaryArray, RecordBatch};
+use arrow_array::{BinaryArray, LargeBinaryArray, RecordBatch};
 use futures_util::FutureExt;
 
 use super::framing::{Label, SchemaId};
 use super::registry::Entry;
 use super::schema::{Document, Schema};
 use super::settings::Source;
-use super::{Allowance, Column, Decoder, Encoder, Format, Part, protobuf};
+use super::{Allowance, Column, Decoder, Encoder, Format, Framed, Part, protobuf};
 use crate::batch::Typed;
 use crate::error::Error;
 
@@ -28,6 +28,7 @@ impl<'a> Trial<'a> {
             tick: 1,
             is_bare: false,
             defaults: super::Defaults::ForAbsent,
+            subject_strategy: Default::default(),
         };
         Self { part, writers: writers.into() }
     }
@@ -75,14 +76,14 @@ impl<'a> Trial<'a> {
                 records.iter().map(|it| (it.as_ref(), None)),
             );
         }
-        let (mut decoded, mut flaws) = (decoder.begin(records.len()), Vec::new());
-        for (index, record) in records.iter().enumerate() {
-            if let Err(flaw) = decoded.push(Some((record.as_ref(), None))) {
-                decoded.truncate(index - flaws.len());
-                flaws.push(flaw.to_string());
-            }
+        let framed = || records.iter().map(|it| (it.as_ref(), None));
+        // As in an input, whose first batch settles the columns for the next.
+        decoder.widen_for(framed().take(1));
+        let mut outcome = decode_all(&decoder, framed());
+        if !outcome.1.is_empty() && decoder.widen_for(framed()) {
+            outcome = decode_all(&decoder, framed());
         }
-        (decoded.finish().expect("good rows make an array"), flaws)
+        outcome
     }
 
     /// In the reader's schema, with no label.
@@ -95,10 +96,25 @@ impl<'a> Trial<'a> {
 
     /// As a column, and the rows that failed.
     pub fn encode_only(&self, typed: &Typed) -> (LargeBinaryArray, Vec<(usize, Error)>) {
-        let encode =
-            async { Encoder::connect(self.part.clone(), None, "").await?.encode(typed).await };
+        let encode = async {
+            Encoder::connect(self.part.clone(), None, "").await?.encode(typed, None).await
+        };
         encode.now_or_never().expect("there is no registry to wait for").expect("the type is known")
     }
+}
+
+fn decode_all<'a>(
+    decoder: &Decoder,
+    records: impl ExactSizeIterator<Item = Framed<'a>>,
+) -> (Typed, Vec<String>) {
+    let (mut decoded, mut flaws) = (decoder.begin(records.len()), Vec::new());
+    for (index, record) in records.enumerate() {
+        if let Err(flaw) = decoded.push(Some(record)) {
+            decoded.truncate(index - flaws.len());
+            flaws.push(flaw.to_string());
+        }
+    }
+    (decoded.finish().expect("good rows make an array"), flaws)
 }
 
 /// Nothing may panic, and a record must decode the same whatever has come before it.
@@ -145,12 +161,11 @@ fn compare_both_ways(schema: &protobuf::Schema, record: &[u8]) {
     let [direct, by_cell] = [protobuf::Plan::new(schema, &shape), protobuf::Plan::by_cell(schema)]
         .map(|plan| {
             let (mut column, field) = (Column::new(&shape, 1), shape.field(""));
-            plan.decode(record, (&shape, &mut column), &mut Allowance::new()).ok()?;
-            let typed = Typed {
-                array: column.finish(&field).expect("a good row makes an array"),
-                field: field.into(),
-                rest: None,
-            };
+            let mut rest = Vec::new();
+            plan.decode(record, (&shape, &mut column), &mut rest, &mut Allowance::new()).ok()?;
+            let array = column.finish(&field).expect("a good row makes an array");
+            let rest = BinaryArray::from(vec![Some(&rest[..]).filter(|it| !it.is_empty())]);
+            let typed = Typed { rest: Some(std::sync::Arc::new(rest)), ..Typed::new(field, array) };
             Some(serde_json::from_str::<serde_json::Value>(&text_of(&typed, 0)).unwrap_or_default())
         });
     assert_eq!(direct, by_cell);

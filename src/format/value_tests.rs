@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::tests::{columns, encode, local, proto, record, rests, texts, try_encode};
 use super::trial::{Trial, text_of};
 use super::*;
 
@@ -101,4 +102,289 @@ fn bytes_after_an_avro_record_are_passed_over_only_if_it_names_its_schema() {
     assert!(
         read(&with_schema(Format::Avro, json!("int")), [6, 0, 0]).contains("goes on for 2 bytes")
     );
+}
+
+#[test]
+fn a_number_keeps_every_digit_or_is_refused_by_name() {
+    for (first, second, expected) in [
+        ("7", "2.5", "n Float64"),
+        ("7", "3.0", "n Float64"),
+        ("9007199254740993", "2.5", "n Mixed"),
+        ("2.5", "9007199254740993", "n Mixed"),
+        ("2.5", "92057594037927.99", "n Mixed"),
+        ("2.5", "1e999", "n Mixed"),
+        ("-9223372036854775808", "9223372036854775808", "n Decimal128(38, 0)"),
+        ("1", "170141183460469231731687303715884105727", "n Mixed"),
+        ("1", "340282366920938463463374607431768211457", "n Mixed"),
+    ] {
+        let records = [first, second].map(|it| format!(r#"{{"n":{it}}}"#));
+        let (typed, flaws) = Trial::new(Format::Json, &[]).decode(&records);
+        assert_eq!((columns(&typed), flaws.len()), (expected.into(), 0), "{first} {second}");
+        assert!(expected == "n Float64" || texts(&typed) == records, "{:?}", texts(&typed));
+    }
+    let message = proto("message M { float f = 1; double d = 2; }");
+    let avro = record(
+        json!([{"name": "f", "type": ["null", "float"]}, {"name": "d", "type": ["null", "double"]}]),
+    );
+    for (format, schema) in [(Format::Protobuf, &message), (Format::Avro, &avro)] {
+        for lossy in [
+            r#"{"f": 16777217}"#,
+            r#"{"f": 8388608.5}"#,
+            r#"{"f": 1e-60}"#,
+            r#"{"d": 9007199254740993}"#,
+            r#"{"d": 0.12345678901234567891}"#,
+        ] {
+            assert!(
+                try_encode(format, schema, lossy).unwrap_err().contains("does not fit"),
+                "{lossy}"
+            );
+        }
+        encode(format, schema, r#"{"f": 0.1, "d": 0.10000000000000001}"#);
+    }
+}
+
+#[test]
+fn a_long_that_a_later_version_makes_a_double_is_never_rounded() {
+    let [old, new] = ["long", "double"].map(|of| record(json!([{"name": "n", "type": of}])));
+    let trial = Trial::new(Format::Avro, &[&old, &new]);
+    let half = trial.frame(1, &0.5f64.to_le_bytes());
+    let long = |text| trial.frame(0, &encode(Format::Avro, &old, text));
+    assert_eq!(columns(&trial.decode(&[long(r#"{"n": 3}"#), half.clone()]).0), "n Float64");
+    let records = [long(r#"{"n": 9007199254740993}"#), half];
+    assert_eq!(texts(&trial.decode(&records).0), [r#"{"n":9007199254740993}"#, r#"{"n":0.5}"#]);
+    let (_, flaws) = trial.with_reader(&new).unwrap().decode(&records);
+    assert!(flaws[0].ends_with("field `n` is a number that does not fit the type Float64"));
+}
+
+#[test]
+fn pythons_nan_and_half_an_emoji_make_rows() {
+    let records =
+        [r#"{"x":NaN,"s":"a\ud83e"}"#, r#"{"x":-Infinity,"s":"\udd80\ud83e\n\ud83e\udd80"}"#];
+    let (typed, _) = Trial::new(Format::Json, &[]).decode(&records);
+    assert_eq!(columns(&typed), "x Float64, s Utf8");
+    assert_eq!(texts(&typed), [r#"{"x":"NaN","s":"a�"}"#, r#"{"x":"-Infinity","s":"��\n🦀"}"#]);
+}
+
+#[test]
+fn a_time_that_is_finer_than_its_schema_is_not_written() {
+    let millis = json!({"type": "long", "logicalType": "timestamp-millis"}).to_string();
+    assert_eq!(encode(Format::Avro, &millis, r#""1970-01-01T00:00:00.001000Z""#), [2]);
+    assert!(try_encode(Format::Avro, &millis, r#""1970-01-01T00:00:00.0015Z""#).is_err());
+}
+
+#[test]
+fn a_databases_extreme_decimals_are_numbers() {
+    for (declared, expected) in [
+        (json!({"precision": 1000, "scale": 1}), "n Decimal256(76, 1)"),
+        (json!({"scale": 1}), "n Decimal128(38, 1)"),
+        (json!({"precision": 2, "scale": 1}), "n Decimal128(5, 1)"),
+    ] {
+        let mut of = json!({"type": "bytes", "logicalType": "decimal"});
+        of.as_object_mut().unwrap().extend(declared.as_object().unwrap().clone());
+        let (typed, _) = local(Format::Avro, &record(json!([{"name": "n", "type": of}])))
+            .decode(&[[4, 0x30, 0x39]]);
+        assert_eq!(
+            (columns(&typed), texts(&typed)),
+            (expected.into(), vec![r#"{"n":1234.5}"#.into()])
+        );
+    }
+}
+
+/// Connect's name and type of a field, its value in Connect's JSON, and its column and text.
+const CDC_TYPES: [(&str, &str, &str, &str, &str); 12] = [
+    ("io.debezium.time.Date", "int32", "-1", "Date32", r#""1969-12-31""#),
+    ("io.debezium.time.Time", "int32", "1500", "Time32(ms)", r#""00:00:01.500""#),
+    ("io.debezium.time.MicroTime", "int64", "86399999999", "Time64(µs)", r#""23:59:59.999999""#),
+    ("io.debezium.time.MicroTime", "int64", "-3020399000000", "Mixed", r#""-838:59:59""#),
+    ("io.debezium.time.NanoTime", "int64", "1", "Time64(ns)", r#""00:00:00.000000001""#),
+    (
+        "io.debezium.time.Timestamp",
+        "int64",
+        "253402300799000",
+        "Timestamp(ms)",
+        r#""9999-12-31T23:59:59.000""#,
+    ),
+    (
+        "io.debezium.time.MicroTimestamp",
+        "int64",
+        "1",
+        "Timestamp(µs)",
+        r#""1970-01-01T00:00:00.000001""#,
+    ),
+    (
+        "io.debezium.time.NanoTimestamp",
+        "int64",
+        "1",
+        "Timestamp(ns)",
+        r#""1970-01-01T00:00:00.000000001""#,
+    ),
+    (
+        "io.debezium.time.ZonedTimestamp",
+        "string",
+        r#""2031-03-09T10:00:00.123456700Z""#,
+        r#"Timestamp(µs, "UTC")"#,
+        r#""2031-03-09T10:00:00.123456700Z""#,
+    ),
+    ("io.debezium.time.ZonedTimestamp", "string", r#""infinity""#, "Mixed", r#""infinity""#),
+    ("io.debezium.time.ZonedTime", "string", r#""10:15:30Z""#, "Time64(µs)", r#""10:15:30""#),
+    (
+        "org.apache.kafka.connect.data.Timestamp",
+        "int64",
+        "5",
+        r#"Timestamp(ms, "UTC")"#,
+        r#""1970-01-01T00:00:00.005Z""#,
+    ),
+];
+
+#[test]
+fn debeziums_times_are_typed_from_every_converter_and_written_back_as_they_came() {
+    for (name, kind, value, column, text) in CDC_TYPES {
+        let (payload, is_text) = (format!(r#"{{"t":{value}}}"#), kind == "string");
+        let expected = (format!("t {column}"), vec![format!(r#"{{"t":{text}}}"#)]);
+        let field = json!({"field": "t", "type": kind, "name": name});
+        let connect = format!(
+            r#"{{"schema":{},"payload":{payload}}}"#,
+            json!({"type": "struct", "fields": [field]})
+        );
+        let (typed, _) = Trial::new(Format::ConnectJson, &[]).decode(&[connect]);
+        assert_eq!((columns(&typed), texts(&typed)), expected);
+
+        let of = kind.replace("int32", "int").replace("int64", "long");
+        let plain = record(json!([{"name": "t", "type": of}]));
+        let avro = record(json!([{"name": "t", "type": {"type": of, "connect.name": name}}]));
+        let of = json!({"type": if is_text { "string" } else { "integer" }, "title": name});
+        let json = json!({"properties": {"t": {"oneOf": [{"type": "null"}, of]}}}).to_string();
+        for (trial, bytes) in [
+            (local(Format::Avro, &avro), encode(Format::Avro, &plain, &payload)),
+            (local(Format::Json, &json), payload.clone().into_bytes()),
+        ] {
+            let (typed, _) = trial.decode(&[&bytes]);
+            assert_eq!((columns(&typed), texts(&typed)), expected);
+            assert_eq!(trial.encode(&typed), [Ok(bytes)], "{name}");
+        }
+    }
+}
+
+#[test]
+fn decimals_whose_values_bring_their_own_scale_share_the_finest() {
+    const NAME: &str = "io.debezium.data.VariableScaleDecimal";
+    let expected = (
+        "n Decimal128(38, 3)".to_owned(),
+        vec![r#"{"n":-7.000}"#.to_owned(), r#"{"n":0.258}"#.into()],
+    );
+    let payloads = [r#"{"n":{"scale":0,"value":"+Q=="}}"#, r#"{"n":{"scale":3,"value":"AQI="}}"#];
+
+    let parts = json!([{"field": "scale", "type": "int32"}, {"field": "value", "type": "bytes"}]);
+    let schema = json!({"type": "struct", "fields": [{"field": "n", "type": "struct", "name": NAME, "fields": parts}]});
+    let connect =
+        payloads.map(|it| format!(r#"{{"schema":{schema},"payload":{it}}}"#).into_bytes());
+    let parts = json!([{"name": "scale", "type": "int"}, {"name": "value", "type": "bytes"}]);
+    let avro =
+        record(json!([{"name": "n", "type": {"type": "record", "name": NAME, "fields": parts}}]));
+    let json = json!({"properties": {"n": {"type": "object", "title": NAME}}}).to_string();
+    let message =
+        proto("import 'confluent/type/decimal.proto'; message M { confluent.type.Decimal n = 1; }");
+    for (trial, records) in [
+        (Trial::new(Format::ConnectJson, &[]), connect),
+        (local(Format::Avro, &avro), [vec![0, 2, 0xf9], vec![6, 4, 1, 2]]),
+        (local(Format::Json, &json), payloads.map(Into::into)),
+        (
+            local(Format::Protobuf, &message),
+            [vec![10, 3, 10, 1, 0xf9], vec![10, 6, 10, 2, 1, 2, 24, 3]],
+        ),
+    ] {
+        let (typed, _) = trial.decode(&records);
+        assert_eq!((columns(&typed), texts(&typed)), expected);
+        let written = Vec::from_iter(trial.encode(&typed).into_iter().flatten());
+        assert_eq!(texts(&trial.decode(&written).0), expected.1);
+    }
+}
+
+#[test]
+fn a_protobuf_decimal_has_the_scale_that_its_field_declares() {
+    let message = proto(
+        "import 'confluent/type/decimal.proto'; import 'confluent/meta.proto';
+        message M { confluent.type.Decimal n = 1 [(confluent.field_meta) = { params: [
+        { key: 'precision', value: '9' }, { key: 'scale', value: '2' }] }]; }",
+    );
+    let bytes = encode(Format::Protobuf, &message, r#"{"n": 1}"#);
+    assert_eq!(bytes, [10, 7, 10, 1, 100, 16, 3, 24, 2]);
+    assert_eq!(
+        columns(&local(Format::Protobuf, &message).decode(&[bytes]).0),
+        "n Decimal128(9, 2)"
+    );
+    assert!(try_encode(Format::Protobuf, &message, r#"{"n": 0.001}"#).is_err());
+}
+
+#[test]
+fn protobufs_bytes_are_base64_in_json_and_themselves_in_a_column() {
+    let message = proto("message M { bytes b = 1; }");
+    for text in ["/+8=", "/+8", "_-8"] {
+        assert_eq!(
+            encode(Format::Protobuf, &message, &json!({"b": text}).to_string()),
+            [10, 2, 0xff, 0xef]
+        );
+    }
+    assert!(
+        try_encode(Format::Protobuf, &message, r#"{"b": "a b"}"#).unwrap_err().contains("base64")
+    );
+    let trial = local(Format::Protobuf, &message);
+    assert_eq!(read(&trial, b"\n\x04word"), r#"{"b":"d29yZA=="}"#);
+    let (of_avro, _) = local(Format::Avro, &record(json!([{"name": "b", "type": "bytes"}])))
+        .decode(&[b"\x08word"]);
+    assert_eq!(trial.encode(&of_avro), [Ok(b"\n\x04word".into())]);
+}
+
+#[test]
+fn protobuf_fields_that_the_schema_lacks_are_in_the_rest_and_are_written_back() {
+    let trial = local(
+        Format::Protobuf,
+        &proto("message M { int32 n = 1; repeated M2 m = 2; } message M2 { bool b = 1; }"),
+    );
+    let records: [&[u8]; 2] = [
+        b"\x08\x01\x18\x05\x22\x02hi\x2d\x01\0\0\0",
+        b"\x12\x00\x12\x03\x1a\x01\xff\x18\x01\x18\x02\x23\x08\x07\x24",
+    ];
+    let (typed, _) = trial.decode(&records);
+    assert_eq!(
+        rests(&typed),
+        [
+            r#"{"3":5,"4":"hi","5":{"fixed32":1}}"#,
+            r#"{"m":[null,{"3":{"base64":"/w=="}}],"3":[1,2],"4":{"group":{"1":7}}}"#
+        ]
+    );
+    assert_eq!(trial.encode(&typed), records.map(|it| Ok(it.into())));
+    let other = local(
+        Format::Protobuf,
+        &proto("message M { int32 n = 1; repeated M m = 2; int32 age = 3; }"),
+    );
+    assert!(other.encode(&typed)[0].as_ref().unwrap_err().contains("that of `age`"));
+}
+
+#[test]
+fn proto2_fields_may_share_a_json_name() {
+    let trial = local(
+        Format::Protobuf,
+        "syntax = 'proto2'; message M { optional int32 a_b = 1; optional int32 aB = 2; }",
+    );
+    assert_eq!(read(&trial, [8, 1, 16, 2]), r#"{"a_b":1,"aB":2}"#);
+    assert_eq!(trial.encode(&trial.decode(&[[8, 1, 16, 2]]).0), [Ok(vec![8, 1, 16, 2])]);
+}
+
+#[test]
+fn a_derived_json_schema_gains_properties_and_never_loses_one() {
+    let derived = |record: &str| {
+        json::derive(&Shape::of(&Trial::new(Format::Json, &[]).decode(&[record]).0.field).unwrap())
+    };
+    let latest = derived(r#"{"a": 1.5, "b": null, "c": [1], "gone": true}"#);
+    assert!(json::is_derived(&latest) && latest["additionalProperties"] == false);
+    let now = derived(r#"{"a": 1, "b": "x", "c": [0.5], "new": 1}"#);
+    assert_eq!(
+        json::extend(&latest, &now),
+        derived(r#"{"a": 1.5, "b": "x", "c": [0.5], "gone": true, "new": 1}"#)
+    );
+    // One that allows other fields cannot gain a property, and has no need to.
+    let open =
+        json!({"type": ["object", "null"], "properties": {"a": {"type": ["number", "null"]}}});
+    assert_eq!(json::extend(&open, &now), open);
 }

@@ -3,12 +3,14 @@
 use std::fmt;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
+use arrow_array::RecordBatch;
 use arrow_buffer::{BooleanBuffer, ScalarBuffer};
 
 use crate::batch::Raw;
 use crate::consumer::{Handle, Segment, Verdict};
+use crate::format::OriginalJson;
 use crate::sync::lock;
 
 /// Settles the rows of one batch, or a part of them.
@@ -31,6 +33,8 @@ pub struct Ack {
     /// The offset of each row of the whole batch.
     offsets: ScalarBuffer<i64>,
     raw: Option<Arc<Raw>>,
+    /// The text of the batch's JSON keys and values, for as long as their columns exist.
+    pub(crate) originals: [Weak<OriginalJson>; 2],
     is_settled: AtomicBool,
 }
 
@@ -74,6 +78,7 @@ impl Ack {
             segments,
             offsets,
             raw: raw.map(Arc::new),
+            originals: Default::default(),
             is_settled: false.into(),
         }
     }
@@ -89,7 +94,14 @@ impl Ack {
         let callback = Callback { unsettled_parts: 1.into(), call, witness: OnceLock::new() };
         let (issuer, offsets) =
             (Issuer::Callback(callback.into(), 0..usize::MAX), Vec::new().into());
-        Self { issuer, segments: Vec::new(), offsets, raw: None, is_settled: false.into() }
+        Self {
+            issuer,
+            segments: Vec::new(),
+            offsets,
+            raw: None,
+            originals: Default::default(),
+            is_settled: false.into(),
+        }
     }
 
     /// Says that the rows are dealt with, so that their offsets may be committed.
@@ -151,6 +163,15 @@ impl Ack {
         &self.offsets
     }
 
+    /// What the `key` or the `value` of a batch was decoded from, if that is JSON and is unchanged.
+    pub(crate) fn original_json(
+        &self,
+        batch: &RecordBatch,
+        part: &str,
+    ) -> Option<Arc<OriginalJson>> {
+        self.originals.iter().filter_map(Weak::upgrade).find(|it| it.is_of(batch, part))
+    }
+
     /// Fits it to a batch that has only the `kept` rows. Each segment is undone from its row in
     /// `ends` on. Rows that are left out before that are settled with their neighbours.
     pub(super) fn keep(&mut self, kept: &BooleanBuffer, ends: &[usize]) {
@@ -202,6 +223,7 @@ impl Ack {
             segments,
             offsets: self.offsets.clone(),
             raw: self.raw.clone(),
+            originals: self.originals.clone(),
             is_settled: is_settled.into(),
         }
     }

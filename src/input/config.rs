@@ -44,6 +44,7 @@ impl InputConfig {
 
     pub(crate) fn read(section: &mut Section<'_>, hooks: &Hooks) -> Self {
         section.expect_type("kafka");
+        section.refuse_arkflows(&[("codec", "`value_format` says what the values are")]);
         let cluster = ClusterConfig::read(section, hooks);
         let consumer = Settings::read(section, cluster.request_timeout);
         let (formats, on_error) = (Formats::read(section, hooks), RejectSettings::read(section));

@@ -4,10 +4,11 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use arrow_array::cast::AsArray;
 use arrow_array::{BooleanArray, RecordBatch};
 use arrow_buffer::BooleanBufferBuilder;
 use arrow_schema::SchemaRef;
-use arrow_select::filter::filter_record_batch;
+use arrow_select::filter::{filter, filter_record_batch};
 
 use super::rejects::{Refusals, Reject, Rejects};
 use super::{Ack, Event, Held, InputConfig};
@@ -15,7 +16,8 @@ use crate::batch::{Raw, Typed, contiguous_batch, with_typed};
 use crate::consumer::{Load, Segment};
 use crate::error::{Error, Result};
 use crate::format::{
-    Contexts, Decoded, Decoder, Flaw, Format, MAX_DECODED_BYTES, Part, Registry, rest_field,
+    Contexts, Decoded, Decoder, Flaw, Format, MAX_DECODED_BYTES, Originals, Part, Registry,
+    rest_field,
 };
 use crate::sync::lock;
 
@@ -27,6 +29,7 @@ pub struct Typing {
     decoders: Mutex<[Option<Decoder>; 2]>,
     registry: Option<Registry>,
     contexts: Mutex<Contexts>,
+    originals: Mutex<Originals>,
     has_one_topic: bool,
     rejects: Rejects,
     contiguous: bool,
@@ -65,6 +68,7 @@ impl Typing {
             decoders: decoders.into(),
             registry,
             contexts: Mutex::default(),
+            originals: Mutex::default(),
             has_one_topic: config.consumer.topics.names().is_some_and(|it| it.len() == 1),
             rejects,
             contiguous: config.batch.contiguous,
@@ -96,11 +100,15 @@ impl Typing {
         }
         let is_whole = |ack: &Ack| ack.segments().iter().all(Segment::is_whole);
         if let Some(batch) = self.decode_in_parts(&batch, &raw) {
+            self.keep_originals(&batch, &raw, None, held.get_mut())?;
             return Ok(is_whole(held.get()).then(|| Event::Batch(batch, held.into_inner())));
         }
         let started = Instant::now();
         let mut sorted = self.sort(&batch, &raw, held.get(), &Refusals::new())?;
         lock(&self.load).add(started.elapsed(), Instant::now());
+        if self.widen_for(&sorted.rejects, &raw, batch.num_rows()) {
+            sorted = self.sort(&batch, &raw, held.get(), &Refusals::new())?;
+        }
         if is_whole(held.get()) {
             let refusals = self.rejects.dispose(&sorted.rejects, &raw).await;
             if !refusals.is_empty() {
@@ -117,7 +125,51 @@ impl Typing {
                 self.rejects.report(rejects, kept.len() - batch.num_rows(), consumer);
             }
         }
+        let kept = Some(&kept).filter(|it| it.len() > batch.num_rows());
+        self.keep_originals(&batch, &raw, kept, held.get_mut())?;
         Ok((batch.num_rows() > 0).then(|| Event::Batch(batch, held.into_inner())))
+    }
+
+    /// If wider columns would hold any of the rejects, widens them for the whole batch. Gives whether
+    /// it has.
+    fn widen_for(&self, rejects: &[Reject], raw: &Raw, rows: usize) -> bool {
+        let decoders = &mut *lock(&self.decoders);
+        let mut has_widened = false;
+        for decoder in decoders.iter_mut().flatten().filter(|_| !rejects.is_empty()) {
+            let part = decoder.part().clone();
+            has_widened |=
+                decoder.widen_once(rejects.iter().filter_map(|it| part.framed(raw, it.row)));
+        }
+        for decoder in decoders.iter_mut().flatten().filter(|_| has_widened) {
+            let part = decoder.part().clone();
+            decoder.widen_for((0..rows).filter_map(|row| part.framed(raw, row)));
+        }
+        has_widened
+    }
+
+    /// `kept` says which of the fetched rows the batch has, unless it has all.
+    fn keep_originals(
+        &self,
+        batch: &RecordBatch,
+        raw: &Raw,
+        kept: Option<&BooleanArray>,
+        ack: &mut Ack,
+    ) -> Result<()> {
+        for (slot, decoder) in ack.originals.iter_mut().zip(&*lock(&self.decoders)) {
+            let Some(part) =
+                decoder.as_ref().map(Decoder::part).filter(|it| it.format == Format::Json)
+            else {
+                continue;
+            };
+            let records = match kept {
+                Some(kept) => filter(raw.column(part.name), kept)?.as_binary_view().clone(),
+                None => raw.column(part.name).clone(),
+            };
+            // Whoever asks for contiguous columns wants no fetch response kept alive.
+            let records = if self.contiguous { records.gc() } else { records };
+            *slot = lock(&self.originals).keep(batch, part.name, records);
+        }
+        Ok(())
     }
 
     async fn learn_schemas(

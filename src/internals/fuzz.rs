@@ -13,7 +13,7 @@ use super::Decoding;
 use super::fixture::{TestBatch, TestRecord, compress};
 use crate::cluster::{self, GroupState, Metadata, read_committed};
 use crate::config::decode_text;
-use crate::connectors::parquet::{Footer, Progress};
+use crate::connectors::parquet::{Footer, Progress, parse_schema_file};
 use crate::consumer::{Counts, assign};
 use crate::format::{Format, LineDecoder, LineFormat, trial};
 use crate::security::sasl::Conversation;
@@ -260,6 +260,7 @@ pub fn config(data: &[u8]) {
     for side in [Side::Input, Side::Output] {
         _ = translate(parse_client_properties(&text, "fuzz"), side);
     }
+    _ = crate::config::ProviderAliases::take(&mut parse_client_properties(&text, "fuzz"));
     _ = translate_registry(&parse_client_properties(&text, "fuzz"));
     _ = Pipeline::from_yaml(&text).map_err(|error| error.to_string());
     _ = OutputConfig::builder().yaml(&text).build().map_err(|error| error.to_string());
@@ -287,7 +288,9 @@ pub fn footer(data: &[u8]) {
     if let Ok(progress) = Progress::parse(data) {
         assert_eq!(Progress::parse(progress.to_json().as_bytes()), Ok(progress));
     }
-    _ = Footer::read(&Bytes::from([data, &(data.len() as u32).to_le_bytes(), b"PAR1"].concat()));
+    let file = Bytes::from([data, &(data.len() as u32).to_le_bytes(), b"PAR1"].concat());
+    _ = Footer::read(&file);
+    _ = parse_schema_file(&file);
 }
 
 /// A script of events for the simulation.

@@ -49,7 +49,11 @@ impl OutputConfig {
 
     pub(crate) fn read(section: &mut Section<'_>, hooks: &Hooks) -> Self {
         section.expect_type("kafka");
-        let formats = Formats::read(section, hooks);
+        section.refuse_arkflows(&[
+            ("codec", "a Kafka output has `value_format`, and a file has `format`"),
+            ("key", "`key_field` names the column of the keys"),
+        ]);
+        let formats = Formats::read_for_writing(section, hooks);
         let mut config = Self {
             cluster: ClusterConfig::read(section, hooks),
             producer: Settings::read(section),

@@ -12,6 +12,7 @@ use crate::batch::{ColumnChoice, Replacement};
 use crate::cluster::STARTUP_PATIENCE;
 use crate::error::{Error, Result};
 use crate::format::{Encoder, Format, Registry};
+use crate::input::Ack;
 
 pub struct Encoding {
     /// Of the key and of the value.
@@ -46,7 +47,12 @@ impl Encoding {
         Ok(Self { encoders, patience: config.producer.delivery_timeout })
     }
 
-    pub async fn encode(&self, batch: &RecordBatch, columns: &ColumnChoice) -> Result<Encoded> {
+    pub async fn encode(
+        &self,
+        batch: &RecordBatch,
+        columns: &ColumnChoice,
+        ack: Option<&Ack>,
+    ) -> Result<Encoded> {
         let mut encoded = Encoded::default();
         for (slot, encoder) in encoded.parts.iter_mut().zip(&self.encoders) {
             let Some(encoder) = encoder else { continue };
@@ -56,7 +62,12 @@ impl Encoding {
                 Some(columns.typed_value(batch)?)
             };
             let Some(typed) = typed else { continue };
-            let (bytes, failures) = within(self.patience, encoder.encode(&typed)).await?;
+            let part = encoder.part().name;
+            let original = ack
+                .filter(|_| columns.is_as_read(part))
+                .and_then(|it| it.original_json(batch, part));
+            let (bytes, failures) =
+                within(self.patience, encoder.encode(&typed, original.as_deref())).await?;
             encoded.failures.extend(failures);
             *slot = Some(Replacement { bytes, stale_header: encoder.part().header });
         }

@@ -124,6 +124,8 @@ impl KafkaOutput {
     /// Queues a batch like [`send_batch`](Self::send_batch), and settles `ack` by itself. The batch
     /// is whatever the ack's rows have become, and may have any number of rows.
     ///
+    /// JSON keys or values keep their bytes, if their columns are the very ones that the input gave.
+    ///
     /// It is acked once the broker has confirmed the rows. Under `exactly_once` that is when their
     /// transaction is committed, which happens every `commit_interval_ms` and on a revocation.
     ///
@@ -235,7 +237,8 @@ impl KafkaOutput {
         receipt: Arc<Receipt>,
         ack: Option<Held>,
     ) -> Result<()> {
-        let Encoded { parts, failures } = self.encoding.encode(batch, &self.columns).await?;
+        let Encoded { parts, failures } =
+            self.encoding.encode(batch, &self.columns, ack.as_ref().map(Held::get)).await?;
         let columns = self.columns.pick(batch, &parts)?;
         let placement = self.placement(ack.as_ref().map(Held::get));
         if placement == Placement::AsNamed {

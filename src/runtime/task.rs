@@ -12,6 +12,7 @@ use super::supervisor::Stop;
 use super::{AnySink, AnySource, Frontiers, Probe, Scope};
 use crate::consumer::Outputs;
 use crate::error::Result;
+use crate::format::Originals;
 use crate::input::{Ack, Event};
 use crate::partition::TopicPartition;
 use crate::sync::maybe;
@@ -30,7 +31,7 @@ pub struct Task {
 impl Task {
     /// Returns with everything flushed, when the source has ended or on `stop`.
     pub(super) async fn run(&mut self, stop: &Stop, watch: &Watch) -> Result<()> {
-        let mut is_flushed = true;
+        let (mut is_flushed, mut originals) = (true, Originals::default());
         let mut frontiers_due_at =
             self.sinks.iter().any(|sink| sink.stores_offsets()).then(Instant::now);
         loop {
@@ -63,7 +64,7 @@ impl Task {
                     watch.count_rows(batch.num_rows());
                     ack.segments().iter().for_each(|it| watch.note_topic(it.partition.topic()));
                     is_flushed = false;
-                    self.write(batch, ack).await?;
+                    self.write(batch, ack, &mut originals).await?;
                 }
                 Some(Event::Assigned(partitions)) => self.assign(&partitions).await?,
                 Some(Event::Revoking(partitions) | Event::Lost(partitions)) => {
@@ -80,7 +81,13 @@ impl Task {
         outcomes.into_iter().chain([closed]).collect()
     }
 
-    async fn write(&mut self, batch: RecordBatch, ack: Ack) -> Result<()> {
+    /// `originals` keeps the JSON text of the batches that are made here.
+    async fn write(
+        &mut self,
+        batch: RecordBatch,
+        ack: Ack,
+        originals: &mut Originals,
+    ) -> Result<()> {
         let (acks, mut writes) = (ack.fork(self.sinks.len()), Vec::new());
         let may_repeat_rows = self.sinks.iter().any(|sink| sink.stores_offsets());
         for (sink, mut ack) in self.sinks.iter_mut().zip(acks) {
@@ -90,7 +97,12 @@ impl Task {
                 && !sink.stores_offsets()
                 && let Some(kept) = ack.leave_out_committed()
             {
-                rows = filter_record_batch(&batch, &BooleanArray::new(kept, None))?;
+                let kept = BooleanArray::new(kept, None);
+                rows = filter_record_batch(&batch, &kept)?;
+                ack.originals = ["key", "value"].map(|part| {
+                    let original = ack.original_json(&batch, part);
+                    original.map(|it| originals.keep_some(&rows, &it, &kept)).unwrap_or_default()
+                });
                 if rows.num_rows() == 0 {
                     continue;
                 }

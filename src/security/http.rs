@@ -23,6 +23,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::{Instant, timeout_at};
 
 use super::Hooks;
+use super::sasl::oauth::OAuth;
 use super::tls::Tls;
 use crate::config::{FromNode, Node, Secret, Section};
 use crate::error::{Error, Result};
@@ -38,6 +39,7 @@ pub struct Service {
     url: Url,
     tls: Option<Arc<Tls>>,
     headers: HeaderMap,
+    oauth: Option<Arc<OAuth>>,
     timeout: Duration,
 }
 
@@ -98,6 +100,25 @@ impl Service {
         Self::at(url?, headers, timeout, section, hooks)
     }
 
+    /// Reads an `oauth` block too, which gets a new token whenever the last has run out.
+    pub(crate) fn read_with_oauth(
+        section: &mut Section<'_>,
+        hooks: &Hooks,
+        timeout: Duration,
+    ) -> Option<Self> {
+        // The program's token provider is for the brokers.
+        let own_hooks = Hooks { tokens: None, ..hooks.clone() };
+        let oauth = section.block("oauth", |it| OAuth::read(it, &own_hooks));
+        if oauth.is_some() && (section.has("username") || section.has("token")) {
+            section.reject("oauth", "cannot stand beside `username` or `token`");
+        }
+        let service = Self::read(section, hooks, timeout)?;
+        if oauth.is_some() {
+            service.warn_if_in_the_clear();
+        }
+        Some(Self { oauth: oauth.flatten().map(Arc::new), ..service })
+    }
+
     /// `tls` is used if the URL is https.
     #[cfg(feature = "worker")]
     pub fn new(
@@ -107,7 +128,7 @@ impl Service {
         timeout: Duration,
     ) -> Option<Self> {
         let tls = if url.is_https { Some(tls?) } else { None };
-        Some(Self { url, tls, headers, timeout })
+        Some(Self { url, tls, headers, oauth: None, timeout })
     }
 
     /// Reads just the `tls` block.
@@ -125,12 +146,20 @@ impl Service {
         if tls.is_none() && section.has("tls") {
             section.reject("tls", "is not used by an http endpoint");
         }
+        let service = Self { url, tls, headers, oauth: None, timeout };
+        if service.headers.contains_key(AUTHORIZATION) {
+            service.warn_if_in_the_clear();
+        }
+        Some(service)
+    }
+
+    fn warn_if_in_the_clear(&self) {
+        let url = &self.url;
         let is_local =
             url.host == "localhost" || url.host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
-        if tls.is_none() && !is_local && headers.contains_key(AUTHORIZATION) {
+        if self.tls.is_none() && !is_local {
             tracing::warn!("the URL of {url} is not https, so the credentials travel in the clear");
         }
-        Some(Self { url, tls, headers, timeout })
     }
 }
 
@@ -199,6 +228,11 @@ impl Client {
             feature: format!("such a request to {}: {error}", self.name),
         })?;
         request.headers_mut().extend(headers.clone());
+        if let Some(oauth) = &self.service.oauth {
+            request
+                .headers_mut()
+                .insert(AUTHORIZATION, Box::pin(oauth.authorization(&self.name)).await?);
+        }
         let late = |_| {
             Error::connection(&self.name, format_args!("there was no answer within {patience:?}"))
         };
@@ -219,6 +253,11 @@ impl Client {
             Ok(true) => lock(&self.idle).push(sender),
             Err(error) if self.needs_body => return Err(error),
             Ok(false) | Err(_) => {}
+        }
+        if let Some(oauth) =
+            self.service.oauth.as_ref().filter(|_| status == StatusCode::UNAUTHORIZED)
+        {
+            oauth.forget();
         }
         Ok(Answer { status, headers, body })
     }

@@ -9,10 +9,16 @@ use super::properties::{
     translate_registry,
 };
 use crate::config::{
-    ConfigError, ConfigProblem, Format, FromNode, Node, Origin, Section, Value, read_text,
-    yaml_block,
+    ConfigError, ConfigProblem, Format, FromNode, Node, Origin, ProviderAliases, Section, Value,
+    read_text, yaml_block,
 };
 use crate::security::{Hooks, Security};
+
+/// The keys of Confluent's serializers, and our settings for them. A reader needs neither.
+const SUBJECT_STRATEGIES: [(&str, &str); 2] = [
+    ("key.subject.name.strategy", "key_subject_name_strategy"),
+    ("value.subject.name.strategy", "value_subject_name_strategy"),
+];
 
 #[derive(Clone, Default)]
 pub(crate) struct Layers {
@@ -46,9 +52,17 @@ impl Layers {
 
     pub fn properties(&mut self, side: Side, text: &str, name: &str) {
         let mut properties = parse_client_properties(text, name);
+        self.problems.extend(ProviderAliases::take(&mut properties).err().unwrap_or_default());
         if properties.iter().any(|it| is_registry_key(&it.key)) {
             self.registry = Some(translate_registry(&properties));
             properties.retain(|it| !is_registry_key(&it.key));
+        }
+        for (key, setting) in SUBJECT_STRATEGIES {
+            let stated = properties.extract_if(.., |it| it.key == key).last();
+            if let Some(property) = stated.filter(|it| side == Side::Output && !it.raw.is_empty()) {
+                let origin = property.origin.clone();
+                self.put(setting, Node { origin, ..Node::text(property.unescaped()) });
+            }
         }
         self.unless_set.extend(foreign_serdes(&properties, side));
         if let Some(origin) = manual_commits(&properties).filter(|_| self.acks_automatically) {

@@ -7,6 +7,7 @@ use tracing::Level;
 
 use super::definition::{MAX_TASKS, Objection, Output, Place, check};
 use super::{Pipeline, Stream};
+use crate::batch::Layout;
 use crate::cluster::Name;
 use crate::config::{
     ConfigError, ConfigProblem, FromNode, Node, Section, Value, named_values, yaml_document,
@@ -72,6 +73,7 @@ fn touches(key: &str, keys: &BTreeSet<String>) -> bool {
 fn read_pipeline(section: &mut Section<'_>) -> Pipeline {
     let mut pipeline = Pipeline::new();
     pipeline.metrics = section.block("metrics", |it| it.require("listen")).flatten();
+    section.refuse_arkflows(&[("health_check", "`metrics.listen` serves /health and /ready")]);
     pipeline.logging = section.block_or_empty("logging", Logging::read);
     pipeline.streams = if section.has("streams") {
         section.list("streams", read_stream)
@@ -102,7 +104,16 @@ fn read_stream(section: &mut Section<'_>, index: usize) -> Stream {
     if !section.has("input") {
         section.reject("input", "is required");
     }
-    let input = section.block_or_empty("input", |it| InputConfig::read(it, &Hooks::default()));
+    let mut input = section.block_or_empty("input", |it| InputConfig::read(it, &Hooks::default()));
+    if !input.batch.is_layout_stated {
+        input.batch.layout = Layout::Records;
+    }
+    section.refuse_arkflows(&[
+        ("error_output", "for bad records, give the input `on_error: dead_letter`"),
+        ("buffer", "the input's `batch_max_rows` and `batch_max_bytes` size the batches"),
+        ("durability", "offsets are committed only once every output has the rows"),
+        ("temporary", "it has no tables to look values up in"),
+    ]);
     let stream = Stream {
         tasks: section.number("tasks", 1, 1..=MAX_TASKS as i64) as usize,
         policy: Policy::read(section),
@@ -113,6 +124,10 @@ fn read_stream(section: &mut Section<'_>, index: usize) -> Stream {
 
 fn read_output(section: &mut Section<'_>) -> Output {
     section.get::<String>("name");
+    section.refuse_arkflows(&[(
+        "codec",
+        "a Kafka output has `value_format`, and a file has `format`",
+    )]);
     match section.require("type") {
         Some(Kind::Kafka) => Output::Kafka(OutputConfig::read(section, &Hooks::default()).into()),
         Some(Kind::Parquet) => Output::Parquet(ParquetSettings::read(section)),

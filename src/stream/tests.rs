@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::UInt64Type;
+use arrow_array::types::{Int64Type, UInt64Type};
 use arrow_array::{RecordBatch, StringArray};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use tempfile::TempDir;
@@ -49,7 +49,11 @@ async fn eventually(mut condition: impl FnMut() -> bool) {
 }
 
 fn offsets(batch: &RecordBatch) -> &[u64] {
-    batch["__meta_offset"].as_primitive::<UInt64Type>().values()
+    let column = batch.column_by_name("offset").unwrap_or_else(|| &batch["__meta_offset"]);
+    match column.as_primitive_opt::<Int64Type>() {
+        Some(signed) => signed.values().inner().typed_data(),
+        None => column.as_primitive::<UInt64Type>().values(),
+    }
 }
 
 /// A sink that does what a closure says with each batch.
@@ -613,7 +617,7 @@ fn the_examples_and_an_arkflow_file_are_valid() {
     let manual = manual.iter().flat_map(|page| page.split("```yaml").skip(1));
     assert_eq!(
         Vec::from_iter(manual.map(|block| layout(block.split("```").next().unwrap()))),
-        [Layout::Meta; 2]
+        [Layout::Records; 2]
     );
     let arkflow = "
 logging: {level: info}
@@ -651,4 +655,20 @@ fn a_triggers_settings_are_checked_against_its_input() {
         let error = Pipeline::from_yaml(&text).unwrap_err();
         assert!(error.problems().len() == 1 && error.to_string().contains(expected), "{error}");
     }
+}
+
+#[test]
+fn arkflows_keys_that_we_lack_are_named_as_such() {
+    let text = "
+health_check: {enabled: true}
+streams:
+  - input: {type: kafka, brokers: b, topics: t, consumer_group: g, codec: {type: json}}
+    buffer: {type: memory}
+    output: {type: kafka, brokers: b, topic: u, key: {type: value, value: k}, codec: {type: json}}
+    error_output: {type: stdout}";
+    let error = Pipeline::from_yaml(text).unwrap_err().to_string();
+    let named = error
+        .lines()
+        .filter(|it| it.contains("is a setting of ArkFlow that kafletch does not support"));
+    assert_eq!((named.count(), error.lines().count()), (6, 6), "{error}");
 }

@@ -116,7 +116,7 @@ pub struct Consume {
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
 
-    /// The columns [default: records for jsonl and table, otherwise meta]
+    /// The columns [default: records]
     #[arg(long, value_parser = ["meta", "records"])]
     pub layout: Option<String>,
 

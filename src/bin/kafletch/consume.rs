@@ -2,13 +2,13 @@
 
 use std::io::{self, IsTerminal};
 
-use kafletch::{Event, InputConfig, KafkaInput, Layout};
+use kafletch::{Event, InputConfig, KafkaInput, Layout, cli_support};
 use tokio::task::JoinHandle;
 use tokio::time::{MissedTickBehavior, interval};
 
 use crate::args::Consume;
 use crate::failure::Failure;
-use crate::output::{Format, Output};
+use crate::output::{Format, Output, Settings};
 use crate::progress::{Meter, Progress, REFRESH_INTERVAL};
 
 pub async fn run(args: Consume, progress: &Progress) -> Result<(), Failure> {
@@ -20,6 +20,8 @@ pub async fn run(args: Consume, progress: &Progress) -> Result<(), Failure> {
         return Err(Failure::Usage("this format is binary; use -o FILE, or a pipe".into()));
     }
     let commits = config.commits_offsets();
+    let is_decoded = cli_support::formats(&config)
+        .map(|it| !matches!(it, kafletch::Format::Bytes | kafletch::Format::String));
     if let Some(group) = config.consumer_group().filter(|_| !commits) {
         tracing::warn!(
             "nothing is committed for group {group:?}, as `enable.auto.commit` or `commit_offsets` is false"
@@ -35,7 +37,8 @@ pub async fn run(args: Consume, progress: &Progress) -> Result<(), Failure> {
     };
     // The file is only touched once the cluster has answered.
     let written = async {
-        let mut output = Output::open(path, format, input.schema(), commits)?;
+        let mut output =
+            Output::open(path, Settings { format, schema: input.schema(), is_decoded, commits })?;
         let meter = if is_on_screen { None } else { progress.show() };
         let copied = copy(&input, &mut output, args.count.unwrap_or(u64::MAX), stop, meter).await;
         copied.and(output.finish())
@@ -50,10 +53,7 @@ pub async fn run(args: Consume, progress: &Progress) -> Result<(), Failure> {
 }
 
 fn configure(args: &Consume, format: Format) -> Result<InputConfig, Failure> {
-    let mut builder = kafletch::cli_support::automatic_input();
-    if matches!(format, Format::Jsonl | Format::Table) {
-        builder = builder.layout(Layout::Records);
-    }
+    let mut builder = cli_support::automatic_input().layout(Layout::Records);
     builder = args.settings.for_input(builder)?;
     if !args.topics.is_empty() {
         builder = builder.topics(&args.topics);
@@ -109,7 +109,8 @@ async fn copy(
                 let wanted = (limit - rows).min(batch.num_rows() as u64) as usize;
                 let (ack, surplus) = ack.split_at(wanted);
                 surplus.undo();
-                output.write(&batch.slice(0, wanted), ack)?;
+                let originals = cli_support::originals(&batch, &ack);
+                output.write(&batch.slice(0, wanted), &originals, ack)?;
                 rows += wanted as u64;
             }
             Some(Event::Revoking(_)) => output.settle()?,

@@ -112,7 +112,7 @@ fn stream_file(brokers: &str, folder: &Path) -> String {
     // A JSON string is a YAML one.
     let path = serde_json::Value::from(folder.to_string_lossy());
     format!(
-        "    input: {{type: kafka, brokers: [\"{brokers}\"], topics: [{TOPIC}], consumer_group: archive, layout: records}}\n    \
+        "    input: {{type: kafka, brokers: [\"{brokers}\"], topics: [{TOPIC}], consumer_group: archive}}\n    \
          output: {{type: parquet, path: {path}}}\n"
     )
 }

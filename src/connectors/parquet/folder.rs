@@ -267,7 +267,7 @@ fn list(folder: &Path) -> io::Result<HashMap<i32, i64>> {
     Ok(newest)
 }
 
-fn parse_name(name: &str) -> Option<(i32, i64)> {
+pub fn parse_name(name: &str) -> Option<(i32, i64)> {
     let (partition, start) = name.strip_suffix(".parquet")?.split_once('-')?;
     let (partition, start) = (partition.parse().ok()?, start.parse().ok()?);
     (name == format!("{partition}-{start:020}.parquet")).then_some((partition, start))

@@ -7,12 +7,13 @@ mod folder;
 mod footer;
 mod part;
 mod progress;
+mod schema;
 mod settings;
 mod shape;
 mod sink;
 
 #[cfg(feature = "internals")]
-pub use self::{footer::Footer, progress::Progress};
+pub use self::{footer::Footer, progress::Progress, schema::parse as parse_schema_file};
 pub use settings::ParquetSettings;
 pub use shape::RowShape;
 pub use sink::ParquetSink;

@@ -8,7 +8,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use arrow_array::RecordBatch;
-use arrow_schema::SchemaRef;
+
 use parquet::arrow::ArrowWriter;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use tokio::time::Instant;
@@ -17,6 +17,7 @@ use super::ParquetSettings;
 use super::folder::remove;
 use super::footer::Footer;
 use crate::consumer::{Position, Segment};
+use crate::format::Widest;
 use crate::input::Held;
 
 /// What the writer keeps of each column of each row group, until the footer.
@@ -27,7 +28,8 @@ const UNIQUE: [&str; 6] = ["__value__", "__meta_offset", "__meta_key", "value", 
 /// Dropping it removes its temporary file, and has its rows read again unless they are acked.
 pub struct Part {
     pub path: PathBuf,
-    pub schema: SchemaRef,
+    /// Its columns, which are settled when its first row group is written.
+    pub columns: Option<Widest>,
     pub opened_at: Instant,
     /// The ack of the first rows. While it is open, no later row can be committed.
     pub first: Option<Held>,
@@ -40,10 +42,10 @@ pub struct Part {
 }
 
 impl Part {
-    pub fn new(path: PathBuf, schema: SchemaRef, last: Segment, end: Position) -> Self {
+    pub fn new(path: PathBuf, last: Segment, end: Position) -> Self {
         Self {
             path,
-            schema,
+            columns: None,
             opened_at: Instant::now(),
             first: None,
             last,
@@ -91,16 +93,21 @@ impl Part {
     }
 
     fn encode(&mut self, settings: &ParquetSettings) -> io::Result<&mut ArrowWriter<Vec<u8>>> {
+        let columns = self.columns.as_ref().expect("the sink has settled them");
         let writer = match self.writer.take() {
             Some(writer) => writer,
             None => {
                 File::create_new(&self.path)?;
-                ArrowWriter::try_new(Vec::new(), self.schema.clone(), Some(properties(settings)))?
+                ArrowWriter::try_new(Vec::new(), columns.schema(), Some(properties(settings)))?
             }
         };
         let writer = self.writer.insert(writer);
         self.waiting_bytes = 0;
-        std::mem::take(&mut self.waiting).into_iter().try_for_each(|rows| writer.write(&rows))?;
+        for rows in std::mem::take(&mut self.waiting) {
+            writer.write(
+                &columns.conform(&rows).map_err(|flaw| io::Error::other(flaw.to_string()))?,
+            )?;
+        }
         Ok(writer)
     }
 

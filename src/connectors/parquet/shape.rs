@@ -39,6 +39,10 @@ pub enum ColumnKind {
 }
 
 impl RowShape {
+    pub fn is_decoded(self) -> bool {
+        self.formats.iter().any(|it| !matches!(it, Format::Bytes | Format::String))
+    }
+
     pub fn of(input: &InputConfig) -> Self {
         Self {
             layout: input.layout(),
@@ -48,6 +52,11 @@ impl RowShape {
 }
 
 impl StoredShape {
+    pub fn layout(self) -> Layout {
+        let (Self::Stated(RowShape { layout, .. }) | Self::Inferred { layout, .. }) = self;
+        layout
+    }
+
     pub fn infer(columns: &Type) -> Self {
         let find = |name: &str| columns.get_fields().iter().find(|it| it.name() == name);
         let kind = |name: &&str| {
@@ -71,11 +80,11 @@ impl StoredShape {
                 return Ok(());
             }
             Err(format!(
-                "was written with `{setting}: {then}`, but the stream has `{setting}: {now}`"
+                "was written with `{setting}: {then}`, but the stream has `{setting}: {now}`; to go \
+                 on in this folder, give the input `{setting}: {then}`"
             ))
         };
-        let (Self::Stated(RowShape { layout, .. }) | Self::Inferred { layout, .. }) = self;
-        differs("layout", layout.name(), now.layout.name())?;
+        differs("layout", self.layout().name(), now.layout.name())?;
         let Self::Stated(then) = self else { return Ok(()) };
         (0..2).try_for_each(|part| {
             differs(PARTS[part].0, then.formats[part].name(), now.formats[part].name())

@@ -1,7 +1,9 @@
 //! Which rows go into a partition's next file, and when that is published.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::io::{self, ErrorKind};
+use std::sync::Arc;
 use std::time::Duration;
 
 use arrow_array::{RecordBatch, UInt32Array};
@@ -12,6 +14,7 @@ use super::folder::Folder;
 use super::footer::{Footer, LogId};
 use super::part::Part;
 use super::progress::Progress;
+use super::schema::{SharedSchema, unwritable};
 use super::shape::StoredShape;
 use super::{ParquetSettings, RowShape};
 use crate::batch::contiguous_batch;
@@ -37,6 +40,29 @@ struct Lake {
     settings: ParquetSettings,
     shape: RowShape,
     folder: Folder,
+    /// By topic.
+    schemas: HashMap<Arc<str>, SharedSchema>,
+}
+
+impl Lake {
+    fn schema(&mut self, of: &TopicPartition) -> Result<&mut SharedSchema> {
+        Ok(match self.schemas.entry(of.topic.clone()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(free) => {
+                free.insert(SharedSchema::open(self.settings.path.join(of.topic()), self.shape)?)
+            }
+        })
+    }
+
+    /// Has the topic's schema file cover the part's rows, and gives the part its columns.
+    fn settle_columns(&mut self, part: &mut Part, of: &TopicPartition) -> Result<()> {
+        self.folder.check_presence()?;
+        let temporary = self.folder.temporary_path(of);
+        let schema = self.schema(of)?;
+        schema.share(&temporary)?;
+        part.columns.get_or_insert_with(|| schema.widest.clone());
+        Ok(())
+    }
 }
 
 struct Chain {
@@ -54,7 +80,10 @@ struct Chain {
 impl ParquetSink {
     pub fn open(settings: ParquetSettings, shape: RowShape) -> Result<Self> {
         let folder = Folder::open(&settings.path)?;
-        Ok(Self { lake: Lake { settings, shape, folder }, chains: HashMap::new() })
+        Ok(Self {
+            lake: Lake { settings, shape, folder, schemas: HashMap::new() },
+            chains: HashMap::new(),
+        })
     }
 
     /// A quarter of the budget is for the metadata of row groups, and the rest for waiting rows.
@@ -221,20 +250,17 @@ impl Chain {
             );
             return Err(Error::ChainBroken { partition: self.of.partition.clone(), cause });
         }
-        if self.part.as_ref().is_some_and(|part| part.schema != rows.schema()) {
+        let widest = &mut lake.schema(&self.of.partition)?.widest;
+        widest.admit(&rows).map_err(unwritable)?;
+        let settled = self.part.as_ref().and_then(|part| part.columns.as_ref());
+        if settled.is_some_and(|columns| columns.fields() != widest.fields()) {
             self.publish(lake)?;
         }
         let offset = held.get().offsets()[segment.rows.end - 1] + 1;
         let Some(epoch) = held.get().epoch_before(offset) else { return Ok(()) };
         let end = Position { offset, epoch };
-        let new = || {
-            Part::new(
-                lake.folder.temporary_path(&self.of.partition),
-                rows.schema(),
-                segment.clone(),
-                end,
-            )
-        };
+        let new =
+            || Part::new(lake.folder.temporary_path(&self.of.partition), segment.clone(), end);
         let part = self.part.get_or_insert_with(new);
         (part.last, part.end) = (segment, end);
         part.push(rows);
@@ -274,6 +300,7 @@ impl Chain {
 
     fn write_row_group(&mut self, lake: &mut Lake) -> Result<()> {
         let Some(part) = &mut self.part else { return Ok(()) };
+        lake.settle_columns(part, &self.of.partition)?;
         if !is_still_there(part.write_row_group(&lake.settings), part, lake)? {
             return self.give_way(lake);
         }
@@ -283,6 +310,7 @@ impl Chain {
     fn publish(&mut self, lake: &mut Lake) -> Result<()> {
         self.part.take_if(|part| part.is_void());
         let Some(part) = &mut self.part else { return Ok(()) };
+        lake.settle_columns(part, &self.of.partition)?;
         let start = self.end.map_or(0, |end| end.offset);
         let finished = part.finish(&lake.settings, &Footer::new(&self.of, part.end, lake.shape));
         if !(is_still_there(finished, part, lake)?

@@ -2,13 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::schema::TIMES;
+use super::schema::{MIXED, TIMES};
 use crate::format::cell::MILLI;
 use crate::format::{Checked, Flaw, Member, Shape};
 
 /// Every field is optional, so that a schema with more or fewer columns is compatible.
-pub fn derive(shape: &Shape, name: &str) -> Checked<Value> {
-    required(shape, &format!("kafletch.{name}"))
+pub fn derive(shape: &Shape, full_name: &str) -> Checked<Value> {
+    required(shape, full_name)
 }
 
 /// `path` is the full name that a record would have here.
@@ -23,7 +23,10 @@ fn required(shape: &Shape, path: &str) -> Checked<Value> {
         Shape::Float64 => "double".into(),
         Shape::Text | Shape::Symbol(_) => "string".into(),
         Shape::Json => json!({"type": "string", "logicalType": "json"}),
-        Shape::Bytes => "bytes".into(),
+        _ if shape.is_empty_struct() => required(&Shape::Json, path)?,
+        Shape::Mixed => json!({"type": "string", "logicalType": MIXED}),
+        Shape::Logical(logical) => required(&logical.shape(), path)?,
+        Shape::Bytes | Shape::Base64 => "bytes".into(),
         Shape::Decimal(precision, scale) => {
             json!({"type": "bytes", "logicalType": "decimal", "precision": precision, "scale": scale})
         }

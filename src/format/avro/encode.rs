@@ -5,6 +5,7 @@ use arrow_buffer::i256;
 use super::schema::{DURATION_PARTS, Field, Id, Schema, Type};
 use crate::format::cell::{Clock, MILLI};
 use crate::format::framing::{parse_uuid, write_zigzag};
+use crate::format::logical::write_zoned;
 use crate::format::{Allowance, Cell, Checked, Flaw};
 
 type Members<'a> = [(Cell<'a>, Cell<'a>)];
@@ -165,10 +166,19 @@ fn write_scalar(kind: &Type, cell: &Cell<'_>, out: &mut Vec<u8>) -> Option<()> {
         }
         Type::Time(clock, tick) => write_zigzag(cell.to_ticks(*clock, *tick)?, out),
         Type::String => write_sized(cell.to_text()?.as_bytes(), None, out)?,
-        Type::Json => {
+        Type::Json | Type::Mixed => {
             let mut text = Vec::new();
-            cell.write_json(&mut text);
+            match kind {
+                Type::Mixed => cell.write_bare(&mut text),
+                _ => cell.write_json(&mut text),
+            }
             write_sized(&text, None, out)?;
+        }
+        Type::Zoned(clock) => write_sized(write_zoned(*clock, cell)?.as_bytes(), None, out)?,
+        Type::VariableDecimal => {
+            let (digits, scale) = cell.to_own_decimal()?;
+            write_zigzag(scale.into(), out);
+            write_decimal(digits, None, out)?;
         }
         Type::Bytes(size) => write_sized(&cell.to_bytes()?, *size, out)?,
         Type::Decimal { size, precision, scale } => {

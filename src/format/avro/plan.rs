@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::schema::{Field, Id, Schema, Type};
-use crate::format::cell::{Clock, MILLI};
+use crate::format::cell::Clock;
 use crate::format::framing::Cursor;
 use crate::format::shape::{MAX_COLUMNS, Members};
 use crate::format::{Allowance, Cell, Checked, Column, Flaw, Shape};
@@ -12,6 +12,8 @@ pub struct Plan {
     writer: Arc<Schema>,
     root: Step,
     is_framed: bool,
+    /// Whether a reader's schema renames, adds or leaves out fields.
+    is_resolved: bool,
 }
 
 enum Step {
@@ -21,6 +23,8 @@ enum Step {
     Long,
     Float,
     Double,
+    /// With the length of a tick.
+    TimeOfDay(i64),
     String,
     Bytes,
     /// The whole record, which is how the registry's framing holds a schema of just `bytes`.
@@ -51,31 +55,59 @@ struct Planner<'a> {
     writer: &'a Schema,
     /// Whether the columns are those of a reader's schema, and not of all writers together.
     has_reader: bool,
+    is_resolved: bool,
     /// Unions within unions could multiply the steps.
     steps_left: usize,
 }
 
 impl Plan {
     pub fn new(writer: Arc<Schema>, shape: &Shape, has_reader: bool, is_framed: bool) -> Self {
-        let mut planner = Planner { writer: &writer, has_reader, steps_left: 10 * MAX_COLUMNS };
+        let is_resolved = has_reader && is_framed && writer.shape() != *shape;
+        let mut planner =
+            Planner { writer: &writer, has_reader, is_resolved, steps_left: 10 * MAX_COLUMNS };
         let root = match writer.get(writer.root) {
             Type::Bytes(None) if is_framed => Step::Remainder,
             _ => planner.step(writer.root, shape),
         };
-        Self { writer, root, is_framed }
+        Self { writer, root, is_framed, is_resolved }
     }
 
+    #[inline]
     pub fn decode(
         &self,
         bytes: &[u8],
         (shape, column): (&Shape, &mut Column),
+        rest: &mut Vec<u8>,
         allowance: &mut Allowance,
     ) -> Checked<()> {
         if let Step::Remainder = self.root {
             return column.push_cell(shape, &Cell::Bytes(bytes.into()), allowance);
         }
+        let (mut input, row) = (Cursor(bytes), column.len());
+        match self.run(&self.root, &mut input, column, allowance) {
+            Ok(()) => self.check_end(&input),
+            Err(flaw) if self.is_resolved => Err(flaw),
+            // The steps cannot write a rest, as a finer time or a mixed column needs.
+            Err(_) => {
+                column.truncate(row);
+                *allowance = Allowance::new();
+                column.push_with_rest(shape, self.cell(bytes, allowance)?, rest, allowance)
+            }
+        }
+    }
+
+    /// The record in the writer's schema.
+    pub fn cell<'a>(&'a self, bytes: &'a [u8], allowance: &mut Allowance) -> Checked<Cell<'a>> {
+        if let Step::Remainder = self.root {
+            return Ok(Cell::Bytes(bytes.into()));
+        }
         let mut input = Cursor(bytes);
-        self.run(&self.root, &mut input, column, allowance)?;
+        let cell = self.writer.read(self.writer.root, &mut input, allowance)?;
+        self.check_end(&input).map(|()| cell)
+    }
+
+    #[inline]
+    fn check_end(&self, input: &Cursor<'_>) -> Checked<()> {
         match input.0.len() {
             0 => Ok(()),
             // Java passes over them. Without a schema id, they are the only sign of a wrong schema.
@@ -153,6 +185,9 @@ impl Plan {
                 self.run(step, input, &mut column.children[*index], allowance)?;
                 column.close_struct_with_nulls();
             }
+            Step::TimeOfDay(tick) => column
+                .push_ticks(input.zigzag()?, Clock::TimeOfDay, *tick)
+                .ok_or_else(|| Flaw::new("is a time of day outside the 24 hours"))?,
             Step::Skip(id) => _ = self.writer.read(*id, input, allowance)?,
             Step::ByCell(id, shape) => {
                 column.push_cell(shape, &self.writer.read(*id, input, allowance)?, allowance)?
@@ -174,19 +209,23 @@ impl Planner<'_> {
                 Step::Union(branches.iter().map(|id| self.branch(branches, *id, shape)).collect())
             }
             (_, Shape::Union(_)) => self.branch(&[], id, shape),
+            (Type::String, Shape::Mixed) => Step::String,
+            (_, Shape::Mixed) if !self.is_resolved => Step::Fail(Flaw::new("needs a rest")),
             (Type::Boolean, Shape::Flag) => Step::Boolean,
             (Type::Int, Shape::Int32) => Step::Int,
             (Type::Int | Type::Long, Shape::Int64) => Step::Long,
             (Type::Float, Shape::Float32) => Step::Float,
             (Type::Double, Shape::Float64) => Step::Double,
-            (Type::String | Type::Json | Type::Bytes(None), Shape::Text) => Step::String,
+            (
+                Type::String | Type::Json | Type::Mixed | Type::Zoned(_) | Type::Bytes(None),
+                Shape::Text,
+            ) => Step::String,
             (Type::String | Type::Bytes(None), Shape::Bytes) => Step::Bytes,
-            (Type::Time(clock, tick), _) if *shape == Shape::Time(*clock, *tick) => {
-                match (clock, tick) {
-                    (Clock::Date, _) | (Clock::TimeOfDay, &MILLI) => Step::Int,
-                    _ => Step::Long,
-                }
-            }
+            (Type::Time(clock, tick), _) if *shape == Shape::Time(*clock, *tick) => match clock {
+                Clock::Date => Step::Int,
+                Clock::TimeOfDay => Step::TimeOfDay(*tick),
+                _ => Step::Long,
+            },
             // A reader that has no logical type here reads the number.
             (Type::Time(..), Shape::Int32) => Step::Int,
             (Type::Time(..), Shape::Int64) => Step::Long,

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use super::schema::{DURATION_PARTS, Id, Schema, Type};
 use crate::format::cell::Time;
 use crate::format::framing::{Cursor, uuid_text};
+use crate::format::logical::read_zoned;
 use crate::format::{Allowance, Cell, Checked, Flaw};
 
 impl<'a> Cursor<'a> {
@@ -85,7 +86,15 @@ impl Schema {
             Type::Float => Cell::Single(f32::from_le_bytes(input.array()?)),
             Type::Double => Cell::Double(f64::from_le_bytes(input.array()?)),
             Type::Time(clock, tick) => Cell::Time(Time::new(*clock, input.zigzag()?, *tick)),
-            Type::String | Type::Json => input.text()?,
+            Type::String | Type::Json | Type::Mixed => input.text()?,
+            Type::Zoned(clock) => {
+                let text = input.text()?;
+                read_zoned(*clock, text.to_text().unwrap_or_default()).unwrap_or(text)
+            }
+            Type::VariableDecimal => {
+                let scale = input.int()?.try_into().map_err(|_| too_large())?;
+                Cell::decimal_from_bytes(input.prefixed()?, scale).ok_or_else(too_large)?
+            }
             Type::Bytes(size) | Type::Decimal { size, .. } => {
                 wrapped(kind, input.sized(*size)?.into())?
             }
@@ -147,11 +156,16 @@ impl Schema {
     }
 }
 
+fn too_large() -> Flaw {
+    Flaw::new("is a decimal of more than 76 digits")
+}
+
 /// The value that a type keeps in these bytes.
 pub fn wrapped<'a>(kind: &Type, bytes: Cow<'a, [u8]>) -> Checked<Cell<'a>> {
     Ok(match kind {
-        Type::Decimal { scale, .. } => Cell::decimal_from_bytes(&bytes, *scale)
-            .ok_or_else(|| Flaw::new("is too large for a decimal"))?,
+        Type::Decimal { scale, .. } => {
+            Cell::decimal_from_bytes(&bytes, *scale).ok_or_else(too_large)?
+        }
         Type::Uuid => Cell::text(uuid_text(Cursor(&bytes).array()?)),
         Type::Duration => {
             let parts =

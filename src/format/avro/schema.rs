@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
-use crate::format::Shape;
 use crate::format::cell::{Clock, DAY, MICRO, MILLI, NANO};
+use crate::format::logical::Logical;
 use crate::format::schema::Document;
 
 /// A type's place in its schema.
@@ -30,6 +30,12 @@ pub enum Type {
     String,
     /// A string that stands for any JSON value. Only derived schemas have it.
     Json,
+    /// Likewise, but a string stands in it without quotes.
+    Mixed,
+    /// Debezium's string for a time.
+    Zoned(Clock),
+    /// Debezium's record of a scale and the digits.
+    VariableDecimal,
     /// With its size, if that is fixed.
     Bytes(Option<usize>),
     Decimal {
@@ -71,6 +77,8 @@ pub const TIMES: [(&str, &str, Clock, i64); 9] = [
     ("local-timestamp-nanos", "long", Clock::Local, NANO),
 ];
 
+pub const MIXED: &str = "kafletch.mixed";
+
 pub const DURATION_PARTS: [&str; 3] = ["months", "days", "millis"];
 
 impl Schema {
@@ -91,6 +99,10 @@ impl Schema {
 
     pub fn name(&self, id: Id) -> &str {
         &self.types[id].0
+    }
+
+    pub fn record_name(&self) -> Option<&str> {
+        matches!(self.get(self.root), Type::Record(_)).then(|| self.name(self.root))
     }
 
     /// A name without its namespace, unless another branch has the same.
@@ -132,6 +144,10 @@ impl Schema {
         let time = TIMES.iter().find(|(name, base, ..)| (*name, *base) == (logical, kind));
         let parsed = match kind {
             _ if let Some((_, _, clock, tick)) = time => Type::Time(*clock, *tick),
+            "int" | "long" if let Some(Logical::Ticks(clock, tick)) = connect_type(json) => {
+                Type::Time(clock, tick)
+            }
+            "string" if let Some(Logical::Zoned(clock)) = connect_type(json) => Type::Zoned(clock),
             "null" => Type::Null,
             "boolean" => Type::Boolean,
             "int" => Type::Int,
@@ -139,6 +155,7 @@ impl Schema {
             "float" => Type::Float,
             "double" => Type::Double,
             "string" if logical == "json" => Type::Json,
+            "string" if logical == MIXED => Type::Mixed,
             "string" => Type::String,
             "bytes" => bytes(json, None),
             "array" if json.is_object() => Type::Array(self.add(&json["items"], namespace)?),
@@ -193,9 +210,15 @@ impl Schema {
             }
             _ => {
                 let fields = json["fields"].as_array().ok_or_else(|| lacks("fields"))?;
-                Type::Record(
-                    self.fields(fields, name.rsplit_once('.').map_or("", |(space, _)| space))?,
-                )
+                let fields =
+                    self.fields(fields, name.rsplit_once('.').map_or("", |(space, _)| space))?;
+                let is_decimal = Logical::named(&name, &Value::Null)
+                    == Some(Logical::VariableDecimal)
+                    && matches!(
+                        Vec::from_iter(fields.iter().map(|it| self.get(it.of)))[..],
+                        [Type::Int, Type::Bytes(None)]
+                    );
+                if is_decimal { Type::VariableDecimal } else { Type::Record(fields) }
             }
         };
         Ok(id)
@@ -221,22 +244,26 @@ impl Schema {
     }
 }
 
+/// Confluent's converter keeps the name of a logical type that Avro lacks.
+fn connect_type(json: &Value) -> Option<Logical> {
+    Logical::named(json["connect.name"].as_str()?, &json["connect.parameters"])
+}
+
 /// A logical type that is unknown or wrongly declared counts as none, as the specification says. It
-/// also forbids a scale below 0 or above the precision, but databases have those.
+/// also forbids a decimal without a precision, or with a scale below 0 or above the precision. But
+/// databases have those.
 fn bytes(json: &Value, size: Option<usize>) -> Type {
-    let precision = json["precision"].as_u64().and_then(|it| u8::try_from(it).ok());
-    let scale = json
-        .get("scale")
-        .filter(|it| !it.is_null())
-        .map_or(Some(0), |it| i8::try_from(it.as_i64()?).ok());
-    match (json["logicalType"].as_str(), size, precision, scale) {
-        (Some("decimal"), _, Some(precision), Some(scale))
-            if Shape::decimal(precision, scale).is_some() =>
-        {
+    let number = |key| json[key].as_i64().or_else(|| json[key].as_str()?.parse().ok());
+    let logical = match json["logicalType"].as_str() {
+        Some("decimal") => Logical::decimal(number("precision"), number("scale").unwrap_or(0)),
+        _ => connect_type(json),
+    };
+    match (json["logicalType"].as_str(), size) {
+        _ if let Some(Logical::Decimal(precision, scale)) = logical => {
             Type::Decimal { size, precision, scale }
         }
-        (Some("uuid"), Some(16), ..) => Type::Uuid,
-        (Some("duration"), Some(12), ..) => Type::Duration,
+        (Some("uuid"), Some(16)) => Type::Uuid,
+        (Some("duration"), Some(12)) => Type::Duration,
         _ => Type::Bytes(size),
     }
 }

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::read::wrapped;
 use super::schema::{DURATION_PARTS, Field, Id, Schema, Type};
+use crate::format::logical::{Logical, read_zoned};
 use crate::format::shape::{Extent, Members};
 use crate::format::{Cell, Member, Shape};
 
@@ -28,11 +29,11 @@ impl Schema {
             Type::Enum { symbols, default: Some(default) } => {
                 Shape::Symbol((symbols.clone(), default.clone()).into())
             }
-            Type::String | Type::Json | Type::Uuid | Type::Enum { .. } => Shape::Text,
+            Type::String | Type::Json | Type::Mixed | Type::Uuid | Type::Enum { .. } => Shape::Text,
+            Type::Zoned(clock) => Logical::Zoned(*clock).shape(),
+            Type::VariableDecimal => Logical::VariableDecimal.shape(),
             Type::Bytes(_) => Shape::Bytes,
-            Type::Decimal { precision, scale, .. } => {
-                Shape::decimal(*precision, *scale).unwrap_or(Shape::Json)
-            }
+            Type::Decimal { precision, scale, .. } => Logical::Decimal(*precision, *scale).shape(),
             Type::Time(clock, tick) => Shape::Time(*clock, *tick),
             Type::Duration => Shape::Struct(
                 DURATION_PARTS.into_iter().map(|it| Member::new(it, Shape::UInt32)).collect(),
@@ -102,6 +103,7 @@ impl Schema {
                     text.chars().map(|c| c.try_into().ok()).collect::<Option<_>>()?;
                 wrapped(kind, bytes.into()).ok()?
             }
+            (Type::Zoned(clock), Value::String(text)) => read_zoned(*clock, text)?,
             (_, Value::String(text)) => Cell::text(text.clone()),
             (Type::Array(item), Value::Array(items)) => Cell::List(
                 items

@@ -11,7 +11,7 @@ use arrow_schema::{DataType, Field, Fields};
 
 use super::{Cell, Time};
 use crate::batch::Typed;
-use crate::format::shape::{clock_of, is_json, is_union};
+use crate::format::shape::{clock_of, is_base64, is_json, is_union};
 use crate::format::{Allowance, Checked, Flaw};
 
 impl<'a> Cell<'a> {
@@ -20,6 +20,7 @@ impl<'a> Cell<'a> {
             Self::Bytes(Cow::Borrowed(text)) if is_json(field) => {
                 Self::from_json_within(text, Allowance::ample())
             }
+            Self::Bytes(bytes) if is_base64(field) => Ok(Self::Binary(bytes)),
             Self::Object(members) if is_union(field) => {
                 let fields = column.as_struct_opt().into_iter().flat_map(|it| it.fields());
                 let is_object = |it: &&Arc<Field>| {
@@ -119,6 +120,13 @@ impl<'a> Cell<'a> {
     }
 }
 
+fn bytes_at(column: &dyn Array, row: usize) -> Option<&[u8]> {
+    match Cell::plain(column, row) {
+        Ok(Cell::Bytes(Cow::Borrowed(bytes))) => Some(bytes),
+        _ => None,
+    }
+}
+
 fn ticks(column: &dyn Array, row: usize) -> Option<i64> {
     match column.data_type() {
         DataType::Duration(_) => Some(column.to_data().buffer::<i64>(0)[row]),
@@ -130,15 +138,34 @@ impl Typed {
     /// The value with all that its rest has kept. `None` is a tombstone, or the lack of a key.
     pub fn cell(&self, row: usize) -> Checked<Option<Cell<'_>>> {
         let mut cell = Cell::of(&self.field, &self.array, row)?;
-        match self.rest.as_ref().map(|rest| Cell::plain(rest, row)).transpose()? {
-            Some(Cell::Bytes(Cow::Borrowed(text))) => {
-                cell.restore(Cell::from_json_within(text, Allowance::ample())?)
-            }
-            _ if cell == Cell::Null && (self.array.is_null(row) || !is_json(&self.field)) => {
+        match self.rest_cell(row)? {
+            Some(rest) => cell.restore(rest),
+            None if cell == Cell::Null && (self.array.is_null(row) || !is_json(&self.field)) => {
                 return Ok(None);
             }
-            _ => {}
+            None => {}
         }
         Ok(Some(cell))
+    }
+
+    pub fn rest_cell(&self, row: usize) -> Checked<Option<Cell<'_>>> {
+        let text = self.rest.as_ref().and_then(|rest| bytes_at(rest, row));
+        text.map(|text| Cell::from_json_within(text, Allowance::ample())).transpose()
+    }
+
+    /// False for a row that is sure to be a tombstone.
+    pub fn has_value(&self, row: usize) -> bool {
+        (self.array.is_valid(row) && !self.field.data_type().is_null())
+            || self.rest.as_ref().is_some_and(|rest| bytes_at(rest, row).is_some())
+    }
+
+    /// Of a column of text or bytes, if the row has nothing in the rest.
+    pub fn whole_text(&self, row: usize) -> Option<&[u8]> {
+        let has_rest = self.rest.as_ref().is_some_and(|rest| bytes_at(rest, row).is_some());
+        bytes_at(&self.array, row).filter(|_| !has_rest)
+    }
+
+    pub fn record_name(&self, row: usize) -> Option<&str> {
+        str::from_utf8(bytes_at(self.record_names.as_ref()?, row)?).ok()
     }
 }

@@ -6,6 +6,7 @@ use arrow_buffer::i256;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
+use super::float::holds_digits;
 use super::{Cell, Clock, Time};
 
 /// As many as 256 bits hold.
@@ -24,20 +25,54 @@ impl Cell<'_> {
         number.try_into().ok()
     }
 
-    /// Rounds, but not to infinity.
     pub fn to_double(&self) -> Option<f64> {
         match self {
-            Self::Integer(number) => Some(*number as f64),
+            // The cast back would hide that the largest integer is rounded.
+            Self::Integer(number) => {
+                Some(*number as f64).filter(|it| *it as i128 == *number && *number != i128::MAX)
+            }
             Self::Single(number) => Some((*number).into()),
             Self::Double(number) => Some(*number),
             // JSON has no numbers for these.
-            Self::Bytes(_) => self.to_text()?.parse().ok().filter(|it: &f64| !it.is_finite()),
-            _ => self.numeral()?.parse().ok().filter(|it: &f64| it.is_finite()),
+            Self::Bytes(_) => {
+                let word = self.to_text().filter(|it| !it.contains(|c: char| c.is_ascii_digit()));
+                word?.parse().ok()
+            }
+            _ => {
+                let numeral = self.numeral()?;
+                numeral.parse().ok().filter(|it: &f64| holds_digits(*it, &numeral))
+            }
         }
     }
 
     pub fn to_single(&self) -> Option<f32> {
-        self.to_double().filter(|it| it.is_finite() == (*it as f32).is_finite()).map(|it| it as f32)
+        let double = self.to_double()?;
+        let single = double as f32;
+        let is_held = match self {
+            _ if f64::from(single) == double || double.is_nan() => true,
+            Self::Integer(_) => false,
+            _ => holds_digits(single, &self.numeral()?),
+        };
+        is_held.then_some(single)
+    }
+
+    /// The digits of a number, and the scale that it came in or else the least that it needs.
+    pub fn to_own_decimal(&self) -> Option<(i256, i8)> {
+        if let Self::Decimal(digits, scale) = self {
+            return Some((*digits, *scale));
+        }
+        let numeral = self.numeral().or_else(|| self.to_text().map(String::from))?;
+        let places = numeral.split_once('.').map_or(0, |(_, fraction)| {
+            fraction.bytes().take_while(u8::is_ascii_digit).count().min(MAX_DIGITS)
+        });
+        (places as i8..=MAX_DIGITS as i8).find_map(|scale| Some((scaled(&numeral, scale)?, scale)))
+    }
+
+    /// How many digits a decimal needs before its point, and after it.
+    pub fn count_digits(&self) -> Option<(usize, usize)> {
+        let numeral = self.numeral()?;
+        let (whole, fraction) = numeral.split_once('.').unwrap_or((&numeral, ""));
+        Some((whole.trim_start_matches(['-', '0']).len(), fraction.trim_end_matches('0').len()))
     }
 
     pub fn to_decimal(&self, precision: u8, scale: i8) -> Option<i256> {
@@ -67,29 +102,36 @@ impl Cell<'_> {
         wide[wide.windows(2).take_while(is_spare).count()..].into()
     }
 
-    /// A number counts as ticks. A finer time is rounded down.
+    /// A number counts as ticks. A time that is finer than a tick does not fit.
     pub fn to_ticks(&self, clock: Clock, tick: i64) -> Option<i64> {
+        match self.to_time(clock) {
+            Some(time) if time.nanos % i128::from(tick) != 0 => None,
+            Some(time) => (time.nanos / i128::from(tick)).try_into().ok(),
+            None => self.to_integer(),
+        }
+    }
+
+    pub fn to_time(&self, clock: Clock) -> Option<Time> {
         let is_instant = |clock| matches!(clock, Clock::Utc | Clock::Local);
-        let time = match self {
-            Self::Time(time)
-                if time.clock == clock || (is_instant(time.clock) && is_instant(clock)) =>
-            {
-                *time
-            }
-            Self::Bytes(_) => Time::parse(clock, self.to_text()?)?,
-            _ => return self.to_integer(),
-        };
-        time.nanos.div_euclid(tick.into()).try_into().ok()
+        match self {
+            Self::Time(time) => (time.clock == clock
+                || (is_instant(time.clock) && is_instant(clock)))
+            .then_some(*time),
+            _ => Time::parse(clock, self.to_text()?),
+        }
     }
 
     pub fn to_text(&self) -> Option<&str> {
-        if let Self::Bytes(bytes) = self { str::from_utf8(bytes).ok() } else { None }
+        match self {
+            Self::Bytes(bytes) | Self::Binary(bytes) => str::from_utf8(bytes).ok(),
+            _ => None,
+        }
     }
 
     /// Also takes the `{"base64": ...}` that stands for bytes in JSON.
     pub fn to_bytes(&self) -> Option<Cow<'_, [u8]>> {
         match self {
-            Self::Bytes(bytes) => Some(Cow::Borrowed(bytes)),
+            Self::Bytes(bytes) | Self::Binary(bytes) => Some(Cow::Borrowed(bytes)),
             Self::Object(members) => match &members[..] {
                 [(key, Self::Bytes(text))] if key.is("base64") => {
                     STANDARD.decode(text).ok().map(Cow::Owned)

@@ -2,15 +2,18 @@
 
 mod arrow;
 mod convert;
+mod float;
+mod rest;
 mod time;
 
 use std::borrow::Cow;
 use std::fmt;
 
 use arrow_buffer::i256;
+pub use float::surely_holds_digits;
 pub use time::{Clock, DAY, MICRO, MILLI, NANO, SECOND, Time};
 
-use super::{Flaw, escape};
+use super::{Flaw, Shape, escape};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Cell<'a> {
@@ -26,6 +29,8 @@ pub enum Cell<'a> {
     Time(Time),
     /// Also text.
     Bytes(Cow<'a, [u8]>),
+    /// Bytes that are never text, and that JSON has in base64.
+    Binary(Cow<'a, [u8]>),
     List(Vec<Self>),
     /// The fields of a struct, or the entries of a map.
     Object(Vec<(Self, Self)>),
@@ -58,6 +63,29 @@ impl<'a> Cell<'a> {
         if let Self::Branch { value, .. } = self { value.without_branch() } else { self }
     }
 
+    /// Tells the bytes of these columns from their text, which Protobuf takes for base64.
+    pub fn mark_binary(&mut self, shape: &Shape) {
+        match (&mut *self, shape) {
+            (Self::Bytes(bytes), Shape::Bytes) => *self = Self::Binary(std::mem::take(bytes)),
+            (Self::Object(fields), Shape::Struct(members)) => {
+                let columns = fields.iter_mut().zip(&members.list);
+                columns.for_each(|((_, value), member)| value.mark_binary(&member.shape))
+            }
+            (Self::Branch { name, value, .. }, Shape::Union(members)) => {
+                if let Some(index) = members.find(name, 0) {
+                    value.mark_binary(&members.list[index].shape);
+                }
+            }
+            (Self::Object(entries), Shape::Map(entry)) => {
+                entries.iter_mut().for_each(|(_, value)| value.mark_binary(&entry[1]))
+            }
+            (Self::List(items), Shape::List(item)) => {
+                items.iter_mut().for_each(|it| it.mark_binary(item))
+            }
+            _ => {}
+        }
+    }
+
     /// Does not show the value, which may be confidential.
     #[cold]
     pub fn mistyped(&self, expected: impl fmt::Display) -> Flaw {
@@ -65,7 +93,7 @@ impl<'a> Cell<'a> {
             Self::Null => "null",
             Self::Flag(_) => "a boolean",
             Self::Time(_) => "a time",
-            Self::Bytes(_) => "a string",
+            Self::Bytes(_) | Self::Binary(_) => "a string",
             Self::List(_) => "a list",
             Self::Object(_) => "an object",
             Self::Branch { value, .. } => return value.mistyped(expected),
@@ -96,7 +124,7 @@ impl fmt::Display for Cell<'_> {
             }
             Self::Numeral(text) => f.write_str(text),
             Self::Time(time) => write!(f, "{time}"),
-            Self::Bytes(bytes) => f.write_str(&escape(bytes)),
+            Self::Bytes(bytes) | Self::Binary(bytes) => f.write_str(&escape(bytes)),
             Self::List(items) => {
                 f.write_str(&Vec::from_iter(items.iter().map(Self::to_string)).join(", "))
             }

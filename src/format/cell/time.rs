@@ -9,7 +9,8 @@ pub const NANO: i64 = 1;
 pub const MICRO: i64 = 1_000;
 pub const MILLI: i64 = 1_000_000;
 pub const SECOND: i64 = 1_000_000_000;
-pub const DAY: i64 = 86_400 * SECOND;
+const HOUR: i64 = 3600 * SECOND;
+pub const DAY: i64 = 24 * HOUR;
 
 /// What a time is counted from.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -44,9 +45,13 @@ impl Time {
         };
         let nanos = match clock {
             Clock::Date => since_1970(text.parse::<NaiveDate>().ok()?.into()),
-            Clock::TimeOfDay => since_1970(
-                DateTime::UNIX_EPOCH.date_naive().and_time(text.parse::<NaiveTime>().ok()?),
-            ),
+            Clock::TimeOfDay => {
+                let (sign, text) = text.strip_prefix('-').map_or((1, text), |rest| (-1, rest));
+                let (hours, rest) = text.split_once(':')?;
+                let within_hour = format!("00:{rest}").parse::<NaiveTime>().ok()?;
+                sign * (i128::from(hours.parse::<u32>().ok()?) * i128::from(HOUR)
+                    + since_1970(DateTime::UNIX_EPOCH.date_naive().and_time(within_hour)))
+            }
             Clock::Utc | Clock::Local => {
                 let zoned = DateTime::parse_from_rfc3339(text).map(|it| it.naive_utc());
                 since_1970(zoned.ok().or_else(|| parse_iso_8601(text))?)
@@ -76,7 +81,11 @@ impl Time {
         Some(match self.clock {
             Clock::Date => time().filter(years)?.date_naive().to_string(),
             Clock::TimeOfDay => {
-                time().filter(|_| (0..DAY.into()).contains(&self.nanos))?.time().to_string()
+                // MySQL's times reach from -838 to 838 hours, and PostgreSQL's to 24.
+                let (hours, rest) =
+                    (self.nanos.abs() / i128::from(HOUR), self.nanos.abs() % i128::from(HOUR));
+                let within_hour = DateTime::from_timestamp_nanos(rest as i64).time().to_string();
+                format!("{}{hours:02}{}", if self.nanos < 0 { "-" } else { "" }, &within_hour[2..])
             }
             Clock::Utc => stamp()?,
             Clock::Local => stamp()?.replace('Z', ""),

@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use super::schema::{Kind, Schema};
-use crate::format::cell::Time;
+
 use crate::format::json::members_of;
 use crate::format::{Allowance, Cell, Checked, Flaw, Shape};
 
@@ -43,8 +43,14 @@ impl Schema {
             (_, Cell::Null) if self.default.is_some() && !self.replaces_null => Ok(Cell::Null),
             (_, Cell::Null) => self.absent(allowance),
             (Kind::Any, cell) => Ok(cell),
-            (Kind::Scalar(name, shape), cell) => {
-                scalar(shape, cell).map_err(|cell| cell.mistyped(name))
+            (Kind::Scalar(name, Shape::Bytes), cell) => {
+                let bytes = cell.to_text().and_then(|text| STANDARD.decode(text).ok());
+                bytes.map(|it| Cell::Bytes(it.into())).ok_or_else(|| cell.mistyped(name))
+            }
+            // The column checks the types that JSON has.
+            (Kind::Scalar(..), cell) => Ok(cell),
+            (Kind::Logical(logical), cell) => {
+                logical.read_json(&cell).ok_or_else(|| cell.mistyped(logical.shape()))
             }
             (Kind::Array(item), Cell::List(items)) => items
                 .into_iter()
@@ -97,20 +103,4 @@ fn read_map<'a>(
     let object =
         |(key, value)| Cell::Object(vec![(Cell::text("key"), key), (Cell::text("value"), value)]);
     entries.map(|entry| entry.map(object)).collect::<Checked<_>>().map(Cell::List)
-}
-
-/// Gives the cell back if it does not fit. The column checks the types that JSON has.
-fn scalar<'a>(shape: &Shape, cell: Cell<'a>) -> Result<Cell<'a>, Cell<'a>> {
-    let bytes = || STANDARD.decode(cell.to_text()?).ok();
-    let converted = match (shape, &cell) {
-        (Shape::Bytes, _) => bytes().map(|it| Cell::Bytes(it.into())),
-        (Shape::Decimal(_, scale), Cell::Bytes(_)) => {
-            bytes().and_then(|it| Cell::decimal_from_bytes(&it, *scale))
-        }
-        (Shape::Time(clock, tick), _) => {
-            cell.to_integer().map(|it| Cell::Time(Time::new(*clock, it, *tick)))
-        }
-        _ => return Ok(cell),
-    };
-    converted.ok_or(cell)
 }

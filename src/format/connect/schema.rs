@@ -4,11 +4,9 @@ use arrow_schema::{DataType, Field};
 use serde_json::{Value, json};
 
 use crate::format::cell::{Clock, DAY, MILLI};
+use crate::format::logical::{CONNECT, Logical, PRECISION};
 use crate::format::shape::Extent;
 use crate::format::{Checked, Flaw, Member, Shape};
-
-const LOGICAL: &str = "org.apache.kafka.connect.data.";
-const PRECISION: &str = "connect.decimal.precision";
 
 #[derive(Debug, Clone)]
 pub struct Schema {
@@ -37,6 +35,8 @@ pub(super) enum Kind {
     Any,
     /// With the name of its type.
     Scalar(&'static str, Shape),
+    /// Only for reading. In writing, Connect's own logical types are scalars.
+    Logical(Logical),
     Array(Box<Schema>),
     Map(Box<[Schema; 2]>),
     Struct(Vec<(String, Schema)>),
@@ -74,6 +74,7 @@ impl Schema {
 
     fn from_json(node: &Value, defaults: Defaults) -> Result<Self, &'static str> {
         let kind = match node["type"].as_str().ok_or("lacks a type")? {
+            _ if let Some(logical) = logical_type(node)? => Kind::Logical(logical),
             "array" => Kind::Array(Self::from_json(&node["items"], defaults)?.into()),
             "map" => Kind::Map(
                 [
@@ -95,7 +96,7 @@ impl Schema {
             name => {
                 let (name, shape) =
                     SCALARS.into_iter().find(|it| it.0 == name).ok_or("has an unknown type")?;
-                Kind::Scalar(name, logical_shape(node)?.unwrap_or(shape))
+                Kind::Scalar(name, shape)
             }
         };
         let default = Some(&node["default"])
@@ -112,7 +113,7 @@ impl Schema {
     /// What Connect has no type for becomes a string: a time in RFC 3339, and all else in JSON.
     pub fn of(field: &Field) -> Checked<Self> {
         let kind = match Shape::of(field)? {
-            Shape::Json => Kind::Any,
+            shape if shape == Shape::Json || shape.is_empty_struct() => Kind::Any,
             _ => Self::within(field)?.kind,
         };
         Ok(Self { kind, is_optional: field.is_nullable(), default: None, replaces_null: false })
@@ -132,6 +133,8 @@ impl Schema {
             }
             (DataType::Int8, shape) => Kind::Scalar("int8", shape),
             (DataType::Int16, shape) => Kind::Scalar("int16", shape),
+            (_, Shape::Struct(_)) => Kind::Scalar("string", Shape::Json),
+            (_, Shape::Base64) => Kind::Scalar("bytes", Shape::Bytes),
             (_, Shape::UInt32) => Kind::Scalar("int64", Shape::Int64),
             (_, Shape::UInt64) => Kind::Scalar("bytes", Shape::Decimal(20, 0)),
             (_, shape @ Shape::Decimal(..)) => Kind::Scalar("bytes", shape),
@@ -151,7 +154,7 @@ impl Schema {
 
     pub(super) fn to_json(&self) -> Value {
         let mut node = match &self.kind {
-            Kind::Any => return Value::Null,
+            Kind::Any | Kind::Logical(_) => return Value::Null,
             Kind::Scalar(name, _) => json!({"type": name}),
             Kind::Array(item) => json!({"type": "array", "items": item.to_json()}),
             Kind::Map(entry) => {
@@ -177,7 +180,7 @@ impl Schema {
             _ => None,
         };
         if let Some(name) = logical {
-            (node["name"], node["version"]) = (format!("{LOGICAL}{name}").into(), 1.into());
+            (node["name"], node["version"]) = (format!("{CONNECT}{name}").into(), 1.into());
         }
         node
     }
@@ -199,9 +202,7 @@ impl Schema {
         };
         match &self.kind {
             Kind::Any => Shape::Json,
-            Kind::Scalar(_, Shape::Decimal(precision, scale)) => {
-                Shape::decimal(*precision, *scale).unwrap_or(Shape::Json)
-            }
+            Kind::Logical(logical) => logical.shape(),
             Kind::Scalar(_, shape) => shape.clone(),
             Kind::Array(item) => {
                 extent.enter(1, |extent| Shape::List(item.shape_within(extent).into()))
@@ -220,7 +221,7 @@ impl Schema {
 
     /// Whether Arrow's maps can have it as their key. Other maps are lists of pairs.
     pub(super) fn can_be_key(&self) -> bool {
-        matches!(self.kind, Kind::Scalar(..))
+        matches!(self.kind, Kind::Scalar(..) | Kind::Logical(_))
     }
 
     pub(super) fn is_string(&self) -> bool {
@@ -228,17 +229,14 @@ impl Schema {
     }
 }
 
-fn logical_shape(node: &Value) -> Result<Option<Shape>, &'static str> {
-    let name = node["name"].as_str().and_then(|it| it.strip_prefix(LOGICAL));
-    if name != Some("Decimal") {
-        return Ok(TIMES.into_iter().find(|it| Some(it.0) == name).map(|it| it.2));
+fn logical_type(node: &Value) -> Result<Option<Logical>, &'static str> {
+    let name = node["name"].as_str().unwrap_or_default();
+    match (Logical::named(name, &node["parameters"]), node["type"].as_str()) {
+        (None, _) if name.strip_prefix(CONNECT) == Some("Decimal") => {
+            Err("lacks a decimal's scale from -128 to 127")
+        }
+        // Debezium's `MicroDuration` was once a float.
+        (_, Some("float" | "double")) => Ok(None),
+        (logical, _) => Ok(logical),
     }
-    let parameter = |key| node["parameters"][key].as_str().and_then(|it| it.parse::<i64>().ok());
-    let scale = parameter("scale")
-        .filter(|it| (-37..=76).contains(it))
-        .ok_or("lacks a decimal's scale from -37 to 76")?;
-    // The zeros of a negative scale take digits of the column too.
-    let zeros = -scale.min(0);
-    let precision = parameter(PRECISION).unwrap_or(38 - zeros).clamp(scale.max(1), 76 - zeros);
-    Ok(Some(Shape::Decimal(precision as u8, scale as i8)))
 }

@@ -63,8 +63,15 @@ fn scalar<'a>(name: &str, shape: &Shape, cell: Cell<'a>) -> Checked<Cell<'a>> {
             cell.write_json(&mut json);
             Some(Cell::Bytes(json.into()))
         }
+        ("string", Shape::Mixed, _) => {
+            let mut text = Vec::new();
+            cell.write_bare(&mut text);
+            Some(Cell::Bytes(text.into()))
+        }
         ("string", _, Cell::Time(time)) => Some(Cell::text(time.to_string())),
-        (_, _, Cell::Time(time)) => Some(Cell::Integer(time.ticks())),
+        (_, Shape::Time(clock, tick), _) => {
+            cell.to_ticks(*clock, *tick).map(|ticks| Cell::Integer(ticks.into()))
+        }
         ("string", _, Cell::Bytes(_))
         | ("boolean", _, Cell::Flag(_))
         | ("float" | "double", _, Cell::Single(_) | Cell::Double(_))

@@ -1,22 +1,24 @@
 //! JSON text straight into columns.
 //!
-//! What has no place in them is written to `rest`, in the nesting that it had. In a list there,
-//! `null` stands for an item of which nothing is left.
+//! What they do not show is written to `rest`, as [`Cell::split_off`] would give it. A value that its
+//! column cannot hold is a flaw, for which the decoder may widen the column.
+
+use std::borrow::Cow;
 
 use super::scan::Scanner;
 use super::write::write_string;
-use crate::format::cell::Time;
+use crate::format::cell::{Time, surely_holds_digits};
 use crate::format::shape::Members;
 use crate::format::{Allowance, Cell, Checked, Column, Flaw, Shape};
 
-/// Where a shape comes from, which decides what a value of another type is.
+/// Where a shape comes from, which decides what fits it.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Rigour {
-    /// It goes to `rest`. So does an integer beyond 64 bits under any shape.
-    Inferred,
-    /// It is a flaw. The name of a time's type has its unit, so a number counts as ticks.
+    /// From other records. While there is room for more columns, a field without one is a flaw.
+    Inferred { has_room: bool },
+    /// From a block of types. The name of a time's type has its unit, so a number counts as ticks.
     Declared,
-    /// It is a flaw, and so is a number in place of a time, as its unit would be a guess.
+    /// A number in place of a time is a flaw, as its unit would be a guess.
     JsonSchema,
 }
 
@@ -28,11 +30,15 @@ pub fn decode(
     allowance: &mut Allowance,
 ) -> Checked<()> {
     let mut scanner = Scanner::new(bytes)?;
-    // It must not pass for a tombstone.
-    if scanner.peek() == b'n' {
-        rest.extend(b"null");
+    let is_stray = matches!((rigour, shape), (Rigour::Inferred { .. }, Shape::Struct(_)));
+    match scanner.peek() {
+        // `null` must not pass for a tombstone. A stray value among objects has none of their fields.
+        first if first == b'n' || (is_stray && first != b'{') => {
+            rest.extend(scanner.raw(allowance)?.as_bytes());
+            column.push_null();
+        }
+        _ => Walk { rigour, rest, allowance }.value(&mut scanner, shape, column)?,
     }
-    Walk { rigour, rest, allowance }.value(&mut scanner, shape, column)?;
     scanner.finish()
 }
 
@@ -53,23 +59,25 @@ impl Walk<'_> {
         let (first, start) = (scanner.peek(), scanner.position());
         match (shape, first) {
             (_, b'n') => scanner.word("null").map(|()| column.push_null()),
-            (Shape::Text, b'"') => scanner.string().map(|text| column.push_bytes(text.as_bytes())),
+            (Shape::Text | Shape::Mixed, b'"') => {
+                let text = scanner.string()?;
+                column.push_bytes(text.as_bytes());
+                if matches!(text, Cow::Owned(_)) && scanner.has_replaced() {
+                    self.rest.extend(scanner.since(start).as_bytes());
+                }
+                Ok(())
+            }
             (Shape::Flag, b't') => scanner.word("true").map(|()| column.push(1u8)),
             (Shape::Flag, b'f') => scanner.word("false").map(|()| column.push(0u8)),
             (Shape::Int64, _) if let Some(number) = scanner.small_integer() => {
                 column.push(number);
                 Ok(())
             }
-            (Shape::Float64, b'-' | b'0'..=b'9') => {
+            (Shape::Float64, b'-' | b'0'..=b'9') if !scanner.is_at_negative_infinity() => {
                 let text = scanner.numeral()?;
                 match text.parse::<f64>() {
-                    Ok(number) if number.abs() < EXACT_INTEGERS => column.push(number),
-                    _ => self.scalar(
-                        &Cell::from_json(text.as_bytes())?,
-                        scanner.since(start),
-                        shape,
-                        column,
-                    )?,
+                    Ok(number) if surely_holds_digits(number, text) => column.push(number),
+                    _ => self.scalar(&Cell::from_json(text.as_bytes())?, text, shape, column)?,
                 }
                 Ok(())
             }
@@ -91,6 +99,12 @@ impl Walk<'_> {
             (Shape::Json, _) => {
                 scanner.raw(self.allowance).map(|text| column.push_bytes(text.as_bytes()))
             }
+            (Shape::Mixed, _) => {
+                let text = scanner.raw(self.allowance)?.as_bytes();
+                column.push_bytes(text);
+                self.rest.extend(text);
+                Ok(())
+            }
             (_, b'{' | b'[') => {
                 let text = scanner.raw(self.allowance)?;
                 self.scalar(&Cell::from_json(text.as_bytes())?, text, shape, column)
@@ -99,7 +113,7 @@ impl Walk<'_> {
         }
     }
 
-    /// A value that its column can only hold rounded is also kept as it was.
+    /// `text` is the cell as it was written.
     fn scalar(
         &mut self,
         cell: &Cell<'_>,
@@ -107,28 +121,25 @@ impl Walk<'_> {
         shape: &Shape,
         column: &mut Column,
     ) -> Checked<()> {
-        if self.rigour == Rigour::JsonSchema
-            && matches!((cell, shape), (Cell::Integer(_) | Cell::Numeral(_), Shape::Time(..)))
-        {
-            return Err(Flaw::new("is a number, but its schema has a date or a time in a string"));
-        }
-        let row = column.len();
-        match column.push_cell(shape, cell, self.allowance) {
-            Ok(()) if !is_rounded(cell, shape) => return Ok(()),
-            Ok(()) => {}
-            Err(flaw)
-                if self.rigour != Rigour::Inferred
-                    && !matches!((cell, shape), (Cell::Integer(_), Shape::Int64)) =>
-            {
-                return Err(flaw);
+        match (cell, shape, self.rigour) {
+            (Cell::Bytes(_), &Shape::Time(clock, tick), _) => {
+                let Time { nanos, .. } = cell.to_time(clock).ok_or_else(|| cell.mistyped(shape))?;
+                let ticks = nanos.div_euclid(tick.into());
+                if ticks * i128::from(tick) != nanos {
+                    self.rest.extend(text.as_bytes());
+                }
+                let pushed =
+                    ticks.try_into().ok().and_then(|it| column.push_ticks(it, clock, tick));
+                pushed.ok_or_else(|| cell.mistyped(shape))
             }
-            Err(_) => {
-                column.truncate(row);
-                column.push_null();
+            (Cell::Integer(_) | Cell::Numeral(_), Shape::Time(..), Rigour::JsonSchema) => {
+                Err(number_for_time())
             }
+            (_, _, Rigour::Inferred { .. }) if !shape.is_inferred_from(cell) => {
+                Err(cell.mistyped(shape))
+            }
+            _ => column.push_cell(shape, cell, self.allowance),
         }
-        self.rest.extend(text.as_bytes());
-        Ok(())
     }
 
     fn object(
@@ -142,11 +153,8 @@ impl Walk<'_> {
             #[inline(always)]
             |scanner, name| {
                 let mark = self.rest.len();
-                match members
-                    .find(&name, guess)
-                    .filter(|index| column.children[*index].len() == row)
-                {
-                    Some(index) => {
+                match members.find(&name, guess) {
+                    Some(index) if column.children[index].len() == row => {
                         guess = index + 1;
                         let decoded = self.value(
                             scanner,
@@ -155,7 +163,12 @@ impl Walk<'_> {
                         );
                         decoded.map_err(|flaw| flaw.within(&name))?;
                     }
-                    None => self.rest.extend(scanner.raw(self.allowance)?.as_bytes()),
+                    None if self.rigour == (Rigour::Inferred { has_room: true })
+                        && members.has_room_for(&name) =>
+                    {
+                        return Err(Flaw::new("has no column").within(&name));
+                    }
+                    _ => self.rest.extend(scanner.raw(self.allowance)?.as_bytes()),
                 }
                 self.label(start, mark, &name);
                 Ok(())
@@ -229,18 +242,6 @@ impl Walk<'_> {
     }
 }
 
-/// Below this, a float holds every integer.
-const EXACT_INTEGERS: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
-
-fn is_rounded(cell: &Cell<'_>, shape: &Shape) -> bool {
-    match (cell, shape) {
-        (Cell::Integer(number), Shape::Float64) => number.unsigned_abs() >= EXACT_INTEGERS as u128,
-        (Cell::Integer(number), Shape::Float32) => *number as f32 as i128 != *number,
-        (Cell::Numeral(text), Shape::Float32 | Shape::Float64) => !text.contains(['.', 'e', 'E']),
-        (Cell::Bytes(_), Shape::Time(clock, tick)) => cell
-            .to_text()
-            .and_then(|text| Time::parse(*clock, text))
-            .is_some_and(|time| time.nanos % i128::from(*tick) != 0),
-        _ => false,
-    }
+pub fn number_for_time() -> Flaw {
+    Flaw::new("is a number, but its schema has a date or a time in a string")
 }

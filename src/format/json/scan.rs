@@ -10,12 +10,13 @@ use crate::format::{Allowance, Cell, Checked, Flaw};
 pub struct Scanner<'a> {
     text: &'a str,
     at: usize,
+    has_replaced: bool,
 }
 
 impl<'a> Scanner<'a> {
     pub fn new(bytes: &'a [u8]) -> Checked<Self> {
         let text = str::from_utf8(bytes).map_err(|_| Flaw::new("is not UTF-8"))?;
-        Ok(Self { text, at: if text.starts_with('\u{feff}') { 3 } else { 0 } })
+        Ok(Self { text, at: if text.starts_with('\u{feff}') { 3 } else { 0 }, has_replaced: false })
     }
 
     /// The next byte that is not white space, or 0 at the end.
@@ -99,6 +100,11 @@ impl<'a> Scanner<'a> {
         Ok(plain.into())
     }
 
+    /// Whether U+FFFD has taken the place of half a surrogate pair, since this was last asked.
+    pub fn has_replaced(&mut self) -> bool {
+        std::mem::take(&mut self.has_replaced)
+    }
+
     /// A number of up to 18 digits and nothing else, or else nothing is read.
     #[inline(always)]
     pub fn small_integer(&mut self) -> Option<i64> {
@@ -124,8 +130,20 @@ impl<'a> Scanner<'a> {
             b'n' => self.word("null").map(|()| Cell::Null),
             b't' => self.word("true").map(|()| Cell::Flag(true)),
             b'f' => self.word("false").map(|()| Cell::Flag(false)),
+            // Python writes these, though JSON lacks them.
+            b'N' => self.word("NaN").map(|()| Cell::Double(f64::NAN)),
+            b'I' => self.word("Infinity").map(|()| Cell::Double(f64::INFINITY)),
+            b'-' if self.is_at_negative_infinity() => {
+                self.word("-Infinity").map(|()| Cell::Double(f64::NEG_INFINITY))
+            }
             _ => self.numeral().map(|text| text.parse().map_or(Cell::Numeral(text), Cell::Integer)),
         }
+    }
+
+    /// Call it at a minus sign.
+    #[inline(always)]
+    pub fn is_at_negative_infinity(&self) -> bool {
+        self.text.as_bytes().get(self.at + 1) == Some(&b'I')
     }
 
     #[inline(always)]
@@ -221,14 +239,20 @@ impl<'a> Scanner<'a> {
         Ok(text)
     }
 
+    /// JavaScript leaves half a surrogate pair where it cuts a string inside an emoji.
     fn code_point(&mut self) -> Checked<char> {
         let first = self.code_unit()?;
+        let after_first = self.at;
         let second = match first {
-            0xd800..0xdc00 if self.skip_if(b"\\") => Some(self.code_unit()?),
+            0xd800..0xdc00 if self.skip_if(b"\\") => self.code_unit().ok(),
             _ => None,
         };
         let decoded = char::decode_utf16([first].into_iter().chain(second)).next();
-        decoded.and_then(Result::ok).ok_or_else(|| Flaw::new("has half a surrogate pair"))
+        let decoded = decoded.and_then(Result::ok);
+        if decoded.is_none() {
+            (self.at, self.has_replaced) = (after_first, true);
+        }
+        Ok(decoded.unwrap_or(char::REPLACEMENT_CHARACTER))
     }
 
     fn code_unit(&mut self) -> Checked<u16> {
@@ -288,6 +312,13 @@ impl<'a> Cell<'a> {
         let cell = scanner.cell(&mut allowance)?;
         scanner.finish().map(|()| cell)
     }
+}
+
+/// Fails unless it is one JSON value.
+pub fn check(bytes: &[u8]) -> Checked<()> {
+    let mut scanner = Scanner::new(bytes)?;
+    scanner.raw(&mut Allowance::new())?;
+    scanner.finish()
 }
 
 /// The names in an object, each with the text of its value.

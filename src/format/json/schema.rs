@@ -1,13 +1,16 @@
 //! JSON Schema, and the short form that names a type for each field. Only types are taken from a
 //! schema, and no other rule of it is checked.
 
-use serde_json::{Map, Value, json};
+use serde_json::Value;
 
+use super::{Rigour, decode, members_of, read_logical};
 use crate::config::{self, Node};
 use crate::format::cell::{Clock, DAY, MICRO, MILLI};
+use crate::format::logical::Logical;
 use crate::format::schema::Document;
 use crate::format::shape::Extent;
-use crate::format::{Cell, Member, Shape};
+use crate::format::widen::Growth;
+use crate::format::{Allowance, Cell, Checked, Column, Flaw, Member, Shape};
 
 const TYPES: [(&str, Shape); 13] = [
     ("string", Shape::Text),
@@ -25,8 +28,25 @@ const TYPES: [(&str, Shape); 13] = [
     ("json", Shape::Json),
 ];
 
+#[derive(Clone)]
+pub struct Schema {
+    /// Of its columns.
+    pub shape: Shape,
+    /// Of its records, if they have logical types and so differ from the columns.
+    pub logical: Option<Shape>,
+    pub rigour: Rigour,
+    pub title: Option<String>,
+    /// Whether a record may have only the fields that the schema names.
+    pub is_closed: bool,
+}
+
 /// The short form.
-pub fn declared(node: &Node) -> Result<Shape, String> {
+pub fn declared(node: &Node) -> Result<Schema, String> {
+    let shape = declared_shape(node)?;
+    Ok(Schema { shape, logical: None, rigour: Rigour::Declared, title: None, is_closed: false })
+}
+
+fn declared_shape(node: &Node) -> Result<Shape, String> {
     let decimal = |text: &str| {
         let (precision, scale) =
             text.strip_prefix("decimal(")?.strip_suffix(')')?.split_once(',')?;
@@ -44,26 +64,70 @@ pub fn declared(node: &Node) -> Result<Shape, String> {
             })
         }
         config::Value::List(items) if items.len() == 1 => {
-            Ok(Shape::List(declared(&items[0])?.into()))
+            Ok(Shape::List(declared_shape(&items[0])?.into()))
         }
         config::Value::Map(fields) => {
-            let members = fields.iter().map(|(name, node)| Ok(Member::new(name, declared(node)?)));
+            let members =
+                fields.iter().map(|(name, node)| Ok(Member::new(name, declared_shape(node)?)));
             members.collect::<Result<_, String>>().map(Shape::Struct)
         }
         _ => Err("needs one type for each field, and one in each list".into()),
     }
 }
 
-pub fn shape_of(document: &Document) -> Result<Shape, String> {
-    let parse =
-        |text| serde_json::from_str::<Value>(text).map_err(|error| format!("is not JSON: {error}"));
-    let imports = document.imports.iter().map(|it| Ok((it.name.as_str(), parse(&it.text)?)));
-    let (main, imports) = (parse(&document.text)?, imports.collect::<Result<Vec<_>, String>>()?);
-    Ok(Walk { imports: &imports, ancestors: Vec::new() }.shape(
-        &main,
-        &main,
-        &mut Extent::default(),
-    ))
+impl Schema {
+    /// An error continues a sentence that starts with "the schema".
+    pub fn parse(document: &Document) -> Result<Self, String> {
+        let parse = |text| {
+            serde_json::from_str::<Value>(text).map_err(|error| format!("is not JSON: {error}"))
+        };
+        let imports = document.imports.iter().map(|it| Ok((it.name.as_str(), parse(&it.text)?)));
+        let (main, imports) =
+            (parse(&document.text)?, imports.collect::<Result<Vec<_>, String>>()?);
+        let mut walk = Walk { imports: &imports, ancestors: Vec::new() };
+        // A schema that allows several types says which one a value has, and JSON text keeps that.
+        let written = walk.shape(&main, &main, &mut Extent::default()).map_leaves(&|leaf| {
+            if *leaf == Shape::Mixed { Shape::Json } else { leaf.clone() }
+        });
+        let shape = written.map_leaves(&|leaf| match leaf {
+            Shape::Logical(logical) => logical.shape(),
+            _ => leaf.clone(),
+        });
+        Ok(Self {
+            logical: (written != shape).then_some(written),
+            shape,
+            rigour: Rigour::JsonSchema,
+            title: main["title"].as_str().map(String::from),
+            is_closed: main["additionalProperties"] == false && main["patternProperties"].is_null(),
+        })
+    }
+
+    /// Fails if a record is not of its types. Unlike its columns, they have no limit of digits.
+    pub fn check(&self, record: &[u8]) -> Checked<()> {
+        let (mut cell, mut shape) = (Cell::from_json(record)?, self.shape.clone());
+        if let Some(written) = &self.logical {
+            read_logical(&mut cell, written)?;
+        }
+        if self.rigour != Rigour::Declared {
+            shape.widen_for(&cell, Growth::Range);
+        }
+        let column = &mut Column::new(&shape, 1);
+        let (rest, allowance) = (&mut Vec::new(), &mut Allowance::new());
+        match self.logical {
+            Some(_) => column.push_with_rest(&shape, cell, rest, allowance),
+            None => decode(record, (&shape, column), self.rigour, rest, allowance),
+        }
+    }
+
+    /// Fails if the schema is closed, and the record has a field that it lacks.
+    pub fn check_fields(&self, record: &[u8]) -> Checked<()> {
+        let (Shape::Struct(known), true) = (&self.shape, self.is_closed) else { return Ok(()) };
+        let members = members_of(record).unwrap_or_default();
+        match members.iter().find(|(name, _)| known.find(name, 0).is_none()) {
+            Some((name, _)) => Err(Flaw::new("is not in the schema").within(name)),
+            None => Ok(()),
+        }
+    }
 }
 
 struct Walk<'a> {
@@ -132,7 +196,11 @@ impl<'a> Walk<'a> {
             }
             name => Vec::from_iter(name.as_str()),
         };
+        let logical = schema["title"]
+            .as_str()
+            .and_then(|title| Logical::named(title, &schema["connect.parameters"]));
         match (&names[..], schema["format"].as_str()) {
+            ([_], _) if let Some(logical) = logical => Shape::Logical(logical),
             (["null"], _) => Shape::Null,
             (["boolean"], _) => Shape::Flag,
             (["integer"], Some("uint64")) => Shape::UInt64,
@@ -164,35 +232,6 @@ impl<'a> Walk<'a> {
                 extent.enter(2, |it| Shape::Map([Shape::Text, self.shape(root, values, it)].into()))
             }
             None => Shape::Json,
-        }
-    }
-}
-
-/// A schema for the JSON that columns of this shape make.
-pub fn derive(shape: &Shape) -> Value {
-    let of_type = |name: &str| json!({"type": [name, "null"]});
-    let with = |name, key: &str, value: Value| {
-        let mut schema = of_type(name);
-        schema[key] = value;
-        schema
-    };
-    match shape {
-        Shape::Flag => of_type("boolean"),
-        Shape::Int32 | Shape::Int64 | Shape::UInt32 => of_type("integer"),
-        Shape::UInt64 => with("integer", "format", "uint64".into()),
-        Shape::Float32 | Shape::Float64 => of_type("number"),
-        Shape::Time(Clock::Utc, _) => with("string", "format", "date-time".into()),
-        Shape::Time(Clock::Date, _) => with("string", "format", "date".into()),
-        Shape::Time(..) | Shape::Text | Shape::Symbol(_) => of_type("string"),
-        Shape::List(item) => with("array", "items", derive(item)),
-        Shape::Map(entry) => with("object", "additionalProperties", derive(&entry[1])),
-        Shape::Struct(members) => {
-            let properties = members.list.iter().map(|it| (it.name.clone(), derive(&it.shape)));
-            with("object", "properties", Map::from_iter(properties).into())
-        }
-        // A decimal is left open, as a reader would round a `number`.
-        Shape::Null | Shape::Decimal(..) | Shape::Bytes | Shape::Json | Shape::Union(_) => {
-            json!({})
         }
     }
 }

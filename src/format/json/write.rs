@@ -27,6 +27,7 @@ impl Cell<'_> {
                 Ok(text) => write_string(text, out),
                 Err(_) => plain(format_args!(r#"{{"base64":"{}"}}"#, STANDARD.encode(bytes)), out),
             },
+            Self::Binary(bytes) => write_string(&STANDARD.encode(bytes), out),
             Self::List(items) => enclose(b"[]", items, out, Self::write_json),
             Self::Object(members) => enclose(b"{}", members, out, |(name, value), out| {
                 match name {
@@ -48,6 +49,22 @@ impl Cell<'_> {
         }
     }
 
+    /// As JSON, but with no quotes around the whole.
+    pub fn write_bare(&self, out: &mut Vec<u8>) {
+        if let Self::Bytes(_) = self.without_branch()
+            && let Some(text) = self.without_branch().to_text()
+        {
+            return out.extend(text.as_bytes());
+        }
+        let start = out.len();
+        self.write_json(out);
+        // Times, base64 and NaN have nothing in them to escape.
+        if out[start] == b'"' {
+            out.remove(start);
+            out.pop();
+        }
+    }
+
     /// Has its unions written without the names of their types, even where that is ambiguous.
     pub fn omit_wrappers(&mut self) {
         match self {
@@ -58,28 +75,6 @@ impl Cell<'_> {
                 value.omit_wrappers();
             }
             _ => {}
-        }
-    }
-
-    /// Puts back what decoding has found no column for.
-    pub fn restore(&mut self, rest: Self) {
-        match (self, rest) {
-            (Self::Object(members), Self::Object(left)) => {
-                let count = members.len();
-                for (name, rest) in left {
-                    match members[..count].iter_mut().find(|(own, _)| *own == name) {
-                        Some((_, value)) => value.restore(rest),
-                        None => members.push((name, rest)),
-                    }
-                }
-            }
-            (Self::List(items), Self::List(left)) if left.len() <= items.len() => {
-                let pairs = items.iter_mut().zip(left);
-                pairs
-                    .filter(|(_, rest)| *rest != Self::Null)
-                    .for_each(|(item, rest)| item.restore(rest));
-            }
-            (cell, rest) => *cell = rest,
         }
     }
 }

@@ -9,4 +9,4 @@ mod typed;
 
 pub use jsonl::write_jsonl;
 pub use read::{LineDecoder, LineFormat};
-pub use text::{write_text, write_values};
+pub use text::write_values;

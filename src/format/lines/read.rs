@@ -11,12 +11,20 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::{Map, Value};
 
 use super::typed::take_typed;
-use crate::batch::{HEADER_PREFIX, TOPIC};
+use crate::batch::{Extras, HEADER_PREFIX, TOPIC};
 use crate::format::rest_field;
 
 /// Columns that say where a row was read, which means nothing to a writer.
-const IGNORED: [&str; 5] =
-    ["topic", "offset", "__meta_source", "__meta_offset", "__meta_ingest_time"];
+const IGNORED: [&str; 7] = [
+    "topic",
+    "offset",
+    "__meta_source",
+    "__meta_offset",
+    "__meta_ingest_time",
+    Extras::KEY.schema_id,
+    Extras::VALUE.schema_id,
+];
+const RECORD_NAMES: [&str; 2] = [Extras::KEY.record_name, Extras::VALUE.record_name];
 
 pub enum LineFormat {
     /// A line is a value, or a key and a value.
@@ -33,6 +41,8 @@ pub struct LineDecoder {
     keys: BinaryBuilder,
     values: BinaryBuilder,
     headers: MapBuilder<BinaryBuilder, BinaryBuilder>,
+    /// Of the key and of the value.
+    record_names: [BinaryBuilder; 2],
 }
 
 type Bytes<'a> = Option<Cow<'a, [u8]>>;
@@ -44,13 +54,14 @@ struct Row<'a> {
     key: Bytes<'a>,
     value: Bytes<'a>,
     headers: Vec<(&'a str, Bytes<'a>)>,
+    record_names: [Bytes<'a>; 2],
 }
 
 impl LineDecoder {
     pub fn new(format: LineFormat) -> Self {
-        let (partitions, timestamps, keys, values) = Default::default();
+        let (partitions, timestamps, keys, values, record_names) = Default::default();
         let headers = MapBuilder::new(None, BinaryBuilder::new(), BinaryBuilder::new());
-        Self { format, partitions, timestamps, keys, values, headers }
+        Self { format, partitions, timestamps, keys, values, headers, record_names }
     }
 
     pub fn rows(&self) -> usize {
@@ -71,6 +82,7 @@ impl LineDecoder {
                     key,
                     value,
                     headers: headers.collect(),
+                    ..Row::default()
                 }
             }
             LineFormat::Jsonl { .. } if line.trim_ascii().is_empty() => return Ok(()),
@@ -89,6 +101,9 @@ impl LineDecoder {
         self.timestamps.append_option(row.timestamp);
         self.keys.append_option(row.key);
         self.values.append_option(row.value);
+        for (names, name) in self.record_names.iter_mut().zip(row.record_names) {
+            names.append_option(name);
+        }
         for (key, value) in row.headers {
             self.headers.keys().append_value(key);
             self.headers.values().append_option(value);
@@ -97,12 +112,14 @@ impl LineDecoder {
     }
 
     pub fn finish(&mut self) -> RecordBatch {
-        let columns: [(_, ArrayRef); 5] = [
+        let columns: [(_, ArrayRef); 7] = [
             ("partition", Arc::new(self.partitions.finish())),
             ("timestamp", Arc::new(self.timestamps.finish())),
             ("key", Arc::new(self.keys.finish())),
             ("value", Arc::new(self.values.finish())),
             ("headers", Arc::new(self.headers.finish())),
+            (RECORD_NAMES[0], Arc::new(self.record_names[0].finish())),
+            (RECORD_NAMES[1], Arc::new(self.record_names[1].finish())),
         ];
         let field = |(name, array): &(&str, ArrayRef)| match (&self.format, *name) {
             (LineFormat::Jsonl { is_key_typed: true, .. }, "key")
@@ -136,6 +153,9 @@ impl<'a> Row<'a> {
                 "partition" | "__meta_partition" => integer(field).map(|it| self.partition = it),
                 "headers" => headers(field).map(|it| self.headers = it),
                 "__meta_ext" => ext(field).map(|it| self.headers = it),
+                name if let Some(part) = RECORD_NAMES.iter().position(|it| *it == name) => {
+                    bytes(field).map(|it| self.record_names[part] = it)
+                }
                 name if IGNORED.contains(&name) => Some(()),
                 _ => None,
             };

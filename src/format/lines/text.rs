@@ -1,19 +1,19 @@
 //! Values as lines.
 
 use arrow_array::RecordBatch;
+use serde_json::value::RawValue;
 
 use crate::batch::Typed;
 use crate::format::shape::is_json;
-use crate::format::{Cell, escape};
+use crate::format::terminal::is_unsafe;
+use crate::format::{Allowance, Cell, Checked, OriginalJson, escape};
 
-/// A tombstone, which only the `records` layout has, makes an empty line. A decoded value is JSON.
-pub fn write_text(batch: &RecordBatch, escapes: bool, out: &mut Vec<u8>) -> Result<(), String> {
-    write_values(batch, false, escapes, out)
-}
-
+/// A tombstone makes an empty line. A decoded value is JSON, and `original` stands in for its columns.
+///
 /// As Connect's FileStreamSink has them, a tombstone is `null`, and a string never has quotes.
 pub fn write_values(
     batch: &RecordBatch,
+    original: Option<&OriginalJson>,
     is_for_connect: bool,
     escapes: bool,
     out: &mut Vec<u8>,
@@ -21,6 +21,14 @@ pub fn write_values(
     let values = Typed::value_of(batch);
     let is_json = is_json(&values.field) && !is_for_connect;
     for row in 0..batch.num_rows() {
+        let text = original.and_then(|it| it.text(row));
+        if let Some(text) =
+            text.filter(|it| !(is_for_connect && it.trim_ascii().starts_with(b"\"")))
+        {
+            write_one_line(text, escapes, out).map_err(|flaw| flaw.to_string())?;
+            out.push(b'\n');
+            continue;
+        }
         match values.cell(row).map_err(|flaw| flaw.to_string())? {
             None if is_for_connect => out.extend(b"null"),
             None => {}
@@ -30,6 +38,22 @@ pub fn write_values(
             Some(other) => other.write_json(out),
         }
         out.push(b'\n');
+    }
+    Ok(())
+}
+
+/// Keeps the bytes of JSON, unless they have a line break. With `is_strict`, also unless they could
+/// steer a terminal, or have what only lenient readers take.
+pub fn write_one_line(json: &[u8], is_strict: bool, out: &mut Vec<u8>) -> Checked<()> {
+    let is_fit = match is_strict {
+        true => str::from_utf8(json).is_ok_and(|text| {
+            !text.contains(is_unsafe) && serde_json::from_str::<&RawValue>(text).is_ok()
+        }),
+        false => !json.contains(&b'\n') && !json.contains(&b'\r'),
+    };
+    match is_fit {
+        true => out.extend_from_slice(json),
+        false => Cell::from_json_within(json, Allowance::ample())?.write_json(out),
     }
     Ok(())
 }

@@ -24,8 +24,8 @@ pub fn take_typed(
     for (name, text) in &members {
         let cell = || Cell::from_json(text.as_bytes());
         match (&**name, is_meta) {
-            ("key", false) | ("__meta_key", true) if is_key_typed => key = Some(cell()?),
-            ("value", false) | ("__value__", true) if is_value_typed => value = Some(cell()?),
+            ("key", false) | ("__meta_key", true) if is_key_typed => key = Some(*text),
+            ("value", false) | ("__value__", true) if is_value_typed => value = Some(*text),
             (KEY_REST, _) if is_key_typed => rests[0] = Some(cell()?),
             (REST, _) if is_value_typed => rests[1] = Some(cell()?),
             (_, true) if is_value_typed && let Some(name) = field_name(name) => {
@@ -40,12 +40,24 @@ pub fn take_typed(
             }
         }
     }
-    let value = value.or(is_value_typed.then_some(Cell::Object(fields)));
-    let [key_rest, rest] = rests;
-    Ok([(key, key_rest), (value, rest)].map(|(cell, rest)| {
-        let (mut cell, mut text) = (cell.unwrap_or(Cell::Null), Vec::new());
-        rest.filter(|rest| *rest != Cell::Null).into_iter().for_each(|rest| cell.restore(rest));
-        cell.write_json(&mut text);
-        (cell != Cell::Null).then_some(text)
-    }))
+    let [key_rest, rest] = rests.map(|rest| rest.filter(|it| *it != Cell::Null));
+    let object = if is_value_typed { Cell::Object(fields) } else { Cell::Null };
+    Ok([join(key, Cell::Null, key_rest)?, join(value, object, rest)?])
+}
+
+/// Gives the text of a key or a value with its rest. `otherwise` stands in if the line has no text.
+fn join<'a>(
+    text: Option<&'a str>,
+    otherwise: Cell<'a>,
+    rest: Option<Cell<'a>>,
+) -> Checked<Option<Vec<u8>>> {
+    let mut cell = match text {
+        Some(text) if rest.is_none() => return Ok((text != "null").then(|| text.into())),
+        Some(text) => Cell::from_json(text.as_bytes())?,
+        None => otherwise,
+    };
+    rest.into_iter().for_each(|rest| cell.restore(rest));
+    let mut text = Vec::new();
+    cell.write_json(&mut text);
+    Ok((cell != Cell::Null).then_some(text))
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 use super::schema::Document;
 use super::{Allowance, Cell, Checked, Column, Shape};
 
+pub const MAIN: &str = "schema.proto";
 const ABSENT: &str = "needs the `protobuf` feature of kafletch";
 
 #[derive(Clone)]
@@ -25,6 +26,10 @@ impl Schema {
         match *self {}
     }
 
+    pub fn name(&self) -> &str {
+        match *self {}
+    }
+
     pub fn shape(&self) -> Shape {
         match *self {}
     }
@@ -39,7 +44,17 @@ impl Plan {
         Self(schema.clone())
     }
 
-    pub fn decode(&self, _: &[u8], _: (&Shape, &mut Column), _: &mut Allowance) -> Checked<()> {
+    pub fn cell(&self, _: &[u8], _: &mut Allowance) -> Checked<Cell<'static>> {
+        match self.0 {}
+    }
+
+    pub fn decode(
+        &self,
+        _: &[u8],
+        _: (&Shape, &mut Column),
+        _: &mut Vec<u8>,
+        _: &mut Allowance,
+    ) -> Checked<()> {
         match self.0 {}
     }
 }

@@ -1,12 +1,13 @@
 //! From `.proto` text or serialized descriptors to one message type.
 
+use std::collections::HashMap;
 use std::error::Error as _;
 use std::path::Path;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use prost_reflect::prost::Message;
-use prost_reflect::prost_types::FileDescriptorSet;
+use prost_reflect::prost_types::{DescriptorProto, FileDescriptorSet};
 use prost_reflect::{Cardinality, Kind, MessageDescriptor};
 use protox::Compiler;
 use protox::file::{File, FileResolver, GoogleFileResolver};
@@ -16,7 +17,8 @@ use crate::config::{decode_text, read_bytes, read_text};
 use crate::format::flaw::MAX_DEPTH;
 use crate::format::schema::{Document, Import, MAX_IMPORTS};
 
-const MAIN: &str = "schema.proto";
+/// What errors call the file that is compiled.
+pub const MAIN: &str = "schema.proto";
 
 #[derive(Clone)]
 pub struct Schema {
@@ -84,6 +86,10 @@ impl Schema {
         Ok(Self { path: indexes.collect::<Option<_>>().unwrap_or_default(), message, tick })
     }
 
+    pub fn name(&self) -> &str {
+        self.message.full_name()
+    }
+
     /// Empty if the message is in an import, where no label can point.
     pub fn path(&self) -> Vec<usize> {
         self.path.clone()
@@ -115,9 +121,31 @@ impl FileResolver for Files {
             .or_else(imported)
             .or_else(|| known::source(name))
         {
-            Some(text) => parse(name, &text),
+            Some(text) => parse(name, &text).map(with_distinct_json_names),
             None => GoogleFileResolver::new().open_file(name),
         }
+    }
+}
+
+/// protoc only warns if `shop_no` and `shopNo` are fields of one proto2 message, but prost-reflect
+/// refuses it. Such fields then go by their own names in JSON.
+fn with_distinct_json_names(file: File) -> File {
+    fn rename(message: &mut DescriptorProto) -> bool {
+        let folded = |name: &str| name.replace('_', "").to_lowercase();
+        let mut counts = HashMap::<_, usize>::new();
+        message.field.iter().for_each(|it| *counts.entry(folded(it.name())).or_default() += 1);
+        let mut has_renamed = false;
+        for field in message.field.iter_mut().filter(|it| counts[&folded(it.name())] > 1) {
+            (field.json_name, has_renamed) = (field.name.clone(), true);
+        }
+        message.nested_type.iter_mut().for_each(|inner| has_renamed |= rename(inner));
+        has_renamed
+    }
+    let (mut descriptor, mut has_renamed) = (file.file_descriptor_proto().clone(), false);
+    descriptor.message_type.iter_mut().for_each(|message| has_renamed |= rename(message));
+    match has_renamed && descriptor.syntax() != "proto3" {
+        true => File::from_file_descriptor_proto(descriptor),
+        false => file,
     }
 }
 

@@ -1,12 +1,21 @@
 //! Cells as messages, by way of prost-reflect.
 
+use base64::Engine;
+use base64::engine::GeneralPurpose;
+use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD, URL_SAFE, URL_SAFE_NO_PAD};
 use prost_reflect::prost::Message;
-use prost_reflect::{DynamicMessage, FieldDescriptor, Kind, MessageDescriptor, Value};
+use prost_reflect::{
+    DynamicMessage, FieldDescriptor, Kind, MessageDescriptor, ReflectMessage, Value,
+};
 
-use super::Schema;
-use super::shape::{Special, entry_of, scalar_shape, special};
+use super::shape::{Special, declared_decimal, entry_of, scalar_shape, special};
+use super::{Schema, unknown};
 use crate::format::cell::{Clock, SECOND, Time};
+use crate::format::logical::Logical;
 use crate::format::{Allowance, Cell, Checked, Flaw};
+
+/// Protobuf's JSON allows each of these.
+const BASE64_FORMS: [GeneralPurpose; 4] = [STANDARD, STANDARD_NO_PAD, URL_SAFE, URL_SAFE_NO_PAD];
 
 impl Schema {
     pub fn encode(&self, cell: &Cell<'_>, out: &mut Vec<u8>) -> Checked<()> {
@@ -25,7 +34,17 @@ fn message(
     let mut set_number = |number, cell: &Cell<'_>| {
         set(&mut message, &of.get_field(number).ok_or_else(mistyped)?, cell, allowance)
     };
-    match (special(of), cell) {
+    // Protobuf's own JSON has a decimal as its three fields.
+    let special =
+        special(of).filter(|it| !matches!((it, cell), (Special::Decimal, Cell::Object(_))));
+    match (special, cell) {
+        (Some(Special::Decimal), _) => {
+            let (digits, scale) = cell.to_own_decimal().ok_or_else(mistyped)?;
+            let precision = digits.to_string().trim_start_matches('-').len();
+            set_number(1, &Cell::Binary(Cell::decimal_to_bytes(digits).into()))?;
+            set_number(2, &Cell::Integer(precision as i128))?;
+            set_number(3, &Cell::Integer(scale.into()))?;
+        }
         (Some(Special::Time(clock)), _) => {
             let time = match cell {
                 Cell::Time(time) if (time.clock == Clock::Span) == (clock == Clock::Span) => {
@@ -43,6 +62,9 @@ fn message(
         (Some(Special::Wrapper | Special::JsonParts), _) => set_number(1, cell)?,
         (Some(Special::JsonValue), Cell::Null) => set_number(1, &Cell::Integer(0))?,
         (Some(Special::JsonValue), Cell::Bytes(_)) => set_number(3, cell)?,
+        (Some(Special::JsonValue), Cell::Binary(bytes)) => {
+            set_number(3, &Cell::text(STANDARD.encode(bytes)))?
+        }
         (Some(Special::JsonValue), Cell::Flag(_)) => set_number(4, cell)?,
         (Some(Special::JsonValue), Cell::Object(_)) => set_number(5, cell)?,
         (Some(Special::JsonValue), Cell::List(_)) => set_number(6, cell)?,
@@ -51,10 +73,11 @@ fn message(
             for (name, value) in members.iter().filter(|(_, value)| *value != Cell::Null) {
                 let name = name.to_text().unwrap_or_default();
                 let field = of.get_field_by_name(name).or_else(|| of.get_field_by_json_name(name));
-                let field = field.ok_or_else(|| Flaw::new("is not in the schema"));
-                field
-                    .and_then(|field| set(&mut message, &field, value, allowance))
-                    .map_err(|flaw| flaw.within(name))?;
+                let outcome = match field {
+                    Some(field) => set(&mut message, &field, value, allowance),
+                    None => set_unknown(&mut message, name, value),
+                };
+                outcome.map_err(|flaw| flaw.within(name))?;
             }
             if let Some(field) = of.fields().find(|it| it.is_required() && !message.has_field(it)) {
                 return Err(Flaw::new("is required").within(field.name()));
@@ -63,6 +86,21 @@ fn message(
         (None, _) => return Err(mistyped()),
     }
     Ok(message)
+}
+
+/// A number that the schema has may mean something else in it.
+fn set_unknown(message: &mut DynamicMessage, name: &str, cell: &Cell<'_>) -> Checked<()> {
+    let number = unknown::number_of(name).ok_or_else(|| Flaw::new("is not in the schema"))?;
+    if let Some(field) = message.descriptor().get_field(number) {
+        return Err(Flaw::new(format_args!(
+            "was read as an unknown field, but its number is that of `{}`; read it with this schema",
+            field.name()
+        )));
+    }
+    let mut bytes = Vec::new();
+    unknown::write_field(number, cell, &mut bytes)
+        .and_then(|()| message.merge(&bytes[..]).ok())
+        .ok_or_else(|| cell.mistyped("of an unknown field"))
 }
 
 fn set(
@@ -95,6 +133,17 @@ fn set(
         (Cell::List(items), None) if field.is_list() => Value::List(
             items.iter().map(|it| value(&field.kind(), it, allowance)).collect::<Checked<_>>()?,
         ),
+        // Connect refuses a value whose scale is not that of its field.
+        (cell, None)
+            if let Some(Logical::Decimal(precision, scale)) = declared_decimal(field)
+                && !field.is_list()
+                && !matches!(cell, Cell::Object(_)) =>
+        {
+            let digits = cell.to_decimal(precision, scale);
+            let digits = digits
+                .ok_or_else(|| cell.mistyped(format_args!("decimal({precision},{scale})")))?;
+            value(&field.kind(), &Cell::Decimal(digits, scale), allowance)?
+        }
         (cell, None) if !field.is_list() => value(&field.kind(), cell, allowance)?,
         (cell, entry) => return Err(cell.mistyped(if entry.is_some() { "Map" } else { "List" })),
     };
@@ -121,6 +170,13 @@ fn value(kind: &Kind, cell: &Cell<'_>, allowance: &mut Allowance) -> Checked<Val
         Kind::Float => cell.to_single().map(Value::F32),
         Kind::Double => cell.to_double().map(Value::F64),
         Kind::String => cell.to_text().map(|text| Value::String(text.into())),
+        Kind::Bytes if let Cell::Bytes(text) = cell => {
+            let bytes = BASE64_FORMS.iter().find_map(|it| it.decode(text).ok());
+            let bytes = bytes.ok_or_else(|| {
+                Flaw::new("is a string, but not the base64 that JSON has for bytes")
+            })?;
+            Some(Value::Bytes(bytes.into()))
+        }
         Kind::Bytes => cell.to_bytes().map(|bytes| Value::Bytes(bytes.into_owned().into())),
         Kind::Enum(symbols) => {
             let named = cell

@@ -2,7 +2,7 @@
 
 /// A file's name and its declarations. Its package is its folder. Those of `google/protobuf` come
 /// with the compiler.
-const FILES: [(&str, &str); 15] = [
+const FILES: [(&str, &str); 19] = [
     (
         "confluent/meta.proto",
         r#"import "google/protobuf/descriptor.proto";
@@ -14,6 +14,7 @@ const FILES: [(&str, &str); 15] = [
         extend google.protobuf.EnumValueOptions { Meta enum_value_meta = 1088; }"#,
     ),
     ("confluent/type/decimal.proto", "message Decimal { bytes value = 1; uint32 precision = 2; int32 scale = 3; }"),
+    ("confluent/type/variant.proto", "message Variant { bytes metadata = 1; bytes value = 2; }"),
     (
         "google/type/calendar_period.proto",
         "enum CalendarPeriod { CALENDAR_PERIOD_UNSPECIFIED = 0; DAY = 1; WEEK = 2; FORTNIGHT = 3; MONTH = 4;
@@ -38,14 +39,25 @@ const FILES: [(&str, &str); 15] = [
         "enum DayOfWeek { DAY_OF_WEEK_UNSPECIFIED = 0; MONDAY = 1; TUESDAY = 2; WEDNESDAY = 3; THURSDAY = 4;
         FRIDAY = 5; SATURDAY = 6; SUNDAY = 7; }",
     ),
+    ("google/type/decimal.proto", "message Decimal { string value = 1; }"),
     ("google/type/expr.proto", "message Expr { string expression = 1; string title = 2; string description = 3; string location = 4; }"),
     ("google/type/fraction.proto", "message Fraction { int64 numerator = 1; int64 denominator = 2; }"),
+    (
+        "google/type/interval.proto",
+        r#"import "google/protobuf/timestamp.proto";
+        message Interval { google.protobuf.Timestamp start_time = 1; google.protobuf.Timestamp end_time = 2; }"#,
+    ),
     ("google/type/latlng.proto", "message LatLng { double latitude = 1; double longitude = 2; }"),
     ("google/type/money.proto", "message Money { string currency_code = 1; int64 units = 2; int32 nanos = 3; }"),
     (
         "google/type/month.proto",
         "enum Month { MONTH_UNSPECIFIED = 0; JANUARY = 1; FEBRUARY = 2; MARCH = 3; APRIL = 4; MAY = 5; JUNE = 6;
         JULY = 7; AUGUST = 8; SEPTEMBER = 9; OCTOBER = 10; NOVEMBER = 11; DECEMBER = 12; }",
+    ),
+    (
+        "google/type/phone_number.proto",
+        "message PhoneNumber { message ShortCode { string region_code = 1; string number = 2; }
+        oneof kind { string e164_number = 1; ShortCode short_code = 2; } string extension = 3; }",
     ),
     (
         "google/type/postal_address.proto",

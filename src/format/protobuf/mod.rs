@@ -6,6 +6,7 @@ mod known;
 mod plan;
 mod read;
 mod shape;
+mod unknown;
 
-pub use compile::{Schema, read_document};
+pub use compile::{MAIN, Schema, read_document};
 pub use plan::Plan;

@@ -3,15 +3,18 @@
 //! They give up on anything else, such as a field that comes twice, a group, or bad bytes. The record
 //! is then read again as a cell, which either succeeds or says what is wrong.
 
+use std::io::Write;
+
 use prost_reflect::{FieldDescriptor, Kind, MessageDescriptor};
 
 use super::Schema;
 use super::read::{Reader, symbol};
 use super::shape::{Special, entry_of, scalar_shape, special};
+use super::unknown::read_value;
 use crate::format::cell::SECOND;
 use crate::format::framing::Cursor;
 use crate::format::shape::Members;
-use crate::format::{Allowance, Checked, Column, Shape};
+use crate::format::{Allowance, Cell, Checked, Column, Shape};
 
 const VARINT: u64 = 0;
 const FIXED_64: u64 = 1;
@@ -56,7 +59,8 @@ enum Step {
     String,
     Bytes,
     Enum(Vec<String>, Kind),
-    Time,
+    /// With the length of its column's tick.
+    Time(i64),
     Message(Message),
     Entry(Message),
     ByCell(MessageDescriptor, Shape),
@@ -85,20 +89,23 @@ impl Plan {
         &self,
         bytes: &[u8],
         (shape, column): (&Shape, &mut Column),
+        rest: &mut Vec<u8>,
         allowance: &mut Allowance,
     ) -> Checked<()> {
         let (row, mut reader) = (column.len(), Reader { tick: self.schema.tick, allowance });
-        if self
-            .direct
-            .as_ref()
-            .and_then(|it| it.run(bytes, &mut column.children, row, &mut reader))
-            .is_some()
+        if let Some(direct) = &self.direct
+            && direct.run(bytes, &mut column.children, row, &mut reader, Some(rest)).is_some()
         {
             column.close_struct();
             return Ok(());
         }
         column.truncate(row);
-        column.push_cell(shape, &reader.read(&self.schema.message, bytes)?, allowance)
+        rest.clear();
+        column.push_with_rest(shape, self.cell(bytes, allowance)?, rest, allowance)
+    }
+
+    pub fn cell(&self, bytes: &[u8], allowance: &mut Allowance) -> Checked<Cell<'static>> {
+        Reader { tick: self.schema.tick, allowance }.read(&self.schema.message, bytes)
     }
 
     /// The slower way for every record, to compare with.
@@ -109,21 +116,24 @@ impl Plan {
 }
 
 impl Message {
-    /// Each of the columns has `row` rows so far.
+    /// Each of the columns has `row` rows so far. Only the outermost message has a `rest`.
     fn run(
         &self,
         bytes: &[u8],
         columns: &mut [Column],
         row: usize,
         reader: &mut Reader<'_>,
+        mut rest: Option<&mut Vec<u8>>,
     ) -> Option<()> {
-        let (mut input, mut oneofs) = (Cursor(bytes), 0);
+        let (mut input, mut oneofs, mut last_unknown) = (Cursor(bytes), 0, 0);
         while !input.0.is_empty() {
             let tag = input.varint().ok()?;
             let (number, wire_type) =
                 (u32::try_from(tag).ok().filter(|tag| *tag >= 8)? >> 3, tag & 7);
             let Some(field) = self.find(number) else {
-                skip(wire_type, &mut input)?;
+                let rest = rest.as_mut().filter(|_| number > last_unknown)?;
+                keep_unknown(number, &read_value(wire_type, &mut input).ok()?, rest);
+                last_unknown = number;
                 continue;
             };
             let column = &mut columns[field.column];
@@ -205,15 +215,15 @@ impl Step {
                 reader.allowance.spend(name.len()).ok()?;
                 column.push_bytes(name.as_bytes());
             }
-            Self::Time => column.push(ticks(delimited(input)?, reader.tick)?),
+            Self::Time(tick) => column.push(ticks(delimited(input)?, *tick, reader.tick)?),
             Self::Message(message) => {
                 let row = column.len();
-                message.run(delimited(input)?, &mut column.children, row, reader)?;
+                message.run(delimited(input)?, &mut column.children, row, reader, None)?;
                 column.close_struct();
             }
             Self::Entry(entry) => {
                 let row = column.children[0].len();
-                entry.run(delimited(input)?, &mut column.children, row, reader)?;
+                entry.run(delimited(input)?, &mut column.children, row, reader, None)?;
             }
             Self::ByCell(message, shape) => {
                 let cell = reader.read(message, delimited(input)?).ok()?;
@@ -259,18 +269,17 @@ fn delimited<'a>(input: &mut Cursor<'a>) -> Option<&'a [u8]> {
     input.take(length).ok()
 }
 
-fn skip(wire_type: u64, input: &mut Cursor<'_>) -> Option<()> {
-    match wire_type {
-        VARINT => input.varint().ok().map(drop),
-        FIXED_64 => input.take(8).ok().map(drop),
-        DELIMITED => delimited(input).map(drop),
-        FIXED_32 => input.take(4).ok().map(drop),
-        _ => None,
-    }
+/// Adds a member to the object in `rest`.
+#[inline(never)]
+fn keep_unknown(number: u32, value: &Cell<'_>, rest: &mut Vec<u8>) {
+    let opening = if rest.pop().is_some() { ',' } else { '{' };
+    write!(rest, "{opening}\"{number}\":").expect("writing to memory does not fail");
+    value.write_json(rest);
+    rest.push(b'}');
 }
 
-/// Of a `Timestamp` or a `Duration`.
-fn ticks(bytes: &[u8], tick: i64) -> Option<i64> {
+/// Of a `Timestamp` or a `Duration`, rounded down to `least`. `None` if that leaves part of a tick.
+fn ticks(bytes: &[u8], tick: i64, least: i64) -> Option<i64> {
     let mut input = Cursor(bytes);
     let mut field = |number: u8| match input.0.strip_prefix(&[number << 3]) {
         Some(rest) => {
@@ -281,7 +290,7 @@ fn ticks(bytes: &[u8], tick: i64) -> Option<i64> {
     };
     let (seconds, nanos) = (field(1)? as i64, field(2)? as i32);
     let all = seconds.checked_mul(SECOND)?.checked_add(nanos.into())?;
-    input.0.is_empty().then(|| all.div_euclid(tick))
+    (input.0.is_empty() && (tick == least || all % tick == 0)).then(|| all.div_euclid(tick))
 }
 
 impl Schema {
@@ -357,9 +366,10 @@ impl Schema {
 
     fn plan_step(&self, kind: Kind, shape: &Shape) -> Option<Step> {
         Some(match &kind {
+            _ if *shape == Shape::Mixed => return None,
             Kind::Message(message) => match (special(message), shape) {
-                (Some(Special::Time(clock)), _) if *shape == Shape::Time(clock, self.tick) => {
-                    Step::Time
+                (Some(Special::Time(clock)), Shape::Time(same, tick)) if clock == *same => {
+                    Step::Time(*tick)
                 }
                 (None, Shape::Struct(members))
                     if let Some(plan) = self.plan_message(message, members) =>

@@ -1,11 +1,14 @@
 //! Any message as a cell, by way of prost-reflect.
 
+use prost_reflect::prost::Message;
 use prost_reflect::{
     DynamicMessage, FieldDescriptor, Kind, MessageDescriptor, ReflectMessage, Value,
 };
 
 use super::shape::{Special, entry_of, special};
+use super::unknown::read_fields;
 use crate::format::cell::{SECOND, Time};
+use crate::format::framing::Cursor;
 use crate::format::{Allowance, Cell, Checked, Flaw};
 
 /// What the decoded message can take for each of its bytes.
@@ -34,17 +37,18 @@ impl Reader<'_> {
                 let seconds =
                     message.get_field_by_number(1).and_then(|it| it.as_i64()).unwrap_or(0);
                 let nanos = message.get_field_by_number(2).and_then(|it| it.as_i32()).unwrap_or(0);
-                let time = Time {
-                    clock,
-                    nanos: i128::from(seconds) * i128::from(SECOND) + i128::from(nanos),
-                    tick: self.tick,
+                let nanos = i128::from(seconds) * i128::from(SECOND) + i128::from(nanos);
+                let nanos = nanos - nanos.rem_euclid(self.tick.into());
+                Ok(Cell::Time(Time { clock, nanos, tick: self.tick }))
+            }
+            (Some(Special::Decimal), _) => {
+                let (value, scale) =
+                    (message.get_field_by_number(1), message.get_field_by_number(3));
+                let decimal = || {
+                    let scale = scale?.as_i32()?.try_into().ok()?;
+                    Cell::decimal_from_bytes(value?.as_bytes()?, scale)
                 };
-                match i64::try_from(time.ticks()) {
-                    Ok(_) => Ok(Cell::Time(time)),
-                    Err(_) => Err(Flaw::new(
-                        "is beyond the range of its column; `protobuf_time_unit: us` covers the years 1 to 9999",
-                    )),
-                }
+                decimal().ok_or_else(|| Flaw::new("is a decimal of more than 76 digits"))
             }
             (Some(_), Some(field)) if field.name() != "null_value" => self.field(message, &field),
             (Some(_), _) => Ok(Cell::Null),
@@ -55,7 +59,9 @@ impl Reader<'_> {
                         self.field(message, &field).map_err(|flaw| flaw.within(field.name()))?;
                     Ok((Cell::text(field.name().to_owned()), value))
                 };
-                descriptor.fields().map(member).collect::<Checked<_>>().map(Cell::Object)
+                let mut members = descriptor.fields().map(member).collect::<Checked<Vec<_>>>()?;
+                members.extend(read_fields(&mut Cursor(&beyond_fields(message)), self.allowance)?);
+                Ok(Cell::Object(members))
             }
         }
     }
@@ -95,7 +101,7 @@ impl Reader<'_> {
             Value::F32(number) => Cell::Single(*number),
             Value::F64(number) => Cell::Double(*number),
             Value::String(text) => Cell::text(text.clone()),
-            Value::Bytes(bytes) => Cell::Bytes(bytes.to_vec().into()),
+            Value::Bytes(bytes) => Cell::Binary(bytes.to_vec().into()),
             Value::EnumNumber(number) => {
                 let name = symbol(kind, *number);
                 self.allowance.spend(name.len()).map(|()| Cell::text(name))?
@@ -107,6 +113,18 @@ impl Reader<'_> {
             Value::Map(_) => Cell::Null,
         })
     }
+}
+
+/// The bytes of its unknown fields and of its extensions, neither of which has a column.
+fn beyond_fields(message: &DynamicMessage) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    message.unknown_fields().for_each(|field| field.encode(&mut bytes));
+    for (extension, value) in message.extensions() {
+        let mut alone = DynamicMessage::new(message.descriptor());
+        alone.set_extension(&extension, value.clone());
+        bytes.extend(alone.encode_to_vec());
+    }
+    bytes
 }
 
 /// A number that the enum does not know stands for itself.

@@ -1,9 +1,10 @@
 //! The columns of a message type.
 
-use prost_reflect::{FieldDescriptor, Kind, MessageDescriptor};
+use prost_reflect::{FieldDescriptor, Kind, MapKey, MessageDescriptor};
 
 use super::Schema;
 use crate::format::cell::Clock;
+use crate::format::logical::Logical;
 use crate::format::shape::Extent;
 use crate::format::{Member, Shape};
 
@@ -16,9 +17,14 @@ pub enum Special {
     /// `Struct` and `ListValue`, which are their only field.
     JsonParts,
     JsonValue,
+    /// Confluent's, in which each value has its own scale.
+    Decimal,
 }
 
 pub fn special(message: &MessageDescriptor) -> Option<Special> {
+    if message.full_name() == "confluent.type.Decimal" {
+        return Some(Special::Decimal);
+    }
     Some(match message.full_name().strip_prefix("google.protobuf.")? {
         "Timestamp" => Special::Time(Clock::Utc),
         "Duration" => Special::Time(Clock::Span),
@@ -27,6 +33,18 @@ pub fn special(message: &MessageDescriptor) -> Option<Special> {
         _ if message.parent_file().name() == "google/protobuf/wrappers.proto" => Special::Wrapper,
         _ => return None,
     })
+}
+
+/// The precision and the scale that Confluent's converter notes on a field of decimals.
+pub fn declared_decimal(field: &FieldDescriptor) -> Option<Logical> {
+    let Special::Decimal = special(field.kind().as_message()?)? else { return None };
+    let options = field.options();
+    let (_, meta) = options.extensions().find(|it| it.0.full_name() == "confluent.field_meta")?;
+    let parameters = meta.as_message()?.get_field_by_name("params")?;
+    let parameter = |key: &str| {
+        parameters.as_map()?.get(&MapKey::String(key.into()))?.as_str()?.parse::<i64>().ok()
+    };
+    Logical::decimal(parameter("precision"), parameter("scale")?)
 }
 
 /// The key and the value of a map.
@@ -49,6 +67,7 @@ impl Schema {
         let Kind::Message(message) = kind else { return scalar_shape(kind) };
         match special(message) {
             Some(Special::Time(clock)) => Shape::Time(clock, self.tick),
+            Some(Special::Decimal) => Logical::VariableDecimal.shape(),
             Some(Special::Wrapper) => {
                 message.get_field(1).map_or(Shape::Json, |it| scalar_shape(&it.kind()))
             }
@@ -81,6 +100,7 @@ impl Schema {
             }),
             None if field.is_list() => extent
                 .enter(1, |it| Shape::List(self.shape_of(&field.kind(), ancestors, it).into())),
+            None if let Some(decimal) = declared_decimal(field) => decimal.shape(),
             None => self.shape_of(&field.kind(), ancestors, extent),
         }
     }
@@ -96,7 +116,7 @@ pub fn scalar_shape(kind: &Kind) -> Shape {
         Kind::Float => Shape::Float32,
         Kind::Double => Shape::Float64,
         Kind::String | Kind::Enum(_) => Shape::Text,
-        Kind::Bytes => Shape::Bytes,
+        Kind::Bytes => Shape::Base64,
         Kind::Message(_) => Shape::Json,
     }
 }

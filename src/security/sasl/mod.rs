@@ -4,7 +4,7 @@ mod conversation;
 pub mod kerberos;
 mod lease;
 mod login;
-mod oauth;
+pub mod oauth;
 mod oidc;
 pub mod scram;
 mod token;

@@ -5,6 +5,8 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use hyper::header::HeaderValue;
+
 use super::lease::Lease;
 use super::oidc::Oidc;
 use super::{AnyTokenProvider, Conversation, Token};
@@ -31,7 +33,7 @@ enum Source {
 }
 
 impl OAuth {
-    pub(super) fn read(section: &mut Section<'_>, hooks: &Hooks) -> Option<Self> {
+    pub(crate) fn read(section: &mut Section<'_>, hooks: &Hooks) -> Option<Self> {
         let extensions = section.get::<Vec<Extension>>("extensions").unwrap_or_default();
         let stated = ["token", "token_file", "token_endpoint"]
             .into_iter()
@@ -78,8 +80,16 @@ impl OAuth {
         Ok(Bearer { message: message.into(), objection: None })
     }
 
-    pub(super) fn forget(&self) {
+    pub(crate) fn forget(&self) {
         *lock(&self.cached) = None;
+    }
+
+    /// The value of an `Authorization` header for this server.
+    pub(crate) async fn authorization(&self, server: &str) -> Result<HeaderValue> {
+        let token = bearer(self.token().await?.value.reveal());
+        let value =
+            token.and_then(|it| HeaderValue::try_from(format!("Bearer {}", it.reveal())).ok());
+        value.ok_or_else(|| Error::login(server, format_args!("the token {NOT_A_TOKEN}")))
     }
 
     async fn token(&self) -> Result<Token> {

@@ -1,12 +1,16 @@
 //! The keys of Confluent's registry client, which cloud consoles put in a client's file.
 
 use super::jaas;
-use crate::config::{ConfigProblem, Node, Property, expand_references};
+use crate::config::{ConfigProblem, FromNode, Node, Property, expand_references};
 
 /// Each key may have this prefix. Those of TLS must, or else they are the brokers'.
 const PREFIX: &str = "schema.registry.";
 
-const RENAMED: [(&str, &str); 12] = [
+const RENAMED: [(&str, &str); 16] = [
+    ("bearer.auth.issuer.endpoint.url", "oauth.token_endpoint"),
+    ("bearer.auth.client.id", "oauth.client_id"),
+    ("bearer.auth.client.secret", "oauth.client_secret"),
+    ("bearer.auth.scope", "oauth.scope"),
     ("auto.register.schemas", "auto_register"),
     ("bearer.auth.token", "token"),
     ("bearer.auth.logical.cluster", "headers.target-sr-cluster"),
@@ -22,7 +26,12 @@ const RENAMED: [(&str, &str); 12] = [
 ];
 
 /// Keys that start so change nothing here.
-const HARMLESS: [&str; 8] = [
+const HARMLESS: [&str; 13] = [
+    "bearer.auth.cache.",
+    "bearer.auth.scope.claim.name",
+    "bearer.auth.sub.claim.name",
+    "url.randomize",
+    "use.apache.http.client",
     "http.",
     "latest.cache.",
     "max.retries",
@@ -44,8 +53,12 @@ pub(crate) fn translate_registry(properties: &[Property]) -> Result<Node, Vec<Co
     let mut own = Vec::from_iter(
         properties.iter().filter(|it| is_registry_key(&it.key) && !it.raw.is_empty()),
     );
-    // A key's own password wins over that of its store, and a login of its own over that in the URL.
-    own.sort_by_key(|it| (!it.key.ends_with("url"), it.key.ends_with("ssl.key.password")));
+    // A key's own password wins over that of its store, and a login of its own over one that is in the
+    // URL or inherited.
+    own.sort_by_key(|it| {
+        let is_general = it.key.ends_with("registry.url") || it.key.ends_with(".source");
+        (!is_general, it.key.ends_with("ssl.key.password"))
+    });
     let (mut block, mut problems) = (Node::default(), Vec::new());
     for property in own {
         match expanded(property.unescaped())
@@ -59,6 +72,14 @@ pub(crate) fn translate_registry(properties: &[Property]) -> Result<Node, Vec<Co
             Err(why) => problems.push(ConfigProblem::of_key(&property.origin, &property.key, why)),
         }
     }
+    // Java's client reaches the token endpoint with the registry's TLS settings.
+    let endpoint =
+        block.get("oauth").and_then(|it| String::from_node(it.get("token_endpoint")?).ok());
+    if let Some(tls) =
+        block.get("tls").filter(|_| endpoint.is_some_and(|it| it.starts_with("https:")))
+    {
+        block.set("oauth.tls", tls.clone());
+    }
     if problems.is_empty() { Ok(block) } else { Err(problems) }
 }
 
@@ -66,7 +87,41 @@ fn expanded(text: String) -> Result<String, String> {
     let mut node = Node::text(text);
     match expand_references(&mut node).pop() {
         Some(problem) => Err(format!("has a reference that fails: {problem}")),
-        None => <String as crate::config::FromNode>::from_node(&node),
+        None => String::from_node(&node),
+    }
+}
+
+/// What the brokers' login has for this key of our `sasl` block.
+fn jaas_option(properties: &[Property], name: &str) -> Result<Option<String>, String> {
+    let module = properties.iter().find(|it| it.key == "sasl.jaas.config");
+    let options =
+        module.map(|it| jaas::translate(&it.unescaped())).transpose()?.unwrap_or_default();
+    let found =
+        options.into_iter().find(|(key, _)| key.strip_prefix("security.sasl.") == Some(name));
+    found.and_then(|it| it.1).map(expanded).transpose()
+}
+
+/// The brokers' client credentials, from where Java's client or librdkafka has them.
+fn inherited_oauth(properties: &[Property]) -> Result<Vec<(&'static str, String)>, String> {
+    let mut settings = Vec::new();
+    for (setting, keys) in [
+        ("oauth.token_endpoint", &["token.endpoint.url"][..]),
+        ("oauth.client_id", &["client.id", "client.credentials.client.id"]),
+        ("oauth.client_secret", &["client.secret", "client.credentials.client.secret"]),
+        ("oauth.scope", &["scope"]),
+    ] {
+        let is_it = |it: &&Property| {
+            it.key.strip_prefix("sasl.oauthbearer.").is_some_and(|key| keys.contains(&key))
+        };
+        let own = properties.iter().find(is_it).map(|it| expanded(it.unescaped())).transpose()?;
+        settings.extend(own.or(jaas_option(properties, setting)?).map(|value| (setting, value)));
+    }
+    let extensions = jaas_option(properties, "oauth.extensions")?.unwrap_or_default();
+    let pool = extensions.split(',').find_map(|it| it.trim().strip_prefix("identityPoolId="));
+    settings.extend(pool.map(|pool| ("headers.Confluent-Identity-Pool-Id", pool.into())));
+    match settings.is_empty() {
+        true => Err("needs the brokers' OAuth login to inherit".into()),
+        false => Ok(settings),
     }
 }
 
@@ -94,16 +149,12 @@ fn settings_for(
             let (user, password) = value.split_once(':').ok_or("must be USER:PASSWORD")?;
             Ok(login(user, password))
         }
-        ("basic.auth.credentials.source", "USER_INFO" | "URL") | ("bearer.auth.credentials.source", "STATIC_TOKEN") => Ok(Vec::new()),
+        ("basic.auth.credentials.source", "USER_INFO" | "URL") | ("bearer.auth.credentials.source", "STATIC_TOKEN" | "OAUTHBEARER") => Ok(Vec::new()),
         ("basic.auth.credentials.source", "SASL_INHERIT") => {
-            let module = properties.iter().find(|it| it.key == "sasl.jaas.config");
-            let options = module.map(|it| jaas::translate(&it.unescaped())).transpose()?.unwrap_or_default();
-            let option = |name: &str| {
-                let found = options.iter().find(|(key, _)| key.strip_prefix("security.sasl.") == Some(name));
-                expanded(found.and_then(|it| it.1.clone()).ok_or("needs a `sasl.jaas.config` with a password")?)
-            };
+            let option = |name| jaas_option(properties, name)?.ok_or("needs a `sasl.jaas.config` with a password".to_owned());
             Ok(login(&option("username")?, &option("password")?))
         }
+        ("bearer.auth.credentials.source", "SASL_OAUTHBEARER_INHERIT") => inherited_oauth(properties),
         (key, _) if let Some((_, setting)) = RENAMED.iter().find(|it| it.0 == key) => Ok(vec![(*setting, value)]),
         (key, _) if HARMLESS.iter().any(|it| key.starts_with(it)) => Ok(Vec::new()),
         _ => Err("concerns the schema registry, and kafletch cannot honour it; see the `schema_registry` block".into()),

@@ -296,16 +296,6 @@ fn settings_for(property: &Property) -> Result<Option<Settings>, String> {
         {
             nothing
         }
-        ("config.providers", list)
-            if list.split(',').all(|it| ["env", "file"].contains(&it.trim())) =>
-        {
-            nothing
-        }
-        ("config.providers.env.class" | "config.providers.file.class", _) => nothing,
-        (key, _) if key.starts_with("config.providers") => {
-            Err("names a provider other than env and file, whose references would stay as they are"
-                .into())
-        }
         // Whoever reads the file acts on these: see `manual_commits` and `foreign_serdes`.
         (key, _) if AUTO_COMMIT.contains(&key) || SERDES.iter().any(|it| it.0 == key) => nothing,
         (key, value) if let Some((_, harmless, why)) = REFUSED.iter().find(|it| it.0 == key) => {

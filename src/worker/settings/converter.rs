@@ -2,7 +2,7 @@
 
 use super::{Faults, UNSUPPORTED, is_among};
 use crate::config::{FromNode, Node, Value};
-use crate::format::{Defaults, Format, Formats};
+use crate::format::{Defaults, Format, Formats, SubjectStrategy};
 use crate::worker::api::{Config, Setting, SettingType};
 use crate::worker::plugin::is_alias;
 
@@ -52,6 +52,8 @@ pub struct Converter {
     /// Keys of the `schema_registry` block, and their values.
     registry: Vec<(&'static str, String)>,
     uses_latest: bool,
+    /// For the key and for the value, as one converter's options may name both.
+    subject_strategies: [SubjectStrategy; 2],
     keeps_nulls: bool,
     /// Numbers can be read whatever this says.
     writes_numeric_decimals: bool,
@@ -108,6 +110,10 @@ impl Converter {
             }
             "decimal.format" if plain == "numeric" => self.writes_numeric_decimals = true,
             "replace.null.with.default" => self.keeps_nulls = !bool::from_text(value)?,
+            "key.subject.name.strategy" => self.subject_strategies[0] = FromNode::from_text(value)?,
+            "value.subject.name.strategy" => {
+                self.subject_strategies[1] = FromNode::from_text(value)?
+            }
             "use.latest.version" => self.uses_latest = bool::from_text(value)? && has_registry,
             "basic.auth.user.info" | "schema.registry.basic.auth.user.info" if has_registry => {
                 let (user, password) = value.split_once(':').ok_or("must be USER:PASSWORD")?;
@@ -177,6 +183,9 @@ pub fn apply(
 pub fn refine(converters: &[Converter; 2], formats: &mut Formats) {
     for (converter, part) in converters.iter().zip([&mut formats.key, &mut formats.value]) {
         part.is_bare = converter.registry.is_empty();
+        if !part.is_bare {
+            part.subject_strategy = converter.subject_strategies[usize::from(part.name == "value")];
+        }
         part.defaults =
             if converter.keeps_nulls { Defaults::Unused } else { Defaults::ForAbsentAndNull };
     }

@@ -4,14 +4,18 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use super::is_among;
-use crate::config::{Reference, Section};
+use crate::config::{ProviderAliases, Reference, Section};
 
 /// As many as Linux follows.
 const MAX_LINKS: usize = 40;
 
 /// Unlimited by default.
 #[derive(Clone, Default)]
-pub struct Reach(Option<Arc<Limits>>);
+pub struct Reach {
+    limits: Option<Arc<Limits>>,
+    /// The other names under which a config may ask for variables and files.
+    pub(super) aliases: ProviderAliases,
+}
 
 struct Limits {
     paths: Vec<PathBuf>,
@@ -21,7 +25,7 @@ struct Limits {
 
 impl Reach {
     /// That of configs which arrive by REST.
-    pub(super) fn read(section: &mut Section<'_>) -> Self {
+    pub(super) fn read(section: &mut Section<'_>, aliases: ProviderAliases) -> Self {
         let paths = section.get("allowed.paths").unwrap_or_default();
         let mut limits = Limits { paths, variables: Vec::new(), files: Vec::new() };
         for item in section.get::<Vec<String>>("allowed.references").unwrap_or_default() {
@@ -34,19 +38,23 @@ impl Reach {
                 ),
             }
         }
-        Self(Some(limits.into()))
+        Self { limits: Some(limits.into()), aliases }
+    }
+
+    pub(super) fn unlimited(&self) -> Self {
+        Self { limits: None, ..self.clone() }
     }
 
     /// An error continues a sentence that starts with the path.
     pub fn check_path(&self, path: &Path) -> Result<(), String> {
-        match self.0.as_ref().is_none_or(|limits| is_within(path, &limits.paths)) {
+        match self.limits.as_ref().is_none_or(|limits| is_within(path, &limits.paths)) {
             true => Ok(()),
             false => Err("is not within the worker's `allowed.paths`".into()),
         }
     }
 
     pub(super) fn resolve(&self, reference: Reference<'_>) -> Result<String, String> {
-        let is_allowed = self.0.as_ref().is_none_or(|limits| match reference {
+        let is_allowed = self.limits.as_ref().is_none_or(|limits| match reference {
             Reference::Variable(name) => is_among(name, &limits.variables),
             Reference::File(path, _) => is_within(Path::new(path), &limits.files),
         });

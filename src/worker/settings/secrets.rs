@@ -31,7 +31,7 @@ impl Secrets {
                 );
                 Ok(value)
             };
-            match expand(text, MAX_VALUE_BYTES.max(text.len()), resolve) {
+            match expand(&reach.aliases.replace(text), MAX_VALUE_BYTES.max(text.len()), resolve) {
                 Ok(value) => _ = config.0.insert(key.clone(), value),
                 Err(why) => faults
                     .push((key.clone(), format!("has a reference that cannot be used: {why}"))),

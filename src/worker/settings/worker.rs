@@ -9,7 +9,7 @@ use super::listener::read_tls;
 use super::{Definition, Faults, Reach, RestSettings, UNSUPPORTED, common, is_among, take_under};
 use crate::cluster::{ClusterConfig, Name, TopicName};
 use crate::config::{
-    ConfigError, ConfigProblem, FromNode, Node, Origin, Property, Section, Value,
+    ConfigError, ConfigProblem, FromNode, Node, Origin, Property, ProviderAliases, Section, Value,
     expand_references, parse_properties, read_text,
 };
 use crate::input::{InputConfig, NewTopic};
@@ -84,6 +84,7 @@ impl WorkerSettings {
 
     fn from_text(text: &str, name: &str) -> Result<Self, Vec<ConfigProblem>> {
         let (mut properties, file) = (parse_properties(text, name), Origin::File(name.into()));
+        let aliases = ProviderAliases::take(&mut properties)?;
         let tls = read_tls(&mut properties)?;
         let common = Vec::from_iter(properties.extract_if(.., |it| is_connection_key(&it.key)));
         if common.iter().all(|it| it.key != "bootstrap.servers" || it.raw.is_empty()) {
@@ -142,7 +143,7 @@ impl WorkerSettings {
                 producer,
                 converters: read_converters(section, &config),
                 policy,
-                reach: Reach::read(section),
+                reach: Reach::read(section, aliases),
                 allows_overrides: read_override_policy(section),
                 creates_topics: section.get("topic.creation.enable").unwrap_or(true),
                 tracks_topics: section.get("topic.tracking.enable").unwrap_or(true),
@@ -160,7 +161,7 @@ impl WorkerSettings {
     }
 
     pub fn reach_of(&self, definition: &Definition) -> Reach {
-        if definition.is_trusted { Reach::default() } else { self.reach.clone() }
+        if definition.is_trusted { self.reach.unlimited() } else { self.reach.clone() }
     }
 
     /// For one of the internal topics.
@@ -333,16 +334,11 @@ fn judge_the_rest(section: &mut Section<'_>, config: &Config) {
     let is_distributed = section.has("group.id");
     for key in section.take_unread() {
         let value = config.get(key).unwrap_or_default();
-        let is_foreign_provider = key.starts_with("config.providers.")
-            && (key.contains(".param.")
-                || !["config.providers.env.class", "config.providers.file.class"].contains(&key));
         let is_of_a_store =
             is_distributed && key.contains(".storage.") && !key.ends_with("file.filename");
         match common::refusal(key, value) {
             Some(why) => section.reject(key, why),
-            None if is_among(key, &REFUSED) || is_foreign_provider => {
-                section.reject(key, UNSUPPORTED)
-            }
+            None if is_among(key, &REFUSED) => section.reject(key, UNSUPPORTED),
             None if is_of_a_store || is_among(key, &["key.converter*", "value.converter*"]) => {}
             // What is not shaped like a key may be a stray line of a secret.
             None if !key.contains('.') => {

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, IsTerminal, Write};
 use std::os::fd::AsFd;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use kafletch::cli_support::{has_lost_its_reader, own_file};
@@ -12,6 +13,10 @@ pub struct Destination {
     is_regular: bool,
     /// The size after the last whole write, if the file is our own.
     size: Option<u64>,
+    /// Where our own file is, or is to be, with links resolved.
+    path: Option<PathBuf>,
+    /// Where it is until it takes over.
+    temporary: Option<PathBuf>,
 }
 
 impl Destination {
@@ -44,17 +49,72 @@ impl Destination {
             file = own_file(path, true)?;
         }
         file.set_len(0)?;
-        let destination = Self::new(file, Some(0))?;
+        let destination = Self::new(file, Some(fs::canonicalize(path)?))?;
         if commits {
-            // The file's name must outlast a power cut too. Not every file system can do this.
-            _ = fs::canonicalize(path)
-                .and_then(|path| File::open(path.with_file_name(""))?.sync_all());
+            destination.sync_name();
         }
         Ok(destination)
     }
 
-    fn new(file: File, size: Option<u64>) -> io::Result<Self> {
-        Ok(Self { is_regular: file.metadata()?.is_file(), file, size })
+    fn new(file: File, path: Option<PathBuf>) -> io::Result<Self> {
+        let (is_regular, size) = (file.metadata()?.is_file(), path.is_some().then_some(0));
+        Ok(Self { file, is_regular, size, path, temporary: None })
+    }
+
+    /// `None` unless it is our own file, which can be written anew.
+    pub fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
+    }
+
+    /// A file without a name, on the same disk.
+    pub fn scratch_file(&self) -> io::Result<File> {
+        let (file, path) = self.create_beside()?;
+        fs::remove_file(path).map(|()| file)
+    }
+
+    /// Gives this file for reading, and an empty one that is to [take over](Self::take_over).
+    pub fn successor(&self) -> io::Result<(File, Self)> {
+        let old = File::open(self.path().ok_or(io::ErrorKind::Unsupported)?)?;
+        let (file, temporary) = self.create_beside()?;
+        let mut successor = Self::new(file, self.path.clone())?;
+        successor.temporary = Some(temporary);
+        successor.file.lock()?;
+        successor.file.set_permissions(self.file.metadata()?.permissions())?;
+        Ok((old, successor))
+    }
+
+    /// With `commits`, the old file may hold the only copy of its rows until this one is synced.
+    pub fn take_over(&mut self, commits: bool) -> io::Result<()> {
+        let (Some(temporary), Some(path)) = (&self.temporary, &self.path) else { return Ok(()) };
+        if commits {
+            self.sync()?;
+        }
+        fs::rename(temporary, path)?;
+        self.temporary = None;
+        if commits {
+            self.sync_name();
+        }
+        Ok(())
+    }
+
+    fn create_beside(&self) -> io::Result<(File, PathBuf)> {
+        let path = self.path().ok_or(io::ErrorKind::Unsupported)?;
+        let path = path.with_file_name(format!(".kafletch-{:016x}.tmp", fastrand::u64(..)));
+        let file = File::options().read(true).write(true).create_new(true).mode(0o600).open(&path);
+        let explain = |error: io::Error| {
+            io::Error::new(
+                error.kind(),
+                format!("its columns change, which takes a second file beside it: {error}"),
+            )
+        };
+        Ok((file.map_err(explain)?, path))
+    }
+
+    /// The file's name must outlast a power cut too. Not every file system can do this.
+    fn sync_name(&self) {
+        if let Some(path) = &self.path {
+            _ = File::open(path.with_file_name("")).and_then(|folder| folder.sync_all());
+        }
     }
 
     pub fn is_terminal(&self) -> bool {
@@ -86,6 +146,14 @@ impl Destination {
 
     pub fn sync(&self) -> io::Result<()> {
         if self.is_regular { self.file.sync_data() } else { Ok(()) }
+    }
+}
+
+impl Drop for Destination {
+    fn drop(&mut self) {
+        if let Some(temporary) = &self.temporary {
+            _ = fs::remove_file(temporary);
+        }
     }
 }
 

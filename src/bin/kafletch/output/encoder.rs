@@ -5,7 +5,7 @@ use std::io;
 use arrow_ipc::writer::StreamWriter;
 use kafletch::arrow_array::RecordBatch;
 use kafletch::arrow_schema::SchemaRef;
-use kafletch::cli_support::{Cell, write_jsonl, write_text};
+use kafletch::cli_support::{Cell, Originals, write_jsonl, write_values};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
@@ -19,9 +19,8 @@ const ROW_GROUP_BYTES: usize = 64 << 20;
 pub struct Encoder {
     format: Format,
     is_terminal: bool,
-    schema: SchemaRef,
     /// Made for the first batch, as records can bring their own columns.
-    kind: Option<Kind>,
+    kind: Option<(SchemaRef, Kind)>,
     bytes: Vec<u8>,
 }
 
@@ -57,38 +56,25 @@ impl Kind {
 }
 
 impl Encoder {
-    /// `schema` serves if no batch comes.
-    pub fn new(format: Format, schema: SchemaRef, is_terminal: bool) -> Self {
-        Self { format, is_terminal, schema, kind: None, bytes: Vec::new() }
+    pub fn new(format: Format, is_terminal: bool) -> Self {
+        Self { format, is_terminal, kind: None, bytes: Vec::new() }
     }
 
-    /// A file of columns cannot change them. A table gets a new heading.
-    pub fn check(&self, batch: &RecordBatch) -> Result<(), String> {
-        let (before, now) = (self.schema.fields(), batch.schema_ref().fields());
-        let is_fixed = self.format.is_binary() && self.kind.is_some();
-        match now
-            .iter()
-            .find(|field| is_fixed && before != now && !before.iter().any(|it| it == *field))
-        {
-            Some(field) => Err(format!(
-                "a new schema changes the column {:?}, and one stream or file cannot change its columns; the rows \
-                 before are written. Fix the columns with --value-schema or --key-schema, or use `kafletch run`, \
-                 which starts a new file",
-                field.name()
-            )),
-            None => Ok(()),
-        }
-    }
-
-    /// Gives the next bytes of the output. Except in Parquet, they hold the whole batch.
-    pub fn encode(&mut self, batch: &RecordBatch) -> io::Result<&[u8]> {
-        if self.schema != *batch.schema_ref() && !(self.format.is_binary() && self.kind.is_some()) {
-            (self.schema, self.kind) = (batch.schema(), None);
-        }
-        let (kind, out) = self.begin()?;
-        match kind {
-            Kind::Text { escapes } => write_text(batch, *escapes, out).map_err(io::Error::other)?,
-            Kind::Jsonl => write_jsonl(batch, out).map_err(io::Error::other)?,
+    /// Gives the next bytes of the output. Except in Parquet, they hold the whole batch. With other
+    /// columns, a table gets a new heading. In a binary format they must stay the same.
+    pub fn encode(&mut self, batch: &RecordBatch, originals: &Originals) -> io::Result<&[u8]> {
+        let kind = match self.kind.take() {
+            Some((schema, kind)) if self.format.is_binary() || schema == batch.schema() => kind,
+            _ => Kind::new(self.format, batch.schema_ref(), self.is_terminal)?,
+        };
+        self.bytes.clear();
+        let out = &mut self.bytes;
+        match &mut self.kind.insert((batch.schema(), kind)).1 {
+            Kind::Text { escapes } => {
+                write_values(batch, originals[1].as_deref(), false, *escapes, out)
+                    .map_err(io::Error::other)?
+            }
+            Kind::Jsonl => write_jsonl(batch, originals, out).map_err(io::Error::other)?,
             Kind::Table { table, header } => {
                 let cells = |row| {
                     let columns = batch.schema_ref().fields().iter().zip(batch.columns());
@@ -112,28 +98,20 @@ impl Encoder {
 
     /// Gives the last bytes.
     pub fn finish(&mut self) -> io::Result<&[u8]> {
-        match self.begin()?.0 {
-            Kind::Arrow(writer) => writer.finish().map_err(io::Error::other)?,
-            Kind::Parquet(writer) => _ = writer.finish()?,
-            Kind::Text { .. } | Kind::Jsonl | Kind::Table { .. } => {}
+        self.bytes.clear();
+        match &mut self.kind {
+            Some((_, Kind::Arrow(writer))) => writer.finish().map_err(io::Error::other)?,
+            Some((_, Kind::Parquet(writer))) => _ = writer.finish()?,
+            _ => {}
         }
         Ok(self.take())
-    }
-
-    fn begin(&mut self) -> io::Result<(&mut Kind, &mut Vec<u8>)> {
-        self.bytes.clear();
-        let kind = self
-            .kind
-            .take()
-            .map_or_else(|| Kind::new(self.format, &self.schema, self.is_terminal), Ok)?;
-        Ok((self.kind.insert(kind), &mut self.bytes))
     }
 
     /// The Arrow writers own their buffer, so they get our empty one in exchange.
     fn take(&mut self) -> &[u8] {
         match &mut self.kind {
-            Some(Kind::Arrow(writer)) => std::mem::swap(writer.get_mut(), &mut self.bytes),
-            Some(Kind::Parquet(writer)) => std::mem::swap(writer.inner_mut(), &mut self.bytes),
+            Some((_, Kind::Arrow(writer))) => std::mem::swap(writer.get_mut(), &mut self.bytes),
+            Some((_, Kind::Parquet(writer))) => std::mem::swap(writer.inner_mut(), &mut self.bytes),
             _ => {}
         }
         &self.bytes

@@ -3,6 +3,7 @@
 mod destination;
 mod encoder;
 mod format;
+mod sink;
 
 use std::collections::HashMap;
 use std::io;
@@ -11,20 +12,19 @@ use std::time::{Duration, Instant};
 
 pub use format::Format;
 use kafletch::arrow_array::RecordBatch;
-use kafletch::arrow_schema::SchemaRef;
+use kafletch::cli_support::Originals;
 use kafletch::{Ack, TopicPartition};
 
 use self::destination::Destination;
-use self::encoder::Encoder;
+pub use self::sink::Settings;
+use self::sink::Sink;
 use crate::failure::Failure;
 
 const SYNC_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Output {
     path: Option<PathBuf>,
-    format: Format,
-    schema: SchemaRef,
-    commits: bool,
+    settings: Settings,
     /// `None` after a failure, and between one Parquet file and the next.
     sink: Option<Sink>,
     /// The Parquet file that is complete. It stays open, as that keeps other writers from its name.
@@ -32,12 +32,7 @@ pub struct Output {
     /// For each partition, the first rows that are not yet safe. While their ack is open no later
     /// row can be committed, so the later acks need not be kept.
     held: HashMap<TopicPartition, Ack>,
-    synced_at: Instant,
-}
-
-struct Sink {
-    encoder: Encoder,
-    destination: Destination,
+    next_sync_at: Instant,
 }
 
 impl Output {
@@ -47,33 +42,29 @@ impl Output {
             .map_err(|error| Failure::io(format_args!("write to {path:?}"), error))
     }
 
-    /// `commits` says whether what is written will never be read from Kafka again.
-    pub fn open(
-        path: Option<&Path>,
-        format: Format,
-        schema: SchemaRef,
-        commits: bool,
-    ) -> Result<Self, Failure> {
+    pub fn open(path: Option<&Path>, settings: Settings) -> Result<Self, Failure> {
         let (path, held) = (path.map(Path::to_owned), HashMap::new());
-        let mut output = Self {
-            path,
-            format,
-            schema,
-            commits,
-            sink: None,
-            finished: None,
-            held,
-            synced_at: Instant::now(),
-        };
+        let next_sync_at = Instant::now() + SYNC_INTERVAL;
+        let mut output = Self { path, settings, sink: None, finished: None, held, next_sync_at };
         output.with_sink(|_| Ok(()))?;
         Ok(output)
     }
 
-    pub fn write(&mut self, batch: &RecordBatch, ack: Ack) -> Result<(), Failure> {
-        if let Some(Err(why)) = self.sink.as_ref().map(|sink| sink.encoder.check(batch)) {
-            ack.undo();
-            return Err(Failure::Incomplete(why));
-        }
+    pub fn write(
+        &mut self,
+        batch: &RecordBatch,
+        originals: &Originals,
+        ack: Ack,
+    ) -> Result<(), Failure> {
+        let written = self.with_sink(|sink| sink.write(batch, originals)).and_then(|fit| {
+            fit.map_err(|flaw| {
+                Failure::Incomplete(format!(
+                    "{flaw}, and a stream cannot change its columns; the earlier batches are written. \
+                     Write to a file with -o, or state the types with --value-schema or --key-schema"
+                ))
+            })
+        });
+        written.inspect_err(|_| ack.undo())?;
         for ack in ack.split_by_partition() {
             let partition = ack.segments()[0].partition();
             match self.held.get(partition) {
@@ -81,11 +72,7 @@ impl Output {
                 _ => _ = self.held.insert(partition.clone(), ack),
             }
         }
-        let can_sync = self.with_sink(|Sink { encoder, destination }| {
-            destination.write(encoder.encode(batch)?)?;
-            Ok(destination.can_sync())
-        })?;
-        if !self.commits || (!can_sync && self.format != Format::Parquet) {
+        if !self.settings.commits || (self.is_pipe() && self.settings.format != Format::Parquet) {
             self.release(Ack::ack);
         }
         Ok(())
@@ -104,11 +91,11 @@ impl Output {
     }
 
     pub fn awaits_sync(&self) -> bool {
-        !self.held.is_empty() && self.format != Format::Parquet
+        !self.held.is_empty() && self.settings.format != Format::Parquet
     }
 
     pub fn sync_if_due(&mut self) -> Result<(), Failure> {
-        if self.awaits_sync() && self.synced_at.elapsed() >= SYNC_INTERVAL {
+        if self.awaits_sync() && Instant::now() >= self.next_sync_at {
             self.settle()
         } else {
             Ok(())
@@ -120,9 +107,11 @@ impl Output {
         if self.held.is_empty() {
             return Ok(());
         }
-        if self.format != Format::Parquet {
-            self.with_sink(|sink| sink.destination.sync())?;
-            self.synced_at = Instant::now();
+        if self.settings.format != Format::Parquet {
+            // A sync may write the whole file anew, which must not take most of the time.
+            let started = Instant::now();
+            self.with_sink(Sink::sync)?;
+            self.next_sync_at = Instant::now() + SYNC_INTERVAL.max(4 * started.elapsed());
             self.release(Ack::ack);
         } else if self.path.as_ref().is_some_and(|path| path.is_file()) {
             // Parquet is unreadable without its footer. Any further rows start a new file.
@@ -138,11 +127,7 @@ impl Output {
 
     pub fn finish(&mut self) -> Result<(), Failure> {
         if self.sink.is_some() {
-            let commits = self.commits;
-            self.with_sink(|Sink { encoder, destination }| {
-                destination.write(encoder.finish()?)?;
-                if commits { destination.sync() } else { Ok(()) }
-            })?;
+            self.with_sink(Sink::finish)?;
             self.finished = self.sink.take().map(|sink| sink.destination);
             self.release(Ack::ack);
         }
@@ -165,14 +150,7 @@ impl Output {
 
     fn new_sink(&mut self) -> io::Result<Sink> {
         self.finished = None;
-        let destination = match &self.path {
-            Some(path) => Destination::create(path, self.commits)?,
-            None => Destination::stdout()?,
-        };
-        Ok(Sink {
-            encoder: Encoder::new(self.format, self.schema.clone(), destination.is_terminal()),
-            destination,
-        })
+        Sink::open(self.path.as_deref(), self.settings.clone())
     }
 
     fn release(&mut self, verdict: fn(&Ack)) {

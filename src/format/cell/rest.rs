@@ -1,0 +1,112 @@
+//! The rest of a value: what its columns do not show, in the nesting that it had.
+//!
+//! In a list there, null stands for an item of which nothing is left.
+
+use super::{Cell, Time};
+use crate::format::Shape;
+
+impl Cell<'_> {
+    /// Takes out the fields that have no column, and cuts times to their column's tick. Gives the
+    /// rest, which also has each value that a mixed column would pass off as a string.
+    pub fn split_off(&mut self, shape: &Shape) -> Option<Self> {
+        match (&mut *self, shape) {
+            (Self::Null, _) => None,
+            (Self::Branch { name, value, .. }, Shape::Union(members)) => {
+                value.split_off(&members.list[members.find(name, 0)?].shape)
+            }
+            (Self::Branch { value, .. }, _) => value.split_off(shape),
+            (Self::Object(fields), Shape::Struct(members)) => {
+                let (mut rest, mut guess) = (Vec::new(), 0);
+                fields.retain_mut(|(name, value)| {
+                    let index = name.to_text().and_then(|name| members.find(name, guess));
+                    guess += 1;
+                    let left = match index {
+                        Some(index) => value.split_off(&members.list[index].shape),
+                        None => Some(std::mem::replace(value, Self::Null)),
+                    };
+                    rest.extend(left.filter(|it| *it != Self::Null).map(|it| (name.clone(), it)));
+                    index.is_some()
+                });
+                (!rest.is_empty()).then_some(Self::Object(rest))
+            }
+            (Self::Object(entries), Shape::Map(entry)) => {
+                let rest = Vec::from_iter(entries.iter_mut().filter_map(|(key, value)| {
+                    value.split_off(&entry[1]).map(|left| (key.clone(), left))
+                }));
+                (!rest.is_empty()).then_some(Self::Object(rest))
+            }
+            (Self::List(items), Shape::List(item)) => {
+                let rest = Vec::from_iter(items.iter_mut().map(|it| it.split_off(item)));
+                let has_any = rest.iter().any(Option::is_some);
+                has_any.then(|| {
+                    Self::List(rest.into_iter().map(|it| it.unwrap_or(Self::Null)).collect())
+                })
+            }
+            (cell, Shape::Time(clock, tick)) => {
+                let time = cell.to_time(*clock)?;
+                let finer = time.nanos.rem_euclid((*tick).into());
+                let cut = Self::Time(Time { nanos: time.nanos - finer, ..time });
+                (finer != 0).then(|| std::mem::replace(cell, cut))
+            }
+            (Self::Bytes(_) | Self::Binary(_) | Self::Time(_), _) => None,
+            (cell, Shape::Mixed) => Some(cell.clone()),
+            _ => None,
+        }
+    }
+
+    /// Puts a rest back.
+    pub fn restore(&mut self, rest: Self) {
+        match (self, rest) {
+            (Self::Branch { value, .. }, rest) => value.restore(rest),
+            (Self::Object(members), Self::Object(left)) => {
+                let count = members.len();
+                for (name, rest) in left {
+                    // JSON has a string for a key of any type.
+                    let is_it = |own: &Self| match own {
+                        Self::Bytes(_) => *own == name,
+                        _ => name.is(&own.to_string()),
+                    };
+                    match members[..count].iter_mut().find(|(own, _)| is_it(own)) {
+                        Some((_, value)) => value.restore(rest),
+                        None => members.push((name, rest)),
+                    }
+                }
+            }
+            (Self::List(items), Self::List(left)) if left.len() <= items.len() => {
+                let pairs = items.iter_mut().zip(left);
+                pairs
+                    .filter(|(_, rest)| *rest != Self::Null)
+                    .for_each(|(item, rest)| item.restore(rest));
+            }
+            (Self::Time(time), rest) if let Some(finer) = rest.to_time(time.clock) => *time = finer,
+            (cell, rest) => *cell = rest,
+        }
+    }
+
+    /// Removes the null fields of each object that becomes text in these columns. A struct has null
+    /// for every field that only other rows have.
+    #[cfg(feature = "pipelines")]
+    pub fn omit_nulls_in_text(&mut self, shape: &Shape) {
+        match (self, shape) {
+            (Self::Object(fields), Shape::Struct(members)) => {
+                for (guess, (name, value)) in fields.iter_mut().enumerate() {
+                    let index = name.to_text().and_then(|name| members.find(name, guess));
+                    value.omit_nulls_in_text(
+                        index.map_or(&Shape::Mixed, |it| &members.list[it].shape),
+                    );
+                }
+            }
+            (Self::Object(fields), Shape::Mixed) => fields.retain_mut(|(_, value)| {
+                value.omit_nulls_in_text(shape);
+                *value != Self::Null
+            }),
+            (Self::List(items), Shape::List(item)) => {
+                items.iter_mut().for_each(|it| it.omit_nulls_in_text(item))
+            }
+            (Self::List(items), Shape::Mixed) => {
+                items.iter_mut().for_each(|it| it.omit_nulls_in_text(shape))
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! Bringing a batch into the columns of its destination.
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{TimestampMicrosecondType, TimestampNanosecondType};
+use arrow_array::{Array, ArrayRef, ListArray, MapArray, RecordBatch, StructArray, new_null_array};
+use arrow_schema::{DataType, Field, FieldRef, Fields, Schema, TimeUnit};
+
+use super::shape::is_union;
+use super::{Allowance, Cell, Checked, Column, Flaw, Shape, rest_field};
+use crate::batch::{Extras, Typed, flattened, nested};
+
+/// Gives the same rows in these columns, which are those of a [`nested`] batch. A field without a
+/// column goes to the rest. A value that its column cannot hold is an error.
+pub fn conform(batch: &RecordBatch, fields: &Fields) -> Checked<RecordBatch> {
+    let batch = nested(batch);
+    let (mut columns, mut rests) = (Vec::new(), Vec::new());
+    for field in fields {
+        let found = batch.schema_ref().fields().find(field.name());
+        columns.push(match (found, Extras::of_column(field.name())) {
+            (None, _) => new_null_array(field.data_type(), batch.num_rows()),
+            (Some((index, own)), _) if own == field => batch.column(index).clone(),
+            (Some((index, own)), None) => recast_own(batch.column(index), own, field)?,
+            (Some(_), Some(extras)) => {
+                let typed = Typed::named(&batch, field.name(), extras).expect("it was found");
+                match recast(&typed.array, &typed.field, field) {
+                    Some(array) => array,
+                    None => {
+                        let (array, rest) = rebuild(&typed, field)?;
+                        rests.push((extras.rest, rest));
+                        array
+                    }
+                }
+            }
+        });
+    }
+    // Without a column for it, a rest has only the types of what has become text.
+    for (name, rest) in rests {
+        if let Some((index, _)) = fields.find(name) {
+            columns[index] = rest;
+        }
+    }
+    let batch = RecordBatch::try_new(Schema::new(fields.clone()).into(), columns);
+    batch.and_then(|batch| flattened(&batch)).map_err(unfit)
+}
+
+fn unfit(error: arrow_schema::ArrowError) -> Flaw {
+    Flaw::new(format_args!("does not fit its columns: {error}"))
+}
+
+/// The times of the `meta` layout are in UTC, and Kafka's have only milliseconds.
+fn recast_own(array: &ArrayRef, from: &Field, to: &Field) -> Checked<ArrayRef> {
+    match (from.data_type(), to.data_type()) {
+        (
+            DataType::Timestamp(TimeUnit::Nanosecond, _),
+            DataType::Timestamp(TimeUnit::Microsecond, zone),
+        ) => {
+            let nanos = array.as_primitive::<TimestampNanosecondType>();
+            let micros = nanos.unary::<_, TimestampMicrosecondType>(|it| it.div_euclid(1000));
+            Ok(Arc::new(micros.with_timezone_opt(zone.clone())))
+        }
+        _ => recast(array, from, to)
+            .ok_or_else(|| Flaw::new(format_args!("is not {}", to.data_type())).within(to.name())),
+    }
+}
+
+/// Reuses the arrays that stay the same. `None` if a value fails, or if the rest would change.
+fn recast(array: &ArrayRef, from: &Field, to: &Field) -> Option<ArrayRef> {
+    let (nulls, rows) = (array.nulls().cloned(), array.len());
+    Some(match (from.data_type(), to.data_type()) {
+        (before, now) if before == now && from.metadata() == to.metadata() => array.clone(),
+        _ if array.logical_null_count() == rows => new_null_array(to.data_type(), rows),
+        (DataType::Struct(before), DataType::Struct(now)) if is_union(from) == is_union(to) => {
+            let children = recast_fields(array.as_struct(), before, now)?;
+            Arc::new(StructArray::try_new(now.clone(), children, nulls).ok()?)
+        }
+        (DataType::List(before), DataType::List(now)) => {
+            let list = array.as_list::<i32>();
+            let items = recast(list.values(), before, now)?;
+            Arc::new(ListArray::try_new(now.clone(), list.offsets().clone(), items, nulls).ok()?)
+        }
+        (DataType::Map(before, _), DataType::Map(now, is_sorted)) => {
+            let map = array.as_map();
+            let entries = recast(&(Arc::new(map.entries().clone()) as _), before, now)?;
+            let (offsets, entries) = (map.offsets().clone(), entries.as_struct().clone());
+            Arc::new(MapArray::try_new(now.clone(), offsets, entries, nulls, *is_sorted).ok()?)
+        }
+        _ => recast_values(array, from, to)?,
+    })
+}
+
+fn recast_fields(array: &StructArray, before: &Fields, now: &Fields) -> Option<Vec<ArrayRef>> {
+    let mut unused: std::collections::HashMap<_, (&FieldRef, _)> =
+        before.iter().zip(array.columns()).map(|it| (it.0.name(), it)).collect();
+    let children = now.iter().map(|field| match unused.remove(field.name()) {
+        Some((own, child)) => recast(child, own, field),
+        None => Some(new_null_array(field.data_type(), array.len())),
+    });
+    let children = children.collect::<Option<_>>()?;
+    unused.values().all(|(_, it)| it.logical_null_count() == it.len()).then_some(children)
+}
+
+fn recast_values(array: &ArrayRef, from: &Field, to: &Field) -> Option<ArrayRef> {
+    let (before, shape) = (Shape::of(from).ok()?, Shape::of(to).ok()?);
+    let is_text = matches!(before, Shape::Text | Shape::Bytes | Shape::Time(..));
+    // A mixed column has its values' types in the rest, and so may an object.
+    if (shape == Shape::Mixed && !is_text)
+        || before == Shape::Mixed
+        || !before.children().is_empty()
+    {
+        return None;
+    }
+    let mut column = Column::new(&shape, array.len());
+    for row in 0..array.len() {
+        let cell = Cell::of(from, array, row).ok()?;
+        column.push_cell(&shape, &cell, &mut Allowance::ample()).ok()?;
+    }
+    column.finish(to).ok()
+}
+
+/// The way for any change: each value is put together with its rest, and taken apart again.
+fn rebuild(typed: &Typed, field: &Field) -> Checked<(ArrayRef, ArrayRef)> {
+    let (shape, rows) = (Shape::of(field)?, typed.array.len());
+    let (mut column, mut rests) = (Column::new(&shape, rows), Column::new(&Shape::Json, rows));
+    let mut text = Vec::new();
+    for row in 0..rows {
+        let whole = typed.cell(row)?;
+        let rest = push(&mut column, &shape, whole).or_else(|flaw| {
+            // What the old rest has may not fit a column that another schema has brought.
+            column.truncate(row);
+            let own = Cell::of(&typed.field, &typed.array, row)?;
+            let old = typed.rest_cell(row)?.ok_or(flaw.clone())?;
+            let mut rest =
+                push(&mut column, &shape, Some(own)).or(Err(flaw))?.unwrap_or(Cell::Null);
+            rest.restore(old);
+            Ok::<_, Flaw>(Some(rest))
+        })?;
+        match rest {
+            Some(rest) => {
+                text.clear();
+                rest.write_json(&mut text);
+                rests.push_bytes(&text);
+            }
+            None => rests.push_null(),
+        }
+    }
+    Ok((column.finish(field).map_err(unfit)?, rests.finish(&rest_field()).map_err(unfit)?))
+}
+
+/// Gives the rest. A value of `None` is a tombstone.
+fn push<'a>(
+    column: &mut Column,
+    shape: &Shape,
+    value: Option<Cell<'a>>,
+) -> Checked<Option<Cell<'a>>> {
+    let is_stray = |cell: &Cell<'_>| match cell.without_branch() {
+        Cell::Null => true,
+        cell => matches!(shape, Shape::Struct(_)) && !matches!(cell, Cell::Object(_)),
+    };
+    let mut cell = match value {
+        Some(cell) if !is_stray(&cell) => cell,
+        stray => {
+            column.push_null();
+            return Ok(stray);
+        }
+    };
+    cell.omit_nulls_in_text(shape);
+    let rest = cell.split_off(shape);
+    column.push_cell(shape, &cell, &mut Allowance::ample()).map(|()| rest)
+}

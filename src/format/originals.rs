@@ -1,0 +1,78 @@
+//! The text of decoded JSON, so that a record which passes unchanged can keep its bytes.
+//!
+//! Columns cannot tell 1 from 1.0, nor null from absent. A batch counts as unchanged while it has
+//! the very arrays that were decoded, and the text is kept for as long as those arrays are.
+
+use std::sync::{Arc, Weak};
+
+use arrow_array::{Array, ArrayRef, BinaryViewArray, RecordBatch};
+
+use super::framing::{has_label, split_label};
+use crate::batch::decoded_columns;
+
+/// The JSON that the keys or the values of one batch were decoded from.
+pub struct OriginalJson {
+    /// `key` or `value`.
+    part: &'static str,
+    records: BinaryViewArray,
+    columns: Vec<Weak<dyn Array>>,
+}
+
+/// Owns the text of the batches that an input has given out.
+#[derive(Default)]
+pub struct Originals {
+    kept: Vec<Arc<OriginalJson>>,
+    /// How many were kept after the last look for those whose batch is gone.
+    alive: usize,
+}
+
+impl Originals {
+    /// For a batch that has only the `kept` rows of the one that `original` is of.
+    #[cfg(feature = "pipelines")]
+    pub fn keep_some(
+        &mut self,
+        batch: &RecordBatch,
+        original: &OriginalJson,
+        kept: &arrow_array::BooleanArray,
+    ) -> Weak<OriginalJson> {
+        let rows = kept.values().set_indices();
+        let records =
+            rows.map(|row| original.records.is_valid(row).then(|| original.records.value(row)));
+        self.keep(batch, original.part, records.collect())
+    }
+
+    /// `records` are the keys or the values of the batch's rows, as they were fetched.
+    pub fn keep(
+        &mut self,
+        batch: &RecordBatch,
+        part: &'static str,
+        records: BinaryViewArray,
+    ) -> Weak<OriginalJson> {
+        // Looking only when their number has doubled stays cheap for a reader that holds every batch.
+        if self.kept.len() >= 2 * self.alive {
+            self.kept.retain(|it| it.columns.iter().all(|column| column.strong_count() > 0));
+            self.alive = self.kept.len();
+        }
+        let columns = decoded_columns(batch, part).map(Arc::downgrade).collect();
+        let original = Arc::new(OriginalJson { part, records, columns });
+        let weak = Arc::downgrade(&original);
+        self.kept.push(original);
+        weak
+    }
+}
+
+impl OriginalJson {
+    /// Whether this part of the batch is as it was decoded.
+    pub fn is_of(&self, batch: &RecordBatch, part: &str) -> bool {
+        let address = |column: &ArrayRef| Arc::as_ptr(column).cast::<()>();
+        let own = self.columns.iter().map(|column| column.as_ptr().cast::<()>());
+        self.part == part && decoded_columns(batch, part).map(address).eq(own)
+    }
+
+    /// Without its schema id. `None` is a tombstone, or the lack of a key.
+    pub fn text(&self, row: usize) -> Option<&[u8]> {
+        let record = self.records.is_valid(row).then(|| self.records.value(row))?;
+        let body = has_label(record).then(|| split_label(record, false).ok()).flatten();
+        Some(body.map_or(record, |(_, body)| body))
+    }
+}

@@ -1,0 +1,193 @@
+//! The schema that a writer puts its records in: configured, derived from columns, or a subject's latest.
+
+use std::sync::{Arc, Mutex};
+
+use arrow_schema::{DataType, Field};
+use serde_json::Value;
+
+use super::framing::{Label, SchemaId};
+use super::registry::{Entry, unusable};
+use super::rules::Use;
+use super::schema::{Document, Schema};
+use super::settings::{Part, Source};
+use super::{Flaw, Format, Registry, Shape, SubjectStrategy, avro, json};
+use crate::error::Result;
+use crate::sync::lock;
+
+/// For how many record types and kinds of batch the schema is remembered.
+const MAX_TARGETS: usize = 1000;
+/// Marks a schema that was derived for a record type, and so may be derived again with more columns.
+const DERIVED: &str = "Derived from columns by kafletch.";
+
+/// What records are written in.
+pub struct Target {
+    pub schema: Option<Schema>,
+    /// What each record starts with.
+    pub label: Vec<u8>,
+}
+
+pub struct Targets {
+    pub part: Part,
+    registry: Option<Arc<Registry>>,
+    topic: String,
+    known: Mutex<Vec<(Key, Arc<Target>)>>,
+}
+
+/// The column that a schema may be derived from, and the name of the record type.
+type Key = (Option<DataType>, Option<String>);
+
+impl Targets {
+    pub async fn connect(part: Part, registry: Option<Arc<Registry>>, topic: &str) -> Result<Self> {
+        let registry = registry.filter(|_| part.has_schemas() && !part.is_bare);
+        let targets = Self { part, registry, topic: topic.into(), known: Mutex::default() };
+        let needs_rows = targets.part.subject_strategy != SubjectStrategy::Topic
+            && (targets.part.format == Format::Protobuf || targets.configured_name().is_none());
+        if targets.part.source.is_some() && !needs_rows {
+            targets.find(&Shape::Null.field(""), &Shape::Null, None).await?;
+        }
+        Ok(targets)
+    }
+
+    /// `shape` is that of `column`. `name` is the record type that the rows state.
+    pub async fn find(
+        &self,
+        column: &Field,
+        shape: &Shape,
+        name: Option<&str>,
+    ) -> Result<Arc<Target>> {
+        // Bytes say nothing of the types in them, and columns nothing of Protobuf's field numbers.
+        let can_derive = !column.data_type().is_binary()
+            && self.part.format != Format::Protobuf
+            && self.part.source.is_none();
+        let key = (can_derive.then(|| column.data_type().clone()), name.map(String::from));
+        if let Some((_, target)) = lock(&self.known).iter().find(|(own, _)| *own == key) {
+            return Ok(target.clone());
+        }
+        let target = match (&self.registry, &self.part.source) {
+            (Some(registry), _) => {
+                self.look_up(registry, can_derive.then_some(shape), name).await?
+            }
+            (None, Some(Source::Given(schema, _))) => {
+                Target { schema: Some(schema.clone()), label: Vec::new() }
+            }
+            (None, _) => Target { schema: None, label: Vec::new() },
+        };
+        let (target, known) = (Arc::new(target), &mut *lock(&self.known));
+        known.insert(0, (key, target.clone()));
+        known.truncate(MAX_TARGETS);
+        Ok(target)
+    }
+
+    async fn look_up(
+        &self,
+        registry: &Registry,
+        columns: Option<&Shape>,
+        name: Option<&str>,
+    ) -> Result<Target> {
+        let (part, name) = (&self.part, self.choose_name(name)?);
+        let subject = match (&name, part.subject_strategy) {
+            (Some(name), SubjectStrategy::Record) => name.clone(),
+            (Some(name), _) => format!("{}-{name}", self.topic),
+            (None, _) => part.subject(&self.topic),
+        };
+        let (document, id) = match (&part.source, columns) {
+            (Some(Source::Given(_, Some(document))), _) => (Document::clone(document), None),
+            (Some(Source::Given(schema, None)), _) => {
+                self.derive(registry, &subject, &schema.shape(), name.as_deref()).await?
+            }
+            (_, Some(shape)) => self.derive(registry, &subject, shape, name.as_deref()).await?,
+            (_, None) => {
+                let latest = registry.latest(&subject, part.format, Use::Writing).await?;
+                (latest.document, latest.id)
+            }
+        };
+        let schema = match &part.source {
+            Some(Source::Given(schema, _)) if name.is_none() || part.format != Format::Protobuf => {
+                schema.clone()
+            }
+            _ => Part { message: name.or(part.message.clone()), ..part.clone() }
+                .parse(&document, &[])
+                .map_err(|why| unusable(&subject, &why))?,
+        };
+        let path = match &schema {
+            Schema::Protobuf(it) if it.path().is_empty() => {
+                return Err(unusable(&subject, "has that message only in an import"));
+            }
+            Schema::Protobuf(it) => it.path(),
+            _ => Vec::new(),
+        };
+        let id = match id {
+            Some(id) => id,
+            None => registry.register(&subject, part.format, &document).await?,
+        };
+        Ok(Target { schema: Some(schema), label: Label { id, path }.to_bytes() })
+    }
+
+    fn configured_name(&self) -> Option<String> {
+        match &self.part.source {
+            Some(Source::Given(schema, _)) => schema.record_name(),
+            _ => self.part.message.clone(),
+        }
+    }
+
+    /// The record name for the subject. `None` under the topic-name strategy.
+    fn choose_name(&self, of_rows: Option<&str>) -> Result<Option<String>> {
+        let (part, of_rows) = (&self.part, of_rows.map(String::from));
+        let name = match self.configured_name() {
+            _ if part.subject_strategy == SubjectStrategy::Topic => return Ok(None),
+            // One file can have the messages of all rows.
+            configured if part.format == Format::Protobuf && part.message.is_none() => {
+                of_rows.or(configured)
+            }
+            configured => configured.or(of_rows),
+        };
+        name.map(Some).ok_or_else(|| {
+            part.unencodable(Flaw::new(format_args!(
+                "has no record name, which `{0}_subject_name_strategy` needs; set `{0}_schema` to a \
+                 schema with a name, or give the rows a column {1}",
+                part.name,
+                crate::batch::Extras::of(part.name).record_name
+            )))
+        })
+    }
+
+    /// Gives the subject's latest instead, with its id, if that is somebody's own for this record type.
+    async fn derive(
+        &self,
+        registry: &Registry,
+        subject: &str,
+        shape: &Shape,
+        name: Option<&str>,
+    ) -> Result<(Document, Option<SchemaId>)> {
+        let (part, is_json) = (&self.part, self.part.format == Format::Json);
+        let latest = match is_json || name.is_some() {
+            true => registry.latest_if_any(subject, part.format, Use::Writing).await?,
+            false => None,
+        };
+        let latest = match latest {
+            Some(Entry { document, id, .. })
+                if name.is_some() && !document.text.contains(DERIVED) =>
+            {
+                return Ok((document, id));
+            }
+            latest => latest.and_then(|it| serde_json::from_str::<Value>(&it.document.text).ok()),
+        };
+        let mut derived = match (is_json, latest) {
+            (true, Some(latest)) if json::is_derived(&latest) => {
+                json::extend(&latest, &json::derive(shape))
+            }
+            (true, _) => json::derive(shape),
+            (false, _) => {
+                let own = format!("kafletch.{}", part.name);
+                avro::derive(shape, name.unwrap_or(&own)).map_err(|flaw| part.unencodable(flaw))?
+            }
+        };
+        if let Some((name, schema)) = name.zip(derived.as_object_mut()) {
+            schema.insert(if is_json { "description" } else { "doc" }.into(), DERIVED.into());
+            if is_json {
+                schema.insert("title".into(), name.into());
+            }
+        }
+        Ok((Document::new(derived.to_string()), None))
+    }
+}
