@@ -2,8 +2,9 @@
 
 usage: engines.py ENGINE...
 
-Prints a JSON object with `ENGINE manual` and `ENGINE plain`. Each is the rows in the order
-of their offsets, in a form that is the same for all engines, or else the error as a string.
+Prints a JSON object with `ENGINE manual`, `ENGINE plain` and `ENGINE untyped`, which is the
+manual's second line. Each is the rows in the order of their offsets, in a form that is the
+same for all engines, or else the error as a string.
 """
 
 # mypy: disable-error-code="import-untyped, import-not-found"
@@ -19,6 +20,7 @@ from datetime import time as time_of_day
 from decimal import Decimal
 from functools import reduce
 from glob import glob
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +28,8 @@ import duckdb
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.dataset
+import pyarrow.parquet
 
 MANUAL = Path(__file__).parents[2] / "docs" / "pipelines.md"
 PLAIN = {
@@ -50,15 +54,18 @@ def start_spark() -> Any:
     return spark
 
 
-def manual_line(engine: str) -> str:
-    lines = MANUAL.read_text().splitlines()
-    return lines[lines.index(f"# {engine}") + 1].removeprefix("orders = ")
+def manual_lines(engine: str) -> list[str]:
+    pairs = pairwise(MANUAL.read_text().splitlines())
+    found = [line for title, line in pairs if title.startswith(f"# {engine}")]
+    return [line.removeprefix("orders = ") for line in found]
 
 
 def rows_of(engine: str, table: Any) -> list[Any]:
     match engine:
         case "DuckDB":
             return list(table.to_arrow_table().to_pylist())
+        case "pandas" if "value" in table and table["value"].dtype == object:
+            return list(table.to_dict("records"))
         case "pandas":
             return list(pa.Table.from_pandas(table).to_pylist())
         case "polars":
@@ -94,9 +101,11 @@ def plain(value: Any) -> Any:
 def read(engine: str, expression: str, names: dict[str, Any]) -> Any:
     try:
         rows = rows_of(engine, eval(expression, names))
-    except Exception as error:  # noqa: BLE001 - each engine has errors of its own
+    except BaseException as error:  # noqa: BLE001 - a panic of polars is no Exception
         return f"{type(error).__name__}: {error}"[:600]
     rows.sort(key=lambda row: row.get("offset", row.get("__meta_offset")))
+    if "json" in expression:
+        rows = [{"value": json.loads(row["value"])} for row in rows]
     return plain(rows)
 
 
@@ -107,11 +116,14 @@ def main(engines: list[str]) -> None:
     duckdb.sql("SET autoinstall_known_extensions = false")
     files = sorted(glob("lake/orders/*.parquet"))
     names = {"duckdb": duckdb, "pd": pd, "pl": pl, "reduce": reduce, "files": files}
+    names["pyarrow"] = pyarrow
     if "Spark" in engines:
         names["spark"] = start_spark()
     report = {}
     for engine in engines:
-        report[f"{engine} manual"] = read(engine, manual_line(engine), names)
+        typed, untyped = manual_lines(engine)
+        report[f"{engine} manual"] = read(engine, typed, names)
+        report[f"{engine} untyped"] = read(engine, untyped, names)
         report[f"{engine} plain"] = read(engine, PLAIN[engine], names)
     print(json.dumps(report))
 

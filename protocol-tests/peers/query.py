@@ -22,7 +22,7 @@ def main(folder: Path, query: str) -> None:
         if pl.read_parquet(path).height != table.num_rows:
             sys.exit("the readers disagree")
     database = duckdb.connect(config={"autoinstall_known_extensions": False})
-    database.read_parquet(f"{folder}/*.parquet").create("files")
+    database.read_parquet(f"{folder}/*.parquet", union_by_name=True).create("files")
     print(json.dumps(database.sql(query).fetchall(), default=str))
 
 

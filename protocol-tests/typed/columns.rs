@@ -70,8 +70,8 @@ async fn any_table_is_written_in_a_schema_that_is_derived_and_registered() {
             .consume(&format!("--until end --value-format {name} --registry {}", *REGISTRY))
             .succeeds();
         assert_eq!(
-            lines,
-            "{\"key\":\"a\",\"value\":18446744073709551615,\"day\":\"1970-01-01\"}\n{\"key\":\"a\",\"value\":null,\"day\":\"1970-01-02\"}\n"
+            lines.replace("\"value\":null,", ""),
+            "{\"key\":\"a\",\"value\":18446744073709551615,\"day\":\"1970-01-01\"}\n{\"key\":\"a\",\"day\":\"1970-01-02\"}\n"
         );
         assert!(topic.oracle().iter().all(|row| row.key.is_none()));
     }

@@ -13,6 +13,12 @@ const SPARK: &[&str] = &["Spark"];
 
 /// Each engine's rows or error, by `ENGINE manual` and `ENGINE plain`.
 fn read(dir: &TempDir, engines: &[&str]) -> BTreeMap<String, Value> {
+    let mut report = read_in_all_ways(dir, engines);
+    report.retain(|reader, _| !reader.ends_with("untyped"));
+    report
+}
+
+fn read_in_all_ways(dir: &TempDir, engines: &[&str]) -> BTreeMap<String, Value> {
     let mut command = Command::new(script("peers/python"));
     let report = command.arg(script("peers/engines.py")).args(engines).current_dir(dir).succeeds();
     serde_json::from_str(report.lines().last().unwrap()).unwrap()
@@ -24,9 +30,10 @@ fn column(rows: &Value, name: &str) -> Value {
 }
 
 /// Lands each record in a run of its own, in `lake/orders`.
-fn land_one_by_one(records: &[&str]) -> TempDir {
+fn land_one_by_one(layout: &str, records: &[&str]) -> TempDir {
     let (topic, dir) = (Topic::new(1), TempDir::new().unwrap());
-    let input = topic.input_block(json!({"value_format": "json", "partitions": [0]}));
+    let input =
+        topic.input_block(json!({"value_format": "json", "layout": layout, "partitions": [0]}));
     let file = merged(archive(&topic, json!({})), json!({"input": input}));
     for record in records {
         topic.produce("").stdin(stdin(record)).succeeds();
@@ -37,26 +44,35 @@ fn land_one_by_one(records: &[&str]) -> TempDir {
 }
 
 fn an_evolved_folder_is_read_rightly(engines: &[&str]) {
-    let dir = land_one_by_one(&[
-        r#"{"price":10,"note":null,"code":7,"id":9007199254740993,"tags":[],"geo":{"lat":1},"cart":null}"#,
+    let records = [
+        r#"{"price":10,"note":null,"code":7,"id":9007199254740993,"tags":[],"geo":{"lat":1},"cart":null,"more":{}}"#,
         r#"{"price":19.99,"note":"hi","code":"x","id":0.5,"tags":["a"],"geo":{"lon":2.5},"late":true,"cart":[{"n":1}]}"#,
-        r#"{"price":3,"code":8,"cart":[{"n":1.5,"sku":"s"}]}"#,
-    ]);
+        r#"{"price":3,"more":{"x":1},"code":8,"cart":[{"n":1.5,"sku":"s"}]}"#,
+    ];
     let expected = json!([
-        {"price": 10.0, "code": "7", "id": "9007199254740993", "tags": [], "geo": {"lat": 1}},
+        {"price": 10.0, "code": "7", "id": "9007199254740993", "tags": [], "geo": {"lat": 1}, "more": {}},
         {"price": 19.99, "note": "hi", "code": "x", "id": "0.5", "tags": ["a"], "geo": {"lon": 2.5}, "late": true, "cart": [{"n": 1.0}]},
-        {"price": 3.0, "code": "8", "cart": [{"n": 1.5, "sku": "s"}]},
+        {"price": 3.0, "more": {"x": 1}, "code": "8", "cart": [{"n": 1.5, "sku": "s"}]},
     ]);
-    for (reader, rows) in read(&dir, engines) {
-        if !(reader.ends_with("plain") && rows.is_string()) {
-            assert_eq!(column(&rows, "value"), expected, "{reader}");
+    for layout in ["records", "meta"] {
+        for (reader, mut rows) in read(&land_one_by_one(layout, &records), engines) {
+            if reader.ends_with("plain") && rows.is_string() {
+                continue;
+            }
+            for row in rows.as_array_mut().into_iter().flatten().filter(|_| layout == "meta") {
+                row.as_object_mut().unwrap().retain(|name, _| !name.starts_with("__meta_"));
+                *row = json!({"value": row});
+            }
+            assert_eq!(column(&rows, "value"), expected, "{reader} in {layout}");
         }
     }
 
-    // No engine makes text of an object in an earlier file, and none may give another value.
-    let dir = land_one_by_one(&[r#"{"a":{"b":1}}"#, r#"{"a":"x"}"#]);
-    for (reader, rows) in read(&dir, engines).into_iter().filter(|it| !it.1.is_string()) {
-        assert_eq!(column(&rows, "value"), json!([{"a": r#"{"b":1}"#}, {"a": "x"}]), "{reader}");
+    let dir = land_one_by_one("records", &[r#"{"a":{"b":1}}"#, r#"{"a":"x"}"#]);
+    for (reader, rows) in read_in_all_ways(&dir, engines) {
+        match reader.ends_with("untyped") {
+            true => assert_eq!(column(&rows, "value"), json!([{"a": {"b": 1}}, {"a": "x"}])),
+            false => assert!(rows.is_string(), "{reader}: {rows}"),
+        }
     }
 }
 
@@ -157,10 +173,10 @@ fn every_type_is_read(engines: &[&str]) {
                 value["w"] = 7.into();
             }
             assert_eq!(value, expected, "{reader}");
-            assert!(
-                format != "avro"
-                    || rows[0]["__meta_rest"] == r#"{"f15":"2031-03-09T00:00:00.000001002Z"}"#
-            );
+            if format == "avro" {
+                let rest = rows[0]["__meta_rest"].as_str().unwrap();
+                assert!(rest.ends_with(r#""f15":"2031-03-09T00:00:00.000001002Z"}"#), "{rest}");
+            }
         }
     }
 

@@ -31,11 +31,7 @@ fn cases() -> [(&'static str, &'static str, Value); 3] {
     [
         ("avro", "everything.avsc", expected("everything-avro.json")),
         ("protobuf", "everything.proto", expected("everything-proto.json")),
-        (
-            "json",
-            "order.schema.json",
-            json!({"id": i64::MAX, "note": null, "items": items, "extra": [1]}),
-        ),
+        ("json", "order.schema.json", json!({"id": i64::MAX,  "items": items, "extra": [1]})),
     ]
 }
 
@@ -63,7 +59,12 @@ fn every_type_passes_both_ways_between_us_and_confluents_serializers() {
             ours.produce(&format!("{flags} {schemas} -i {name}")).current_dir(&dir).succeeds();
         }
         ours.confluent("read", format, &REGISTRY).succeeds();
-        assert_eq!(values(&ours, &flags), [(); 4].map(|()| values(&theirs, &flags).remove(0)));
+        let mut copies = values(&ours, &flags);
+        // In the `meta` layout, a line has a null for each absent field.
+        if format == "json" {
+            assert_eq!(copies[2].as_object_mut().unwrap().remove("note"), Some(Value::Null));
+        }
+        assert_eq!(copies, [(); 4].map(|()| values(&theirs, &flags).remove(0)));
         assert_eq!(query(&dir, "select __meta_key from files"), json!([["key"]]));
     }
 }

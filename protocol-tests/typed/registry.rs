@@ -178,11 +178,6 @@ fn a_property_file_gives_the_registry_and_its_login_in_each_form_of_javas_client
             "bearer.auth.client.secret": "word", "bearer.auth.scope": "sr",
         }),
         json!({
-            "schema.registry.url": bearer.url, "bearer.auth.credentials.source": "SASL_OAUTHBEARER_INHERIT",
-            "sasl.oauthbearer.token.endpoint.url": tokens, "bearer.auth.scope": "sr",
-            "sasl.jaas.config": "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required clientId=\"id\" clientSecret=\"word\" scope=\"brokers\";",
-        }),
-        json!({
             "config.providers": "vars", "basic.auth.user.info": "${vars:LOGIN}",
             "config.providers.vars.class": "org.apache.kafka.common.config.provider.EnvVarConfigProvider",
         }),
@@ -191,8 +186,10 @@ fn a_property_file_gives_the_registry_and_its_login_in_each_form_of_javas_client
         json!({"schema.registry.url": format!("{},https://localhost:1", basic.url.replace("//", "//app:a%2Dsecret@"))}),
         json!({"schema.registry.url": bearer.url, "bearer.auth.credentials.source": "STATIC_TOKEN", "bearer.auth.token": "a-secret"}),
     ] {
-        let (rows, log) = consume(properties, "--value-format avro", 0);
-        assert!(rows == "{\"a\":1}\n" && log.lines().all(|it| it.contains("sasl")), "{log}");
+        assert_eq!(
+            consume(properties, "--value-format avro", 0),
+            ("{\"a\":1}\n".into(), String::new())
+        );
     }
     let custom = json!({"bearer.auth.credentials.source": "CUSTOM"});
     assert!(

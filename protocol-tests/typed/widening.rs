@@ -37,7 +37,7 @@ fn random_record(rng: &mut fastrand::Rng, number: usize, kinds: &[[u8; 3]]) -> V
     record
 }
 
-/// `rows` has the `value` of each, which DuckDB has read with a plain query.
+/// `rows` has the `value` of each, as DuckDB has read it.
 fn assert_all_shown(rows: &Value, records: &[Value], seed: u64) {
     assert_eq!(items(rows).count(), records.len(), "seed {seed}");
     for (row, record) in items(rows).zip(records) {
@@ -95,7 +95,7 @@ fn a_new_avro_version_widens_a_folder_and_a_file_and_goes_to_the_rest_of_a_strea
     send(&topic, [&old; 10].into_iter().chain([&new, &old].repeat(45)).map(|it| (0, it)));
 
     let input = json!({"layout": "meta", "batch_max_rows": 1, "value_format": "avro", "schema_registry": {"url": *REGISTRY}});
-    let output = json!({"type": "parquet", "path": "lake", "roll_bytes": 30_000});
+    let output = json!({"type": "parquet", "path": "lake", "roll_bytes": 1000});
     run_in(&dir, &json!({"input": topic.input_block(input), "output": output}), "--until end")
         .succeeds();
     let (folder, counts) =

@@ -306,9 +306,10 @@ impl Decoder {
     /// record in another framing than the one expected.
     #[cold]
     pub(super) fn explain(&self, (bytes, header): Framed<'_>, flaw: Flaw) -> Flaw {
-        if self.part.format == Format::Json && !flaw.halts() {
+        if self.part.format == Format::Json && self.reader.is_none() && !flaw.halts() {
             let body = self.split((bytes, header)).map(|(_, body)| body);
-            return body.and_then(Cell::from_json).err().unwrap_or(flaw);
+            let broken = body.and_then(json::check).err();
+            return broken.filter(|it| !it.has_cause_of(&flaw)).unwrap_or(flaw);
         }
         let framing = match bytes {
             _ if self.part.format != Format::Avro || header.is_some() || flaw.halts() => {

@@ -43,6 +43,10 @@ impl Flaw {
         self
     }
 
+    pub fn has_cause_of(&self, other: &Self) -> bool {
+        self.0.cause == other.0.cause
+    }
+
     pub fn halts(&self) -> bool {
         self.0.halts
     }

@@ -15,6 +15,9 @@ use super::{Cell, Checked, Flaw};
 pub const MAX_LEVELS: usize = 30;
 pub const MAX_COLUMNS: usize = 10_000;
 
+/// The field, always null, that lets a Parquet folder have an object without fields as a struct.
+pub const PLACEHOLDER: &str = "__empty";
+
 const EXTENSION: &str = "ARROW:extension:name";
 const JSON: &str = "arrow.json";
 const UNION: &str = "kafletch.union";
@@ -332,6 +335,10 @@ pub fn is_json(field: &Field) -> bool {
 
 pub fn is_union(field: &Field) -> bool {
     has_mark(field, UNION)
+}
+
+pub fn is_placeholder(field: &Field) -> bool {
+    field.data_type().is_null() && field.name() == PLACEHOLDER
 }
 
 pub fn is_base64(field: &Field) -> bool {

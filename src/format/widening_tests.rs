@@ -91,8 +91,11 @@ fn every_value_is_in_its_column_however_the_records_are_cut_and_merged() {
     for seed in 0..600 {
         let rng = &mut Rng::with_seed(seed);
         let kinds = Vec::from_iter((0..rng.usize(1..6)).map(|_| rng.u8(..9)));
-        let (mut widest, mut stored, mut expected) =
-            (Widest::new(Store::Parquet), Vec::new(), Vec::new());
+        let (mut widest, mut stored, mut expected) = (
+            Widest::new([Store::Parquet, Store::Folder][seed as usize % 2]),
+            Vec::new(),
+            Vec::new(),
+        );
         for _ in 0..rng.usize(1..8) {
             let records =
                 Vec::from_iter((0..rng.usize(1..4)).map(|_| random_object(rng, 2, &kinds)));

@@ -10,7 +10,7 @@ use arrow_buffer::i256;
 use arrow_schema::{DataType, Field, FieldRef, Fields, Schema, SchemaRef, TimeUnit};
 
 use super::cell::{Clock, MICRO, NANO};
-use super::shape::{MAX_COLUMNS, Members};
+use super::shape::{MAX_COLUMNS, Members, PLACEHOLDER};
 use super::{Checked, Member, Shape, conform, rest_field};
 use crate::batch::{Extras, flattened, nested};
 
@@ -25,6 +25,8 @@ const LEAST_WIDE_DIGITS: u8 = 28;
 pub enum Store {
     Arrow,
     Parquet,
+    /// Of Parquet files, whose readers must cast the earlier ones to the widest schema.
+    Folder,
 }
 
 #[derive(Debug, Clone)]
@@ -168,7 +170,7 @@ impl Widest {
     /// Spark refuses the nanoseconds of the `meta` layout, and DuckDB takes them for local time.
     fn own_field(&self, field: &FieldRef) -> FieldRef {
         match (self.store, field.data_type()) {
-            (Store::Parquet, DataType::Timestamp(TimeUnit::Nanosecond, None)) => {
+            (Store::Parquet | Store::Folder, DataType::Timestamp(TimeUnit::Nanosecond, None)) => {
                 let micros = DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()));
                 Field::clone(field).with_data_type(micros).into()
             }
@@ -206,6 +208,10 @@ impl Widest {
                 .collect()
         };
         match (shape, self.store) {
+            // No engine could cast the text `{}` to a struct, once the object has fields.
+            (_, Store::Folder) if shape.is_empty_struct() => {
+                Shape::Struct([Member::new(PLACEHOLDER, Shape::Null)].into_iter().collect())
+            }
             (Shape::Struct(members), _) => Shape::Struct(each(members)),
             (Shape::Union(members), _) => Shape::Union(each(members)),
             (Shape::List(item), _) => Shape::List(within("list.item", item).into()),
@@ -214,17 +220,16 @@ impl Widest {
             ),
             (Shape::Float64, _) if digits > FLOAT_DIGITS => Shape::Mixed,
             (&Shape::Decimal(precision, scale), store) => {
-                let most = if store == Store::Parquet { MAX_PARQUET_DIGITS } else { 76 };
+                let most = if store == Store::Arrow { 76 } else { MAX_PARQUET_DIGITS };
                 match digits.saturating_add(scale.unsigned_abs()) {
                     needed if needed > most => Shape::Mixed,
                     needed => Shape::Decimal(precision.clamp(needed, most), scale),
                 }
             }
+            (_, Store::Arrow) => shape.clone(),
             // Spark has neither nanoseconds, nor times of day in milliseconds.
-            (Shape::Time(clock @ (Clock::Utc | Clock::Local), NANO), Store::Parquet)
-            | (Shape::Time(clock @ Clock::TimeOfDay, _), Store::Parquet) => {
-                Shape::Time(*clock, MICRO)
-            }
+            (Shape::Time(clock @ (Clock::Utc | Clock::Local), NANO), _)
+            | (Shape::Time(clock @ Clock::TimeOfDay, _), _) => Shape::Time(*clock, MICRO),
             _ => shape.clone(),
         }
     }

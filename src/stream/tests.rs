@@ -625,7 +625,7 @@ streams:
   - input: {type: kafka, brokers: [b], topics: [t], consumer_group: g, start_from_latest: false}
     pipeline: {thread_num: 4, processors: []}
     output: {type: stdout}";
-    assert_eq!(layout(arkflow), Layout::Meta);
+    assert_eq!(layout(arkflow), Layout::Records);
 }
 
 #[test]

@@ -48,7 +48,7 @@ impl SharedSchema {
         let mut names = Vec::from_iter(names.iter().filter_map(|it| it.to_str()));
         let has_files = shape.is_decoded();
         let mut shared =
-            Self { folder, widest: Widest::new(Store::Parquet), has_files, stored: None };
+            Self { folder, widest: Widest::new(Store::Folder), has_files, stored: None };
         if let Some(newest) = names.iter().filter_map(|it| number_of(it)).min() {
             shared.adopt(newest)?;
             return Ok(shared);
@@ -164,7 +164,7 @@ pub fn parse(file: &impl ChunkReader) -> Result<Widest, String> {
             return Err(format!("has format version {version:?}, which needs a newer kafletch"));
         }
     }
-    let mut widest = Widest::new(Store::Parquet);
+    let mut widest = Widest::new(Store::Folder);
     let digits = find(DIGITS_KEY).and_then(|text| serde_json::from_str(text).ok());
     widest.digits = digits.ok_or_else(foreign)?;
     widest.admit_stored(metadata.schema().clone()).map_err(|_| foreign())?;

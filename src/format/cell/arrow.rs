@@ -11,7 +11,7 @@ use arrow_schema::{DataType, Field, Fields};
 
 use super::{Cell, Time};
 use crate::batch::Typed;
-use crate::format::shape::{clock_of, is_base64, is_json, is_union};
+use crate::format::shape::{clock_of, is_base64, is_json, is_placeholder, is_union};
 use crate::format::{Allowance, Checked, Flaw};
 
 impl<'a> Cell<'a> {
@@ -46,10 +46,12 @@ impl<'a> Cell<'a> {
     }
 
     pub fn object(fields: &'a Fields, columns: &'a [ArrayRef], row: usize) -> Checked<Self> {
-        let members = fields.iter().zip(columns).map(|(field, column)| {
-            let value = Self::of(field, column, row).map_err(|flaw| flaw.within(field.name()))?;
-            Ok((Self::text(field.name()), value))
-        });
+        let members =
+            fields.iter().zip(columns).filter(|it| !is_placeholder(it.0)).map(|(field, column)| {
+                let value =
+                    Self::of(field, column, row).map_err(|flaw| flaw.within(field.name()))?;
+                Ok((Self::text(field.name()), value))
+            });
         members.collect::<Checked<_>>().map(Self::Object)
     }
 

@@ -68,8 +68,11 @@ impl<'a> Cell<'a> {
         match (&mut *self, shape) {
             (Self::Bytes(bytes), Shape::Bytes) => *self = Self::Binary(std::mem::take(bytes)),
             (Self::Object(fields), Shape::Struct(members)) => {
-                let columns = fields.iter_mut().zip(&members.list);
-                columns.for_each(|((_, value), member)| value.mark_binary(&member.shape))
+                for (guess, (name, value)) in fields.iter_mut().enumerate() {
+                    if let Some(index) = name.to_text().and_then(|name| members.find(name, guess)) {
+                        value.mark_binary(&members.list[index].shape);
+                    }
+                }
             }
             (Self::Branch { name, value, .. }, Shape::Union(members)) => {
                 if let Some(index) = members.find(name, 0) {

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::format::cell::{Clock, DAY, MILLI};
 use crate::format::logical::{CONNECT, Logical, PRECISION};
-use crate::format::shape::Extent;
+use crate::format::shape::{Extent, is_placeholder};
 use crate::format::{Checked, Flaw, Member, Shape};
 
 #[derive(Debug, Clone)]
@@ -128,7 +128,8 @@ impl Schema {
                 Kind::Map([Self::within(&pair[0])?, Self::within(&pair[1])?].into())
             }
             (DataType::Struct(fields), Shape::Struct(_)) => {
-                let fields = fields.iter().map(|it| Ok((it.name().clone(), Self::within(it)?)));
+                let fields = fields.iter().filter(|it| !is_placeholder(it));
+                let fields = fields.map(|it| Ok((it.name().clone(), Self::within(it)?)));
                 Kind::Struct(fields.collect::<Checked<_>>()?)
             }
             (DataType::Int8, shape) => Kind::Scalar("int8", shape),

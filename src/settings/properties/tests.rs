@@ -149,3 +149,24 @@ fn the_registry_can_inherit_the_brokers_login() {
     flatten(&super::translate_registry(&parse_properties(text, "f")).unwrap(), "", &mut lines);
     assert_eq!(lines, ["url=https://registry.example", "username=app", "password=a:b"]);
 }
+
+#[test]
+fn the_registry_inherits_the_brokers_oauth_login_and_its_own_keys_win() {
+    use crate::config::FromNode;
+
+    let text = r#"bearer.auth.scope=registry
+        schema.registry.url=https://registry
+        bearer.auth.credentials.source=SASL_OAUTHBEARER_INHERIT
+        sasl.oauthbearer.token.endpoint.url=https://login/token
+        sasl.jaas.config=org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required \
+          clientId="app" clientSecret="word" scope="brokers" extension_identityPoolId="pool-1";"#;
+    let block = super::translate_registry(&super::parse_client_properties(text, "f")).unwrap();
+    let setting = |block_name, key| {
+        String::from_node(block.get(block_name).unwrap().get(key).unwrap()).unwrap()
+    };
+    assert_eq!(
+        ["token_endpoint", "client_id", "client_secret", "scope"].map(|key| setting("oauth", key)),
+        ["https://login/token", "app", "word", "registry"]
+    );
+    assert_eq!(setting("headers", "Confluent-Identity-Pool-Id"), "pool-1");
+}
