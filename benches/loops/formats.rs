@@ -35,6 +35,11 @@ pub fn formats(criterion: &mut Criterion) {
         group.bench_function(format!("from {format:?}"), |bencher| {
             bencher.iter(|| trial.decode_only(&values))
         });
+        let registry = Trial::new(format, &[schema]);
+        let framed = Vec::from_iter(values.iter().map(|it| registry.frame(0, it)));
+        group.bench_function(format!("from {format:?} with a registry"), |bencher| {
+            bencher.iter(|| registry.decode_only(&framed))
+        });
         group.bench_function(format!("to {format:?}"), |bencher| {
             bencher.iter(|| trial.encode_only(&orders))
         });

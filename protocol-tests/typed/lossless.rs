@@ -38,7 +38,8 @@ fn a_topic_is_restored_from_each_file_with_its_tombstones_and_binary_headers() {
 #[test]
 fn json_keeps_its_bytes_on_the_way_to_a_topic_or_to_lines() {
     let (source, dir) = (Topic::new(1), TempDir::new().unwrap());
-    let values = [r#"{"a":1}"#, r#"{ "b": "\u00e9", "a": 2.50 }"#, r#"{"b":7,"a":null}"#, "[1e3]"];
+    let values =
+        [r#"{"a":1}"#, r#"{ "b": "\u00e9", "a": 2.50 }"#, r#"{"b":7,"a":null}"#, "[1e3]", "null"];
     let rows = values.map(|it| Row::keyed(r#"{"id": 1}"#, it));
     Producer::java(&source, json!({})).send(&[&[Row::valued("no JSON")][..], &rows].concat());
     let (lines, expected) = (values.join("\n") + "\n", &contents(&source)[1..]);
@@ -59,6 +60,16 @@ fn json_keeps_its_bytes_on_the_way_to_a_topic_or_to_lines() {
         .current_dir(&dir)
         .succeeds();
     assert_eq!(contents(&restored), expected);
+}
+
+#[test]
+fn a_json_key_is_restored_from_parquet_with_its_bytes_so_that_its_tombstone_meets_it() {
+    let (source, target, dir) = (Topic::new(1), Topic::new(1), TempDir::new().unwrap());
+    let keys = [r#"{"id": 1}"#, r#"{"zone":"eu","id":2.50}"#, r#"{"id":3,"zone":null}"#];
+    Producer::java(&source, json!({})).send(&keys.map(|key| Row::keyed(key, "v")));
+    source.consume("--until end --key-format json -o all.parquet").current_dir(&dir).succeeds();
+    target.produce("--key-format json -i all.parquet").current_dir(&dir).succeeds();
+    assert_eq!(contents(&target), contents(&source));
 }
 
 #[test]
@@ -106,6 +117,26 @@ fn each_event_type_has_its_name_and_id_and_is_written_under_its_own_subject() {
         .succeeds();
     assert_eq!(contents(&copy), contents(&source));
 
+    // Neither one derived schema nor one type's schema may take both.
+    let schema =
+        json!({"type": "record", "name": names[0], "fields": [{"name": "id", "type": "long"}]});
+    for more in [
+        String::new(),
+        format!("--set value_subject_name_strategy=record_name --value-schema {schema}"),
+    ] {
+        let (_, error) = Topic::new(1)
+            .produce(&format!("{registry} -i all.parquet {more}"))
+            .current_dir(&dir)
+            .exits_with(1);
+        assert!(
+            error.contains(&format!(
+                "record 2: cannot write the value as avro: it is a {}",
+                names[1]
+            )),
+            "{error}"
+        );
+    }
+
     // These subjects are new, so their schemas are derived.
     let copy = Topic::new(1);
     let flags =
@@ -138,4 +169,33 @@ fn a_derived_json_schema_gains_a_column_under_backward_compatibility() {
     let narrower = r#"{"type":"object","properties":{"a":{"type":"string"}}}"#;
     let flags = format!("--value-format json --registry {} --value-schema {narrower}", *REGISTRY);
     assert!(target.produce(&flags).stdin(stdin("{}")).exits_with(1).1.contains("409"));
+}
+
+#[test]
+fn bytes_and_logical_types_keep_their_meaning_from_one_schema_to_another() {
+    let avro = json!({"type": "record", "name": "R", "fields": [{"name": "b", "type": "bytes"}]})
+        .to_string();
+    let formats = [
+        ("avro", &*avro, &b"\x08word"[..]),
+        ("protobuf", "message M { optional bytes b = 1; }", b"\n\x04word"),
+    ];
+    for [from, to] in [formats, [formats[1], formats[0]]] {
+        let (source, target) = (Topic::new(1), Topic::new(1));
+        Producer::java(&source, json!({})).send(&[Row::valued(from.2)]);
+        let flags = |format| format!("--format jsonl --value-format {format} --value-schema");
+        let lines =
+            source.consume(&format!("--until end {}", flags(from.0))).arg(from.1).succeeds();
+        target.produce(&flags(to.0)).arg(to.1).stdin(stdin(lines)).succeeds();
+        assert_eq!(target.oracle()[0].value, blob(to.2));
+    }
+
+    let (source, target, dir) = (Topic::new(1), Topic::new(1), TempDir::new().unwrap());
+    source.produce("").stdin(stdin(r#""AQ==""#)).succeeds();
+    let with_scale = |scale: &str| {
+        let schema = json!({"type": "string", "title": "org.apache.kafka.connect.data.Decimal", "connect.parameters": {"scale": scale}});
+        json!({"value_format": "json", "value_schema": schema.to_string()})
+    };
+    let file = json!({"input": source.input_block(with_scale("1")), "output": target.output_block(with_scale("2"))});
+    run_in(&dir, &file, "--until end").succeeds();
+    assert_eq!(target.oracle()[0].text(), r#""Cg==""#);
 }

@@ -183,6 +183,11 @@ fn a_property_file_gives_the_registry_and_its_login_in_each_form_of_javas_client
         }),
         json!({"basic.auth.credentials.source": "USER_INFO", "basic.auth.user.info": "app:a-secret"}),
         json!({"schema.registry.basic.auth.user.info": "${env:LOGIN}"}),
+        json!({
+            "schema.registry.url": basic.url.replace("//", "//app:a-secret@"), "basic.auth.credentials.source": "URL",
+            "basic.auth.user.info": "left:over", "bearer.auth.client.id": "left-over",
+            "schema.registry.ssl.endpoint.identification.algorithm": "https",
+        }),
         json!({"schema.registry.url": format!("{},https://localhost:1", basic.url.replace("//", "//app:a%2Dsecret@"))}),
         json!({"schema.registry.url": bearer.url, "bearer.auth.credentials.source": "STATIC_TOKEN", "bearer.auth.token": "a-secret"}),
     ] {

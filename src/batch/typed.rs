@@ -10,7 +10,10 @@ use arrow_select::concat::concat;
 /// The columns for what decoded values and keys have beyond their columns.
 pub const REST: &str = "__meta_rest";
 pub const KEY_REST: &str = "__meta_key_rest";
-const RECORD_COLUMNS: [&str; 13] = [
+/// The column for a JSON key as it was written. Kafka tells keys apart by their bytes.
+pub const KEY_TEXT: &str = "__meta_key_text";
+const RECORD_COLUMNS: [&str; 14] = [
+    KEY_TEXT,
     "topic",
     "partition",
     "offset",
@@ -72,6 +75,8 @@ pub struct Typed {
     pub rest: Option<ArrayRef>,
     pub schema_ids: Option<ArrayRef>,
     pub record_names: Option<ArrayRef>,
+    /// Only of JSON keys.
+    pub text: Option<ArrayRef>,
 }
 
 /// Puts the decoded keys and values in the place of their bytes.
@@ -110,9 +115,11 @@ pub fn with_typed(
     }
     for (extras, typed) in [(Extras::KEY, key), (Extras::VALUE, value)] {
         let Some(typed) = typed else { continue };
-        for (name, array) in
-            [(extras.schema_id, typed.schema_ids), (extras.record_name, typed.record_names)]
-        {
+        for (name, array) in [
+            (extras.schema_id, typed.schema_ids),
+            (extras.record_name, typed.record_names),
+            (KEY_TEXT, typed.text),
+        ] {
             let field = |array: &ArrayRef| Field::new(name, array.data_type().clone(), true).into();
             columns.extend(array.map(|array| (field(&array), array)));
         }
@@ -194,7 +201,14 @@ pub fn names(batch: &RecordBatch) -> impl Iterator<Item = &str> + Clone {
 
 impl Typed {
     pub fn new(field: impl Into<FieldRef>, array: ArrayRef) -> Self {
-        Self { field: field.into(), array, rest: None, schema_ids: None, record_names: None }
+        Self {
+            field: field.into(),
+            array,
+            rest: None,
+            schema_ids: None,
+            record_names: None,
+            text: None,
+        }
     }
 
     /// The value column of either layout, or else all columns that are not ours.
@@ -231,6 +245,7 @@ impl Typed {
             rest: join(|it| &it.rest)?,
             schema_ids: join(|it| &it.schema_ids)?,
             record_names: join(|it| &it.record_names)?,
+            text: join(|it| &it.text)?,
         }))
     }
 
@@ -242,6 +257,7 @@ impl Typed {
     fn with_extras(self, batch: &RecordBatch, extras: &Extras) -> Self {
         let [rest, schema_ids, record_names] = [extras.rest, extras.schema_id, extras.record_name]
             .map(|name| batch.column_by_name(name).cloned());
-        Self { rest, schema_ids, record_names, ..self }
+        let text = batch.column_by_name(KEY_TEXT).filter(|_| *extras == Extras::KEY).cloned();
+        Self { rest, schema_ids, record_names, text, ..self }
     }
 }

@@ -17,7 +17,7 @@ use arrow_buffer::{
 };
 use arrow_schema::{ArrowError, DataType, Field};
 
-use super::cell::{Clock, DAY};
+use super::cell::{Clock, Time};
 use super::shape::Members;
 use super::{Allowance, Cell, Checked, Flaw, Shape};
 
@@ -283,7 +283,7 @@ impl Column {
     #[inline]
     pub fn push_ticks(&mut self, ticks: i64, clock: Clock, tick: i64) -> Option<()> {
         match self.kind {
-            _ if clock == Clock::TimeOfDay && !(0..DAY).contains(&ticks.saturating_mul(tick)) => {
+            _ if !Time::is_in_range(clock, ticks, tick) => {
                 return None;
             }
             Kind::Fixed(4) => self.push(i32::try_from(ticks).ok()?),

@@ -9,12 +9,54 @@ use arrow_schema::{DataType, Field, FieldRef, Fields, Schema, TimeUnit};
 
 use super::shape::is_union;
 use super::{Allowance, Cell, Checked, Column, Flaw, Shape, rest_field};
-use crate::batch::{Extras, Typed, flattened, nested};
+use crate::batch::{Extras, Typed, contiguous_batch, flattened, nested};
+
+/// The most values, with nulls, that one part of a batch becomes.
+const MAX_PART_CELLS: usize = 1 << 22;
 
 /// Gives the same rows in these columns, which are those of a [`nested`] batch. A field without a
 /// column goes to the rest. A value that its column cannot hold is an error.
-pub fn conform(batch: &RecordBatch, fields: &Fields) -> Checked<RecordBatch> {
-    let batch = nested(batch);
+///
+/// Each item of a list gets a null for each new column, so the rows may come in several parts.
+pub fn conform<'a>(
+    batch: &'a RecordBatch,
+    fields: &'a Fields,
+) -> impl Iterator<Item = Checked<RecordBatch>> + 'a {
+    let (batch, rows) = (nested(batch), batch.num_rows());
+    let cells = match batch.schema_ref().fields() == fields {
+        true => 0,
+        false => {
+            let items = batch.columns().iter().map(|it| longest(it)).max().unwrap_or(0);
+            items
+                * fields
+                    .iter()
+                    .filter_map(|it| Some(Shape::of(it).ok()?.count_columns()))
+                    .sum::<usize>()
+        }
+    };
+    let step = (rows / cells.div_ceil(MAX_PART_CELLS).max(1)).max(1);
+    (0..rows.max(1)).step_by(step).map(move |start| match step >= rows {
+        true => conform_part(&batch, fields),
+        // The copy leaves out the items of the other rows.
+        false => {
+            let part = contiguous_batch(&batch.slice(start, step.min(rows - start)));
+            conform_part(&part.map_err(unfit)?, fields)
+        }
+    })
+}
+
+/// The length of the longest array within it.
+fn longest(array: &dyn Array) -> usize {
+    let within = match array.data_type() {
+        DataType::Struct(_) => array.as_struct().columns().iter().map(|it| longest(it)).max(),
+        DataType::List(_) => Some(longest(array.as_list::<i32>().values())),
+        DataType::Map(..) => Some(longest(array.as_map().entries())),
+        _ => None,
+    };
+    array.len().max(within.unwrap_or(0))
+}
+
+fn conform_part(batch: &RecordBatch, fields: &Fields) -> Checked<RecordBatch> {
     let (mut columns, mut rests) = (Vec::new(), Vec::new());
     for field in fields {
         let found = batch.schema_ref().fields().find(field.name());
@@ -23,7 +65,7 @@ pub fn conform(batch: &RecordBatch, fields: &Fields) -> Checked<RecordBatch> {
             (Some((index, own)), _) if own == field => batch.column(index).clone(),
             (Some((index, own)), None) => recast_own(batch.column(index), own, field)?,
             (Some(_), Some(extras)) => {
-                let typed = Typed::named(&batch, field.name(), extras).expect("it was found");
+                let typed = Typed::named(batch, field.name(), extras).expect("it was found");
                 match recast(&typed.array, &typed.field, field) {
                     Some(array) => array,
                     None => {

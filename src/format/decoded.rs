@@ -8,7 +8,7 @@ use arrow_buffer::{NullBufferBuilder, OffsetBuffer};
 use arrow_schema::{ArrowError, Field};
 
 use super::decoder::{Writer, is_same};
-use super::{Allowance, Checked, Column, Decoder, Flaw, Framed, Part, Shape};
+use super::{Allowance, Checked, Column, Decoder, Flaw, Format, Framed, Part, Shape};
 use crate::batch::Typed;
 
 /// The most rows that room is made for in advance, over all columns.
@@ -18,6 +18,8 @@ pub struct Decoded<'a> {
     decoder: &'a Decoder,
     column: Column,
     rest: Option<Column>,
+    /// A JSON key as it was written.
+    text: Option<Column>,
     scratch: Vec<u8>,
     /// Neighbours mostly have the same.
     last_writer: Option<(&'a [u8], &'a Writer)>,
@@ -30,8 +32,10 @@ impl Decoder {
         let column =
             Column::new(&self.shape, rows.min(RESERVED_CELLS / self.shape.count_columns()));
         let rest = self.has_rest.then(|| Column::new(&Shape::Json, 0));
+        let has_text = self.part.name == "key" && self.part.format == Format::Json;
+        let text = has_text.then(|| Column::new(&Shape::Text, rows));
         let (scratch, runs) = Default::default();
-        Decoded { decoder: self, column, rest, scratch, last_writer: None, runs }
+        Decoded { decoder: self, column, rest, text, scratch, last_writer: None, runs }
     }
 }
 
@@ -53,6 +57,7 @@ impl<'a> Decoded<'a> {
                 self.runs.push((self.column.len(), None));
                 self.last_writer = None;
                 self.column.push_null();
+                self.text.iter_mut().for_each(Column::push_null);
             }
         }
         match (&mut self.rest, self.scratch.is_empty()) {
@@ -79,6 +84,9 @@ impl<'a> Decoded<'a> {
                 self.last_writer.insert((label, writer)).1
             }
         };
+        if let Some(text) = &mut self.text {
+            text.push_text(body)?;
+        }
         writer.plan.decode(
             body,
             (&self.decoder.shape, &mut self.column),
@@ -95,6 +103,7 @@ impl<'a> Decoded<'a> {
 
     pub fn truncate(&mut self, rows: usize) {
         self.column.truncate(rows);
+        self.text.iter_mut().for_each(|text| text.truncate(rows));
         self.rest.iter_mut().for_each(|rest| rest.truncate(rest.len().min(rows)));
         self.runs.truncate(self.runs.partition_point(|(start, _)| *start < rows));
         self.last_writer = None;
@@ -107,6 +116,7 @@ impl<'a> Decoded<'a> {
         self.rest.iter_mut().for_each(|rest| rest.push_nulls_up_to(rows));
         Ok(Typed {
             rest: self.rest.map(|rest| rest.finish(&rest_field())).transpose()?,
+            text: self.text.map(|text| text.finish(&Shape::Text.field(""))).transpose()?,
             schema_ids: schema_ids.map(|it| Arc::new(it) as _),
             record_names: record_names.map(|it| Arc::new(it) as _),
             ..Typed::new(field.clone(), self.column.finish(&field)?)

@@ -88,6 +88,12 @@ impl Decoder {
         &self.part
     }
 
+    /// Whether it reads JSON that means the same without its schema. Logical types do not.
+    pub fn reads_plain_json(&self) -> bool {
+        let is_logical = |writer: &Writer| matches!(writer.plan, Plan::LogicalJson(_));
+        self.part.format == Format::Json && !self.writers.values().flatten().any(is_logical)
+    }
+
     /// Whether its batches have columns for the schema id and the record name.
     pub(super) fn names_schemas(&self) -> bool {
         self.has_registry && self.part.has_schemas()

@@ -10,8 +10,7 @@ use super::schema::Schema;
 use super::settings::Part;
 use super::target::{Target, Targets};
 use super::{
-    Allowance, Cell, Checked, Column, Flaw, Format, OriginalJson, Registry, Shape, SubjectStrategy,
-    connect, json,
+    Allowance, Cell, Checked, Column, Flaw, Format, OriginalJson, Registry, Shape, connect, json,
 };
 use crate::batch::Typed;
 use crate::error::{Error, Result};
@@ -47,14 +46,16 @@ impl Encoder {
         let mut writers = self.writers(typed, &shape).await?;
         let (mut bytes, mut out) = (LargeBinaryBuilder::with_capacity(array.len(), 0), Vec::new());
         for row in 0..array.len() {
-            let name = self.record_name(typed, row);
-            // With one writer, which is usual, no name is looked up.
-            let writer = match writers.len() {
-                1 => writers.values_mut().next(),
-                _ => writers.get_mut(&name),
-            };
-            let written = writer.filter(|_| typed.has_value(row));
-            let written = written.map(|writer| writer.write_row(typed, original, row, &mut out));
+            let written = typed.has_value(row).then(|| {
+                // With one writer, which is usual, no name is looked up.
+                let writer = match writers.len() {
+                    1 => writers.values_mut().next(),
+                    _ => writers.get_mut(&typed.record_name(row)),
+                };
+                let writer =
+                    writer.expect("each name has one").as_mut().map_err(|it| it.clone())?;
+                writer.write_row(typed, original, row, &mut out)
+            });
             bytes.append_option(matches!(written, Some(Ok(true))).then_some(&out));
             let flaw = written.and_then(Checked::err);
             failures.extend(flaw.map(|flaw| (row, part.unencodable(flaw))));
@@ -62,21 +63,20 @@ impl Encoder {
         Ok((bytes.finish(), failures))
     }
 
-    /// Only the record-name strategies give each record type a schema of its own.
-    fn record_name<'a>(&self, typed: &'a Typed, row: usize) -> Option<&'a str> {
-        (self.part().subject_strategy != SubjectStrategy::Topic).then(|| typed.record_name(row))?
-    }
-
-    /// One for each record name in the batch.
+    /// One for each record name in the batch, or else why its rows cannot be written.
     async fn writers<'a>(
         &self,
         typed: &'a Typed,
         shape: &'a Shape,
-    ) -> Result<HashMap<Option<&'a str>, Writer<'a>>> {
+    ) -> Result<HashMap<Option<&'a str>, Checked<Writer<'a>>>> {
         let (part, mut writers, mut last) = (self.part(), HashMap::new(), None);
         for row in (0..typed.array.len()).filter(|row| typed.has_value(*row)) {
-            let name = self.record_name(typed, row);
+            let name = typed.record_name(row);
             if last.replace(name) == Some(name) || writers.contains_key(&name) {
+                continue;
+            }
+            if let Err(flaw) = self.targets.check_name(&typed.field, name) {
+                writers.insert(name, Err(flaw));
                 continue;
             }
             let target = match part.format {
@@ -88,7 +88,7 @@ impl Encoder {
                 }
                 _ => self.targets.find(&typed.field, shape, name).await?,
             };
-            writers.insert(name, Writer::new(part.format, target, shape));
+            writers.insert(name, Ok(Writer::new(part.format, target, shape)));
         }
         Ok(writers)
     }
@@ -125,11 +125,17 @@ impl<'a> Writer<'a> {
         out: &mut Vec<u8>,
     ) -> Checked<bool> {
         out.clone_from(&self.target.label);
+        let is_logical =
+            matches!(&self.target.schema, Some(Schema::Json(it)) if it.logical.is_some());
         let text = match original {
             _ if self.format != Format::Json => None,
+            None if typed.text.is_none() && (self.holds_json || *self.column == Shape::Json) => {
+                typed.whole_text(row)
+            }
+            // A number in the text may count other ticks than the schema's.
+            _ if is_logical => None,
             Some(original) => original.text(row),
-            None if self.holds_json || *self.column == Shape::Json => typed.whole_text(row),
-            None => None,
+            None => typed.unchanged_text(row),
         };
         // Text that the schema refuses may still fit it without its nulls, or with its times converted.
         if let Some(text) = text

@@ -84,9 +84,7 @@ impl Logical {
             Cell::decimal_from_bytes(&STANDARD.decode(base64.to_text()?).ok()?, scale)
         };
         match (self, cell) {
-            (Self::Ticks(clock, tick), _) => {
-                Some(Cell::Time(Time::new(clock, cell.to_integer()?, tick)))
-            }
+            (Self::Ticks(clock, tick), _) => Some(Cell::of_ticks(clock, cell.to_integer()?, tick)),
             (Self::Zoned(clock), _) => {
                 Some(read_zoned(clock, cell.to_text()?).unwrap_or(cell.clone()))
             }
@@ -123,9 +121,16 @@ impl Logical {
 
 /// `None` for text that is no time, such as PostgreSQL's `infinity`.
 pub fn read_zoned(clock: Clock, text: &str) -> Option<Cell<'static>> {
-    let is_instant = matches!(clock, Clock::Utc | Clock::Local);
-    let text = if is_instant { text } else { text.strip_suffix('Z').unwrap_or(text) };
-    Time::parse(clock, text).map(Cell::Time)
+    let time = match clock {
+        Clock::Utc | Clock::Local => Time::parse(clock, text)?,
+        Clock::TimeOfDay
+            if let Some(utc) = Time::parse(Clock::Utc, &format!("1970-01-01T{text}")) =>
+        {
+            Time { clock, nanos: utc.nanos.rem_euclid(DAY.into()), ..utc }
+        }
+        _ => Time::parse(clock, text.strip_suffix('Z').unwrap_or(text))?,
+    };
+    Some(Cell::Time(time))
 }
 
 pub fn write_zoned(clock: Clock, cell: &Cell<'_>) -> Option<String> {

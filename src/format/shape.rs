@@ -65,6 +65,8 @@ pub struct Members {
     indices: HashMap<String, usize>,
     /// Of an Avro record: its name and its aliases.
     pub type_names: Vec<String>,
+    /// Of an object in a JSON Schema: whether it may have no other fields.
+    pub is_closed: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -1,6 +1,6 @@
 //! The schema that a writer puts its records in: configured, derived from columns, or a subject's latest.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use arrow_schema::{DataType, Field};
 use serde_json::Value;
@@ -10,7 +10,7 @@ use super::registry::{Entry, unusable};
 use super::rules::Use;
 use super::schema::{Document, Schema};
 use super::settings::{Part, Source};
-use super::{Flaw, Format, Registry, Shape, SubjectStrategy, avro, json};
+use super::{Checked, Flaw, Format, Registry, Shape, SubjectStrategy, avro, json};
 use crate::error::Result;
 use crate::sync::lock;
 
@@ -31,6 +31,8 @@ pub struct Targets {
     registry: Option<Arc<Registry>>,
     topic: String,
     known: Mutex<Vec<(Key, Arc<Target>)>>,
+    /// The record type of the first rows that were written in a derived schema.
+    first_name: OnceLock<String>,
 }
 
 /// The column that a schema may be derived from, and the name of the record type.
@@ -39,13 +41,47 @@ type Key = (Option<DataType>, Option<String>);
 impl Targets {
     pub async fn connect(part: Part, registry: Option<Arc<Registry>>, topic: &str) -> Result<Self> {
         let registry = registry.filter(|_| part.has_schemas() && !part.is_bare);
-        let targets = Self { part, registry, topic: topic.into(), known: Mutex::default() };
+        let targets = Self {
+            part,
+            registry,
+            topic: topic.into(),
+            known: Mutex::default(),
+            first_name: OnceLock::new(),
+        };
         let needs_rows = targets.part.subject_strategy != SubjectStrategy::Topic
             && (targets.part.format == Format::Protobuf || targets.configured_name().is_none());
         if targets.part.source.is_some() && !needs_rows {
             targets.find(&Shape::Null.field(""), &Shape::Null, None).await?;
         }
         Ok(targets)
+    }
+
+    /// Fails if rows of this record type would pass for those of another.
+    pub fn check_name(&self, column: &Field, name: Option<&str>) -> Checked<()> {
+        let (Some(name), Some(_), part) = (name, &self.registry, &self.part) else { return Ok(()) };
+        let (taken, cure) = match part.subject_strategy {
+            SubjectStrategy::Topic if self.can_derive(column) => (
+                Some(self.first_name.get_or_init(|| name.into()).clone()),
+                "set `{}_subject_name_strategy`",
+            ),
+            SubjectStrategy::Topic => return Ok(()),
+            _ if part.format == Format::Protobuf && part.message.is_none() => return Ok(()),
+            _ => (self.configured_name(), "leave `{}_schema` out"),
+        };
+        match taken.filter(|taken| taken != name) {
+            Some(taken) => Err(Flaw::new(format_args!(
+                "is a {name}, but would be written like a {taken}; {}",
+                cure.replace("{}", part.name)
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// Bytes say nothing of the types in them, and columns nothing of Protobuf's field numbers.
+    fn can_derive(&self, column: &Field) -> bool {
+        !column.data_type().is_binary()
+            && self.part.format != Format::Protobuf
+            && self.part.source.is_none()
     }
 
     /// `shape` is that of `column`. `name` is the record type that the rows state.
@@ -55,10 +91,8 @@ impl Targets {
         shape: &Shape,
         name: Option<&str>,
     ) -> Result<Arc<Target>> {
-        // Bytes say nothing of the types in them, and columns nothing of Protobuf's field numbers.
-        let can_derive = !column.data_type().is_binary()
-            && self.part.format != Format::Protobuf
-            && self.part.source.is_none();
+        let can_derive = self.can_derive(column);
+        let name = name.filter(|_| self.part.subject_strategy != SubjectStrategy::Topic);
         let key = (can_derive.then(|| column.data_type().clone()), name.map(String::from));
         if let Some((_, target)) = lock(&self.known).iter().find(|(own, _)| *own == key) {
             return Ok(target.clone());

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::{Checked, Decoder, Flaw, Format, Part, Registry};
-use crate::batch::Raw;
+use super::{Checked, Decoder, Flaw, Format, Framed, Part, Registry};
+use crate::batch::{Raw, Typed};
 use crate::error::Result;
 
 /// Beyond this many schemas, all are forgotten and looked up again.
@@ -80,21 +80,13 @@ impl Transcriber {
             decoder.learn(label, entry, records.iter().copied());
         }
 
-        decoder.widen_for(records.iter().copied());
-        let (mut decoded, mut outcomes, mut size) = (decoder.begin(records.len()), Vec::new(), 0);
-        decoded.omit_wrappers();
-        for record in &records {
-            let outcome = decoded.push(Some(*record)).map(|bytes| size += bytes);
-            if outcome.is_err() {
-                decoded.truncate(outcomes.len());
-                _ = decoded.push(None);
+        let (typed, outcomes) = loop {
+            let (typed, outcomes) = decode_some(decoder, &records)?;
+            let tried = records[..outcomes.len()].iter().copied();
+            if outcomes.iter().all(Result::is_ok) || !decoder.widen_for(tried) {
+                break (typed, outcomes);
             }
-            outcomes.push(outcome);
-            if size > AHEAD_BYTES {
-                break;
-            }
-        }
-        let typed = decoded.finish()?;
+        };
         let text = |row: usize| {
             // Columns would change its numbers, its order and its nulls.
             if blank.part().format == Format::Json {
@@ -108,6 +100,24 @@ impl Transcriber {
         ahead.extend(outcomes.into_iter().enumerate().map(|(row, it)| it.and_then(|()| text(row))));
         Ok(())
     }
+}
+
+/// Stops early once the rows take much memory. A record that fails is null.
+fn decode_some(decoder: &Decoder, records: &[Framed<'_>]) -> Result<(Typed, Vec<Checked<()>>)> {
+    let (mut decoded, mut outcomes, mut size) = (decoder.begin(records.len()), Vec::new(), 0);
+    decoded.omit_wrappers();
+    for record in records {
+        let outcome = decoded.push(Some(*record)).map(|bytes| size += bytes);
+        if outcome.is_err() {
+            decoded.truncate(outcomes.len());
+            _ = decoded.push(None);
+        }
+        outcomes.push(outcome);
+        if size > AHEAD_BYTES {
+            break;
+        }
+    }
+    Ok((decoded.finish()?, outcomes))
 }
 
 fn utf8(bytes: &[u8]) -> Checked<String> {

@@ -129,6 +129,7 @@ fn a_number_keeps_every_digit_or_is_refused_by_name() {
     for (format, schema) in [(Format::Protobuf, &message), (Format::Avro, &avro)] {
         for lossy in [
             r#"{"f": 16777217}"#,
+            r#"{"f": 4321.8765432}"#,
             r#"{"f": 8388608.5}"#,
             r#"{"f": 1e-60}"#,
             r#"{"d": 9007199254740993}"#,
@@ -166,10 +167,14 @@ fn pythons_nan_and_half_an_emoji_make_rows() {
 }
 
 #[test]
-fn a_time_that_is_finer_than_its_schema_is_not_written() {
+fn a_time_is_not_written_in_a_type_that_would_change_it_and_an_offset_is_not_lost() {
     let millis = json!({"type": "long", "logicalType": "timestamp-millis"}).to_string();
     assert_eq!(encode(Format::Avro, &millis, r#""1970-01-01T00:00:00.001000Z""#), [2]);
     assert!(try_encode(Format::Avro, &millis, r#""1970-01-01T00:00:00.0015Z""#).is_err());
+    let of_day = json!({"type": "int", "logicalType": "time-millis"}).to_string();
+    assert!(try_encode(Format::Avro, &of_day, r#""25:00:00""#).is_err());
+    let zoned = json!({"type": "string", "connect.name": "io.debezium.time.ZonedTime"});
+    assert_eq!(read(&with_schema(Format::Avro, zoned), b"\x1c01:00:00+02:00"), r#""23:00:00""#);
 }
 
 #[test]
@@ -191,7 +196,16 @@ fn a_databases_extreme_decimals_are_numbers() {
 }
 
 /// Connect's name and type of a field, its value in Connect's JSON, and its column and text.
-const CDC_TYPES: [(&str, &str, &str, &str, &str); 12] = [
+const CDC_TYPES: [(&str, &str, &str, &str, &str); 15] = [
+    ("io.debezium.time.Timestamp", "int64", "9223372036825200000", "Mixed", r#""infinity""#),
+    ("io.debezium.time.NanoTimestamp", "int64", "-9223372036832400000", "Mixed", r#""-infinity""#),
+    (
+        "io.debezium.time.ZonedTimestamp",
+        "string",
+        r#""+10000-01-01T00:00:00.000000Z""#,
+        r#"Timestamp(µs, "UTC")"#,
+        r#""+10000-01-01T00:00:00.000000Z""#,
+    ),
     ("io.debezium.time.Date", "int32", "-1", "Date32", r#""1969-12-31""#),
     ("io.debezium.time.Time", "int32", "1500", "Time32(ms)", r#""00:00:01.500""#),
     ("io.debezium.time.MicroTime", "int64", "86399999999", "Time64(µs)", r#""23:59:59.999999""#),
@@ -387,4 +401,17 @@ fn a_derived_json_schema_gains_properties_and_never_loses_one() {
     let open =
         json!({"type": ["object", "null"], "properties": {"a": {"type": ["number", "null"]}}});
     assert_eq!(json::extend(&open, &now), open);
+    for own in [json!({"type": ["array", "null"]}), json!({"type": ["integer", "string"]})] {
+        assert!(!json::is_derived(&json!({"properties": {"a": own}})));
+    }
+}
+
+#[test]
+fn a_closed_json_schema_refuses_a_field_that_it_lacks_at_any_depth() {
+    let item = json!({"properties": {"n": {"type": "integer"}}, "additionalProperties": false});
+    let schema = json!({"properties": {"items": {"type": "array", "items": item}}}).to_string();
+    let refusal = try_encode(Format::Json, &schema, r#"{"items": [{"m": 1}]}"#).unwrap_err();
+    assert!(refusal.ends_with("field `items.m` is not in the schema"), "{refusal}");
+    let allowed = r#"{"items": [{"n": 18446744073709551616}], "other": 1}"#;
+    assert_eq!(encode(Format::Json, &schema, allowed), allowed.as_bytes());
 }

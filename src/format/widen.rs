@@ -102,6 +102,9 @@ impl Shape {
         use Shape::*;
         match cell {
             Cell::Numeral(_) | Cell::Double(_) => matches!(self, Float32 | Float64),
+            Cell::Integer(number) if *self == Float64 => {
+                number.unsigned_abs() <= 1 << f64::MANTISSA_DIGITS
+            }
             Cell::Integer(_) => !matches!(self, Time(..)),
             Cell::Bytes(_) => !matches!(self, Float32 | Float64 | Decimal(..)),
             _ => true,

@@ -105,11 +105,12 @@ fn every_value_is_in_its_column_however_the_records_are_cut_and_merged() {
             expected.extend(records.iter().map(plain));
             // As a file is written anew now and then.
             if rng.bool() {
-                stored = stored.iter().map(|it| widest.conform(it).unwrap()).collect();
+                stored =
+                    stored.iter().flat_map(|it| widest.conform(it).map(Result::unwrap)).collect();
             }
         }
         let mut expected = expected.iter();
-        for batch in stored.iter().map(|it| widest.conform(it).unwrap()) {
+        for batch in stored.iter().flat_map(|it| widest.conform(it).map(Result::unwrap)) {
             let whole = Typed::value_of(&batch);
             let columns = Typed::new(whole.field.clone(), whole.array.clone());
             for (row, value) in (0..batch.num_rows()).zip(&mut expected) {
@@ -130,10 +131,13 @@ fn a_stream_has_new_fields_in_its_rest_and_refuses_what_a_column_cannot_hold() {
     let mut widest = Widest::new(Store::Arrow);
     widest.admit(&decode(&[json!({"n": 1, "later": null})])).unwrap();
     let fields = widest.fields_for_any_value([false, true]);
-    let batch = conform(&decode(&[json!({"n": 2.0, "later": "hi", "new": [1]})]), &fields).unwrap();
+    let batch = conform(&decode(&[json!({"n": 2.0, "later": "hi", "new": [1]})]), &fields)
+        .next()
+        .unwrap()
+        .unwrap();
     assert_eq!(batch["__meta_rest"].as_string::<i32>().value(0), r#"{"new":[1]}"#);
     assert_eq!(text_of(&Typed::value_of(&batch), 0), r#"{"n":2,"later":"hi","new":[1]}"#);
-    let refusal = conform(&decode(&[json!({"n": 2.5})]), &fields).unwrap_err();
+    let refusal = conform(&decode(&[json!({"n": 2.5})]), &fields).next().unwrap().unwrap_err();
     assert_eq!(refusal.to_string(), "field `n` is a number that does not fit the type Int64");
 }
 
@@ -145,8 +149,59 @@ fn names_that_never_end_go_to_the_rest_once_the_columns_are_full() {
     for start in (0..12).map(|run| run * 2000) {
         let batch = decode(&[object(start)]);
         widest.admit(&batch).unwrap();
-        let text = text_of(&Typed::value_of(&widest.conform(&batch).unwrap()), 0);
+        let text = text_of(&Typed::value_of(&widest.conform(&batch).next().unwrap().unwrap()), 0);
         assert_eq!(plain(&text.parse().unwrap()), object(start));
     }
     assert_eq!(Shape::of(&widest.fields()[0]).unwrap().count_columns(), 10_001);
+}
+
+#[test]
+fn values_that_are_no_objects_never_cost_the_objects_their_columns() {
+    let (objects, strays) = (decode(&[json!({"a": 1})]), decode(&[json!(5), json!("ping")]));
+    for batches in [[&objects, &strays], [&strays, &objects]] {
+        let mut widest = Widest::new(Store::Folder);
+        batches.iter().for_each(|it| widest.admit(it).unwrap());
+        let rows = Typed::value_of(&widest.conform(&strays).next().unwrap().unwrap());
+        assert_eq!([text_of(&rows, 0), text_of(&rows, 1)], ["5", r#""ping""#]);
+        assert_eq!(super::tests::columns(&rows), "a Int64");
+    }
+}
+
+#[test]
+fn a_folder_takes_only_types_that_engines_can_cast_its_earlier_files_to() {
+    let nanos = Shape::Time(cell::Clock::Utc, cell::NANO);
+    let union = Shape::Union(
+        [Member::new("string", Shape::Text), Member::new("int", Shape::Int32)]
+            .into_iter()
+            .collect(),
+    );
+    let batch = |shape: &Shape| {
+        RecordBatch::new_empty(arrow_schema::Schema::new(vec![shape.field("value")]).into())
+    };
+    for (stored, later, expected) in [
+        (Shape::Text, Shape::Bytes, Shape::Mixed),
+        (Shape::Text, union, Shape::Mixed),
+        (nanos.clone(), nanos.clone(), nanos.clone()),
+        (Shape::Null, nanos, Shape::Time(cell::Clock::Utc, cell::MICRO)),
+    ] {
+        let mut widest = Widest::new(Store::Folder);
+        widest.admit_stored(batch(&stored).schema()).unwrap();
+        widest.admit(&batch(&later)).unwrap();
+        assert_eq!(Shape::of(&widest.fields()[0]), Ok(expected));
+    }
+}
+
+#[test]
+fn long_lists_that_gain_many_columns_come_in_small_parts() {
+    let narrow = decode(&vec![json!({"l": vec![json!({"a": 1}); 100]}); 200]);
+    let mut widest = Widest::new(Store::Arrow);
+    widest.admit(&narrow).unwrap();
+    widest
+        .admit(&decode(&[json!({"l": [Value::from_iter((0..900).map(|n| (n.to_string(), 1)))]})]))
+        .unwrap();
+    let sizes = Vec::from_iter(
+        widest.conform(&narrow).flatten().map(|it| (it.num_rows(), it.get_array_memory_size())),
+    );
+    assert_eq!(sizes.iter().map(|it| it.0).sum::<usize>(), 200);
+    assert!(sizes.iter().all(|it| it.1 < 40 << 20), "{sizes:?}");
 }

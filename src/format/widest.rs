@@ -65,7 +65,10 @@ impl Widest {
             for field in fields.iter_mut().filter(|it| Extras::of_column(it.name()) == Some(extras))
             {
                 if let Ok(shape) = Shape::of(field) {
-                    *field = shape.map_leaves(&open).field(field.name()).into();
+                    // After nothing but tombstones, the value as a whole has no type.
+                    let shape =
+                        if shape == Shape::Null { Shape::Json } else { shape.map_leaves(&open) };
+                    *field = shape.field(field.name()).into();
                 }
             }
             add_rest(&mut fields, extras.rest);
@@ -88,7 +91,10 @@ impl Widest {
         flattened(&empty).expect("no rows can be too many").schema()
     }
 
-    pub fn conform(&self, batch: &RecordBatch) -> Checked<RecordBatch> {
+    pub fn conform<'a>(
+        &'a self,
+        batch: &'a RecordBatch,
+    ) -> impl Iterator<Item = Checked<RecordBatch>> {
         conform(batch, &self.fields)
     }
 
@@ -141,7 +147,8 @@ impl Widest {
             match (Extras::of_column(field.name()), place) {
                 (Some(extras), _) => {
                     let known = place.map_or(Ok(Shape::Null), |it| Shape::of(&fields[it]))?;
-                    let (shape, has_rest) = self.widen(&known, &Shape::of(field)?, extras.part);
+                    let (shape, has_rest) =
+                        self.widen(&known, &Shape::of(field)?, extras.part, is_stored);
                     // A column that keeps its type also keeps its field, which may not be nullable.
                     let own = place.map_or(field, |it| &fields[it]);
                     let own = match Shape::of(own)? == shape
@@ -179,23 +186,62 @@ impl Widest {
     }
 
     /// Also gives whether some of the values will be in the rest.
-    fn widen(&self, known: &Shape, incoming: &Shape, part: &str) -> (Shape, bool) {
-        let is_stray = |shape: &Shape| {
-            !matches!(shape, Shape::Struct(_) | Shape::Null | Shape::Mixed | Shape::Json)
-        };
+    fn widen(&self, known: &Shape, given: &Shape, part: &str, is_stored: bool) -> (Shape, bool) {
+        let is_full = known.count_columns() >= MAX_COLUMNS;
+        let incoming =
+            &if is_stored { given.clone() } else { self.storable(given, known, is_full) };
+        let is_stray =
+            |shape: &Shape| !matches!(shape, Shape::Struct(_) | Shape::Null | Shape::Json);
         let merged = match (known, incoming) {
             // One value that is no object must not cost all the others their columns.
             (Shape::Struct(_), stray) if is_stray(stray) => known.clone(),
             (stray, Shape::Struct(_)) if is_stray(stray) => incoming.clone(),
-            _ if known.count_columns() >= MAX_COLUMNS => known.merge(&known_part(incoming, known)),
             _ => known.merge(incoming),
         };
         let widest = self.fit(&merged, &mut part.into());
-        let has_rest = [known, incoming].iter().any(|it| leaves_rest(it, &widest));
+        let has_rest = [known, given].iter().any(|it| leaves_rest(it, &widest));
         (widest, has_rest)
     }
 
-    /// Replaces each type that the store lacks, or that does not hold all values so far.
+    /// The types that a batch asks the store for, beside the `known` ones that earlier rows have.
+    fn storable(&self, shape: &Shape, known: &Shape, is_full: bool) -> Shape {
+        use Shape::*;
+        let each = |members: &Members| -> Arc<Members> {
+            let member = |it: &Member| {
+                let known = match known {
+                    Struct(known) | Union(known) => {
+                        known.find(&it.name, 0).map(|at| &known.list[at].shape)
+                    }
+                    _ => None,
+                };
+                let known = known.or((!is_full).then_some(&Null))?;
+                Some(Member::new(&it.name, self.storable(&it.shape, known, is_full)))
+            };
+            members.list.iter().filter_map(member).collect()
+        };
+        let child = |index: usize, shape| {
+            self.storable(shape, known.children().get(index).copied().unwrap_or(&Null), is_full)
+        };
+        match (shape, known, self.store) {
+            // Engines would cast the earlier files wrongly to these, or not at all.
+            (Bytes | Base64, Text, Store::Folder) => Mixed,
+            (Union(_), _, Store::Folder) if !matches!(known, Union(_) | Null) => Mixed,
+            (Struct(members), ..) => Struct(each(members)),
+            (Union(members), ..) => Union(each(members)),
+            (List(item), ..) => List(child(0, item).into()),
+            (Map(entry), ..) => Map([child(0, &entry[0]), child(1, &entry[1])].into()),
+            // A folder of the first release may have any unit, and keeps it.
+            _ if shape == known || self.store == Store::Arrow => shape.clone(),
+            // Spark has neither nanoseconds, nor times of day in milliseconds.
+            (
+                Time(clock @ (Clock::Utc | Clock::Local), NANO) | Time(clock @ Clock::TimeOfDay, _),
+                ..,
+            ) => Time(*clock, MICRO),
+            _ => shape.clone(),
+        }
+    }
+
+    /// Replaces each type that does not hold all values so far, or that the store cannot keep.
     fn fit(&self, shape: &Shape, path: &mut String) -> Shape {
         let digits = self.digits.get(path).copied().unwrap_or(0);
         let mut within =
@@ -226,10 +272,6 @@ impl Widest {
                     needed => Shape::Decimal(precision.clamp(needed, most), scale),
                 }
             }
-            (_, Store::Arrow) => shape.clone(),
-            // Spark has neither nanoseconds, nor times of day in milliseconds.
-            (Shape::Time(clock @ (Clock::Utc | Clock::Local), NANO), _)
-            | (Shape::Time(clock @ Clock::TimeOfDay, _), _) => Shape::Time(*clock, MICRO),
             _ => shape.clone(),
         }
     }
@@ -247,22 +289,6 @@ fn descend<T>(path: &mut String, step: &str, work: impl FnOnce(&mut String) -> T
     let outcome = work(path);
     path.truncate(length);
     outcome
-}
-
-/// Leaves out the fields that `known` has no column for.
-fn known_part(shape: &Shape, known: &Shape) -> Shape {
-    match (shape, known) {
-        (Shape::Struct(members), Shape::Struct(known)) => Shape::Struct(
-            (members.list.iter())
-                .filter_map(|it| {
-                    let known = &known.list[known.find(&it.name, 0)?].shape;
-                    Some(Member::new(&it.name, known_part(&it.shape, known)))
-                })
-                .collect(),
-        ),
-        (Shape::List(item), Shape::List(known)) => Shape::List(known_part(item, known).into()),
-        _ => shape.clone(),
-    }
 }
 
 /// Whether values of one shape may have parts that the columns of the other cannot show.

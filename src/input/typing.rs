@@ -156,8 +156,7 @@ impl Typing {
         ack: &mut Ack,
     ) -> Result<()> {
         for (slot, decoder) in ack.originals.iter_mut().zip(&*lock(&self.decoders)) {
-            let Some(part) =
-                decoder.as_ref().map(Decoder::part).filter(|it| it.format == Format::Json)
+            let Some(part) = decoder.as_ref().filter(|it| it.reads_plain_json()).map(Decoder::part)
             else {
                 continue;
             };

@@ -104,9 +104,9 @@ impl Part {
         let writer = self.writer.insert(writer);
         self.waiting_bytes = 0;
         for rows in std::mem::take(&mut self.waiting) {
-            writer.write(
-                &columns.conform(&rows).map_err(|flaw| io::Error::other(flaw.to_string()))?,
-            )?;
+            for rows in columns.conform(&rows) {
+                writer.write(&rows.map_err(|flaw| io::Error::other(flaw.to_string()))?)?;
+            }
         }
         Ok(writer)
     }

@@ -56,7 +56,12 @@ impl SharedSchema {
         names.retain(|name| parse_name(name).is_some());
         names.sort_unstable();
         for path in names.iter().map(|name| shared.folder.join(name)) {
-            match admit_file(&mut shared.widest, &path, shape.layout) {
+            let file = match File::open(&path) {
+                Err(error) if error.kind() == ErrorKind::NotFound => continue,
+                file => file.map_err(|error| Error::io(format_args!("read {path:?}"), error))?,
+            };
+            // No engine reads such a file either, so its columns matter to none.
+            match admit_file(&mut shared.widest, &file, shape.layout) {
                 Ok(true) if !has_files => break,
                 Ok(_) => {}
                 Err(error) => tracing::warn!("the columns of {path:?} cannot be read: {error}"),
@@ -172,8 +177,8 @@ pub fn parse(file: &impl ChunkReader) -> Result<Widest, String> {
 }
 
 /// Gives false for a file of another layout, which the first release allowed in one folder.
-fn admit_file(widest: &mut Widest, path: &Path, layout: Layout) -> io::Result<bool> {
-    let metadata = ArrowReaderMetadata::load(&File::open(path)?, Default::default())?;
+fn admit_file(widest: &mut Widest, file: &File, layout: Layout) -> io::Result<bool> {
+    let metadata = ArrowReaderMetadata::load(file, Default::default())?;
     if StoredShape::infer(metadata.parquet_schema().root_schema()).layout() != layout {
         return Ok(false);
     }
@@ -218,5 +223,65 @@ fn whole_digits(column: &ColumnChunkMetaData) -> Option<u8> {
             Some(Widest::digits_of_integers(largest))
         }
         _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow_array::RecordBatch;
+    use arrow_schema::{DataType, Field, Schema, TimeUnit};
+
+    use super::*;
+    use crate::format::Format;
+
+    const STORED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/protocol-tests/stored/1");
+
+    /// A folder with one stored file, under this name.
+    fn open_with(stored: &str, name: &str, layout: Layout) -> (tempfile::TempDir, SharedSchema) {
+        let dir = tempfile::TempDir::new().unwrap();
+        fs::copy(format!("{STORED}/{stored}"), dir.path().join(name)).unwrap();
+        let shape = RowShape { layout, formats: [Format::Bytes, Format::Json] };
+        let shared = SharedSchema::open(dir.path().into(), shape).unwrap();
+        (dir, shared)
+    }
+
+    #[test]
+    fn a_schema_file_of_version_1_is_read_and_needs_no_successor() {
+        let (dir, mut shared) =
+            open_with("schema.parquet", "+schema-999998.parquet", Layout::Records);
+        assert_eq!(Vec::from_iter(shared.widest.digits.keys()), ["value.k", "value.p.x"]);
+        shared.share(&dir.path().join("temporary")).unwrap();
+        assert_eq!(dir.path().read_dir().unwrap().count(), 1);
+    }
+
+    #[test]
+    fn two_writers_arrive_at_one_schema_with_the_columns_of_both() {
+        let (dir, first) =
+            open_with("json.parquet", "0-00000000000000000000.parquet", Layout::Records);
+        let shape = RowShape { layout: Layout::Records, formats: [Format::Bytes, Format::Json] };
+        let mut writers = [first, SharedSchema::open(dir.path().into(), shape).unwrap()];
+        for (writer, name) in writers.iter_mut().zip(["a", "b"]) {
+            let field =
+                Field::new_struct("value", vec![Field::new(name, DataType::Boolean, true)], true);
+            writer.widest.admit(&RecordBatch::new_empty(Schema::new(vec![field]).into())).unwrap();
+        }
+        for turn in [0, 1, 0, 1] {
+            writers[turn].share(&dir.path().join("temporary")).unwrap();
+        }
+        let value = writers[0].widest.fields().find("value").unwrap().1.data_type().to_string();
+        assert_eq!(value, r#"Struct("n": Int64, "a": Boolean, "b": Boolean)"#);
+        assert!(writers[0].widest.has_same_columns(&writers[1].widest));
+        assert_eq!(dir.path().read_dir().unwrap().count(), 3);
+    }
+
+    /// DuckDB would shift one of the two kinds by the local zone.
+    #[test]
+    fn a_folder_of_the_first_release_keeps_its_times_without_a_zone() {
+        let (_dir, mut shared) =
+            open_with("meta.parquet", "0-00000000000000000000.parquet", Layout::Meta);
+        let before = shared.widest.schema();
+        shared.widest.admit(&RecordBatch::new_empty(before)).unwrap();
+        let (_, time) = shared.widest.fields().find("__meta_timestamp").unwrap();
+        assert_eq!(*time.data_type(), DataType::Timestamp(TimeUnit::Nanosecond, None));
     }
 }

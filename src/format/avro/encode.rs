@@ -3,7 +3,7 @@
 use arrow_buffer::i256;
 
 use super::schema::{DURATION_PARTS, Field, Id, Schema, Type};
-use crate::format::cell::{Clock, MILLI};
+use crate::format::cell::{Clock, MILLI, Time};
 use crate::format::framing::{parse_uuid, write_zigzag};
 use crate::format::logical::write_zoned;
 use crate::format::{Allowance, Cell, Checked, Flaw};
@@ -45,6 +45,14 @@ impl Schema {
                     self.write(*of, value, out, allowance).map_err(|flaw| flaw.within(&key))
                 })
             }),
+            (&Type::Time(clock @ Clock::TimeOfDay, tick), _)
+                if !self.unbounded_times.contains(&id)
+                    && cell
+                        .to_ticks(clock, tick)
+                        .is_some_and(|it| !Time::is_in_range(clock, it, tick)) =>
+            {
+                Err(Flaw::new("is a time beyond the range of its type"))
+            }
             (kind, _) => write_scalar(kind, cell, out).ok_or_else(|| cell.mistyped(self.name(id))),
         }
     }

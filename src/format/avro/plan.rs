@@ -24,7 +24,7 @@ enum Step {
     Float,
     Double,
     /// With the length of a tick.
-    TimeOfDay(i64),
+    Time(Clock, i64),
     String,
     Bytes,
     /// The whole record, which is how the registry's framing holds a schema of just `bytes`.
@@ -132,6 +132,9 @@ impl Plan {
             Step::Boolean => column.push(input.boolean()?),
             Step::Int => column.push(input.int()?),
             Step::Long => column.push(input.zigzag()?),
+            Step::Time(clock, tick) => column
+                .push_ticks(input.zigzag()?, *clock, *tick)
+                .ok_or_else(|| Flaw::new("is a time beyond the range of its column"))?,
             Step::Float => column.push(f32::from_le_bytes(input.array()?)),
             Step::Double => column.push(f64::from_le_bytes(input.array()?)),
             Step::String => column.push_text(input.prefixed()?)?,
@@ -185,9 +188,7 @@ impl Plan {
                 self.run(step, input, &mut column.children[*index], allowance)?;
                 column.close_struct_with_nulls();
             }
-            Step::TimeOfDay(tick) => column
-                .push_ticks(input.zigzag()?, Clock::TimeOfDay, *tick)
-                .ok_or_else(|| Flaw::new("is a time of day outside the 24 hours"))?,
+
             Step::Skip(id) => _ = self.writer.read(*id, input, allowance)?,
             Step::ByCell(id, shape) => {
                 column.push_cell(shape, &self.writer.read(*id, input, allowance)?, allowance)?
@@ -221,11 +222,9 @@ impl Planner<'_> {
                 Shape::Text,
             ) => Step::String,
             (Type::String | Type::Bytes(None), Shape::Bytes) => Step::Bytes,
-            (Type::Time(clock, tick), _) if *shape == Shape::Time(*clock, *tick) => match clock {
-                Clock::Date => Step::Int,
-                Clock::TimeOfDay => Step::TimeOfDay(*tick),
-                _ => Step::Long,
-            },
+            (Type::Time(clock, tick), _) if *shape == Shape::Time(*clock, *tick) => {
+                Step::Time(*clock, *tick)
+            }
             // A reader that has no logical type here reads the number.
             (Type::Time(..), Shape::Int32) => Step::Int,
             (Type::Time(..), Shape::Int64) => Step::Long,

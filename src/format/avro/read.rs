@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::schema::{DURATION_PARTS, Id, Schema, Type};
-use crate::format::cell::Time;
+
 use crate::format::framing::{Cursor, uuid_text};
 use crate::format::logical::read_zoned;
 use crate::format::{Allowance, Cell, Checked, Flaw};
@@ -85,7 +85,7 @@ impl Schema {
             Type::Long => Cell::Integer(input.zigzag()?.into()),
             Type::Float => Cell::Single(f32::from_le_bytes(input.array()?)),
             Type::Double => Cell::Double(f64::from_le_bytes(input.array()?)),
-            Type::Time(clock, tick) => Cell::Time(Time::new(*clock, input.zigzag()?, *tick)),
+            Type::Time(clock, tick) => Cell::of_ticks(*clock, input.zigzag()?, *tick),
             Type::String | Type::Json | Type::Mixed => input.text()?,
             Type::Zoned(clock) => {
                 let text = input.text()?;

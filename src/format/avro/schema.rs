@@ -17,6 +17,8 @@ pub struct Schema {
     types: Vec<(String, Type)>,
     by_full_name: HashMap<String, Id>,
     aliases: HashMap<Id, Vec<String>>,
+    /// The times that have a name of Debezium's, and so may lie outside the range that Avro gives them.
+    pub unbounded_times: HashSet<Id>,
     pub root: Id,
 }
 
@@ -145,6 +147,7 @@ impl Schema {
         let parsed = match kind {
             _ if let Some((_, _, clock, tick)) = time => Type::Time(*clock, *tick),
             "int" | "long" if let Some(Logical::Ticks(clock, tick)) = connect_type(json) => {
+                self.unbounded_times.insert(self.types.len());
                 Type::Time(clock, tick)
             }
             "string" if let Some(Logical::Zoned(clock)) = connect_type(json) => Type::Zoned(clock),

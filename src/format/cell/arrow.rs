@@ -167,6 +167,12 @@ impl Typed {
         bytes_at(&self.array, row).filter(|_| !has_rest)
     }
 
+    /// The key as it was written, unless its columns have been changed since.
+    pub fn unchanged_text(&self, row: usize) -> Option<&[u8]> {
+        let text = bytes_at(self.text.as_ref()?, row)?;
+        self.cell(row).ok()??.shows(&Cell::from_json(text).ok()?).then_some(text)
+    }
+
     pub fn record_name(&self, row: usize) -> Option<&str> {
         str::from_utf8(bytes_at(self.record_names.as_ref()?, row)?).ok()
     }

@@ -7,6 +7,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use super::float::holds_digits;
+use super::time::INFINITIES;
 use super::{Cell, Clock, Time};
 
 /// As many as 256 bits hold.
@@ -102,11 +103,23 @@ impl Cell<'_> {
         wide[wide.windows(2).take_while(is_spare).count()..].into()
     }
 
+    /// A time, or the word for an infinite one.
+    pub fn of_ticks(clock: Clock, ticks: i64, tick: i64) -> Self {
+        let is_instant = matches!(clock, Clock::Utc | Clock::Local);
+        match INFINITIES.iter().find(|it| is_instant && it.0 == ticks) {
+            Some((_, word)) => Self::text(*word),
+            None => Self::Time(Time::new(clock, ticks, tick)),
+        }
+    }
+
     /// A number counts as ticks. A time that is finer than a tick does not fit.
     pub fn to_ticks(&self, clock: Clock, tick: i64) -> Option<i64> {
         match self.to_time(clock) {
             Some(time) if time.nanos % i128::from(tick) != 0 => None,
             Some(time) => (time.nanos / i128::from(tick)).try_into().ok(),
+            None if let Some((ticks, _)) = INFINITIES.iter().find(|it| self.is(it.1)) => {
+                matches!(clock, Clock::Utc | Clock::Local).then_some(*ticks)
+            }
             None => self.to_integer(),
         }
     }

@@ -2,8 +2,9 @@
 
 use std::fmt::LowerExp;
 
-/// The most digits that a program prints of a double.
+/// The most digits that a program prints of a double, and of a single.
 const PRINTED_DIGITS: usize = 17;
+const PRINTED_SINGLE_DIGITS: usize = 9;
 /// Amounts of money have no more places than this.
 const AMOUNT_PLACES: i64 = 6;
 /// No float has more digits, even when it is written out exactly.
@@ -11,8 +12,8 @@ const EXACT_DIGITS: usize = 800;
 
 /// Whether `float`, which was parsed from `numeral`, gives the same digits back.
 ///
-/// Some programs print a double with last digits that are not the nearest. So a number of up to 17
-/// digits, with more than 6 places, counts as a printed float whatever its last digits are.
+/// Some programs print a double with last digits that are not the nearest. So a number of no more
+/// digits than they print, with more than 6 places, counts as a printed float whatever its last digit is.
 pub fn holds_digits<T: LowerExp + Copy + Into<f64>>(float: T, numeral: &str) -> bool {
     let Some((digits, exponent)) = significant(numeral) else { return false };
     if digits.is_empty() {
@@ -21,9 +22,11 @@ pub fn holds_digits<T: LowerExp + Copy + Into<f64>>(float: T, numeral: &str) -> 
     if !float.into().is_finite() || float.into() == 0.0 || digits.len() > EXACT_DIGITS {
         return false;
     }
+    let printed =
+        if size_of::<T>() == size_of::<f32>() { PRINTED_SINGLE_DIGITS } else { PRINTED_DIGITS };
     let places = digits.len() as i64 - exponent;
     let is_same = |text: String| significant(&text) == Some((digits.clone(), exponent));
-    (digits.len() <= PRINTED_DIGITS && places > AMOUNT_PLACES && float.into().is_normal())
+    (digits.len() <= printed && places > AMOUNT_PLACES && float.into().is_normal())
         || is_same(format!("{float:e}"))
         || is_same(format!("{float:.*e}", digits.len() - 1))
 }

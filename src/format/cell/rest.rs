@@ -54,6 +54,33 @@ impl Cell<'_> {
         }
     }
 
+    /// Whether columns that hold this JSON value would give this cell.
+    pub fn shows(&self, json: &Self) -> bool {
+        fn present<'a, 'b>(members: &'a [(Cell<'b>, Cell<'b>)]) -> Vec<&'a (Cell<'b>, Cell<'b>)> {
+            members.iter().filter(|(_, value)| *value != Cell::Null).collect()
+        }
+        match (self, json) {
+            (Self::Object(own), Self::Object(members)) => {
+                let (own, members) = (present(own), present(members));
+                let is_shown = |(name, value): &&(Self, Self)| {
+                    own.iter().any(|(own, cell)| own == name && cell.shows(value))
+                };
+                own.len() == members.len() && members.iter().all(is_shown)
+            }
+            (Self::List(own), Self::List(items)) => {
+                own.len() == items.len() && own.iter().zip(items).all(|(own, it)| own.shows(it))
+            }
+            (Self::Time(time), _) => {
+                json.to_time(time.clock).is_some_and(|it| it.nanos == time.nanos)
+            }
+            (Self::Double(number), _) => json.to_double() == Some(*number),
+            (Self::Single(number), _) => json.to_single() == Some(*number),
+            (Self::Decimal(digits, scale), _) => json.to_decimal(76, *scale) == Some(*digits),
+            (Self::Integer(number), _) => json.to_integer() == Some(*number),
+            _ => self == json,
+        }
+    }
+
     /// Puts a rest back.
     pub fn restore(&mut self, rest: Self) {
         match (self, rest) {

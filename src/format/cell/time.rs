@@ -12,6 +12,10 @@ pub const SECOND: i64 = 1_000_000_000;
 const HOUR: i64 = 3600 * SECOND;
 pub const DAY: i64 = 24 * HOUR;
 
+/// What Debezium writes for PostgreSQL's infinite timestamps, in any unit.
+pub const INFINITIES: [(i64, &str); 2] =
+    [(9_223_372_036_825_200_000, "infinity"), (-9_223_372_036_832_400_000, "-infinity")];
+
 /// What a time is counted from.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Clock {
@@ -61,6 +65,18 @@ impl Time {
         Some(Self { clock, nanos, tick: NANO })
     }
 
+    /// Whether a column has this value as a time, so that its readers take it for one.
+    #[inline]
+    pub fn is_in_range(clock: Clock, ticks: i64, tick: i64) -> bool {
+        match clock {
+            Clock::TimeOfDay => (0..DAY).contains(&ticks.saturating_mul(tick)),
+            // Engines turn milliseconds into microseconds.
+            Clock::Utc | Clock::Local if tick == MILLI => ticks.checked_mul(1000).is_some(),
+            Clock::Utc | Clock::Local => INFINITIES.iter().all(|it| it.0 != ticks),
+            Clock::Date | Clock::Span => true,
+        }
+    }
+
     pub fn ticks(&self) -> i128 {
         self.nanos / i128::from(self.tick)
     }
@@ -70,16 +86,16 @@ impl Time {
         let (seconds, nanos) =
             (self.nanos.div_euclid(SECOND.into()), self.nanos.rem_euclid(SECOND.into()));
         let time = || DateTime::from_timestamp(seconds.try_into().ok()?, nanos as u32);
-        let years = |time: &DateTime<_>| (0..=9999).contains(&chrono::Datelike::year(time));
+
         let digits = match self.tick {
             NANO => SecondsFormat::AutoSi,
             MICRO => SecondsFormat::Micros,
             MILLI => SecondsFormat::Millis,
             _ => SecondsFormat::Secs,
         };
-        let stamp = || Some(time().filter(years)?.to_rfc3339_opts(digits, true));
+        let stamp = || Some(time()?.to_rfc3339_opts(digits, true));
         Some(match self.clock {
-            Clock::Date => time().filter(years)?.date_naive().to_string(),
+            Clock::Date => time()?.date_naive().to_string(),
             Clock::TimeOfDay => {
                 // MySQL's times reach from -838 to 838 hours, and PostgreSQL's to 24.
                 let (hours, rest) =

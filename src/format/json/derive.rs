@@ -41,7 +41,12 @@ pub fn derive(shape: &Shape) -> Value {
 /// Whether a schema has only the keywords that [`derive`] writes, so that [`extend`] can take it.
 pub fn is_derived(schema: &Value) -> bool {
     let is_known = |(key, value): (&String, &Value)| match key.as_str() {
-        "type" | "format" | "title" | "description" => true,
+        "format" | "title" | "description" => true,
+        "type" => match value.as_array().map(Vec::as_slice) {
+            Some([name, null]) if null == "null" && name == "array" => schema["items"].is_object(),
+            Some([_, null]) => null == "null",
+            _ => value == "null",
+        },
         "items" => is_derived(value),
         "additionalProperties" => *value == false || is_derived(value),
         "properties" => value.as_object().is_some_and(|it| it.values().all(is_derived)),

@@ -294,6 +294,7 @@ impl<'a> Scanner<'a> {
     fn flaw(&self) -> Flaw {
         match self.at < self.text.len() {
             true => Flaw::new(format_args!("is not JSON from byte {} on", self.at)),
+            false if self.text.trim().is_empty() => Flaw::new("is empty, which is not JSON"),
             false => Flaw::cut_short(),
         }
     }

@@ -3,12 +3,12 @@
 
 use serde_json::Value;
 
-use super::{Rigour, decode, members_of, read_logical};
+use super::{Rigour, decode, read_logical};
 use crate::config::{self, Node};
 use crate::format::cell::{Clock, DAY, MICRO, MILLI};
 use crate::format::logical::Logical;
 use crate::format::schema::Document;
-use crate::format::shape::Extent;
+use crate::format::shape::{Extent, Members};
 use crate::format::widen::Growth;
 use crate::format::{Allowance, Cell, Checked, Column, Flaw, Member, Shape};
 
@@ -36,14 +36,12 @@ pub struct Schema {
     pub logical: Option<Shape>,
     pub rigour: Rigour,
     pub title: Option<String>,
-    /// Whether a record may have only the fields that the schema names.
-    pub is_closed: bool,
 }
 
 /// The short form.
 pub fn declared(node: &Node) -> Result<Schema, String> {
     let shape = declared_shape(node)?;
-    Ok(Schema { shape, logical: None, rigour: Rigour::Declared, title: None, is_closed: false })
+    Ok(Schema { shape, logical: None, rigour: Rigour::Declared, title: None })
 }
 
 fn declared_shape(node: &Node) -> Result<Shape, String> {
@@ -98,7 +96,6 @@ impl Schema {
             shape,
             rigour: Rigour::JsonSchema,
             title: main["title"].as_str().map(String::from),
-            is_closed: main["additionalProperties"] == false && main["patternProperties"].is_null(),
         })
     }
 
@@ -119,14 +116,32 @@ impl Schema {
         }
     }
 
-    /// Fails if the schema is closed, and the record has a field that it lacks.
+    /// Fails if the record has a field that its object's schema neither names nor allows.
     pub fn check_fields(&self, record: &[u8]) -> Checked<()> {
-        let (Shape::Struct(known), true) = (&self.shape, self.is_closed) else { return Ok(()) };
-        let members = members_of(record).unwrap_or_default();
-        match members.iter().find(|(name, _)| known.find(name, 0).is_none()) {
-            Some((name, _)) => Err(Flaw::new("is not in the schema").within(name)),
-            None => Ok(()),
+        check_fields(&Cell::from_json(record)?, &self.shape)
+    }
+}
+
+fn check_fields(cell: &Cell<'_>, shape: &Shape) -> Checked<()> {
+    match (cell, shape) {
+        (Cell::Object(fields), Shape::Struct(members)) => {
+            fields.iter().try_for_each(|(name, value)| {
+                let name = name.to_text().unwrap_or_default();
+                let outcome = match members.find(name, 0) {
+                    Some(index) => check_fields(value, &members.list[index].shape),
+                    None if members.is_closed => Err(Flaw::new("is not in the schema")),
+                    None => Ok(()),
+                };
+                outcome.map_err(|flaw| flaw.within(name))
+            })
         }
+        (Cell::Object(entries), Shape::Map(entry)) => {
+            entries.iter().try_for_each(|(_, value)| check_fields(value, &entry[1]))
+        }
+        (Cell::List(items), Shape::List(item)) => {
+            items.iter().try_for_each(|it| check_fields(it, item))
+        }
+        _ => Ok(()),
     }
 }
 
@@ -226,7 +241,9 @@ impl<'a> Walk<'a> {
                     default: (!required.iter().any(|it| it == name)).then_some(Cell::Null),
                     ..Member::new(name, self.shape(root, property, extent))
                 };
-                Shape::Struct(properties.iter().map(member).collect())
+                let mut members = Members::from_iter(properties.iter().map(member));
+                members.is_closed = *values == false && schema["patternProperties"].is_null();
+                Shape::Struct(members.into())
             }),
             None if values.is_object() => {
                 extent.enter(2, |it| Shape::Map([Shape::Text, self.shape(root, values, it)].into()))

@@ -49,6 +49,21 @@ impl Cell<'_> {
         }
     }
 
+    /// Turns its binary values into `{"base64": ...}`, which every format takes for the same bytes.
+    #[cfg(feature = "pipelines")]
+    pub fn wrap_binary(&mut self) {
+        match self {
+            Self::Binary(bytes) => {
+                *self =
+                    Self::Object(vec![(Self::text("base64"), Self::text(STANDARD.encode(bytes)))])
+            }
+            Self::List(items) => items.iter_mut().for_each(Self::wrap_binary),
+            Self::Object(members) => members.iter_mut().for_each(|(_, it)| it.wrap_binary()),
+            Self::Branch { value, .. } => value.wrap_binary(),
+            _ => {}
+        }
+    }
+
     /// As JSON, but with no quotes around the whole.
     pub fn write_bare(&self, out: &mut Vec<u8>) {
         if let Self::Bytes(_) = self.without_branch()

@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
-use arrow_array::RecordBatch;
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, RecordBatch};
+use arrow_schema::Field;
 
 use super::text::write_one_line;
 use crate::batch::{Extras, is_meta, names};
-use crate::format::{Cell, Flaw, OriginalJson, write_string};
+use crate::format::shape::is_base64;
+use crate::format::{Cell, Flaw, OriginalJson, Shape, write_string};
 
 /// `originals` are those of the key and of the value. They stand in for the columns and their rest.
 pub fn write_jsonl(
@@ -16,13 +19,14 @@ pub fn write_jsonl(
 ) -> Result<(), String> {
     let fields = batch.schema_ref().fields();
     let mut verbatim = vec![None; fields.len()];
-    let mut blank = Vec::new();
+    let mut blank = vec![false; fields.len()];
+    let with_bytes = Vec::from_iter(fields.iter().map(|field| decoded_bytes(field, batch)));
     for (extras, original) in [Extras::KEY, Extras::VALUE].iter().zip(originals) {
         // The `meta` layout has no column for an object as a whole.
         let column = fields.find(extras.part).filter(|_| !is_meta(names(batch)));
         if let Some(((column, _), original)) = column.zip(original.as_ref()) {
             verbatim[column] = Some(original);
-            blank.extend(fields.find(extras.rest).map(|(index, _)| index));
+            fields.find(extras.rest).into_iter().for_each(|(index, _)| blank[index] = true);
         }
     }
     let own_times: &[_] = if is_meta(names(batch)) {
@@ -40,17 +44,47 @@ pub fn write_jsonl(
             match verbatim[index].map(|original| original.text(row)) {
                 Some(Some(text)) => write_one_line(text, true, out).map_err(within)?,
                 Some(None) => out.extend(b"null"),
-                None if blank.contains(&index) => out.extend(b"null"),
+                // `{}` is no other record's rest. It tells the record `null` from a tombstone.
+                None if is_null_record(field, column, row) => out.extend(b"{}"),
+                None if blank[index] => out.extend(b"null"),
                 None => match Cell::of(field, column, row).map_err(within)? {
                     // A record's own times stay numbers, as Kafka has them.
                     Cell::Time(time) if own_times.contains(&index) => {
                         Cell::Integer(time.ticks()).write_json(out)
                     }
-                    cell => cell.write_json(out),
+                    mut cell => {
+                        if let Some(shape) = &with_bytes[index] {
+                            cell.mark_binary(shape);
+                            cell.wrap_binary();
+                        }
+                        cell.write_json(out)
+                    }
                 },
             }
         }
         out.extend(if fields.is_empty() { &b"{}\n"[..] } else { b"}\n" });
     }
     Ok(())
+}
+
+/// The shape of a decoded column that has bytes in it. A string for them would be read back as other
+/// bytes, as Protobuf takes it for base64 and Avro does not.
+fn decoded_bytes(field: &Field, batch: &RecordBatch) -> Option<Shape> {
+    fn has_bytes(shape: &Shape) -> bool {
+        matches!(shape, Shape::Bytes | Shape::Base64) || shape.children().into_iter().any(has_bytes)
+    }
+    let is_raw = match field.name().as_str() {
+        "headers" => !is_meta(names(batch)),
+        name => {
+            Extras::of_column(name).is_some() && field.data_type().is_binary() && !is_base64(field)
+        }
+    };
+    Shape::of(field).ok().filter(|shape| !is_raw && has_bytes(shape))
+}
+
+fn is_null_record(field: &Field, column: &ArrayRef, row: usize) -> bool {
+    [Extras::KEY.rest, Extras::VALUE.rest].contains(&field.name().as_str())
+        && column
+            .as_string_opt::<i32>()
+            .is_some_and(|it| it.is_valid(row) && it.value(row) == "null")
 }

@@ -11,11 +11,12 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::{Map, Value};
 
 use super::typed::take_typed;
-use crate::batch::{Extras, HEADER_PREFIX, TOPIC};
+use crate::batch::{Extras, HEADER_PREFIX, KEY_TEXT, TOPIC};
 use crate::format::rest_field;
 
 /// Columns that say where a row was read, which means nothing to a writer.
-const IGNORED: [&str; 7] = [
+const IGNORED: [&str; 8] = [
+    KEY_TEXT,
     "topic",
     "offset",
     "__meta_source",

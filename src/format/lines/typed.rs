@@ -51,6 +51,9 @@ fn join<'a>(
     otherwise: Cell<'a>,
     rest: Option<Cell<'a>>,
 ) -> Checked<Option<Vec<u8>>> {
+    if rest == Some(Cell::Object(Vec::new())) {
+        return Ok(Some(b"null".into()));
+    }
     let mut cell = match text {
         Some(text) if rest.is_none() => return Ok((text != "null").then(|| text.into())),
         Some(text) => Cell::from_json(text.as_bytes())?,

@@ -26,7 +26,11 @@ const RENAMED: [(&str, &str); 16] = [
 ];
 
 /// Keys that start so change nothing here.
-const HARMLESS: [&str; 13] = [
+const HARMLESS: [&str; 17] = [
+    "ssl.enabled.protocols",
+    "ssl.keymanager.algorithm",
+    "ssl.provider",
+    "ssl.trustmanager.algorithm",
     "bearer.auth.cache.",
     "bearer.auth.scope.claim.name",
     "bearer.auth.sub.claim.name",
@@ -53,6 +57,11 @@ pub(crate) fn translate_registry(properties: &[Property]) -> Result<Node, Vec<Co
     let mut own = Vec::from_iter(
         properties.iter().filter(|it| is_registry_key(&it.key) && !it.raw.is_empty()),
     );
+    let sources = ["basic", "bearer"].map(|kind| {
+        let key = format!("{kind}.auth.credentials.source");
+        own.iter().rfind(|it| it.key.ends_with(&key)).map(|it| it.raw.trim().to_uppercase())
+    });
+    own.retain(|it| is_of_source(it.key.strip_prefix(PREFIX).unwrap_or(&it.key), &sources));
     // A key's own password wins over that of its store, and a login of its own over one that is in the
     // URL or inherited.
     own.sort_by_key(|it| {
@@ -72,15 +81,34 @@ pub(crate) fn translate_registry(properties: &[Property]) -> Result<Node, Vec<Co
             Err(why) => problems.push(ConfigProblem::of_key(&property.origin, &property.key, why)),
         }
     }
-    // Java's client reaches the token endpoint with the registry's TLS settings.
-    let endpoint =
-        block.get("oauth").and_then(|it| String::from_node(it.get("token_endpoint")?).ok());
+    if sources[0].is_none() && sources[1].is_some() {
+        ["username", "password"].into_iter().for_each(|key| block.remove(key));
+    }
+    // Java's client reaches the token endpoint with the registry's TLS settings, unless it inherits others.
+    let endpoint = block
+        .get("oauth")
+        .filter(|it| it.get("tls").is_none())
+        .and_then(|it| String::from_node(it.get("token_endpoint")?).ok());
     if let Some(tls) =
         block.get("tls").filter(|_| endpoint.is_some_and(|it| it.starts_with("https:")))
     {
         block.set("oauth.tls", tls.clone());
     }
     if problems.is_empty() { Ok(block) } else { Err(problems) }
+}
+
+/// Where a file names the source of its basic or its bearer login, Java's client ignores the keys of others.
+fn is_of_source(key: &str, [basic, bearer]: &[Option<String>; 2]) -> bool {
+    match (key, basic.as_deref(), bearer.as_deref()) {
+        (_, None, None) => true,
+        ("basic.auth.user.info", basic, _) => basic == Some("USER_INFO"),
+        (_, _, None) => !key.starts_with("bearer.auth."),
+        ("bearer.auth.token", _, bearer) => bearer == Some("STATIC_TOKEN"),
+        (_, _, Some("STATIC_TOKEN")) => {
+            !RENAMED.iter().any(|it| it.0 == key && it.1.starts_with("oauth."))
+        }
+        _ => true,
+    }
 }
 
 fn expanded(text: String) -> Result<String, String> {
@@ -109,6 +137,8 @@ fn inherited_oauth(properties: &[Property]) -> Result<Vec<(&'static str, String)
         ("oauth.client_id", &["client.id", "client.credentials.client.id"]),
         ("oauth.client_secret", &["client.secret", "client.credentials.client.secret"]),
         ("oauth.scope", &["scope"]),
+        ("oauth.tls.ca", &[]),
+        ("oauth.tls.ca_password", &[]),
     ] {
         let is_it = |it: &&Property| {
             it.key.strip_prefix("sasl.oauthbearer.").is_some_and(|key| keys.contains(&key))
@@ -150,6 +180,7 @@ fn settings_for(
             Ok(login(user, password))
         }
         ("basic.auth.credentials.source", "USER_INFO" | "URL") | ("bearer.auth.credentials.source", "STATIC_TOKEN" | "OAUTHBEARER") => Ok(Vec::new()),
+        ("ssl.endpoint.identification.algorithm", "HTTPS") => Ok(Vec::new()),
         ("basic.auth.credentials.source", "SASL_INHERIT") => {
             let option = |name| jaas_option(properties, name)?.ok_or("needs a `sasl.jaas.config` with a password".to_owned());
             Ok(login(&option("username")?, &option("password")?))

@@ -49,7 +49,10 @@ impl Destination {
             file = own_file(path, true)?;
         }
         file.set_len(0)?;
-        let destination = Self::new(file, Some(fs::canonicalize(path)?))?;
+        let path = fs::canonicalize(path)?;
+        // A killed writer may have left one.
+        _ = fs::remove_file(temporary_name(&path));
+        let destination = Self::new(file, Some(path))?;
         if commits {
             destination.sync_name();
         }
@@ -98,8 +101,7 @@ impl Destination {
     }
 
     fn create_beside(&self) -> io::Result<(File, PathBuf)> {
-        let path = self.path().ok_or(io::ErrorKind::Unsupported)?;
-        let path = path.with_file_name(format!(".kafletch-{:016x}.tmp", fastrand::u64(..)));
+        let path = temporary_name(self.path().ok_or(io::ErrorKind::Unsupported)?);
         let file = File::options().read(true).write(true).create_new(true).mode(0o600).open(&path);
         let explain = |error: io::Error| {
             io::Error::new(
@@ -155,6 +157,12 @@ impl Drop for Destination {
             _ = fs::remove_file(temporary);
         }
     }
+}
+
+/// Only the file's owner uses it. The file's own name may be too long to add to.
+fn temporary_name(path: &Path) -> PathBuf {
+    let hash = crc_fast::crc64_nvme(path.file_name().unwrap_or_default().as_encoded_bytes());
+    path.with_file_name(format!(".kafletch-{hash:016x}.tmp"))
 }
 
 /// `events.arrows` becomes `events.1.arrows`, or the next number that is free.

@@ -71,7 +71,7 @@ impl Sink {
         })
     }
 
-    /// The inner error is a value that a stream's columns cannot hold. Nothing is written then.
+    /// The inner error is a value that a stream's columns cannot hold.
     pub fn write(
         &mut self,
         batch: &RecordBatch,
@@ -92,10 +92,13 @@ impl Sink {
         if is_file && (self.backlog.is_some() || fields != self.widest.fields()) {
             return self.postpone(batch).map(Ok);
         }
-        match conform(batch, fields) {
-            Ok(batch) => self.encode(&batch).map(Ok),
-            Err(flaw) => Ok(Err(flaw)),
+        for part in conform(batch, &fields.clone()) {
+            match part {
+                Ok(part) => self.encode(&part)?,
+                Err(flaw) => return Ok(Err(flaw)),
+            }
         }
+        Ok(Ok(()))
     }
 
     /// Makes every row so far outlast a power cut. Parquet needs [`Self::finish`] for that.
@@ -161,9 +164,11 @@ impl Sink {
         &mut self,
         batches: impl Iterator<Item = Result<RecordBatch, ArrowError>>,
     ) -> io::Result<()> {
+        let fields = self.widest.fields().clone();
         for batch in batches {
-            let batch = self.widest.conform(&batch.map_err(io::Error::other)?).map_err(unfit)?;
-            self.encode(&batch)?;
+            for part in conform(&batch.map_err(io::Error::other)?, &fields) {
+                self.encode(&part.map_err(unfit)?)?;
+            }
         }
         Ok(())
     }
