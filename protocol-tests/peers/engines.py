@@ -45,7 +45,9 @@ def start_spark() -> Any:
     from pyspark.sql import SparkSession
 
     os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
-    builder = SparkSession.builder.master("local[1]").config("spark.ui.enabled", "false")
+    builder = SparkSession.builder.master("local[1]").config(
+        "spark.ui.enabled", "false"
+    )
     for word in MANUAL.read_text().split("`"):
         if word.startswith("spark.sql."):
             builder = builder.config(*word.split("="))
@@ -77,7 +79,9 @@ def rows_of(engine: str, table: Any) -> list[Any]:
 def plain(value: Any) -> Any:
     match value:
         case Mapping():
-            return {str(name): plain(it) for name, it in value.items() if it is not None}
+            return {
+                str(name): plain(it) for name, it in value.items() if it is not None
+            }
         case list() if value and all(isinstance(it, tuple) for it in value):
             return plain(dict(value))
         case list():
