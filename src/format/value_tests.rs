@@ -415,3 +415,13 @@ fn a_closed_json_schema_refuses_a_field_that_it_lacks_at_any_depth() {
     let allowed = r#"{"items": [{"n": 18446744073709551616}], "other": 1}"#;
     assert_eq!(encode(Format::Json, &schema, allowed), allowed.as_bytes());
 }
+
+#[test]
+fn a_proto_file_that_does_not_compile_is_called_by_its_own_name() {
+    let file = tempfile::Builder::new().suffix(".proto").tempfile().unwrap();
+    std::fs::write(&file, "message M { optional Missing m = 1; }").unwrap();
+    let path = file.path().to_str().unwrap();
+    let builder = crate::InputConfig::builder().brokers(["b"]).topics(["t"]);
+    let error = builder.value_format(Format::Protobuf).value_schema(path).build().unwrap_err();
+    assert!(error.to_string().contains(&format!("{path}:1:")), "{error}");
+}

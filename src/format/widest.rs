@@ -24,7 +24,10 @@ const LEAST_WIDE_DIGITS: u8 = 28;
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Store {
     Arrow,
-    #[cfg_attr(not(feature = "cli"), allow(dead_code, reason = "only the binary writes single files"))]
+    #[cfg_attr(
+        not(feature = "cli"),
+        allow(dead_code, reason = "only the binary writes single files")
+    )]
     Parquet,
     /// Of Parquet files, whose readers must cast the earlier ones to the widest schema.
     Folder,
