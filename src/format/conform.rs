@@ -14,7 +14,7 @@ use crate::batch::{Extras, Typed, contiguous_batch, flattened, nested};
 /// The most values, with nulls, that one part of a batch becomes.
 const MAX_PART_CELLS: usize = 1 << 22;
 
-/// Gives the same rows in these columns, which are those of a [`nested`] batch. A field without a
+/// Gives the same rows in these columns, which are those of a `nested` batch. A field without a
 /// column goes to the rest. A value that its column cannot hold is an error.
 ///
 /// Each item of a list gets a null for each new column, so the rows may come in several parts.

@@ -36,7 +36,7 @@ pub enum Store {
 #[derive(Debug, Clone)]
 pub struct Widest {
     store: Store,
-    /// Those of a [`nested`] batch.
+    /// Those of a `nested` batch.
     fields: Fields,
     /// For each column of integers or decimals, how many digits its values have had before the point.
     /// Earlier rows are not at hand, and this tells whether a wider type holds them.
