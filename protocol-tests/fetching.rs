@@ -198,7 +198,7 @@ async fn a_throttled_client_waits_for_as_long_as_it_is_told() {
 async fn a_fetch_that_gets_no_answer_times_out_and_is_sent_again() {
     let topic = Topic::filled(1, 3);
     let proxy = Proxy::to(&topic.brokers);
-    let mut faults = vec![Action::Cut(30), Action::Delay(10 * PATIENCE)];
+    let mut faults = vec![Action::Cut(30), Action::Delay(10 * TIMEOUT)];
     proxy.rule(move |frame| {
         faults.pop_if(|_| frame.is(ApiKey::Fetch, false)).unwrap_or(Action::Pass)
     });

@@ -113,7 +113,7 @@ async fn commits_never_fall_or_skip_while_acks_come_late_and_members_change() {
     let (mut rng, mut members) = (fastrand::Rng::with_seed(3), vec![connect(config()).await]);
     let (mut open, mut done, mut commits) =
         (Vec::<(Vec<Row>, Ack)>::new(), Vec::new(), BTreeMap::new());
-    let (mut closing, mut changes, deadline) = (Vec::new(), 0, Instant::now() + PATIENCE);
+    let (mut closing, mut changes, deadline) = (Vec::new(), 0, Instant::now() + TIMEOUT);
     for step in 0.. {
         for member in &members {
             if let Ok(read) = tokio::time::timeout(millis(5), member.read()).await {

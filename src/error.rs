@@ -68,7 +68,8 @@ pub enum Error {
     #[non_exhaustive]
     UnknownGroup { group: String },
 
-    /// `partitions` commits without joining the group, which its members rule out.
+    /// The `partitions` setting commits without joining the group, and Kafka refuses that while the
+    /// group has members.
     #[error(
         "group {group:?} has live members, so `partitions` cannot commit under its name; \
          stop them, or use another group"
@@ -225,12 +226,13 @@ pub enum Error {
 }
 
 impl Error {
-    /// A failure of your own source or sink that a restart of its task may mend.
+    /// Makes an error for your own source or sink, after which its task is restarted.
     pub fn transient(cause: impl fmt::Display) -> Self {
         Self::Custom { cause: cause.to_string(), is_retriable: true }
     }
 
-    /// One that would only come again, such as bad data. Its task stays failed.
+    /// Makes an error that a restart would only repeat, such as one for bad data. The task stays
+    /// failed.
     pub fn permanent(cause: impl fmt::Display) -> Self {
         Self::Custom { cause: cause.to_string(), is_retriable: false }
     }
@@ -330,7 +332,7 @@ impl Error {
         Self::Io { action: action.to_string(), kind: error.kind(), cause: error.to_string() }
     }
 
-    /// Whether the output that gave it can write nothing more.
+    /// Whether the output that returned this error can write nothing more.
     pub(crate) fn is_fatal(&self) -> bool {
         matches!(self, Self::Fenced { .. } | Self::TransactionStuck { .. })
     }
@@ -339,7 +341,7 @@ impl Error {
         Self::Unwritable { cause: "`abort` or `close` came before `commit`".into() }.aborted()
     }
 
-    /// This, as the reason why a transaction is aborted.
+    /// Wraps this error as the reason why a transaction is aborted.
     pub(crate) fn aborted(self) -> Self {
         match self {
             Self::TransactionAborted { .. } => self,
@@ -367,7 +369,7 @@ impl Error {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct FailedRows {
-    /// Their numbers in the batch, in order.
+    /// The numbers of the rows in their batch, in order.
     pub rows: Vec<usize>,
     /// Why they have failed.
     pub cause: Error,

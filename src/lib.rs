@@ -94,7 +94,7 @@ pub mod cli_support {
     pub use crate::connectors::{has_lost_its_reader, own_file};
     pub use crate::descriptors::raise_open_file_limit;
     pub use crate::format::{
-        Cell, Flaw, LineDecoder, LineFormat, Store, Widest, conform, escape, write_jsonl,
+        Cell, LineDecoder, LineFormat, Store, ValueError, Widest, conform, escape, write_jsonl,
         write_values,
     };
     pub use crate::signals::listen as listen_for_signals;

@@ -12,7 +12,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{AbortHandle, Id, JoinSet};
 use tokio::time::{Instant, sleep};
 
-use crate::cluster::Complaints;
+use crate::cluster::WarningLimiter;
 use crate::descriptors::open_file_limit;
 use crate::sync::lock;
 
@@ -36,7 +36,7 @@ struct Listener {
     tasks: JoinSet<()>,
     connections: HashMap<Id, (AbortHandle, Activity)>,
     spares: Vec<OwnedFd>,
-    complaints: Complaints,
+    warning_limiter: WarningLimiter,
 }
 
 /// Has `talk` serve each connection. Never completes, and ends them all when it is dropped.
@@ -44,8 +44,8 @@ pub async fn accept_all<F>(socket: TcpListener, talk: impl Fn(TcpStream, Activit
 where
     F: Future<Output = ()> + Send + 'static,
 {
-    let (tasks, connections, spares, complaints) = Default::default();
-    let mut listener = Listener { socket, tasks, connections, spares, complaints };
+    let (tasks, connections, spares, warning_limiter) = Default::default();
+    let mut listener = Listener { socket, tasks, connections, spares, warning_limiter };
     loop {
         let Some(socket) = listener.next().await else { continue };
         while listener.connections.len() >= MAX_CONNECTIONS {
@@ -82,12 +82,12 @@ impl Listener {
         let now = Instant::now();
         if !matches!(error.raw_os_error().map(Errno::from_raw), Some(Errno::EMFILE | Errno::ENFILE))
         {
-            self.complaints.mention(format_args!("cannot accept a connection: {error}"), now);
+            self.warning_limiter.mention(format_args!("cannot accept a connection: {error}"), now);
             sleep(LEAST_IDLE_TIME).await;
             return None;
         }
         let limit = open_file_limit();
-        self.complaints.mention(
+        self.warning_limiter.mention(
             format_args!(
                 "{error}: this process may have {limit}; raise `ulimit -n` or LimitNOFILE"
             ),

@@ -2,7 +2,7 @@
 
 use criterion::{Criterion, Throughput};
 use kafletch::Format;
-use kafletch::internals::Trial;
+use kafletch::internals::FormatHarness;
 
 /// So many that reading the schema, which each round does, hardly counts.
 const RECORDS: usize = 16384;
@@ -23,25 +23,26 @@ pub fn formats(criterion: &mut Criterion) {
         let (price, paid) = (id as f64 / 8.0 + 0.01, id.is_multiple_of(3));
         format!(r#"{{"id":{id},"price":{price},"paid":{paid},"customer":"customer-{id:08}"}}"#)
     };
-    let trial = |format, schema| Trial::new(format, &[]).with_reader(schema).expect("it is valid");
-    let (orders, _) = trial(Format::Json, JSON).decode(&Vec::from_iter((0..RECORDS).map(order)));
+    let harness =
+        |format, schema| FormatHarness::new(format, &[]).with_reader(schema).expect("it is valid");
+    let (orders, _) = harness(Format::Json, JSON).decode(&Vec::from_iter((0..RECORDS).map(order)));
 
     for (format, schema) in
         [(Format::Json, JSON), (Format::Avro, AVRO), (Format::Protobuf, PROTOBUF)]
     {
-        let trial = trial(format, schema);
-        let values: Vec<_> = trial.encode(&orders).into_iter().flatten().collect();
-        assert_eq!(trial.decode(&values).0.array.len(), RECORDS);
+        let harness = harness(format, schema);
+        let values: Vec<_> = harness.encode(&orders).into_iter().flatten().collect();
+        assert_eq!(harness.decode(&values).0.array.len(), RECORDS);
         group.bench_function(format!("from {format:?}"), |bencher| {
-            bencher.iter(|| trial.decode_only(&values))
+            bencher.iter(|| harness.decode_only(&values))
         });
-        let registry = Trial::new(format, &[schema]);
+        let registry = FormatHarness::new(format, &[schema]);
         let framed = Vec::from_iter(values.iter().map(|it| registry.frame(0, it)));
         group.bench_function(format!("from {format:?} with a registry"), |bencher| {
             bencher.iter(|| registry.decode_only(&framed))
         });
         group.bench_function(format!("to {format:?}"), |bencher| {
-            bencher.iter(|| trial.encode_only(&orders))
+            bencher.iter(|| harness.encode_only(&orders))
         });
     }
 }

@@ -40,7 +40,7 @@ pub use topic::*;
 pub use worker::*;
 
 /// Only a failing test waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(90);
+pub const TIMEOUT: Duration = Duration::from_secs(90);
 
 pub type Rewrite = fn(&str) -> String;
 
@@ -60,7 +60,7 @@ pub fn millis(count: u64) -> Duration {
 
 #[track_caller]
 pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     while !condition() {
         assert!(Instant::now() < deadline, "gave up waiting until {what}");
         std::thread::sleep(millis(20));
@@ -68,5 +68,5 @@ pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
 }
 
 pub async fn soon<T>(work: impl Future<Output = T>) -> T {
-    tokio::time::timeout(PATIENCE, work).await.expect("gave up waiting")
+    tokio::time::timeout(TIMEOUT, work).await.expect("gave up waiting")
 }

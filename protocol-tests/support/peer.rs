@@ -59,7 +59,7 @@ impl Peer {
             .write_all(format!("{fields}\n").as_bytes())
             .map_err(|it| it.to_string())?;
         // A paced `fill` lasts as long as the test that it feeds.
-        let mut answer = receiver.recv_timeout(20 * PATIENCE).map_err(|it| it.to_string())?;
+        let mut answer = receiver.recv_timeout(20 * TIMEOUT).map_err(|it| it.to_string())?;
         answer["error"].as_str().map(String::from).map_or(Ok(answer["ok"].take()), Err)
     }
 }

@@ -315,7 +315,7 @@ fn pump(
                 Action::Strand(delay) => {
                     thread::sleep(delay);
                     to.write_all(&whole).ok()?;
-                    thread::sleep(super::PATIENCE);
+                    thread::sleep(super::TIMEOUT);
                     return None;
                 }
                 Action::Cut(size) => {

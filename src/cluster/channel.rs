@@ -60,7 +60,7 @@ impl Channel {
         messenger: Messenger,
         address: Address,
         newest: i16,
-        patience: Duration,
+        time_limit: Duration,
     ) -> Result<Self> {
         let versions = HashMap::new();
         let mut channel = Self {
@@ -72,12 +72,12 @@ impl Channel {
         };
 
         let request = ApiVersionsRequest::ours();
-        let mut answer = channel.call_at(newest, &request, patience).await?;
+        let mut answer = channel.call_at(newest, &request, time_limit).await?;
         if answer.error_code == ErrorCode::UNSUPPORTED_VERSION {
             // Since KIP-511 a refusal says which versions would do.
             let offer = answer.api_keys.iter().find(|api| api.api_key == ApiVersionsRequest::KEY);
             let version = offer.map_or(0, |api| api.max_version.clamp(0, newest));
-            answer = channel.call_at(version, &request, patience).await?;
+            answer = channel.call_at(version, &request, time_limit).await?;
         }
         Error::check(answer.error_code, format_args!("greet {}", channel.address))?;
         let apis = answer.api_keys.iter();
@@ -87,13 +87,13 @@ impl Channel {
         Ok(channel)
     }
 
-    /// Running out of `patience` closes the socket, as every later answer would be late too.
-    pub async fn call<R: Request>(&self, request: &R, patience: Duration) -> Result<R::Response> {
-        self.call_at(self.version_for(request)?, request, patience).await
+    /// Running out of `time_limit` closes the socket, as every later answer would be late too.
+    pub async fn call<R: Request>(&self, request: &R, time_limit: Duration) -> Result<R::Response> {
+        self.call_at(self.version_for(request)?, request, time_limit).await
     }
 
     pub fn is_closed(&self) -> bool {
-        self.messenger.hatch.is_cut()
+        self.messenger.frames_handle.is_cut()
     }
 
     /// It holds until the next answer.
@@ -104,7 +104,7 @@ impl Channel {
     /// Closes the socket, and gives the error that its requests end with.
     pub fn close(&self, cause: impl ToString) -> Error {
         let hint = lock(&self.stage).hint();
-        match self.messenger.hatch.cut(End::Broken(cause.to_string())) {
+        match self.messenger.frames_handle.cut(End::Broken(cause.to_string())) {
             End::Broken(cause) => Error::connection(&self.address, cause),
             End::Refused(cause) => {
                 Error::Tls { address: self.address.to_string(), cause: cause.clone() }
@@ -141,13 +141,13 @@ impl Channel {
         &self,
         version: i16,
         request: &R,
-        patience: Duration,
+        time_limit: Duration,
     ) -> Result<R::Response> {
         tracing::trace!("sending {} v{version} to {}", R::NAME, self.address);
         let exchange = self.messenger.exchange(request, version);
-        let bytes = timeout(patience, exchange)
+        let bytes = timeout(time_limit, exchange)
             .await
-            .map_err(|_| self.close(format_args!("no answer to {} in {patience:.0?}", R::NAME)))?
+            .map_err(|_| self.close(format_args!("no answer to {} in {time_limit:.0?}", R::NAME)))?
             .map_err(|error| self.close(error))?;
         let response = R::decode_response(bytes, version).map_err(|error| {
             self.close(&error);

@@ -35,21 +35,22 @@ pub struct Connection {
 
 impl Connection {
     pub async fn open(address: &Address, config: &ClusterConfig, pool: Pool) -> Result<Self> {
-        let patience = config.connect_timeout();
+        let time_limit = config.connect_timeout();
         let connect = async || {
             let too_slow =
-                |_| Error::connection(address, format_args!("no answer in {patience:.0?}"));
+                |_| Error::connection(address, format_args!("no answer in {time_limit:.0?}"));
             let socket =
-                timeout(patience, socket::open(address, config)).await.map_err(too_slow)??;
+                timeout(time_limit, socket::open(address, config)).await.map_err(too_slow)??;
             Ok::<_, Error>(Messenger::new(socket, config.client_id.clone(), pool.clone()))
         };
-        let greet =
-            |messenger, version| Channel::negotiate(messenger, address.clone(), version, patience);
+        let greet = |messenger, version| {
+            Channel::negotiate(messenger, address.clone(), version, time_limit)
+        };
         let messenger = connect().await?;
         let greeted_at = Instant::now();
         let channel = match greet(messenger, *ApiVersionsRequest::VERSIONS.end()).await {
             // Some brokers hang up on a version that they do not know, where Kafka refuses it.
-            Err(error @ Error::Connection { .. }) if greeted_at.elapsed() < patience => {
+            Err(error @ Error::Connection { .. }) if greeted_at.elapsed() < time_limit => {
                 greet(connect().await?, 0).await.map_err(|_| error)?
             }
             outcome => outcome?,
@@ -60,7 +61,7 @@ impl Connection {
         let mut issuer = Issuer {
             channel: channel.clone(),
             sasl: config.security.sasl.clone(),
-            patience,
+            time_limit,
             logged_in_at: Instant::now(),
             renew_at: None,
         };
@@ -70,13 +71,13 @@ impl Connection {
         Ok(Self { channel, jobs })
     }
 
-    /// `patience` counts from when the request is sent, which throttling or a login can delay.
-    pub async fn call<R: Request>(&self, request: R, patience: Duration) -> Result<R::Response> {
+    /// `time_limit` counts from when the request is sent, which throttling or a login can delay.
+    pub async fn call<R: Request>(&self, request: R, time_limit: Duration) -> Result<R::Response> {
         let (reply, answer) = oneshot::channel();
         let channel = self.channel.clone();
         let job = async move {
             if !reply.is_closed() {
-                _ = reply.send(channel.call(&request, patience).await);
+                _ = reply.send(channel.call(&request, time_limit).await);
             }
         };
         // Unconstrained, or tokio could suspend a job before it has queued for the socket.
@@ -96,7 +97,7 @@ impl Connection {
 struct Issuer {
     channel: Arc<Channel>,
     sasl: Option<Arc<Sasl>>,
-    patience: Duration,
+    time_limit: Duration,
     logged_in_at: Instant,
     renew_at: Option<Instant>,
 }
@@ -136,7 +137,7 @@ impl Issuer {
     async fn log_in(&mut self) -> Result<()> {
         self.renew_at = None;
         if let Some(sasl) = &self.sasl {
-            self.renew_at = log_in(&self.channel, sasl, self.patience).await?;
+            self.renew_at = log_in(&self.channel, sasl, self.time_limit).await?;
             self.logged_in_at = Instant::now();
         }
         Ok(())

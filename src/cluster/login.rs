@@ -11,8 +11,12 @@ use crate::wire::ErrorCode;
 use crate::wire::messages::{SaslAuthenticateRequest, SaslHandshakeRequest};
 
 /// Gives when to log in again, if the broker limits the session. No other request may be under way.
-pub async fn log_in(channel: &Channel, sasl: &Sasl, patience: Duration) -> Result<Option<Instant>> {
-    let outcome = converse(channel, sasl, patience).await;
+pub async fn log_in(
+    channel: &Channel,
+    sasl: &Sasl,
+    time_limit: Duration,
+) -> Result<Option<Instant>> {
+    let outcome = converse(channel, sasl, time_limit).await;
     match outcome {
         Err(Error::Login { .. }) => sasl.forget(),
         Ok(None) if sasl.sends_a_token() => channel.reach(Stage::TokenTakenWithoutLifetime),
@@ -21,20 +25,20 @@ pub async fn log_in(channel: &Channel, sasl: &Sasl, patience: Duration) -> Resul
     outcome
 }
 
-async fn converse(channel: &Channel, sasl: &Sasl, patience: Duration) -> Result<Option<Instant>> {
+async fn converse(channel: &Channel, sasl: &Sasl, time_limit: Duration) -> Result<Option<Instant>> {
     let (address, mechanism) = (&channel.address, sasl.name());
     let refused = |cause: String| Error::login(address, cause);
     let too_slow = |_| {
         Error::connection(
             address,
-            format_args!("no token or ticket for {mechanism} came in {patience:.0?}"),
+            format_args!("no token or ticket for {mechanism} came in {time_limit:.0?}"),
         )
     };
     let mut conversation =
-        timeout(patience, sasl.begin(&address.host)).await.map_err(too_slow)??;
+        timeout(time_limit, sasl.begin(&address.host)).await.map_err(too_slow)??;
 
     let handshake =
-        channel.call(&SaslHandshakeRequest { mechanism: mechanism.clone() }, patience).await?;
+        channel.call(&SaslHandshakeRequest { mechanism: mechanism.clone() }, time_limit).await?;
     match handshake.error_code {
         ErrorCode::NONE => {}
         ErrorCode::ILLEGAL_SASL_STATE => {
@@ -54,8 +58,9 @@ async fn converse(channel: &Channel, sasl: &Sasl, patience: Duration) -> Result<
     let (mut heard, mut renew_at) = (None, None);
     while let Some(message) = conversation.next(heard.as_deref()).map_err(refused)? {
         let sent_at = Instant::now();
-        let answer =
-            channel.call(&SaslAuthenticateRequest { auth_bytes: message.into() }, patience).await?;
+        let answer = channel
+            .call(&SaslAuthenticateRequest { auth_bytes: message.into() }, time_limit)
+            .await?;
         if answer.error_code != ErrorCode::NONE {
             let reason = answer.error_message.unwrap_or_else(|| answer.error_code.to_string());
             return Err(refused(format!("it refuses the {mechanism} credentials: {reason:?}")));

@@ -16,33 +16,33 @@ pub trait Machine: Send + 'static {
     type Call: Send;
     type Reply: Send;
 
-    /// Decides what to do now. Call it after each reply, when stirred, and at `Turn::wake_at`.
-    fn poll(&mut self, turn: &mut Turn<Self::Call>);
+    /// Decides what to do now. Call it after each reply, when it needs a poll, and at `PollContext::wake_at`.
+    fn poll(&mut self, context: &mut PollContext<Self::Call>);
 
     fn handle(&mut self, reply: Self::Reply, now: Instant);
 
-    /// Whether a turn is needed for what was done since this was last asked.
-    fn take_stir(&mut self) -> bool;
+    /// Whether a poll is needed for what was done since this was last asked.
+    fn take_needs_poll(&mut self) -> bool;
 
     fn is_closed(&self) -> bool;
 
-    /// There will be no more turns.
+    /// There will be no more polls.
     fn abandon(&mut self, now: Instant);
 }
 
 /// One round of decisions.
-pub struct Turn<Call> {
+pub struct PollContext<Call> {
     pub now: Instant,
     pub calls: Vec<Call>,
     pub wake_at: Option<Instant>,
 }
 
-impl<Call> Turn<Call> {
+impl<Call> PollContext<Call> {
     pub fn new(now: Instant) -> Self {
         Self { now, calls: Vec::new(), wake_at: None }
     }
 
-    /// Whether `deadline` has come. If not, there will be a turn when it does.
+    /// Whether `deadline` has come. If not, there will be a poll when it does.
     pub fn reached(&mut self, deadline: Instant) -> bool {
         if deadline > self.now {
             self.wake_at = Some(self.wake_at.map_or(deadline, |earlier| earlier.min(deadline)));
@@ -58,75 +58,81 @@ impl<Call> Turn<Call> {
 /// A machine, as its users and its task share it.
 pub struct Shared<M> {
     machine: Mutex<M>,
-    stirred: Notify,
+    poll_requested: Notify,
     turned: Notify,
 }
 
 impl<M: Machine> Shared<M> {
     pub fn new(machine: M) -> Arc<Self> {
-        Arc::new(Self { machine: machine.into(), stirred: Notify::new(), turned: Notify::new() })
+        Arc::new(Self {
+            machine: machine.into(),
+            poll_requested: Notify::new(),
+            turned: Notify::new(),
+        })
     }
 
     pub fn with<T>(&self, act: impl FnOnce(&mut M) -> T) -> T {
         let mut machine = lock(&self.machine);
         let value = act(&mut machine);
-        if machine.take_stir() {
+        if machine.take_needs_poll() {
             drop(machine);
-            self.stirred.notify_one();
+            self.poll_requested.notify_one();
         }
         value
     }
 
-    /// Completes after the next turn that follows this call.
-    pub fn next_turn(&self) -> impl Future<Output = ()> {
+    /// Completes after the next poll that follows this call.
+    pub fn next_poll(&self) -> impl Future<Output = ()> {
         self.turned.notified()
     }
 
-    /// Asks now and after each turn, until there is an answer.
+    /// Asks now and after each poll, until there is an answer.
     pub async fn wait_for<T>(&self, mut ask: impl FnMut(&mut M) -> Option<T>) -> T {
         loop {
-            let next_turn = self.next_turn();
+            let next_poll = self.next_poll();
             if let Some(answer) = self.with(&mut ask) {
                 return answer;
             }
-            next_turn.await;
+            next_poll.await;
         }
     }
 
-    /// Takes turns and has their calls performed, until the machine is closed.
+    /// Polls the machine and has its calls performed, until the machine is closed.
     pub async fn drive<F: Future<Output = M::Reply>>(&self, perform: impl Fn(M::Call) -> F) {
         let mut calls = FuturesUnordered::new();
         let mut timer = pin!(sleep_until(Instant::now()));
         let mut reply = None;
         loop {
-            let mut turn = Turn::new(Instant::now());
+            let mut context = PollContext::new(Instant::now());
             let is_closed = self.with(|machine| {
-                reply.take().into_iter().for_each(|reply| machine.handle(reply, turn.now));
-                machine.poll(&mut turn);
+                if let Some(reply) = reply.take() {
+                    machine.handle(reply, context.now);
+                }
+                machine.poll(&mut context);
                 machine.is_closed()
             });
             if is_closed {
                 return;
             }
-            calls.extend(turn.calls.into_iter().map(&perform));
+            calls.extend(context.calls.into_iter().map(&perform));
             self.turned.notify_waiters();
-            if let Some(deadline) = turn.wake_at.filter(|it| *it != timer.deadline()) {
+            if let Some(deadline) = context.wake_at.filter(|it| *it != timer.deadline()) {
                 timer.as_mut().reset(deadline);
             }
             tokio::select! {
                 Some(next) = calls.next() => reply = Some(next),
-                () = self.stirred.notified() => {}
-                () = &mut timer, if turn.wake_at.is_some() => {}
+                () = self.poll_requested.notified() => {}
+                () = &mut timer, if context.wake_at.is_some() => {}
             }
         }
     }
 }
 
 /// What the driving task holds. It is dropped even if the runtime shuts down before the task has
-/// run, so that nobody waits for a turn that cannot come.
-pub struct Reins<M: Machine>(pub Arc<Shared<M>>);
+/// run, so that nobody waits for a poll that cannot come.
+pub struct DriverGuard<M: Machine>(pub Arc<Shared<M>>);
 
-impl<M: Machine> Drop for Reins<M> {
+impl<M: Machine> Drop for DriverGuard<M> {
     fn drop(&mut self) {
         self.0.with(|machine| machine.abandon(Instant::now()));
         self.0.turned.notify_waiters();

@@ -13,37 +13,37 @@ use rskafka::protocol::messages::{
 use rskafka::protocol::primitives::Int16;
 
 use super::buffers::Pool;
-use super::frames::{CorrelationId, End, Frames, Hatch};
+use super::frames::{CorrelationId, End, Frames, FramesHandle};
 use super::socket::Socket;
 use crate::wire::Request;
 
 pub struct Messenger {
     inner: rskafka::messenger::Messenger<Frames>,
-    pub hatch: Arc<Hatch>,
+    pub frames_handle: Arc<FramesHandle>,
 }
 
 impl Messenger {
     pub fn new(socket: Box<dyn Socket>, client_id: Arc<str>, pool: Pool) -> Self {
-        let hatch = Arc::<Hatch>::default();
-        let stream = Frames::new(socket, hatch.clone(), pool);
+        let frames_handle = Arc::<FramesHandle>::default();
+        let stream = Frames::new(socket, frames_handle.clone(), pool);
         let mut inner =
             rskafka::messenger::Messenger::new(stream, size_of::<CorrelationId>(), client_id);
         inner.override_version_ranges(HashMap::from([(ANY_KEY, ANY_VERSION)]));
-        Self { inner, hatch }
+        Self { inner, frames_handle }
     }
 
     /// Gives what follows the correlation id in the answer.
     pub async fn exchange<R: Request>(&self, request: &R, version: i16) -> io::Result<Bytes> {
-        let envelope = Envelope { request, version, hatch: &self.hatch };
+        let envelope = Envelope { request, version, frames_handle: &self.frames_handle };
         let Receipt(id) = self.inner.request(envelope).await.map_err(io::Error::other)?;
-        self.hatch.take(id).ok_or_else(|| io::Error::other("the answer went missing"))
+        self.frames_handle.take(id).ok_or_else(|| io::Error::other("the answer went missing"))
     }
 }
 
 /// rskafka would otherwise go on with a write that the broker never takes.
 impl Drop for Messenger {
     fn drop(&mut self) {
-        self.hatch.cut(End::Broken("the connection is no longer needed".into()));
+        self.frames_handle.cut(End::Broken("the connection is no longer needed".into()));
     }
 }
 
@@ -52,7 +52,7 @@ impl Drop for Messenger {
 struct Envelope<'a, R> {
     request: &'a R,
     version: i16,
-    hatch: &'a Hatch,
+    frames_handle: &'a FramesHandle,
 }
 
 const ANY_KEY: ApiKey = ApiKey::ApiVersions;
@@ -77,14 +77,14 @@ impl<R: Request> WriteVersionedType<Vec<u8>> for Envelope<'_, R> {
     ) -> Result<(), WriteVersionedError> {
         frame[..2].copy_from_slice(&R::KEY.to_be_bytes());
         frame[2..4].copy_from_slice(&self.version.to_be_bytes());
-        self.hatch.expect(id_at(frame, 4));
+        self.frames_handle.expect(id_at(frame, 4));
         frame.reserve(self.request.size_hint());
         *frame = self.request.encode(self.version, std::mem::take(frame));
         Ok(())
     }
 }
 
-/// Says which answer waits in the hatch.
+/// Says which answer waits in the frames handle.
 struct Receipt(CorrelationId);
 
 impl ReadVersionedType<Cursor<Vec<u8>>> for Receipt {

@@ -20,15 +20,15 @@ mod topics;
 pub use address::Address;
 pub use config::{ClusterConfig, Name, TopicName};
 #[cfg(feature = "internals")]
-pub use frames::trial;
+pub use frames::harness;
 pub use groups::{Committed, GroupState, MemberInfo, committed_request, read_committed};
-pub use machine::{Machine, Reins, Shared, Turn};
+pub use machine::{DriverGuard, Machine, PollContext, Shared};
 #[cfg(test)]
 pub use metadata::Placement;
 pub use metadata::{BrokerId, Metadata, Topic};
-pub use offsets::{IsolationLevel, Landmark, list_offsets_request, read_listed};
+pub use offsets::{IsolationLevel, OffsetSpec, list_offsets_request, read_listed};
 #[cfg(feature = "pipelines")]
 pub use retry::doubled;
-pub use retry::{Backoff, Complaints, LONGEST_PAUSE, Retry, STARTUP_PATIENCE, at_startup};
+pub use retry::{Backoff, LONGEST_PAUSE, Retry, STARTUP_TIMEOUT, WarningLimiter, at_startup};
 pub use routing::{Cluster, Lane, Role};
 pub use topics::find_topics;

@@ -29,7 +29,7 @@ named_values!(IsolationLevel { ReadCommitted = "read_committed", ReadUncommitted
 
 /// A place in a log whose offset the leader knows.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Landmark {
+pub enum OffsetSpec {
     Earliest,
     /// Under `read_committed`, the last stable offset.
     Latest,
@@ -40,13 +40,13 @@ pub enum Landmark {
 pub fn list_offsets_request<'a>(
     metadata: &Metadata,
     isolation: IsolationLevel,
-    wanted: impl IntoIterator<Item = (&'a TopicPartition, Landmark)>,
+    wanted: impl IntoIterator<Item = (&'a TopicPartition, OffsetSpec)>,
 ) -> ListOffsetsRequest {
-    let partitions = wanted.into_iter().map(|(at, landmark)| {
-        let timestamp = match landmark {
-            Landmark::Earliest => -2,
-            Landmark::Latest => -1,
-            Landmark::Time(millis) => millis.max(0),
+    let partitions = wanted.into_iter().map(|(at, spec)| {
+        let timestamp = match spec {
+            OffsetSpec::Earliest => -2,
+            OffsetSpec::Latest => -1,
+            OffsetSpec::Time(millis) => millis.max(0),
         };
         let current_leader_epoch = metadata.placement(at).map_or(-1, |it| it.leader_epoch);
         (
@@ -62,16 +62,16 @@ pub fn list_offsets_request<'a>(
 /// Gives a function that finds a partition's answer. `None` means that no record is that late.
 pub fn read_listed(
     response: &ListOffsetsResponse,
-) -> impl Fn(&TopicPartition, Landmark) -> Result<Option<i64>> {
+) -> impl Fn(&TopicPartition, OffsetSpec) -> Result<Option<i64>> {
     let mut answers = BTreeMap::new();
     for topic in &response.topics {
         answers.extend(topic.partitions.iter().map(|it| ((&*topic.name, it.partition_index), it)));
     }
-    move |at, landmark| {
-        let code = match (answers.get(&(at.topic(), at.partition)), landmark) {
+    move |at, spec| {
+        let code = match (answers.get(&(at.topic(), at.partition)), spec) {
             (Some(answer), _) if answer.error_code != ErrorCode::NONE => answer.error_code,
             (Some(answer), _) if answer.offset >= 0 => return Ok(Some(answer.offset)),
-            (Some(_), Landmark::Time(_)) => return Ok(None),
+            (Some(_), OffsetSpec::Time(_)) => return Ok(None),
             _ => ErrorCode::OFFSET_NOT_AVAILABLE,
         };
         Err(Error::refused(format_args!("look up an offset of {at}"), code))
@@ -84,7 +84,7 @@ impl Cluster {
         &self,
         metadata: &Metadata,
         partitions: &[TopicPartition],
-        landmark: Landmark,
+        spec: OffsetSpec,
         isolation: IsolationLevel,
     ) -> Result<BTreeMap<TopicPartition, i64>> {
         let mut by_leader: BTreeMap<BrokerId, Vec<_>> = BTreeMap::new();
@@ -100,7 +100,7 @@ impl Cluster {
         let requests: Vec<_> = by_leader
             .iter()
             .map(|(leader, led)| {
-                let wanted = led.iter().map(|at| (*at, landmark));
+                let wanted = led.iter().map(|at| (*at, spec));
                 let request = list_offsets_request(metadata, isolation, wanted);
                 self.ask_broker(*leader, Lane::General, request, Duration::ZERO)
             })
@@ -110,7 +110,7 @@ impl Cluster {
         for (response, led) in try_join_all(requests).await?.iter().zip(by_leader.into_values()) {
             let find = read_listed(response);
             for at in led {
-                offsets.extend(find(at, landmark)?.map(|offset| (at.clone(), offset)));
+                offsets.extend(find(at, spec)?.map(|offset| (at.clone(), offset)));
             }
         }
         Ok(offsets)

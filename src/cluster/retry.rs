@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::Turn;
+use super::PollContext;
 use crate::error::{Error, Result};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 pub const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// Longer than one attempt to connect, so that its own error is the one reported.
-pub const STARTUP_PATIENCE: Duration = Duration::from_secs(12);
+pub const STARTUP_TIMEOUT: Duration = Duration::from_secs(12);
 /// Longer than a leader change or a rebalance takes in a healthy cluster.
 const PERSISTENT: Duration = Duration::from_secs(3);
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);
@@ -43,8 +43,8 @@ pub struct Retry {
 }
 
 impl Retry {
-    pub fn is_due<Call>(&self, turn: &mut Turn<Call>) -> bool {
-        self.not_before.is_none_or(|deadline| turn.reached(deadline))
+    pub fn is_due<Call>(&self, context: &mut PollContext<Call>) -> bool {
+        self.not_before.is_none_or(|deadline| context.reached(deadline))
     }
 
     pub fn back_off(&mut self, now: Instant) {
@@ -77,11 +77,11 @@ impl Retry {
 
 /// Logs troubles that last, but not at each attempt.
 #[derive(Debug, Default)]
-pub struct Complaints {
+pub struct WarningLimiter {
     quiet_until: Option<Instant>,
 }
 
-impl Complaints {
+impl WarningLimiter {
     /// Schedules the next attempt.
     pub fn retrying(&mut self, retry: &mut Retry, error: &Error, now: Instant) {
         retry.back_off(now);
@@ -109,7 +109,7 @@ pub async fn at_startup<T, F>(mut attempt: impl FnMut() -> F) -> Result<T>
 where
     F: Future<Output = Result<T>>,
 {
-    let deadline = Instant::now() + STARTUP_PATIENCE;
+    let deadline = Instant::now() + STARTUP_TIMEOUT;
     let mut backoff = Backoff::default();
     let mut last_error = Error::connection("the cluster", "there was no answer in time");
     loop {

@@ -125,11 +125,11 @@ impl Cluster {
         (role, name): (Role, &str),
         lane: Lane,
         request: R,
-        patience: Duration,
+        time_limit: Duration,
     ) -> Result<R::Response> {
         let subject = (role, name.to_owned());
         let address = self.coordinator(&subject).await?;
-        let call = async { self.connection(&address, lane).await?.call(request, patience).await };
+        let call = async { self.connection(&address, lane).await?.call(request, time_limit).await };
         let moved = || Error::connection(&address, "it is no longer the coordinator");
         let outcome = tokio::select! {
             outcome = call => outcome,

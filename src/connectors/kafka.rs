@@ -66,7 +66,7 @@ impl AnySource for KafkaSource {
     }
 
     fn start(&self, at: &TopicPartition, outputs: Outputs) {
-        self.input.consumer().with(|consumer| consumer.cue(at, outputs));
+        self.input.consumer().with(|consumer| consumer.set_output_offsets(at, outputs));
     }
 
     fn frontiers(&self) -> Vec<(TopicPartition, Position)> {
@@ -77,7 +77,7 @@ impl AnySource for KafkaSource {
 pub struct KafkaSink {
     output: KafkaOutput,
     /// If it is paired, how soon after a write the other sinks must be flushed for it to commit.
-    patience: Option<Duration>,
+    time_limit: Option<Duration>,
     due_at: Option<Instant>,
 }
 
@@ -85,16 +85,18 @@ impl KafkaSink {
     pub fn boxed(output: KafkaOutput) -> Box<dyn AnySink> {
         let transaction =
             output.client.settings().transaction.as_ref().filter(|_| output.is_paired());
-        Box::new(Self { patience: transaction.map(|it| it.timeout / 4), output, due_at: None })
+        Box::new(Self { time_limit: transaction.map(|it| it.timeout / 4), output, due_at: None })
     }
 }
 
 impl AnySink for KafkaSink {
     fn write(&mut self, batch: RecordBatch, ack: Ack) -> BoxFuture<'_, Result<()>> {
-        self.due_at = self.due_at.or(self.patience.map(|patience| Instant::now() + patience));
+        self.due_at = self.due_at.or(self.time_limit.map(|time_limit| Instant::now() + time_limit));
         Box::pin(async move {
-            let outcome = self.output.setback.take().or_else(tolerate);
-            outcome.inspect_err(|_| ack.undo())?;
+            if let Err(error) = self.output.forward_failure.take().or_else(tolerate) {
+                ack.undo();
+                return Err(error);
+            }
             self.output.forward(&batch, ack).await
         })
     }
@@ -109,7 +111,7 @@ impl AnySink for KafkaSink {
     }
 
     fn commits_offsets(&self) -> bool {
-        self.patience.is_some()
+        self.time_limit.is_some()
     }
 
     fn close(&mut self) -> BoxFuture<'_, Result<()>> {

@@ -16,7 +16,7 @@ use super::claim::{announce_appender, is_at, lock_for_appending};
 use crate::config::{Section, named_values};
 use crate::error::{Error, Result};
 use crate::format::{write_jsonl, write_values};
-use crate::input::{Ack, Held};
+use crate::input::{Ack, AckGuard};
 use crate::runtime::{BlockingSink, Scope};
 use crate::sync::lock;
 
@@ -50,7 +50,7 @@ pub struct LineSink {
     is_regular: bool,
     is_terminal: bool,
     bytes: Vec<u8>,
-    unsynced: Vec<Held>,
+    unsynced: Vec<AckGuard>,
     due_at: Option<Instant>,
 }
 
@@ -114,8 +114,12 @@ impl LineSink {
         }
         lock_for_appending(&self.file)?;
         let outcome = mend_last_line(&self.file, self.settings.format).and_then(|size| {
-            // A full disk then leaves whole lines.
-            self.file.write_all(&self.bytes).inspect_err(|_| _ = self.file.set_len(size))
+            let written = self.file.write_all(&self.bytes);
+            if written.is_err() {
+                // A full disk must leave whole lines.
+                _ = self.file.set_len(size);
+            }
+            written
         });
         self.file.unlock().and(outcome)
     }
@@ -124,7 +128,7 @@ impl LineSink {
 impl BlockingSink for LineSink {
     fn write(&mut self, batch: RecordBatch, ack: Ack) -> Result<()> {
         let originals = ["key", "value"].map(|part| ack.original_json(&batch, part));
-        self.unsynced.push(Held::new(ack));
+        self.unsynced.push(AckGuard::new(ack));
         self.bytes.clear();
         let encoded = match self.settings.format {
             Format::Text => write_values(
@@ -152,7 +156,7 @@ impl BlockingSink for LineSink {
             );
             *self = Self::open(self.settings.clone())?;
         }
-        self.unsynced.drain(..).for_each(Held::ack);
+        self.unsynced.drain(..).for_each(AckGuard::ack);
         if !self.is_regular {
             if matches!(scope, Scope::Due) && has_lost_its_reader(&self.file) {
                 return Err(self.settings.failure(io::ErrorKind::BrokenPipe.into()));

@@ -6,12 +6,14 @@ use std::time::Duration;
 use tokio::time::Instant;
 use tracing::Instrument;
 
+use super::calls::{Call, GroupCall, GroupReply, Reply};
 use super::fetch::Validation;
 use super::reading::Access;
 use super::startup::{find_everywhere, make_plan};
-use super::turn::{Call, GroupCall, GroupReply, Reply};
 use super::{Consumer, Settings};
-use crate::cluster::{BrokerId, Cluster, ClusterConfig, Landmark, Lane, Reins, Role, Shared};
+use crate::cluster::{
+    BrokerId, Cluster, ClusterConfig, DriverGuard, Lane, OffsetSpec, Role, Shared,
+};
 use crate::error::{Error, Result};
 use crate::wire::Request;
 use crate::wire::messages::{FetchRequest, FetchResponse};
@@ -25,8 +27,10 @@ pub async fn connect(cluster: ClusterConfig, settings: Arc<Settings>) -> Result<
     // Boxed, so that the depth of this future does not add to the caller's.
     let plan = Box::pin(make_plan(&cluster, &settings)).await?;
     let handle = Shared::new(Consumer::new(settings.clone(), plan, Instant::now()));
-    let (reins, driver) = (Reins(handle.clone()), Driver { cluster, settings });
-    tokio::spawn(async move { reins.0.drive(|call| driver.perform(call)).await }.in_current_span());
+    let (driver_guard, driver) = (DriverGuard(handle.clone()), Driver { cluster, settings });
+    tokio::spawn(
+        async move { driver_guard.0.drive(|call| driver.perform(call)).await }.in_current_span(),
+    );
     Ok(handle)
 }
 
@@ -70,7 +74,7 @@ impl Driver {
             Call::Ends(time) => {
                 let isolation = settings.fetch.isolation;
                 Reply::Ends(
-                    find_everywhere(cluster, settings, Landmark::Time(time), isolation).await,
+                    find_everywhere(cluster, settings, OffsetSpec::Time(time), isolation).await,
                 )
             }
         }
@@ -132,9 +136,9 @@ impl Driver {
         }
     }
 
-    async fn in_group<R: Request>(&self, request: R, patience: Duration) -> Result<R::Response> {
+    async fn in_group<R: Request>(&self, request: R, time_limit: Duration) -> Result<R::Response> {
         self.cluster
-            .ask_coordinator((Role::Group, self.group()), Lane::Group, request, patience)
+            .ask_coordinator((Role::Group, self.group()), Lane::Group, request, time_limit)
             .await
     }
 

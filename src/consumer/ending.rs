@@ -8,10 +8,10 @@ use std::collections::BTreeSet;
 
 use tokio::time::Instant;
 
+use super::calls::{Call, PollContext};
 use super::group::Membership;
-use super::holdings::Holdings;
 use super::plan::{Ends, Offsets};
-use super::turn::{Call, Turn};
+use super::state::ConsumerState;
 use crate::cluster::{GroupState, Retry};
 use crate::error::Result;
 
@@ -23,14 +23,19 @@ pub struct Ending {
 }
 
 impl Ending {
-    pub fn is_over(&self, holdings: &Holdings, membership: &dyn Membership) -> bool {
-        self.is_confirmed && is_finished_here(holdings, membership)
+    pub fn is_over(&self, state: &ConsumerState, membership: &dyn Membership) -> bool {
+        self.is_confirmed && is_finished_here(state, membership)
     }
 
-    pub fn poll(&mut self, turn: &mut Turn, holdings: &Holdings, membership: &dyn Membership) {
-        let call = match holdings.plan.ends {
-            Ends::Due(deadline, time) if turn.reached(deadline) => Call::Ends(time),
-            _ if !is_finished_here(holdings, membership) => return self.is_confirmed = false,
+    pub fn poll(
+        &mut self,
+        context: &mut PollContext,
+        state: &ConsumerState,
+        membership: &dyn Membership,
+    ) {
+        let call = match state.plan.ends {
+            Ends::Due(deadline, time) if context.reached(deadline) => Call::Ends(time),
+            _ if !is_finished_here(state, membership) => return self.is_confirmed = false,
             _ if self.is_confirmed
                 || membership.identity().is_none_or(|it| it.member_id.is_empty()) =>
             {
@@ -38,21 +43,21 @@ impl Ending {
             }
             _ => Call::DescribeGroup,
         };
-        if !self.is_asked && self.retry.is_due(turn) {
+        if !self.is_asked && self.retry.is_due(context) {
             self.is_asked = true;
-            turn.send(call);
+            context.send(call);
         }
     }
 
-    pub fn handle_ends(&mut self, reply: Result<Offsets>, holdings: &mut Holdings, now: Instant) {
+    pub fn handle_ends(&mut self, reply: Result<Offsets>, state: &mut ConsumerState, now: Instant) {
         self.is_asked = false;
         match reply {
-            Ok(ends) => holdings.plan.ends = Ends::Known(ends),
-            Err(error) => return holdings.inbox.failed(&mut self.retry, error, now),
+            Ok(ends) => state.plan.ends = Ends::Known(ends),
+            Err(error) => return state.inbox.failed(&mut self.retry, error, now),
         }
         self.retry.reset();
-        for (at, partition) in &mut holdings.partitions {
-            partition.end = holdings.plan.end_of(at);
+        for (at, partition) in &mut state.partitions {
+            partition.end = state.plan.end_of(at);
             partition.drop_buffer();
         }
     }
@@ -60,38 +65,37 @@ impl Ending {
     pub fn handle_group(
         &mut self,
         reply: Result<GroupState>,
-        holdings: &mut Holdings,
+        state: &mut ConsumerState,
         membership: &dyn Membership,
         now: Instant,
     ) {
         self.is_asked = false;
         match reply {
-            Ok(group) if is_at_rest(&group, holdings, membership) => self.is_confirmed = true,
+            Ok(group) if is_at_rest(&group, state, membership) => self.is_confirmed = true,
             Ok(_) => self.retry.back_off(now),
-            Err(error) => holdings.inbox.failed(&mut self.retry, error, now),
+            Err(error) => state.inbox.failed(&mut self.retry, error, now),
         }
     }
 }
 
-fn is_finished_here(holdings: &Holdings, membership: &dyn Membership) -> bool {
-    let exists = |at: &&_| holdings.topics.metadata.placement(at).is_some();
-    matches!(holdings.plan.ends, Ends::Known(_))
+fn is_finished_here(state: &ConsumerState, membership: &dyn Membership) -> bool {
+    let exists = |at: &&_| state.topics.metadata.placement(at).is_some();
+    matches!(state.plan.ends, Ends::Known(_))
         && membership.is_settled()
-        && holdings.partitions.values().all(|it| it.is_finished() && it.revocation.is_none())
-        && membership.target().iter().filter(exists).all(|at| holdings.partitions.contains_key(at))
-        && holdings.topics.is_complete()
+        && state.partitions.values().all(|it| it.is_finished() && it.revocation.is_none())
+        && membership.target().iter().filter(exists).all(|at| state.partitions.contains_key(at))
+        && state.topics.is_complete()
 }
 
-fn is_at_rest(group: &GroupState, holdings: &Holdings, membership: &dyn Membership) -> bool {
-    let (Ends::Known(ends), Some(me)) = (&holdings.plan.ends, membership.identity()) else {
+fn is_at_rest(group: &GroupState, state: &ConsumerState, membership: &dyn Membership) -> bool {
+    let (Ends::Known(ends), Some(me)) = (&state.plan.ends, membership.identity()) else {
         return false;
     };
     let mine = group.members.iter().find(|member| member.member_id == me.member_id);
     let assigned: BTreeSet<_> =
         group.members.iter().flat_map(|member| &member.partitions).collect();
-    let mut to_read = ends
-        .iter()
-        .filter(|(at, end)| **end > 0 && holdings.topics.metadata.placement(at).is_some());
+    let mut to_read =
+        ends.iter().filter(|(at, end)| **end > 0 && state.topics.metadata.placement(at).is_some());
     group.is_stable()
         && mine.is_some_and(|mine| mine.partitions == *membership.target())
         && to_read.all(|(at, _)| assigned.contains(at))

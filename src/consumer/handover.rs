@@ -12,7 +12,7 @@ use crate::partition::by_topic;
 use crate::wire::messages::{TxnOffsetCommitRequest, TxnOffsetTopic};
 
 /// What a transaction that holds some rows may commit.
-pub enum Offer {
+pub enum CommitOffer {
     /// Nothing ever: some of the rows will be delivered again, here or elsewhere.
     Void,
     /// Nothing yet, for this reason.
@@ -25,42 +25,42 @@ pub enum Offer {
 impl Consumer {
     /// Whether a transaction is due although its rows are young, or although it has none.
     pub fn wants_transaction(&self, holds_rows: bool) -> bool {
-        let is_revoking = || self.holdings.partitions.values().any(|it| it.revocation.is_some());
+        let is_revoking = || self.state.partitions.values().any(|it| it.revocation.is_some());
         self.committer.awaits_transaction || (holds_rows && is_revoking())
     }
 
     /// The frontiers as they would be with `held` acked, if they lie beyond all of its rows.
-    pub fn offer(&mut self, held: &[&Segment]) -> Offer {
+    pub fn offer(&mut self, held: &[&Segment]) -> CommitOffer {
         if !held.iter().all(|segment| segment.is_whole()) {
-            return Offer::Void;
+            return CommitOffer::Void;
         }
         let mut by_partition: BTreeMap<_, Vec<_>> = BTreeMap::new();
         held.iter().for_each(|it| by_partition.entry(&it.partition).or_default().push(*it));
 
-        let metadata = &self.holdings.topics.metadata;
+        let metadata = &self.state.topics.metadata;
         let mut moved = Vec::new();
-        for (at, partition) in &mut self.holdings.partitions {
+        for (at, partition) in &mut self.state.partitions {
             let held = by_partition.remove(at).unwrap_or_default();
             let Some(frontier) = partition.ledger.frontier_with(&held) else { continue };
             if held.iter().any(|segment| segment.offsets.end > frontier) {
-                return Offer::Early("earlier rows of its input are not settled");
+                return CommitOffer::Early("earlier rows of its input are not settled");
             }
             if partition.differs_from_commit(frontier) && metadata.placement(at).is_some() {
                 moved.push((at, partition, frontier));
             }
         }
         let identity = match self.membership.identity() {
-            _ if moved.is_empty() => return Offer::Nothing,
+            _ if moved.is_empty() => return CommitOffer::Nothing,
             Some(identity) => identity,
-            None => return Offer::Early("its input is outside the group"),
+            None => return CommitOffer::Early("its input is outside the group"),
         };
         let offsets = moved.into_iter().map(|(at, partition, frontier)| {
             (at, partition.begin_commit(at, frontier, metadata.cluster_id.as_deref()).into())
         });
         let topic =
             |(name, partitions): (&str, _)| TxnOffsetTopic { name: name.into(), partitions };
-        Offer::Offsets(TxnOffsetCommitRequest {
-            group_id: self.holdings.settings.group.clone().unwrap_or_default(),
+        CommitOffer::Offsets(TxnOffsetCommitRequest {
+            group_id: self.state.settings.group.clone().unwrap_or_default(),
             generation_id: identity.generation,
             member_id: identity.member_id,
             group_instance_id: identity.instance_id,
@@ -71,19 +71,19 @@ impl Consumer {
 
     /// The transaction has ended, and its rows are acked or undone.
     pub fn close_offer(&mut self, is_committed: bool) {
-        for partition in self.holdings.partitions.values_mut() {
+        for partition in self.state.partitions.values_mut() {
             if let CommitState::InFlight(offset) = partition.commit {
                 partition.commit =
                     if is_committed { CommitState::Stored(offset) } else { CommitState::Unknown };
             }
         }
         self.committer.awaits_transaction &= !is_committed;
-        self.is_stirred = true;
+        self.needs_poll = true;
     }
 
     /// Has every row read again that is neither settled nor among `held`.
     pub fn recall(&mut self, held: &[&Segment]) {
-        for (at, partition) in &mut self.holdings.partitions {
+        for (at, partition) in &mut self.state.partitions {
             let held: Vec<_> =
                 held.iter().copied().filter(|it| it.partition == *at && it.is_whole()).collect();
             let ends = held.iter().map(|segment| segment.offsets.end);
@@ -94,30 +94,30 @@ impl Consumer {
                 partition.redirect(None);
             }
         }
-        self.is_stirred = true;
+        self.needs_poll = true;
     }
 
     pub fn report(&mut self, error: Error) {
-        self.holdings.inbox.report(error);
-        self.is_stirred = true;
+        self.state.inbox.report(error);
+        self.needs_poll = true;
     }
 
     /// Whether each topic that is read has this many partitions.
     pub fn has_partition_count(&self, count: usize) -> bool {
-        let topics = &self.holdings.topics;
+        let topics = &self.state.topics;
         let mut read =
             topics.subscribed.iter().filter_map(|name| topics.metadata.topics.get(name.as_str()));
         read.all(|topic| topic.partitions.len() == count)
     }
 
     pub fn cluster_id(&self) -> Option<String> {
-        self.holdings.topics.metadata.cluster_id.clone()
+        self.state.topics.metadata.cluster_id.clone()
     }
 
     /// The output is closed or has failed, so nothing can be committed any more. The partitions are
     /// let go, and the reader hears why.
     pub fn lose_output(&mut self, cause: Error) {
-        self.holdings.inbox.fail_for_good(cause);
-        self.is_stirred = true;
+        self.state.inbox.fail_for_good(cause);
+        self.needs_poll = true;
     }
 }

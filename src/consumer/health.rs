@@ -6,10 +6,10 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::Consumer;
-use super::holdings::Holdings;
+use super::calls::{GroupReply, Reply};
 use super::partition::Partition;
-use super::turn::{GroupReply, Reply};
-use crate::cluster::Complaints;
+use super::state::ConsumerState;
+use crate::cluster::WarningLimiter;
 use crate::partition::TopicPartition;
 
 /// Requests that fail for less than this are taken for a leader change or a rebalance.
@@ -29,7 +29,7 @@ pub struct HealthWatch {
     waiting: BTreeMap<TopicPartition, (i64, Instant)>,
     /// The last lag that was known. An outage takes the partitions away, but not their lag.
     lags: BTreeMap<TopicPartition, u64>,
-    complaints: Complaints,
+    warning_limiter: WarningLimiter,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -55,17 +55,17 @@ impl HealthWatch {
         *since = has_failed.then(|| since.unwrap_or(now));
     }
 
-    /// Asks for no turn of its own, as fetches and commits bring enough of them.
-    pub fn poll(&mut self, holdings: &Holdings, is_member: bool, now: Instant) {
+    /// Asks for no poll of its own, as fetches and commits bring enough of them.
+    pub fn poll(&mut self, state: &ConsumerState, is_member: bool, now: Instant) {
         let is_early = self.checked_at.is_some_and(|at| now < at + CHECK_INTERVAL);
-        if is_early || holdings.settings.longest_hold.is_none() {
+        if is_early || state.settings.longest_hold.is_none() {
             return;
         }
         self.checked_at = Some(now);
-        self.lags = self.lags(holdings, is_member);
+        self.lags = self.lags(state, is_member);
         let before = std::mem::take(&mut self.waiting);
-        for (at, partition) in &holdings.partitions {
-            let Some((frontier, allowance)) = awaited(partition, holdings) else { continue };
+        for (at, partition) in &state.partitions {
+            let Some((frontier, allowance)) = awaited(partition, state) else { continue };
             let since = before.get(at).filter(|it| it.0 == frontier).map_or(now, |it| it.1);
             self.waiting.insert(at.clone(), (frontier, since));
             if now - since >= allowance {
@@ -75,7 +75,7 @@ impl HealthWatch {
                     "a producer has left a transaction open; see `kafka-transactions.sh find-hanging`"
                 };
                 let age = now - since;
-                self.complaints.mention(
+                self.warning_limiter.mention(
                     format_args!("{at} has stood at offset {frontier} for {age:.0?}: {cause}"),
                     now,
                 );
@@ -84,21 +84,21 @@ impl HealthWatch {
     }
 
     /// A member that is in its group knows that it lacks a partition because another has it.
-    fn lags(&self, holdings: &Holdings, is_member: bool) -> BTreeMap<TopicPartition, u64> {
+    fn lags(&self, state: &ConsumerState, is_member: bool) -> BTreeMap<TopicPartition, u64> {
         let is_sure = is_member && self.group_failing_since.is_none();
         let mut lags = self.lags.clone();
-        lags.retain(|at, _| !is_sure || holdings.partitions.contains_key(at));
-        let owned = holdings.partitions.iter();
+        lags.retain(|at, _| !is_sure || state.partitions.contains_key(at));
+        let owned = state.partitions.iter();
         lags.extend(owned.filter_map(|(at, it)| Some((at.clone(), it.status(at).lag()?))));
         lags
     }
 }
 
 /// The frontier if it should move on, and how long that may take.
-fn awaited(partition: &Partition, holdings: &Holdings) -> Option<(i64, Duration)> {
+fn awaited(partition: &Partition, state: &ConsumerState) -> Option<(i64, Duration)> {
     let frontier = partition.ledger.frontier()?;
     if frontier < partition.ledger.position() {
-        return Some((frontier, holdings.settings.longest_hold?.saturating_add(ACK_GRACE)));
+        return Some((frontier, state.settings.longest_hold?.saturating_add(ACK_GRACE)));
     }
     let is_blocked = partition.has_open_transaction && partition.log_end == Some(frontier);
     is_blocked.then_some((frontier, LONGEST_TRANSACTION))
@@ -106,7 +106,7 @@ fn awaited(partition: &Partition, holdings: &Holdings) -> Option<(i64, Duration)
 
 impl Consumer {
     pub fn health(&self, now: Instant) -> Health {
-        let (watch, holdings) = (&self.health, &self.holdings);
+        let (watch, state) = (&self.health, &self.state);
         let failing = [
             watch.metadata_failing_since,
             watch.group_failing_since,
@@ -115,13 +115,13 @@ impl Consumer {
         let mut health = Health {
             outage_since: failing.into_iter().flatten().min(),
             stuck: BTreeMap::new(),
-            lags: watch.lags(holdings, self.membership.identity().is_some()),
+            lags: watch.lags(state, self.membership.identity().is_some()),
         };
-        for (at, partition) in &holdings.partitions {
-            let leader = holdings.topics.metadata.placement(at).and_then(|it| it.leader);
+        for (at, partition) in &state.partitions {
+            let leader = state.topics.metadata.placement(at).and_then(|it| it.leader);
             let of_leader = leader.filter(|_| partition.is_fetchable());
             let of_leader =
-                of_leader.and_then(|it| self.fetchers.failing_since(it, &holdings.settings, now));
+                of_leader.and_then(|it| self.fetchers.failing_since(it, &state.settings, now));
             health.outage_since = health.outage_since.into_iter().chain(of_leader).min();
 
             let own = partition
@@ -130,7 +130,7 @@ impl Consumer {
                 .filter(|_| !partition.is_paused && !partition.is_finished());
             let failing =
                 own.into_iter().chain(of_leader).filter(|since| now - *since >= FAILURE_GRACE);
-            let waiting = awaited(partition, holdings).and_then(|(frontier, allowance)| {
+            let waiting = awaited(partition, state).and_then(|(frontier, allowance)| {
                 let (then, since) = *watch.waiting.get(at)?;
                 (then == frontier && now - since >= allowance).then_some(since)
             });

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 
 use tokio::time::Instant;
 
-use crate::cluster::{Complaints, LONGEST_PAUSE, Retry};
+use crate::cluster::{LONGEST_PAUSE, Retry, WarningLimiter};
 use crate::error::Error;
 use crate::metrics::InputStats;
 use crate::partition::TopicPartition;
@@ -23,7 +23,7 @@ pub enum Notice {
 #[derive(Default)]
 pub struct Inbox {
     pub stats: InputStats,
-    pub complaints: Complaints,
+    pub warning_limiter: WarningLimiter,
     lost: BTreeSet<TopicPartition>,
     revoking: BTreeSet<TopicPartition>,
     assigned: BTreeSet<TopicPartition>,
@@ -73,7 +73,7 @@ impl Inbox {
             return self.report(error);
         }
         self.stats.retries += 1;
-        self.complaints.retrying(retry, &error, now);
+        self.warning_limiter.retrying(retry, &error, now);
     }
 
     pub fn report(&mut self, error: Error) {

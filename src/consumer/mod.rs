@@ -1,7 +1,7 @@
 //! Reading partitions, alone or in a group.
 //!
 //! Every decision is made by [`Consumer`], which does no I/O: it takes replies and the time, and
-//! gives calls and a deadline. Its parts share the `Holdings`, and each looks after one thing:
+//! gives calls and a deadline. Its parts share the `ConsumerState`, and each looks after one thing:
 //!
 //! | Part | Decides |
 //! |---|---|
@@ -16,6 +16,7 @@
 //!
 //! The `driver` task makes the calls. The reader's own thread decodes, in `reading`.
 
+mod calls;
 mod driver;
 mod ending;
 mod fetch;
@@ -23,7 +24,6 @@ mod group;
 mod handover;
 #[cfg(feature = "pipelines")]
 mod health;
-mod holdings;
 mod inbox;
 mod load;
 mod machine;
@@ -36,9 +36,15 @@ mod plan;
 mod reading;
 mod settings;
 mod startup;
+mod state;
 mod topics;
-mod turn;
 
+#[cfg(any(all(test, feature = "testing"), feature = "internals"))]
+pub use self::{
+    calls::{Call, GroupCall, GroupReply, PollContext, Reply},
+    plan::{Ends, StartPlan},
+    reading::Access,
+};
 #[cfg(feature = "internals")]
 pub use self::{
     fetch::{Chunk, Decoder, Progress},
@@ -50,15 +56,9 @@ pub use self::{
     offsets::{Gaps, Outputs, Position, StoredEnd},
     pipeline::Provenance,
 };
-#[cfg(any(all(test, feature = "testing"), feature = "internals"))]
-pub use self::{
-    plan::{Ends, Plan},
-    reading::Access,
-    turn::{Call, GroupCall, GroupReply, Reply, Turn},
-};
 pub use driver::{Handle, connect};
 pub use group::Assignor;
-pub use handover::Offer;
+pub use handover::CommitOffer;
 pub use inbox::Notice;
 pub use load::Load;
 pub use machine::Consumer;

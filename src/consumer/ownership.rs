@@ -5,19 +5,19 @@
 
 use std::collections::BTreeSet;
 
-use super::holdings::Holdings;
-use super::offsets::{Committer, Cue, Outputs};
+use super::calls::PollContext;
+use super::offsets::{Committer, OutputOffsets, Outputs};
 use super::partition::{Partition, Revocation};
-use super::turn::Turn;
+use super::state::ConsumerState;
 use crate::partition::TopicPartition;
 
-impl Holdings {
+impl ConsumerState {
     /// Brings the owned partitions a step nearer to `target`.
     pub fn reconcile(
         &mut self,
         target: &BTreeSet<TopicPartition>,
         committer: &mut Committer,
-        turn: &mut Turn,
+        context: &mut PollContext,
     ) {
         let topics = &self.topics.metadata.topics;
         let outlived: Vec<_> = (self.partitions.iter())
@@ -34,12 +34,12 @@ impl Holdings {
             return;
         }
 
-        for at in self.revoke_all_but(target, turn) {
+        for at in self.revoke_all_but(target, context) {
             if self.release(&at) {
                 tracing::warn!(
                     "{at} was revoked before its offset could be committed; rows may come again"
                 );
-                committer.forfeit(&at, "was revoked before a commit succeeded");
+                committer.note_uncommitted(&at, "was revoked before a commit succeeded");
             }
         }
         if self.partitions.is_empty() && self.former.is_empty() {
@@ -60,7 +60,7 @@ impl Holdings {
     fn lose(&mut self, at: &TopicPartition, committer: &mut Committer) {
         self.inbox.lost(at);
         if self.release(at) {
-            committer.forfeit(at, "was lost");
+            committer.note_uncommitted(at, "was lost");
         }
     }
 
@@ -70,9 +70,13 @@ impl Holdings {
             return self.topics.refresh_soon();
         }
         let topic_id = self.topics.metadata.topics[&at.topic].id;
-        let cue =
-            if self.settings.awaits_cues { Cue::Awaited } else { Cue::Given(Outputs::default()) };
-        self.partitions.insert(at.clone(), Partition::new(topic_id, self.plan.end_of(at), cue));
+        let output_offsets = if self.settings.awaits_output_offsets {
+            OutputOffsets::Awaited
+        } else {
+            OutputOffsets::Given(Outputs::default())
+        };
+        self.partitions
+            .insert(at.clone(), Partition::new(topic_id, self.plan.end_of(at), output_offsets));
         self.inbox.assigned(at.clone());
     }
 
@@ -80,18 +84,18 @@ impl Holdings {
     fn revoke_all_but(
         &mut self,
         target: &BTreeSet<TopicPartition>,
-        turn: &mut Turn,
+        context: &mut PollContext,
     ) -> Vec<TopicPartition> {
         let mut complete = Vec::new();
         for (at, partition) in &mut self.partitions {
             if partition.revocation.is_none() && !target.contains(at) {
                 partition.revocation =
-                    Some(Revocation::Flushing(turn.now + self.settings.revoke_timeout));
-                partition.redirect(partition.quest.filter(|_| partition.is_seeking()));
+                    Some(Revocation::Flushing(context.now + self.settings.revoke_timeout));
+                partition.redirect(partition.lookup.filter(|_| partition.is_seeking()));
                 self.inbox.revoking(at);
             }
             if let Some(Revocation::Flushing(deadline)) = partition.revocation
-                && (!partition.ledger.has_open_acks() || turn.reached(deadline))
+                && (!partition.ledger.has_open_acks() || context.reached(deadline))
             {
                 if partition.ledger.has_open_acks() {
                     tracing::warn!(
@@ -99,13 +103,13 @@ impl Holdings {
                     );
                 }
                 partition.revocation =
-                    Some(Revocation::Committing(turn.now + self.settings.request_timeout));
+                    Some(Revocation::Committing(context.now + self.settings.request_timeout));
             }
             if let Some(Revocation::Committing(deadline)) = partition.revocation {
                 let can_commit =
                     self.settings.commits() && self.topics.metadata.placement(at).is_some();
                 let is_committed = !partition.has_uncommitted() && !partition.is_seeking();
-                if !can_commit || is_committed || turn.reached(deadline) {
+                if !can_commit || is_committed || context.reached(deadline) {
                     complete.push(at.clone());
                 }
             }

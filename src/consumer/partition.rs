@@ -5,15 +5,15 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use super::fetch::Cursor;
-use super::offsets::{CommitState, Continuity, Cue, Ledger, Position, Quest};
+use super::offsets::{CommitState, Continuity, Ledger, OffsetLookup, OutputOffsets, Position};
 use crate::cluster::Retry;
 use crate::partition::{TopicId, TopicPartition};
 
 pub struct Partition {
     pub topic_id: TopicId,
     /// What must be looked up before reading can go on.
-    pub quest: Option<Quest>,
-    pub cue: Cue,
+    pub lookup: Option<OffsetLookup>,
+    pub output_offsets: OutputOffsets,
     pub ledger: Ledger,
     pub cursor: Cursor,
     pub commit: CommitState,
@@ -41,9 +41,9 @@ pub struct Partition {
 
 #[derive(Debug, Clone, Copy)]
 pub enum Revocation {
-    /// Open acks have until then.
+    /// The revocation waits for open acks until this time.
     Flushing(Instant),
-    /// The last commit has until then.
+    /// The revocation waits for its last commit until this time.
     Committing(Instant),
 }
 
@@ -59,11 +59,11 @@ impl PartialEq for Ticket {
 }
 
 impl Partition {
-    pub fn new(topic_id: TopicId, end: i64, cue: Cue) -> Self {
+    pub fn new(topic_id: TopicId, end: i64, output_offsets: OutputOffsets) -> Self {
         Self {
             topic_id,
-            quest: Some(Quest::Commit),
-            cue,
+            lookup: Some(OffsetLookup::Commit),
+            output_offsets,
             ledger: Ledger::default(),
             cursor: Cursor::default(),
             commit: CommitState::Unknown,
@@ -88,22 +88,22 @@ impl Partition {
         self.ledger.forget_unread_epochs();
     }
 
-    /// Has reading go on from where `quest` leads, or without one from the ledger's position.
-    pub fn redirect(&mut self, quest: Option<Quest>) {
-        self.quest = quest;
+    /// Has reading go on from where `lookup` leads, or without one from the ledger's position.
+    pub fn redirect(&mut self, lookup: Option<OffsetLookup>) {
+        self.lookup = lookup;
         self.retry.reset();
         self.drop_buffer();
     }
 
     pub fn is_fetchable(&self) -> bool {
-        let is_held = self.quest.is_some() || self.awaits_anchor || self.is_paused;
+        let is_held = self.lookup.is_some() || self.awaits_anchor || self.is_paused;
         let needs_more = self.cursor.next() < self.end || self.is_unproven();
         !is_held && self.revocation.is_none() && !self.cursor.is_stalled() && needs_more
     }
 
     /// Whether a bounded read has no more rows to give here.
     pub fn is_finished(&self) -> bool {
-        let is_placed = self.quest.is_none() && !self.awaits_anchor;
+        let is_placed = self.lookup.is_none() && !self.awaits_anchor;
         is_placed && self.ledger.position() >= self.end && !self.is_unproven()
     }
 

@@ -47,12 +47,13 @@ pub type Offsets = BTreeMap<TopicPartition, i64>;
 
 /// What was looked up on connecting.
 #[derive(Debug, Clone, Default)]
-pub struct Plan {
+pub struct StartPlan {
     /// The topics as they were then.
     pub metadata: Metadata,
     /// Starts that overrule the commit.
     pub starts: Offsets,
-    /// Those that have been committed or have lapsed. A stream's tasks and their restarts share it.
+    /// The partitions whose start has been committed or has lapsed. A stream's tasks and their
+    /// restarts share this set.
     pub spent_starts: Arc<Mutex<BTreeSet<TopicPartition>>>,
     /// The commits on connecting, until their partitions are in the first assignment. One that
     /// comes later with another commit has been read by someone else, and its start has lapsed.
@@ -71,7 +72,7 @@ pub enum Ends {
     Known(Offsets),
 }
 
-impl Plan {
+impl StartPlan {
     pub fn start_of(&self, at: &TopicPartition) -> Option<i64> {
         self.starts.get(at).copied().filter(|_| !lock(&self.spent_starts).contains(at))
     }

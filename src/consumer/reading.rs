@@ -28,7 +28,7 @@ pub struct Reader {
 }
 
 /// A chunk on loan to the reader.
-struct Loan {
+struct BorrowedChunk {
     at: TopicPartition,
     ticket: Ticket,
     chunk: Chunk,
@@ -71,16 +71,16 @@ impl Reader {
 
 impl Consumer {
     pub fn may_have_rows(&self) -> bool {
-        !self.holdings.ready.is_empty()
+        !self.state.ready.is_empty()
     }
 
     pub fn count_tombstones(&mut self, count: u64) {
-        self.holdings.inbox.stats.tombstones_skipped += count;
+        self.state.inbox.stats.tombstones_skipped += count;
     }
 
     /// `withheld` counts the rows that were taken and are not delivered after all.
     pub fn count_rejects(&mut self, withheld: u64, skipped: u64, dead_lettered: u64) {
-        let stats = &mut self.holdings.inbox.stats;
+        let stats = &mut self.state.inbox.stats;
         stats.rows -= withheld;
         stats.records_skipped += skipped;
         stats.records_dead_lettered += dead_lettered;
@@ -88,11 +88,10 @@ impl Consumer {
 
     /// Reports an error of one partition, which then rests for a while.
     pub fn halt(&mut self, error: Error, now: Instant) {
-        if let Some(partition) =
-            error.partition().and_then(|at| self.holdings.partitions.get_mut(at))
+        if let Some(partition) = error.partition().and_then(|at| self.state.partitions.get_mut(at))
         {
-            self.holdings.inbox.failed(&mut partition.retry, error, now);
-            self.is_stirred = true;
+            self.state.inbox.failed(&mut partition.retry, error, now);
+            self.needs_poll = true;
         }
     }
 
@@ -102,30 +101,32 @@ impl Consumer {
         last: Option<&Segment>,
         first_row: usize,
         now: Instant,
-    ) -> Option<Loan> {
-        let holdings = &mut self.holdings;
-        if matches!(holdings.plan.ends, Ends::Due(deadline, _) if now >= deadline) {
+    ) -> Option<BorrowedChunk> {
+        let state = &mut self.state;
+        if matches!(state.plan.ends, Ends::Due(deadline, _) if now >= deadline) {
             return None;
         }
         loop {
-            let at = holdings.ready.front()?;
-            let Some(partition) = holdings.partitions.get_mut(at) else {
-                holdings.ready.pop_front();
+            let at = state.ready.front()?;
+            let Some(partition) = state.partitions.get_mut(at) else {
+                state.ready.pop_front();
                 continue;
             };
             // A batch has one segment for each partition.
-            let continues = last.is_some_and(|last| Arc::ptr_eq(&last.era, partition.ledger.era()));
+            let continues = last.is_some_and(|last| {
+                Arc::ptr_eq(&last.delivery_epoch, partition.ledger.delivery_epoch())
+            });
             if (partition.cursor.last_batch == serial && !continues)
-                || !holdings.inbox.has_announced(at)
+                || !state.inbox.has_announced(at)
             {
                 return None;
             }
-            let at = holdings.ready.pop_front()?;
+            let at = state.ready.pop_front()?;
             if let Some(chunk) = partition.cursor.lend() {
                 let progress =
                     Progress { position: partition.ledger.position(), end: partition.end };
                 let ticket = partition.ticket.clone();
-                return Some(Loan { at, ticket, chunk, progress, first_row, serial });
+                return Some(BorrowedChunk { at, ticket, chunk, progress, first_row, serial });
             }
         }
     }
@@ -133,29 +134,30 @@ impl Consumer {
     /// Gives whether the rows that the loan made are valid.
     fn take_back(
         &mut self,
-        Loan { at, ticket, chunk, progress, first_row, serial }: Loan,
+        BorrowedChunk { at, ticket, chunk, progress, first_row, serial }: BorrowedChunk,
         outcome: Result<(), RecordError>,
         offsets: &[i64],
         segments: &mut Vec<Segment>,
         now: Instant,
     ) -> bool {
-        let holdings = &mut self.holdings;
-        let Some(partition) = holdings.partitions.get_mut(&at).filter(|it| it.ticket == ticket)
-        else {
-            self.is_stirred = true;
+        let state = &mut self.state;
+        let Some(partition) = state.partitions.get_mut(&at).filter(|it| it.ticket == ticket) else {
+            self.needs_poll = true;
             return false;
         };
         if let Some((first, last)) = offsets[first_row..].first().zip(offsets.last()) {
-            let era = partition.ledger.era().clone();
+            let delivery_epoch = partition.ledger.delivery_epoch().clone();
             let mut segment = Segment {
                 partition: at.clone(),
                 topic_id: partition.topic_id,
                 offsets: *first..last + 1,
                 rows: first_row..offsets.len(),
-                era,
+                delivery_epoch,
                 branch: 0,
             };
-            match segments.pop_if(|earlier| Arc::ptr_eq(&earlier.era, &segment.era)) {
+            match segments
+                .pop_if(|earlier| Arc::ptr_eq(&earlier.delivery_epoch, &segment.delivery_epoch))
+            {
                 Some(earlier) => {
                     partition.ledger.deliver(earlier.offsets.end..segment.offsets.end);
                     (segment.offsets.start, segment.rows.start) =
@@ -165,24 +167,24 @@ impl Consumer {
             }
             segments.push(segment);
             partition.cursor.last_batch = serial;
-            holdings.inbox.stats.rows += (offsets.len() - first_row) as u64;
+            state.inbox.stats.rows += (offsets.len() - first_row) as u64;
         }
         partition.ledger.pass(progress.position);
 
         if let Err(cause) = outcome {
             let error = unreadable(at, progress.position, cause, chunk.next_batch_offset());
             partition.drop_buffer();
-            holdings.inbox.failed(&mut partition.retry, error, now);
-            self.is_stirred = true;
+            state.inbox.failed(&mut partition.retry, error, now);
+            self.needs_poll = true;
         } else if chunk.is_finished(&progress) {
-            self.is_stirred |= partition.finish_chunk(chunk, holdings.settings.fetch.check_crcs);
+            self.needs_poll |= partition.finish_chunk(chunk, state.settings.fetch.check_crcs);
             if partition.cursor.enqueue() {
-                holdings.ready.push_back(at);
+                state.ready.push_back(at);
             }
         } else {
             partition.cursor.put_back(chunk);
             partition.cursor.enqueue();
-            holdings.ready.push_front(at);
+            state.ready.push_front(at);
         }
         true
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use regex_lite::Regex;
 
-use super::plan::Plan;
+use super::plan::StartPlan;
 use super::{Assignor, Start, Until};
 use crate::cluster::{IsolationLevel, Name, Topic, TopicName};
 use crate::config::{FromNode, Section, named_values};
@@ -62,14 +62,14 @@ pub struct Settings {
     pub metadata_max_age: Duration,
     pub request_timeout: Duration,
     /// Whether each partition waits for what a pipeline's outputs hold of it.
-    pub awaits_cues: bool,
+    pub awaits_output_offsets: bool,
     /// How long a pipeline's outputs may rightly keep a row without acking it.
     #[cfg_attr(not(feature = "pipelines"), allow(dead_code))]
     pub longest_hold: Option<Duration>,
     /// Which task this is, and of how many. They divide `partitions` among them.
     pub share: (usize, usize),
     /// The starts and ends that a stream's tasks and their restarts have in common.
-    pub first_plan: Option<Arc<OnceLock<Plan>>>,
+    pub first_plan: Option<Arc<OnceLock<StartPlan>>>,
 }
 
 #[derive(Debug, Clone)]
@@ -121,7 +121,7 @@ impl Settings {
             revoke_timeout: section.millis("revoke_timeout_ms", 30_000, 0),
             metadata_max_age: section.millis("metadata_max_age_ms", 30_000, 100),
             request_timeout,
-            awaits_cues: false,
+            awaits_output_offsets: false,
             longest_hold: None,
             share: (0, 1),
             first_plan: None,

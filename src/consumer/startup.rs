@@ -4,13 +4,13 @@ use std::time::{Duration, SystemTime};
 
 use tokio::time::Instant;
 
-use super::plan::{Ends, Offsets, Plan, epoch_millis};
+use super::plan::{Ends, Offsets, StartPlan, epoch_millis};
 use super::{Settings, Start, Until};
-use crate::cluster::{Cluster, IsolationLevel, Landmark, Metadata, at_startup, find_topics};
+use crate::cluster::{Cluster, IsolationLevel, Metadata, OffsetSpec, at_startup, find_topics};
 use crate::error::{Error, Result};
 use crate::partition::TopicPartition;
 
-pub async fn make_plan(cluster: &Cluster, settings: &Settings) -> Result<Plan> {
+pub async fn make_plan(cluster: &Cluster, settings: &Settings) -> Result<StartPlan> {
     let metadata = find_topics(|| selected_topics(cluster, settings)).await?;
     if metadata.topics.is_empty() {
         tracing::warn!("no topic matches `topic_pattern` yet; it must match a whole name");
@@ -29,14 +29,14 @@ pub async fn make_plan(cluster: &Cluster, settings: &Settings) -> Result<Plan> {
     }
 
     let log = Log { cluster, settings };
-    let mut plan = Plan { metadata, ..Plan::default() };
+    let mut plan = StartPlan { metadata, ..StartPlan::default() };
     match settings.start {
         None => {}
-        Some(Start::Latest) => plan.floors = log.find(Landmark::Latest).await?,
-        Some(Start::Earliest) => plan.starts = log.find(Landmark::Earliest).await?,
+        Some(Start::Latest) => plan.floors = log.find(OffsetSpec::Latest).await?,
+        Some(Start::Earliest) => plan.starts = log.find(OffsetSpec::Earliest).await?,
         Some(Start::Offset(offset)) => plan.starts = log.nearest_to(offset).await?,
         Some(Start::Time(time)) => {
-            plan.starts = log.find(Landmark::Time(epoch_millis(time))).await?
+            plan.starts = log.find(OffsetSpec::Time(epoch_millis(time))).await?
         }
     }
     if let Some(group) = settings.joined_group().filter(|_| !plan.starts.is_empty()) {
@@ -46,36 +46,36 @@ pub async fn make_plan(cluster: &Cluster, settings: &Settings) -> Result<Plan> {
     }
     plan.ends = match settings.until {
         None => Ends::Never,
-        Some(Until::End) => Ends::Known(log.find(Landmark::Latest).await?),
+        Some(Until::End) => Ends::Known(log.find(OffsetSpec::Latest).await?),
         Some(Until::Offset(offset)) => Ends::Known(log.ends_at(offset).await?),
         Some(Until::Time(time)) => match time.duration_since(SystemTime::now()) {
             Ok(wait) => {
                 let wait = wait.min(Duration::from_secs(u32::MAX.into()));
                 Ends::Due(Instant::now() + wait, epoch_millis(time))
             }
-            Err(_) => Ends::Known(log.find(Landmark::Time(epoch_millis(time))).await?),
+            Err(_) => Ends::Known(log.find(OffsetSpec::Time(epoch_millis(time))).await?),
         },
     };
     Ok(plan)
 }
 
-/// One attempt at a landmark in every partition that the settings select.
+/// One attempt at an offset spec in every partition that the settings select.
 pub async fn find_everywhere(
     cluster: &Cluster,
     settings: &Settings,
-    landmark: Landmark,
+    spec: OffsetSpec,
     isolation: IsolationLevel,
 ) -> Result<Offsets> {
     let metadata = selected_topics(cluster, settings).await?;
     let partitions: Vec<_> =
         metadata.partitions().filter(|at| settings.selects(at.partition)).collect();
-    let list = |landmark| cluster.list_offsets(&metadata, &partitions, landmark, isolation);
+    let list = |spec| cluster.list_offsets(&metadata, &partitions, spec, isolation);
     let mut offsets = Offsets::new();
-    if let Landmark::Time(_) = landmark {
+    if let OffsetSpec::Time(_) = spec {
         // The ends come first, so that a record written in between lies after them.
-        offsets = list(Landmark::Latest).await?;
+        offsets = list(OffsetSpec::Latest).await?;
     }
-    offsets.extend(list(landmark).await?);
+    offsets.extend(list(spec).await?);
     Ok(offsets)
 }
 
@@ -102,24 +102,24 @@ fn check_partitions(metadata: &Metadata, settings: &Settings) -> Result<()> {
     Ok(())
 }
 
-/// Look-ups in every selected partition, with the patience of start-up.
+/// Look-ups in every selected partition, with the timeout of start-up.
 struct Log<'a> {
     cluster: &'a Cluster,
     settings: &'a Settings,
 }
 
 impl Log<'_> {
-    async fn find(&self, landmark: Landmark) -> Result<Offsets> {
-        self.find_as(landmark, self.settings.fetch.isolation).await
+    async fn find(&self, spec: OffsetSpec) -> Result<Offsets> {
+        self.find_as(spec, self.settings.fetch.isolation).await
     }
 
-    async fn find_as(&self, landmark: Landmark, isolation: IsolationLevel) -> Result<Offsets> {
-        at_startup(|| find_everywhere(self.cluster, self.settings, landmark, isolation)).await
+    async fn find_as(&self, spec: OffsetSpec, isolation: IsolationLevel) -> Result<Offsets> {
+        at_startup(|| find_everywhere(self.cluster, self.settings, spec, isolation)).await
     }
 
     async fn nearest_to(&self, offset: i64) -> Result<Offsets> {
-        let earliest = self.find(Landmark::Earliest).await?;
-        let mut starts = self.find_as(Landmark::Latest, IsolationLevel::ReadUncommitted).await?;
+        let earliest = self.find(OffsetSpec::Earliest).await?;
+        let mut starts = self.find_as(OffsetSpec::Latest, IsolationLevel::ReadUncommitted).await?;
         for (at, start) in &mut starts {
             *start = offset.min(*start).max(earliest.get(at).copied().unwrap_or(0));
             if *start != offset {
@@ -130,7 +130,7 @@ impl Log<'_> {
     }
 
     async fn ends_at(&self, offset: i64) -> Result<Offsets> {
-        let latest = self.find(Landmark::Latest).await?;
+        let latest = self.find(OffsetSpec::Latest).await?;
         if let Some((at, end)) = latest.iter().find(|(_, end)| **end < offset) {
             tracing::warn!("{at} ends at offset {end}; the read lasts until it reaches {offset}");
         }

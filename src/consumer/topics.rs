@@ -7,8 +7,8 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::Settings;
+use super::calls::{Call, PollContext};
 use super::inbox::Inbox;
-use super::turn::{Call, Turn};
 use crate::cluster::{BrokerId, Metadata, Retry, Topic};
 use crate::error::{Error, Result};
 use crate::partition::{TopicId, TopicPartition};
@@ -80,16 +80,16 @@ impl TopicWatch {
         self.missing().is_none()
     }
 
-    pub fn poll(&mut self, turn: &mut Turn) {
+    pub fn poll(&mut self, context: &mut PollContext) {
         let is_due =
-            self.is_wanted || turn.reached(self.refreshed_at + self.settings.metadata_max_age);
-        if is_due && !self.is_asked && self.pace.is_due(turn) {
+            self.is_wanted || context.reached(self.refreshed_at + self.settings.metadata_max_age);
+        if is_due && !self.is_asked && self.pace.is_due(context) {
             (self.is_asked, self.is_wanted) = (true, false);
             let topics = self.settings.topics.names().map(|names| {
                 let all: BTreeSet<_> = names.iter().chain(&self.of_others).cloned().collect();
                 Vec::from_iter(all)
             });
-            turn.send(Call::Metadata(topics));
+            context.send(Call::Metadata(topics));
         }
     }
 
@@ -165,7 +165,7 @@ impl TopicWatch {
         let may_return =
             matches!(error, Error::UnknownTopic { .. }) && self.settings.until.is_none();
         if may_return || error.is_retriable() {
-            inbox.complaints.warn(&error, now)
+            inbox.warning_limiter.warn(&error, now)
         } else {
             inbox.report(error)
         }

@@ -19,11 +19,11 @@ use arrow_schema::{ArrowError, DataType, Field};
 
 use super::cell::{Clock, Time};
 use super::shape::Members;
-use super::{Allowance, Cell, Checked, Flaw, Shape};
+use super::{Cell, DecodeBudget, Shape, ValueError, ValueResult};
 
 pub struct Column {
     len: usize,
-    kind: Kind,
+    kind: Storage,
     /// The values, or where each row ends after a leading 0.
     fixed: MutableBuffer,
     bytes: Vec<u8>,
@@ -36,7 +36,7 @@ pub struct Column {
 }
 
 #[derive(Clone, Copy)]
-enum Kind {
+enum Storage {
     Fixed(usize),
     Bytes,
     List,
@@ -46,26 +46,26 @@ enum Kind {
 impl Column {
     pub fn new(shape: &Shape, rows: usize) -> Self {
         let kind = match shape {
-            Shape::Null => Kind::Fixed(0),
-            Shape::Flag => Kind::Fixed(1),
-            Shape::Text | Shape::Symbol(_) | Shape::Json | Shape::Mixed => Kind::Bytes,
-            Shape::Bytes | Shape::Base64 => Kind::Bytes,
-            Shape::List(_) | Shape::Map(_) => Kind::List,
-            Shape::Struct(_) | Shape::Union(_) => Kind::Struct,
-            _ => Kind::Fixed(shape.width()),
+            Shape::Null => Storage::Fixed(0),
+            Shape::Flag => Storage::Fixed(1),
+            Shape::Text | Shape::Symbol(_) | Shape::Json | Shape::Mixed => Storage::Bytes,
+            Shape::Bytes | Shape::Base64 => Storage::Bytes,
+            Shape::List(_) | Shape::Map(_) => Storage::List,
+            Shape::Struct(_) | Shape::Union(_) => Storage::Struct,
+            _ => Storage::Fixed(shape.width()),
         };
         let children =
             Vec::from_iter(shape.children().into_iter().map(|child| Self::new(child, rows)));
         let (width, inner) = match kind {
-            Kind::Fixed(width) => (width, 0),
-            Kind::Bytes | Kind::List => (size_of::<i32>(), 0),
-            Kind::Struct => (0, children.iter().map(|child| child.weight).sum()),
+            Storage::Fixed(width) => (width, 0),
+            Storage::Bytes | Storage::List => (size_of::<i32>(), 0),
+            Storage::Struct => (0, children.iter().map(|child| child.weight).sum()),
         };
         let mut fixed = MutableBuffer::with_capacity(width * (rows + 1));
-        if let Kind::Bytes | Kind::List = kind {
+        if let Storage::Bytes | Storage::List = kind {
             fixed.push(0i32);
         }
-        let bytes = Vec::with_capacity(if let Kind::Bytes = kind { rows * 16 } else { 0 });
+        let bytes = Vec::with_capacity(if let Storage::Bytes = kind { rows * 16 } else { 0 });
         Self {
             len: 0,
             kind,
@@ -104,9 +104,9 @@ impl Column {
     }
 
     #[inline(always)]
-    pub fn push_text(&mut self, bytes: &[u8]) -> Checked<()> {
+    pub fn push_text(&mut self, bytes: &[u8]) -> ValueResult<()> {
         if !bytes.is_ascii() && str::from_utf8(bytes).is_err() {
-            return Err(Flaw::new("is not UTF-8"));
+            return Err(ValueError::new("is not UTF-8"));
         }
         self.push_bytes(bytes);
         Ok(())
@@ -119,7 +119,7 @@ impl Column {
     }
 
     /// A key that is there twice would keep some readers from the whole file.
-    pub fn close_map(&mut self) -> Checked<()> {
+    pub fn close_map(&mut self) -> ValueResult<()> {
         /// Up to this many keys, comparing each pair is quicker than hashing.
         const FEW: usize = 8;
         let (start, keys) = (self.fixed.typed_data::<i32>()[self.len] as usize, &self.children[0]);
@@ -132,13 +132,13 @@ impl Column {
             }
         };
         self.close_list();
-        if is_distinct { Ok(()) } else { Err(Flaw::new("has a key twice")) }
+        if is_distinct { Ok(()) } else { Err(ValueError::new("has a key twice")) }
     }
 
     fn bytes_of(&self, row: usize) -> &[u8] {
         let end = |row: usize| self.fixed.typed_data::<i32>()[row] as usize;
         match self.kind {
-            Kind::Fixed(width) => &self.fixed[row * width..][..width],
+            Storage::Fixed(width) => &self.fixed[row * width..][..width],
             _ => &self.bytes[end(row)..end(row + 1)],
         }
     }
@@ -176,13 +176,13 @@ impl Column {
     /// Zero, false, or an empty string or list.
     pub fn push_zero(&mut self) {
         match self.kind {
-            Kind::Fixed(width) => {
+            Storage::Fixed(width) => {
                 self.fixed.extend_zeros(width);
                 self.len += 1;
             }
-            Kind::Bytes => self.push(self.bytes.len() as i32),
-            Kind::List => self.close_list(),
-            Kind::Struct => self.close_struct_with_nulls(),
+            Storage::Bytes => self.push(self.bytes.len() as i32),
+            Storage::List => self.close_list(),
+            Storage::Struct => self.close_struct_with_nulls(),
         }
     }
 
@@ -191,9 +191,9 @@ impl Column {
         self.len = len;
         self.null_rows.truncate(self.null_rows.partition_point(|row| (*row as usize) < len));
         let inner = match self.kind {
-            Kind::Fixed(width) => return self.fixed.truncate(len * width),
-            Kind::Struct => len,
-            Kind::Bytes | Kind::List => {
+            Storage::Fixed(width) => return self.fixed.truncate(len * width),
+            Storage::Struct => len,
+            Storage::Bytes | Storage::List => {
                 self.fixed.truncate((len + 1) * size_of::<i32>());
                 self.fixed.typed_data::<i32>()[len] as usize
             }
@@ -207,11 +207,11 @@ impl Column {
         &mut self,
         shape: &Shape,
         cell: &Cell<'_>,
-        allowance: &mut Allowance,
-    ) -> Checked<()> {
+        budget: &mut DecodeBudget,
+    ) -> ValueResult<()> {
         match (shape, cell.without_branch()) {
             (_, Cell::Null) => self.push_null(),
-            (Shape::Union(members), _) => return self.push_branch(members, cell, allowance),
+            (Shape::Union(members), _) => return self.push_branch(members, cell, budget),
             (Shape::Json | Shape::Mixed, cell) => {
                 let (start, mut cell) = (self.bytes.len(), Cow::Borrowed(cell));
                 if self.omits_wrappers {
@@ -222,25 +222,25 @@ impl Column {
                     _ => cell.write_json(&mut self.bytes),
                 }
                 self.push(self.bytes.len() as i32);
-                allowance.spend(self.bytes.len() - start)?;
+                budget.spend(self.bytes.len() - start)?;
             }
             (Shape::List(item), Cell::List(items)) => {
-                allowance.spend(items.len().saturating_mul(self.item_weight()))?;
-                items.iter().try_for_each(|it| self.children[0].push_cell(item, it, allowance))?;
+                budget.spend(items.len().saturating_mul(self.item_weight()))?;
+                items.iter().try_for_each(|it| self.children[0].push_cell(item, it, budget))?;
                 self.close_list();
             }
             (Shape::Map(entry), Cell::Object(entries)) => {
-                allowance.spend(entries.len().saturating_mul(self.item_weight()))?;
+                budget.spend(entries.len().saturating_mul(self.item_weight()))?;
                 for (key, value) in entries {
-                    self.children[0].push_scalar(&entry[0], key, allowance)?;
-                    self.children[1].push_cell(&entry[1], value, allowance)?;
+                    self.children[0].push_scalar(&entry[0], key, budget)?;
+                    self.children[1].push_cell(&entry[1], value, budget)?;
                 }
                 self.close_map()?;
             }
             (Shape::Struct(members), Cell::Object(fields)) => {
-                self.push_fields(members, fields, allowance)?
+                self.push_fields(members, fields, budget)?
             }
-            (_, cell) => self.push_scalar(shape, cell, allowance)?,
+            (_, cell) => self.push_scalar(shape, cell, budget)?,
         }
         Ok(())
     }
@@ -249,8 +249,8 @@ impl Column {
         &mut self,
         shape: &Shape,
         cell: &Cell<'_>,
-        allowance: &mut Allowance,
-    ) -> Checked<()> {
+        budget: &mut DecodeBudget,
+    ) -> ValueResult<()> {
         let before = self.bytes.len();
         let pushed = match *shape {
             Shape::Flag => cell.to_flag().map(|it| self.push(u8::from(it))),
@@ -276,7 +276,7 @@ impl Column {
             _ => None,
         };
         pushed.ok_or_else(|| cell.mistyped(shape))?;
-        allowance.spend(self.bytes.len() - before)
+        budget.spend(self.bytes.len() - before)
     }
 
     /// `None` if the column does not reach that far.
@@ -286,7 +286,7 @@ impl Column {
             _ if !Time::is_in_range(clock, ticks, tick) => {
                 return None;
             }
-            Kind::Fixed(4) => self.push(i32::try_from(ticks).ok()?),
+            Storage::Fixed(4) => self.push(i32::try_from(ticks).ok()?),
             _ => self.push(ticks),
         }
         Some(())
@@ -298,27 +298,27 @@ impl Column {
         shape: &Shape,
         mut cell: Cell<'_>,
         rest: &mut Vec<u8>,
-        allowance: &mut Allowance,
-    ) -> Checked<()> {
+        budget: &mut DecodeBudget,
+    ) -> ValueResult<()> {
         if let Some(left) = cell.split_off(shape) {
             left.write_json(rest);
         }
-        self.push_cell(shape, &cell, allowance)
+        self.push_cell(shape, &cell, budget)
     }
 
     fn push_fields(
         &mut self,
         members: &Members,
         fields: &[(Cell<'_>, Cell<'_>)],
-        allowance: &mut Allowance,
-    ) -> Checked<()> {
+        budget: &mut DecodeBudget,
+    ) -> ValueResult<()> {
         for (guess, (name, value)) in fields.iter().enumerate() {
             let name = name.to_text().unwrap_or_default();
             let index =
                 members.find(name, guess).filter(|index| self.children[*index].len == self.len);
-            let index = index.ok_or_else(|| Flaw::new("has no column").within(name))?;
+            let index = index.ok_or_else(|| ValueError::new("has no column").within(name))?;
             self.children[index]
-                .push_cell(&members.list[index].shape, value, allowance)
+                .push_cell(&members.list[index].shape, value, budget)
                 .map_err(|it| it.within(name))?;
         }
         self.close_struct_with_nulls();
@@ -330,12 +330,12 @@ impl Column {
         &mut self,
         members: &Members,
         cell: &Cell<'_>,
-        allowance: &mut Allowance,
-    ) -> Checked<()> {
+        budget: &mut DecodeBudget,
+    ) -> ValueResult<()> {
         let named = if let Cell::Branch { name, .. } = cell { members.find(name, 0) } else { None };
         for index in named.map_or(0..members.list.len(), |index| index..index + 1) {
-            allowance.spend(Cell::WEIGHT)?;
-            if self.children[index].push_cell(&members.list[index].shape, cell, allowance).is_ok() {
+            budget.spend(Cell::WEIGHT)?;
+            if self.children[index].push_cell(&members.list[index].shape, cell, budget).is_ok() {
                 self.close_struct_with_nulls();
                 return Ok(());
             }
@@ -379,7 +379,7 @@ impl Column {
                 BooleanBuffer::collect_bool(len, |row| fixed[row] != 0),
                 nulls,
             )),
-            DataType::Utf8 if matches!(kind, Kind::Struct) => Arc::new(StringArray::try_new(
+            DataType::Utf8 if matches!(kind, Storage::Struct) => Arc::new(StringArray::try_new(
                 OffsetBuffer::from_repeated_length(2, len),
                 b"{}".repeat(len).into(),
                 nulls,
@@ -404,6 +404,6 @@ impl Column {
     }
 
     fn of_entries(children: Vec<Self>) -> Self {
-        Self { len: children[0].len, kind: Kind::Struct, children, ..Self::new(&Shape::Null, 0) }
+        Self { len: children[0].len, kind: Storage::Struct, children, ..Self::new(&Shape::Null, 0) }
     }
 }

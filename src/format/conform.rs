@@ -8,7 +8,7 @@ use arrow_array::{Array, ArrayRef, ListArray, MapArray, RecordBatch, StructArray
 use arrow_schema::{DataType, Field, FieldRef, Fields, Schema, TimeUnit};
 
 use super::shape::is_union;
-use super::{Allowance, Cell, Checked, Column, Flaw, Shape, rest_field};
+use super::{Cell, Column, DecodeBudget, Shape, ValueError, ValueResult, rest_field};
 use crate::batch::{Extras, Typed, contiguous_batch, flattened, nested};
 
 /// The most values, with nulls, that one part of a batch becomes.
@@ -21,7 +21,7 @@ const MAX_PART_CELLS: usize = 1 << 22;
 pub fn conform<'a>(
     batch: &'a RecordBatch,
     fields: &'a Fields,
-) -> impl Iterator<Item = Checked<RecordBatch>> + 'a {
+) -> impl Iterator<Item = ValueResult<RecordBatch>> + 'a {
     let (batch, rows) = (nested(batch), batch.num_rows());
     let cells = match batch.schema_ref().fields() == fields {
         true => 0,
@@ -56,7 +56,7 @@ fn longest(array: &dyn Array) -> usize {
     array.len().max(within.unwrap_or(0))
 }
 
-fn conform_part(batch: &RecordBatch, fields: &Fields) -> Checked<RecordBatch> {
+fn conform_part(batch: &RecordBatch, fields: &Fields) -> ValueResult<RecordBatch> {
     let (mut columns, mut rests) = (Vec::new(), Vec::new());
     for field in fields {
         let found = batch.schema_ref().fields().find(field.name());
@@ -87,12 +87,12 @@ fn conform_part(batch: &RecordBatch, fields: &Fields) -> Checked<RecordBatch> {
     batch.and_then(|batch| flattened(&batch)).map_err(unfit)
 }
 
-fn unfit(error: arrow_schema::ArrowError) -> Flaw {
-    Flaw::new(format_args!("does not fit its columns: {error}"))
+fn unfit(error: arrow_schema::ArrowError) -> ValueError {
+    ValueError::new(format_args!("does not fit its columns: {error}"))
 }
 
 /// The times of the `meta` layout are in UTC, and Kafka's have only milliseconds.
-fn recast_own(array: &ArrayRef, from: &Field, to: &Field) -> Checked<ArrayRef> {
+fn recast_own(array: &ArrayRef, from: &Field, to: &Field) -> ValueResult<ArrayRef> {
     match (from.data_type(), to.data_type()) {
         (
             DataType::Timestamp(TimeUnit::Nanosecond, _),
@@ -102,8 +102,9 @@ fn recast_own(array: &ArrayRef, from: &Field, to: &Field) -> Checked<ArrayRef> {
             let micros = nanos.unary::<_, TimestampMicrosecondType>(|it| it.div_euclid(1000));
             Ok(Arc::new(micros.with_timezone_opt(zone.clone())))
         }
-        _ => recast(array, from, to)
-            .ok_or_else(|| Flaw::new(format_args!("is not {}", to.data_type())).within(to.name())),
+        _ => recast(array, from, to).ok_or_else(|| {
+            ValueError::new(format_args!("is not {}", to.data_type())).within(to.name())
+        }),
     }
 }
 
@@ -156,27 +157,27 @@ fn recast_values(array: &ArrayRef, from: &Field, to: &Field) -> Option<ArrayRef>
     let mut column = Column::new(&shape, array.len());
     for row in 0..array.len() {
         let cell = Cell::of(from, array, row).ok()?;
-        column.push_cell(&shape, &cell, &mut Allowance::ample()).ok()?;
+        column.push_cell(&shape, &cell, &mut DecodeBudget::ample()).ok()?;
     }
     column.finish(to).ok()
 }
 
 /// The way for any change: each value is put together with its rest, and taken apart again.
-fn rebuild(typed: &Typed, field: &Field) -> Checked<(ArrayRef, ArrayRef)> {
+fn rebuild(typed: &Typed, field: &Field) -> ValueResult<(ArrayRef, ArrayRef)> {
     let (shape, rows) = (Shape::of(field)?, typed.array.len());
     let (mut column, mut rests) = (Column::new(&shape, rows), Column::new(&Shape::Json, rows));
     let mut text = Vec::new();
     for row in 0..rows {
         let whole = typed.cell(row)?;
-        let rest = push(&mut column, &shape, whole).or_else(|flaw| {
+        let rest = push(&mut column, &shape, whole).or_else(|error| {
             // What the old rest has may not fit a column that another schema has brought.
             column.truncate(row);
             let own = Cell::of(&typed.field, &typed.array, row)?;
-            let old = typed.rest_cell(row)?.ok_or(flaw.clone())?;
+            let old = typed.rest_cell(row)?.ok_or(error.clone())?;
             let mut rest =
-                push(&mut column, &shape, Some(own)).or(Err(flaw))?.unwrap_or(Cell::Null);
+                push(&mut column, &shape, Some(own)).or(Err(error))?.unwrap_or(Cell::Null);
             rest.restore(old);
-            Ok::<_, Flaw>(Some(rest))
+            Ok::<_, ValueError>(Some(rest))
         })?;
         match rest {
             Some(rest) => {
@@ -195,7 +196,7 @@ fn push<'a>(
     column: &mut Column,
     shape: &Shape,
     value: Option<Cell<'a>>,
-) -> Checked<Option<Cell<'a>>> {
+) -> ValueResult<Option<Cell<'a>>> {
     let is_stray = |cell: &Cell<'_>| match cell.without_branch() {
         Cell::Null => true,
         cell => matches!(shape, Shape::Struct(_)) && !matches!(cell, Cell::Object(_)),
@@ -209,5 +210,5 @@ fn push<'a>(
     };
     cell.omit_nulls_in_text(shape);
     let rest = cell.split_off(shape);
-    column.push_cell(shape, &cell, &mut Allowance::ample()).map(|()| rest)
+    column.push_cell(shape, &cell, &mut DecodeBudget::ample()).map(|()| rest)
 }

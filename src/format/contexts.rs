@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::framing::SchemaId;
-use super::registry::Entry;
+use super::registry::RegisteredSchema;
 use crate::error::{Error, Result};
 
 #[derive(Default)]
@@ -20,7 +20,12 @@ impl Contexts {
     }
 
     /// Fails if the id is something else under another subject.
-    pub fn note(&mut self, id: SchemaId, subject: &str, entry: Option<&Entry>) -> Result<()> {
+    pub fn note(
+        &mut self,
+        id: SchemaId,
+        subject: &str,
+        entry: Option<&RegisteredSchema>,
+    ) -> Result<()> {
         let hash = entry.map(hash_of);
         if let Some(hash) = hash {
             self.known.entry(id).or_insert((hash, Vec::new()));
@@ -44,7 +49,7 @@ impl Contexts {
     }
 }
 
-fn hash_of(Entry { document, .. }: &Entry) -> u64 {
+fn hash_of(RegisteredSchema { document, .. }: &RegisteredSchema) -> u64 {
     let mut hasher = DefaultHasher::new();
     document.text.hash(&mut hasher);
     document.imports.iter().for_each(|it| it.text.hash(&mut hasher));

@@ -8,7 +8,7 @@ use arrow_buffer::{NullBufferBuilder, OffsetBuffer};
 use arrow_schema::{ArrowError, Field};
 
 use super::decoder::{Writer, is_same};
-use super::{Allowance, Checked, Column, Decoder, Flaw, Format, Framed, Part, Shape};
+use super::{Column, DecodeBudget, Decoder, Format, Framed, Part, Shape, ValueError, ValueResult};
 use crate::batch::Typed;
 
 /// The most rows that room is made for in advance, over all columns.
@@ -46,18 +46,20 @@ impl<'a> Decoded<'a> {
 
     /// Gives how much memory the row takes, beyond its own bytes. After a failure, `truncate`.
     #[inline]
-    pub fn push(&mut self, record: Option<Framed<'_>>) -> Checked<usize> {
+    pub fn push(&mut self, record: Option<Framed<'_>>) -> ValueResult<usize> {
         self.scratch.clear();
-        let mut allowance = Allowance::new();
+        let mut budget = DecodeBudget::new();
         match record {
             Some(record) => self
-                .decode(record, &mut allowance)
-                .map_err(|flaw| self.decoder.explain(record, flaw))?,
+                .decode(record, &mut budget)
+                .map_err(|error| self.decoder.explain(record, error))?,
             None => {
                 self.runs.push((self.column.len(), None));
                 self.last_writer = None;
                 self.column.push_null();
-                self.text.iter_mut().for_each(Column::push_null);
+                if let Some(text) = &mut self.text {
+                    text.push_null();
+                }
             }
         }
         match (&mut self.rest, self.scratch.is_empty()) {
@@ -65,21 +67,21 @@ impl<'a> Decoded<'a> {
                 rest.push_nulls_up_to(self.column.len() - 1);
                 rest.push_bytes(&self.scratch);
             }
-            (None, false) => return Err(Flaw::new("has more than its columns hold")),
+            (None, false) => return Err(ValueError::new("has more than its columns hold")),
             (_, true) => {}
         }
-        Ok(self.column.weight + allowance.spent())
+        Ok(self.column.weight + budget.spent())
     }
 
     #[inline]
-    fn decode(&mut self, record: Framed<'_>, allowance: &mut Allowance) -> Checked<()> {
+    fn decode(&mut self, record: Framed<'_>, budget: &mut DecodeBudget) -> ValueResult<()> {
         let (label, body) = self.decoder.split(record)?;
         let writer = match self.last_writer {
             Some((last, writer)) if is_same(last, label) => writer,
             _ => {
                 let (label, writer) =
                     self.decoder.writers.get_key_value(label).expect("the batch was surveyed");
-                let writer = writer.as_ref().map_err(Flaw::clone)?;
+                let writer = writer.as_ref().map_err(ValueError::clone)?;
                 self.runs.push((self.column.len(), Some(writer)));
                 self.last_writer.insert((label, writer)).1
             }
@@ -87,12 +89,7 @@ impl<'a> Decoded<'a> {
         if let Some(text) = &mut self.text {
             text.push_text(body)?;
         }
-        writer.plan.decode(
-            body,
-            (&self.decoder.shape, &mut self.column),
-            &mut self.scratch,
-            allowance,
-        )
+        writer.plan.decode(body, (&self.decoder.shape, &mut self.column), &mut self.scratch, budget)
     }
 
     /// Has unions that become JSON text written without the names of their types.
@@ -103,8 +100,12 @@ impl<'a> Decoded<'a> {
 
     pub fn truncate(&mut self, rows: usize) {
         self.column.truncate(rows);
-        self.text.iter_mut().for_each(|text| text.truncate(rows));
-        self.rest.iter_mut().for_each(|rest| rest.truncate(rest.len().min(rows)));
+        if let Some(text) = &mut self.text {
+            text.truncate(rows);
+        }
+        if let Some(rest) = &mut self.rest {
+            rest.truncate(rest.len().min(rows));
+        }
         self.runs.truncate(self.runs.partition_point(|(start, _)| *start < rows));
         self.last_writer = None;
     }
@@ -113,7 +114,9 @@ impl<'a> Decoded<'a> {
         let (field, rows) = (self.decoder.shape.field(self.decoder.part.name), self.column.len());
         let (schema_ids, record_names) =
             self.decoder.names_schemas().then(|| self.schema_columns()).transpose()?.unzip();
-        self.rest.iter_mut().for_each(|rest| rest.push_nulls_up_to(rows));
+        if let Some(rest) = &mut self.rest {
+            rest.push_nulls_up_to(rows);
+        }
         Ok(Typed {
             rest: self.rest.map(|rest| rest.finish(&rest_field())).transpose()?,
             text: self.text.map(|text| text.finish(&Shape::Text.field(""))).transpose()?,
@@ -151,7 +154,7 @@ impl<'a> Decoded<'a> {
     }
 }
 
-/// That of a column with JSON text.
+/// The field of a rest column, which holds JSON text.
 pub fn rest_field() -> Field {
     Shape::Json.field("")
 }

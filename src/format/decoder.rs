@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::framing::{Label, SchemaId, has_label, split_label};
-use super::plan::{Plan, Target};
-use super::registry::{Entry, Registry, unusable};
+use super::plan::{DecodePlan, Target};
+use super::registry::{RegisteredSchema, Registry, unusable};
 use super::rules::Use;
 use super::schema::Schema;
 use super::settings::{Part, Source};
 use super::shape::MAX_COLUMNS;
 use super::widen::Growth;
-use super::{Allowance, Cell, Checked, Column, Flaw, Format, Shape, connect, json};
+use super::{Cell, Column, DecodeBudget, Format, Shape, ValueError, ValueResult, connect, json};
 use crate::cluster::at_startup;
 use crate::error::Result;
 
@@ -30,7 +30,7 @@ pub struct Decoder {
     pub(super) shape: Shape,
     pub(super) has_rest: bool,
     /// By the bytes of their labels. An empty one is for records that have none.
-    pub(super) writers: BTreeMap<Vec<u8>, Checked<Writer>>,
+    pub(super) writers: BTreeMap<Vec<u8>, ValueResult<Writer>>,
     /// Whether the shape is from JSON values that were no objects, and gives way to the first that is.
     is_provisional: bool,
 }
@@ -40,7 +40,7 @@ pub(super) struct Writer {
     schema: Option<Schema>,
     pub id: Option<i32>,
     pub record_name: Option<String>,
-    pub plan: Plan,
+    pub plan: DecodePlan,
 }
 
 /// A key or a value, and its label if that is in a header.
@@ -90,7 +90,7 @@ impl Decoder {
 
     /// Whether it reads JSON that means the same without its schema. Logical types do not.
     pub fn reads_plain_json(&self) -> bool {
-        let is_logical = |writer: &Writer| matches!(writer.plan, Plan::LogicalJson(_));
+        let is_logical = |writer: &Writer| matches!(writer.plan, DecodePlan::LogicalJson(_));
         self.part.format == Format::Json && !self.writers.values().flatten().any(is_logical)
     }
 
@@ -153,27 +153,27 @@ impl Decoder {
     pub fn learn<'a>(
         &mut self,
         label: Vec<u8>,
-        entry: Option<Entry>,
+        entry: Option<RegisteredSchema>,
         records: impl Iterator<Item = Framed<'a>>,
     ) {
         let parsed = Label::parse(&label, self.has_paths());
         let number = parsed.as_ref().ok().and_then(|it| it.id.number());
         let number = number.or_else(|| entry.as_ref()?.id?.number());
         let schema = parsed.and_then(|Label { id, path }| {
-            let flaw = |why: &str| Flaw::new(format_args!("names schema {id}, which {why}"));
+            let error = |why: &str| ValueError::new(format_args!("names schema {id}, which {why}"));
             let schema = match entry {
                 // The records may be sound, so they are not to be skipped.
                 Some(entry) if entry.format == self.part.format => {
-                    self.part.parse(&entry.document, &path).map_err(|why| flaw(&why).halting())?
+                    self.part.parse(&entry.document, &path).map_err(|why| error(&why).halting())?
                 }
                 Some(entry) => {
-                    return Err(flaw(&format!(
+                    return Err(error(&format!(
                         "is {}, not {}",
                         entry.format.name(),
                         self.part.format.name()
                     )));
                 }
-                None => return Err(flaw("is not in the registry")),
+                None => return Err(error("is not in the registry")),
             };
             self.make_room(schema, &label, records)
         });
@@ -205,7 +205,7 @@ impl Decoder {
         let mut is_provisional = self.is_provisional;
         for (label, body) in misfits.filter_map(|record| self.split(record).ok()) {
             let Some(Ok(Writer { schema, plan, .. })) = self.writers.get(label) else { continue };
-            let Ok(mut cell) = plan.cell(body, &mut Allowance::new()) else { continue };
+            let Ok(mut cell) = plan.cell(body, &mut DecodeBudget::new()) else { continue };
             match schema {
                 None if self.part.format == Format::Json => {
                     let is_object = matches!(cell, Cell::Object(_));
@@ -237,7 +237,7 @@ impl Decoder {
     /// A block of types states them, and an Avro reader's schema has rules of its own for other types.
     fn has_fixed_columns(&self) -> bool {
         match &self.reader {
-            Some(Schema::Json(schema)) => schema.rigour == json::Rigour::Declared,
+            Some(Schema::Json(schema)) => schema.origin == json::SchemaOrigin::Declared,
             Some(_) => self.asks_registry(),
             None => false,
         }
@@ -249,7 +249,7 @@ impl Decoder {
         schema: Schema,
         label: &[u8],
         records: impl Iterator<Item = Framed<'a>>,
-    ) -> Checked<Option<Schema>> {
+    ) -> ValueResult<Option<Schema>> {
         if self.reader.is_none() {
             let bodies =
                 records.filter_map(|it| self.split(it).ok()).filter(|(own, _)| *own == label);
@@ -260,26 +260,35 @@ impl Decoder {
     }
 
     /// Gives its shape if any of the bodies is in this schema, so that garbage adds no columns.
-    fn prove<'a>(&self, schema: &Schema, bodies: impl Iterator<Item = &'a [u8]>) -> Checked<Shape> {
-        let (shape, mut first_flaw) = (schema.shape(), None);
-        let plan = Plan::new(Some(schema), true, Target { shape: &shape, ..self.target() });
+    fn prove<'a>(
+        &self,
+        schema: &Schema,
+        bodies: impl Iterator<Item = &'a [u8]>,
+    ) -> ValueResult<Shape> {
+        let (shape, mut first_error) = (schema.shape(), None);
+        let plan = DecodePlan::new(Some(schema), true, Target { shape: &shape, ..self.target() });
         for body in bodies {
             match self.check_record(schema, &plan, body) {
                 Ok(()) => return Ok(shape),
-                Err(flaw) => _ = first_flaw.get_or_insert(flaw),
+                Err(error) => _ = first_error.get_or_insert(error),
             }
         }
-        first_flaw.map_or(Ok(shape), Err)
+        first_error.map_or(Ok(shape), Err)
     }
 
     /// Fails if the record is not sound in its own schema, however wide its columns are.
-    fn check_record(&self, schema: &Schema, plan: &Plan, body: &[u8]) -> Checked<()> {
+    fn check_record(&self, schema: &Schema, plan: &DecodePlan, body: &[u8]) -> ValueResult<()> {
         if let Schema::Json(schema) = schema {
             return schema.check(body);
         }
-        let (mut shape, cell) = (schema.shape(), plan.cell(body, &mut Allowance::new())?);
+        let (mut shape, cell) = (schema.shape(), plan.cell(body, &mut DecodeBudget::new())?);
         shape.widen_for(&cell, Growth::Range);
-        Column::new(&shape, 1).push_with_rest(&shape, cell, &mut Vec::new(), &mut Allowance::new())
+        Column::new(&shape, 1).push_with_rest(
+            &shape,
+            cell,
+            &mut Vec::new(),
+            &mut DecodeBudget::new(),
+        )
     }
 
     fn has_paths(&self) -> bool {
@@ -293,7 +302,10 @@ impl Decoder {
 
     /// Gives the label, which may be empty, and the body.
     #[inline]
-    pub(super) fn split<'a>(&self, (bytes, header): Framed<'a>) -> Checked<(&'a [u8], &'a [u8])> {
+    pub(super) fn split<'a>(
+        &self,
+        (bytes, header): Framed<'a>,
+    ) -> ValueResult<(&'a [u8], &'a [u8])> {
         let is_framed = match self.part.format {
             Format::Bytes | Format::String => return Ok((&[], bytes)),
             // Its schema is its label.
@@ -308,35 +320,37 @@ impl Decoder {
         }
     }
 
-    /// Finds the cause behind a flaw: broken JSON after a field that has no column yet, or an Avro
+    /// Finds the cause behind an error: broken JSON after a field that has no column yet, or an Avro
     /// record in another framing than the one expected.
     #[cold]
-    pub(super) fn explain(&self, (bytes, header): Framed<'_>, flaw: Flaw) -> Flaw {
-        if self.part.format == Format::Json && self.reader.is_none() && !flaw.halts() {
+    pub(super) fn explain(&self, (bytes, header): Framed<'_>, error: ValueError) -> ValueError {
+        if self.part.format == Format::Json && self.reader.is_none() && !error.halts() {
             let body = self.split((bytes, header)).map(|(_, body)| body);
             let broken = body.and_then(json::check).err();
-            return broken.filter(|it| !it.has_cause_of(&flaw)).unwrap_or(flaw);
+            return broken.filter(|it| !it.has_cause_of(&error)).unwrap_or(error);
         }
         let framing = match bytes {
-            _ if self.part.format != Format::Avro || header.is_some() || flaw.halts() => {
-                return flaw;
+            _ if self.part.format != Format::Avro || header.is_some() || error.halts() => {
+                return error;
             }
             [0xc3, 1, ..] => "Avro's single-object encoding",
             [b'O', b'b', b'j', 1, ..] => "an Avro container file",
             [3, 0 | 5, rest @ ..] if rest.len() >= 16 => "the header of AWS Glue's registry",
             [0, 0, 0, 0, 0, _, _, _, _, ..] => "Apicurio's schema id of 8 bytes",
             [0, 0, _, _, _, ..] if !self.has_registry => {
-                return Flaw::new(format_args!(
-                    "may need `schema_registry`, as it starts like a schema id: {flaw}"
+                return ValueError::new(format_args!(
+                    "may need `schema_registry`, as it starts like a schema id: {error}"
                 ));
             }
-            _ => return flaw,
+            _ => return error,
         };
-        Flaw::new(format_args!("starts like {framing}, which kafletch does not read: {flaw}"))
+        ValueError::new(format_args!(
+            "starts like {framing}, which kafletch does not read: {error}"
+        ))
     }
 
     /// The schema for records that the registry is not asked about.
-    fn own_schema(&self, label: Option<Label>) -> Checked<Option<Schema>> {
+    fn own_schema(&self, label: Option<Label>) -> ValueResult<Option<Schema>> {
         // The indexes of a local file need not be those of the writer's.
         let (name, is_registered) =
             (self.part.name, matches!(self.part.source, Some(Source::Latest)));
@@ -344,20 +358,20 @@ impl Decoder {
             (Some(Schema::Protobuf(reader)), Some(Label { path, .. }))
                 if path != reader.path() && (self.part.message.is_none() || is_registered) =>
             {
-                Err(Flaw::new(format_args!(
+                Err(ValueError::new(format_args!(
                     "is the message at the indexes {path:?}, which is not `{name}_message`"
                 )))
             }
             (None, _) if self.has_paths() => {
-                Err(Flaw::new("has no schema id, neither before it nor in a header"))
+                Err(ValueError::new("has no schema id, neither before it nor in a header"))
             }
             (reader, _) => Ok(reader.clone()),
         }
     }
 
-    fn add(&mut self, label: Vec<u8>, id: Option<i32>, schema: Checked<Option<Schema>>) {
+    fn add(&mut self, label: Vec<u8>, id: Option<i32>, schema: ValueResult<Option<Schema>>) {
         let writer = schema.map(|schema| Writer {
-            plan: Plan::new(schema.as_ref(), !label.is_empty(), self.target()),
+            plan: DecodePlan::new(schema.as_ref(), !label.is_empty(), self.target()),
             id,
             record_name: (schema.as_ref().and_then(Schema::record_name))
                 .filter(|name| name.len() <= MAX_RECORD_NAME_BYTES),
@@ -370,10 +384,10 @@ impl Decoder {
         Target { format: self.part.format, shape: &self.shape, has_reader: self.reader.is_some() }
     }
 
-    fn widen(&mut self, shape: &Shape) -> Checked<()> {
+    fn widen(&mut self, shape: &Shape) -> ValueResult<()> {
         let merged = if self.is_provisional { shape.clone() } else { self.shape.merge(shape) };
         if merged.count_columns() > 4 * MAX_COLUMNS {
-            return Err(Flaw::new(format_args!(
+            return Err(ValueError::new(format_args!(
                 "has a schema that makes more than {} columns with the others",
                 4 * MAX_COLUMNS
             ))

@@ -10,7 +10,8 @@ use super::schema::Schema;
 use super::settings::Part;
 use super::target::{Target, Targets};
 use super::{
-    Allowance, Cell, Checked, Column, Flaw, Format, OriginalJson, Registry, Shape, connect, json,
+    Cell, Column, DecodeBudget, Format, OriginalJson, Registry, Shape, ValueError, ValueResult,
+    connect, json,
 };
 use crate::batch::Typed;
 use crate::error::{Error, Result};
@@ -42,7 +43,7 @@ impl Encoder {
             return Ok((LargeBinaryArray::new_null(array.len()), failures));
         }
         let part = self.part();
-        let shape = Shape::of(field).map_err(|flaw| part.unencodable(flaw))?;
+        let shape = Shape::of(field).map_err(|error| part.unencodable(error))?;
         let mut writers = self.writers(typed, &shape).await?;
         let (mut bytes, mut out) = (LargeBinaryBuilder::with_capacity(array.len(), 0), Vec::new());
         for row in 0..array.len() {
@@ -57,8 +58,8 @@ impl Encoder {
                 writer.write_row(typed, original, row, &mut out)
             });
             bytes.append_option(matches!(written, Some(Ok(true))).then_some(&out));
-            let flaw = written.and_then(Checked::err);
-            failures.extend(flaw.map(|flaw| (row, part.unencodable(flaw))));
+            let error = written.and_then(ValueResult::err);
+            failures.extend(error.map(|error| (row, part.unencodable(error))));
         }
         Ok((bytes.finish(), failures))
     }
@@ -68,21 +69,21 @@ impl Encoder {
         &self,
         typed: &'a Typed,
         shape: &'a Shape,
-    ) -> Result<HashMap<Option<&'a str>, Checked<Writer<'a>>>> {
+    ) -> Result<HashMap<Option<&'a str>, ValueResult<Writer<'a>>>> {
         let (part, mut writers, mut last) = (self.part(), HashMap::new(), None);
         for row in (0..typed.array.len()).filter(|row| typed.has_value(*row)) {
             let name = typed.record_name(row);
             if last.replace(name) == Some(name) || writers.contains_key(&name) {
                 continue;
             }
-            if let Err(flaw) = self.targets.check_name(&typed.field, name) {
-                writers.insert(name, Err(flaw));
+            if let Err(error) = self.targets.check_name(&typed.field, name) {
+                writers.insert(name, Err(error));
                 continue;
             }
             let target = match part.format {
                 Format::ConnectJson => {
-                    let schema =
-                        connect::Schema::of(&typed.field).map_err(|flaw| part.unencodable(flaw))?;
+                    let schema = connect::Schema::of(&typed.field)
+                        .map_err(|error| part.unencodable(error))?;
                     let label = schema.opening();
                     Arc::new(Target { label, schema: Some(Schema::Connect(schema.into())) })
                 }
@@ -123,7 +124,7 @@ impl<'a> Writer<'a> {
         original: Option<&OriginalJson>,
         row: usize,
         out: &mut Vec<u8>,
-    ) -> Checked<bool> {
+    ) -> ValueResult<bool> {
         out.clone_from(&self.target.label);
         let is_logical =
             matches!(&self.target.schema, Some(Schema::Json(it)) if it.logical.is_some());
@@ -159,7 +160,7 @@ impl<'a> Writer<'a> {
         Ok(true)
     }
 
-    fn write(&mut self, mut cell: Cell<'_>, out: &mut Vec<u8>) -> Checked<()> {
+    fn write(&mut self, mut cell: Cell<'_>, out: &mut Vec<u8>) -> ValueResult<()> {
         match &self.target.schema {
             Some(Schema::Avro(schema)) => schema.encode(&cell, !self.target.label.is_empty(), out),
             Some(Schema::Protobuf(schema)) => schema.encode(&cell, out),
@@ -176,7 +177,7 @@ impl<'a> Writer<'a> {
             None => {
                 match (self.format, cell.without_branch()) {
                     (Format::String, text @ Cell::Bytes(_)) => out.extend(
-                        text.to_text().ok_or_else(|| Flaw::new("is not UTF-8"))?.as_bytes(),
+                        text.to_text().ok_or_else(|| ValueError::new("is not UTF-8"))?.as_bytes(),
                     ),
                     (Format::String, Cell::Time(time)) => out.extend(time.to_string().as_bytes()),
                     _ => cell.write_json(out),
@@ -187,13 +188,13 @@ impl<'a> Writer<'a> {
     }
 
     /// Fails unless the text is JSON that the schema allows.
-    fn check_json(&mut self, text: &[u8]) -> Checked<()> {
+    fn check_json(&mut self, text: &[u8]) -> ValueResult<()> {
         let Some(Schema::Json(schema)) = &self.target.schema else { return json::check(text) };
         let trial = self.trial.get_or_insert_with(|| Column::new(&schema.shape, 1));
         trial.truncate(0);
-        let (rest, allowance) = (&mut Vec::new(), &mut Allowance::new());
+        let (rest, budget) = (&mut Vec::new(), &mut DecodeBudget::new());
         let fits = schema.logical.is_none()
-            && json::decode(text, (&schema.shape, trial), schema.rigour, rest, allowance).is_ok();
+            && json::decode(text, (&schema.shape, trial), schema.origin, rest, budget).is_ok();
         if fits && rest.is_empty() {
             Ok(())
         } else {

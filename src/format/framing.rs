@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Checked, Flaw};
+use super::{ValueError, ValueResult};
 
 const NUMBER: u8 = 0;
 const GUID: u8 = 1;
@@ -30,7 +30,7 @@ pub fn has_label(bytes: &[u8]) -> bool {
 
 /// Gives the bytes of the label, and what follows.
 #[inline]
-pub fn split_label(bytes: &[u8], has_path: bool) -> Checked<(&[u8], &[u8])> {
+pub fn split_label(bytes: &[u8], has_path: bool) -> ValueResult<(&[u8], &[u8])> {
     let mut input = Cursor(bytes);
     read_label(&mut input, has_path, drop)?;
     Ok(bytes.split_at(bytes.len() - input.0.len()))
@@ -41,11 +41,11 @@ fn read_label(
     input: &mut Cursor<'_>,
     has_path: bool,
     mut step: impl FnMut(usize),
-) -> Checked<SchemaId> {
+) -> ValueResult<SchemaId> {
     let id = match input.array()? {
         [NUMBER] => SchemaId::Number(i32::from_be_bytes(input.array()?)),
         [GUID] => SchemaId::Guid(input.array()?),
-        _ => return Err(Flaw::new("has no schema id, neither before it nor in a header")),
+        _ => return Err(ValueError::new("has no schema id, neither before it nor in a header")),
     };
     match has_path.then(|| input.zigzag()).transpose()? {
         None => {}
@@ -53,13 +53,13 @@ fn read_label(
         Some(count @ 1..=MAX_PATH) => {
             (0..count).try_for_each(|_| input.zigzag().map(|it| step(it as usize)))?
         }
-        Some(_) => return Err(Flaw::new("has no valid message indexes after its schema id")),
+        Some(_) => return Err(ValueError::new("has no valid message indexes after its schema id")),
     }
     Ok(id)
 }
 
 impl Label {
-    pub fn parse(bytes: &[u8], has_path: bool) -> Checked<Self> {
+    pub fn parse(bytes: &[u8], has_path: bool) -> ValueResult<Self> {
         let mut path = Vec::new();
         let id = read_label(&mut Cursor(bytes), has_path, |index| path.push(index))?;
         Ok(Self { id, path })
@@ -120,27 +120,27 @@ pub struct Cursor<'a>(pub &'a [u8]);
 
 impl<'a> Cursor<'a> {
     #[inline(always)]
-    pub fn take(&mut self, length: u64) -> Checked<&'a [u8]> {
+    pub fn take(&mut self, length: u64) -> ValueResult<&'a [u8]> {
         usize::try_from(length)
             .ok()
             .and_then(|length| self.0.split_off(..length))
-            .ok_or_else(Flaw::cut_short)
+            .ok_or_else(ValueError::cut_short)
     }
 
     #[inline(always)]
-    pub fn array<const N: usize>(&mut self) -> Checked<[u8; N]> {
-        let (array, rest) = self.0.split_first_chunk().ok_or_else(Flaw::cut_short)?;
+    pub fn array<const N: usize>(&mut self) -> ValueResult<[u8; N]> {
+        let (array, rest) = self.0.split_first_chunk().ok_or_else(ValueError::cut_short)?;
         self.0 = rest;
         Ok(*array)
     }
 
     #[inline(always)]
-    pub fn zigzag(&mut self) -> Checked<i64> {
+    pub fn zigzag(&mut self) -> ValueResult<i64> {
         self.varint().map(|bits| (bits >> 1) as i64 ^ -((bits & 1) as i64))
     }
 
     #[inline(always)]
-    pub fn varint(&mut self) -> Checked<u64> {
+    pub fn varint(&mut self) -> ValueResult<u64> {
         if let [first @ ..0x80, rest @ ..] = self.0 {
             self.0 = rest;
             return Ok((*first).into());
@@ -161,7 +161,7 @@ impl<'a> Cursor<'a> {
     }
 
     #[inline]
-    fn long_varint(&mut self) -> Checked<u64> {
+    fn long_varint(&mut self) -> ValueResult<u64> {
         let mut bits = 0;
         for shift in (0..u64::BITS).step_by(7) {
             let [byte] = self.array()?;
@@ -170,7 +170,7 @@ impl<'a> Cursor<'a> {
                 return Ok(bits);
             }
         }
-        Err(Flaw::new("has a number of more than 64 bits"))
+        Err(ValueError::new("has a number of more than 64 bits"))
     }
 }
 

@@ -16,7 +16,6 @@ mod contexts;
 mod decoded;
 mod decoder;
 mod encoder;
-mod flaw;
 mod framing;
 mod json;
 #[cfg(feature = "pipelines")]
@@ -36,12 +35,13 @@ mod target;
 mod terminal;
 #[cfg(feature = "pipelines")]
 mod transcriber;
+mod value_error;
 mod widen;
 #[cfg(feature = "pipelines")]
 mod widest;
 
 #[cfg(all(feature = "protobuf", any(test, feature = "internals")))]
-pub mod trial;
+pub mod harness;
 
 #[cfg(all(test, feature = "protobuf"))]
 mod tests;
@@ -65,13 +65,13 @@ pub use contexts::Contexts;
 pub use decoded::{Decoded, rest_field};
 pub use decoder::{Decoder, Framed};
 pub use encoder::Encoder;
-use flaw::{Allowance, Checked};
-pub use flaw::{Flaw, MAX_DECODED_BYTES};
 pub use originals::{OriginalJson, Originals};
 pub use registry::Registry;
 pub use settings::{Formats, Part};
 use shape::{Member, Shape};
 pub use subject::SubjectStrategy;
 pub use terminal::escape;
+use value_error::{DecodeBudget, ValueResult};
+pub use value_error::{MAX_DECODED_BYTES, ValueError};
 
 pub use crate::config::Format;

@@ -2,18 +2,20 @@
 
 use std::sync::Arc;
 
-use super::json::Rigour;
+use super::json::SchemaOrigin;
 use super::schema::Schema;
 use super::shape::MAX_COLUMNS;
-use super::{Allowance, Cell, Checked, Column, Format, Shape, avro, connect, json, protobuf};
+use super::{
+    Cell, Column, DecodeBudget, Format, Shape, ValueResult, avro, connect, json, protobuf,
+};
 
-pub enum Plan {
+pub enum DecodePlan {
     String,
-    Json(Rigour),
+    Json(SchemaOrigin),
     /// With the shape that its records have, which has logical types.
     LogicalJson(Shape),
-    Avro(avro::Plan),
-    Protobuf(protobuf::Plan),
+    Avro(avro::AvroPlan),
+    Protobuf(protobuf::ProtobufPlan),
     Connect(Arc<connect::Schema>),
 }
 
@@ -26,7 +28,7 @@ pub struct Target<'a> {
     pub has_reader: bool,
 }
 
-impl Plan {
+impl DecodePlan {
     pub fn new(
         writer: Option<&Schema>,
         is_framed: bool,
@@ -34,15 +36,15 @@ impl Plan {
     ) -> Self {
         match writer {
             Some(Schema::Avro(it)) => {
-                Self::Avro(avro::Plan::new(it.clone(), shape, has_reader, is_framed))
+                Self::Avro(avro::AvroPlan::new(it.clone(), shape, has_reader, is_framed))
             }
-            Some(Schema::Protobuf(it)) => Self::Protobuf(protobuf::Plan::new(it, shape)),
+            Some(Schema::Protobuf(it)) => Self::Protobuf(protobuf::ProtobufPlan::new(it, shape)),
             Some(Schema::Connect(it)) => Self::Connect(it.clone()),
             Some(Schema::Json(it)) => {
-                it.logical.clone().map_or(Self::Json(it.rigour), Self::LogicalJson)
+                it.logical.clone().map_or(Self::Json(it.origin), Self::LogicalJson)
             }
             None if format == Format::Json => {
-                Self::Json(Rigour::Inferred { has_room: shape.count_columns() < MAX_COLUMNS })
+                Self::Json(SchemaOrigin::Inferred { has_room: shape.count_columns() < MAX_COLUMNS })
             }
             None => Self::String,
         }
@@ -55,21 +57,21 @@ impl Plan {
         body: &[u8],
         (shape, column): (&Shape, &mut Column),
         rest: &mut Vec<u8>,
-        allowance: &mut Allowance,
-    ) -> Checked<()> {
+        budget: &mut DecodeBudget,
+    ) -> ValueResult<()> {
         match self {
             Self::String => column.push_text(body),
-            Self::Json(rigour) => json::decode(body, (shape, column), *rigour, rest, allowance),
-            Self::Protobuf(plan) => plan.decode(body, (shape, column), rest, allowance),
-            Self::Avro(plan) => plan.decode(body, (shape, column), rest, allowance),
+            Self::Json(origin) => json::decode(body, (shape, column), *origin, rest, budget),
+            Self::Protobuf(plan) => plan.decode(body, (shape, column), rest, budget),
+            Self::Avro(plan) => plan.decode(body, (shape, column), rest, budget),
             Self::LogicalJson(_) | Self::Connect(_) => {
-                column.push_with_rest(shape, self.cell(body, allowance)?, rest, allowance)
+                column.push_with_rest(shape, self.cell(body, budget)?, rest, budget)
             }
         }
     }
 
     /// The record in its writer's schema, whatever the columns are.
-    pub fn cell<'a>(&'a self, body: &'a [u8], allowance: &mut Allowance) -> Checked<Cell<'a>> {
+    pub fn cell<'a>(&'a self, body: &'a [u8], budget: &mut DecodeBudget) -> ValueResult<Cell<'a>> {
         match self {
             Self::String => Ok(Cell::Bytes(body.into())),
             Self::Json(_) => Cell::from_json(body),
@@ -77,9 +79,9 @@ impl Plan {
                 let mut cell = Cell::from_json(body)?;
                 json::read_logical(&mut cell, written).map(|()| cell)
             }
-            Self::Avro(plan) => plan.cell(body, allowance),
-            Self::Protobuf(plan) => plan.cell(body, allowance),
-            Self::Connect(schema) => schema.read(body, allowance),
+            Self::Avro(plan) => plan.cell(body, budget),
+            Self::Protobuf(plan) => plan.cell(body, budget),
+            Self::Connect(schema) => schema.read(body, budget),
         }
     }
 }

@@ -10,7 +10,7 @@ use super::Format;
 use super::framing::SchemaId;
 use super::rules::{Use, objection};
 use super::schema::{Document, Import, MAX_IMPORTS};
-use crate::cluster::{Backoff, Complaints, at_startup};
+use crate::cluster::{Backoff, WarningLimiter, at_startup};
 use crate::config::Section;
 use crate::error::{Error, Result};
 use crate::security::Hooks;
@@ -35,7 +35,7 @@ pub struct Registry {
 }
 
 #[derive(Clone)]
-pub struct Entry {
+pub struct RegisteredSchema {
     pub id: Option<SchemaId>,
     pub format: Format,
     pub document: Document,
@@ -82,7 +82,7 @@ impl Registry {
     }
 
     /// Finds the schema of a record that is read. `None` if the registry says that it has none.
-    pub async fn find(&self, id: SchemaId, subject: &str) -> Result<Option<Entry>> {
+    pub async fn find(&self, id: SchemaId, subject: &str) -> Result<Option<RegisteredSchema>> {
         let action = format!("use schema {id}");
         let Some(answer) = self.ask_by_id(id, subject).await? else { return Ok(None) };
         self.entry(&answer, Use::Reading, &action).await.map(Some)
@@ -103,7 +103,12 @@ impl Registry {
         }
     }
 
-    pub(super) async fn latest(&self, subject: &str, format: Format, of: Use) -> Result<Entry> {
+    pub(super) async fn latest(
+        &self,
+        subject: &str,
+        format: Format,
+        of: Use,
+    ) -> Result<RegisteredSchema> {
         self.latest_if_any(subject, format, of).await?.ok_or_else(|| Error::Registry {
             action: format!("look up subject {subject:?}"),
             cause: "it has no schema; set `key_schema` or `value_schema`".into(),
@@ -115,7 +120,7 @@ impl Registry {
         subject: &str,
         format: Format,
         of: Use,
-    ) -> Result<Option<Entry>> {
+    ) -> Result<Option<RegisteredSchema>> {
         let action = format!("look up subject {subject:?}");
         let path = format!("/subjects/{}/versions/latest", encode_segment(subject));
         let entry = match self.ask(&path, None, &action).await? {
@@ -180,7 +185,7 @@ impl Registry {
         }
     }
 
-    async fn entry(&self, answer: &Value, of: Use, action: &str) -> Result<Entry> {
+    async fn entry(&self, answer: &Value, of: Use, action: &str) -> Result<RegisteredSchema> {
         self.check_rules(answer, of, action)?;
         let format = match answer["schemaType"].as_str() {
             None | Some("AVRO") => Format::Avro,
@@ -191,7 +196,7 @@ impl Registry {
         let (text, references) = contents(answer).ok_or_else(|| strange(action))?;
         let document =
             Document { imports: self.imports(references, action).await?, ..Document::new(text) };
-        Ok(Entry { id: id_in(answer), format, document })
+        Ok(RegisteredSchema { id: id_in(answer), format, document })
     }
 
     /// Depth first, so that each comes after those that it uses. A name is followed only once.
@@ -228,10 +233,10 @@ impl Registry {
     /// Only a 404 with one of the registry's own codes means "there is none". Any other may come from
     /// a proxy or a wrong path, and must not make good records look bad.
     async fn ask(&self, path: &str, body: Option<&Value>, action: &str) -> Result<Option<Value>> {
-        let (mut backoff, mut complaints) = (Backoff::default(), Complaints::default());
+        let (mut backoff, mut warning_limiter) = (Backoff::default(), WarningLimiter::default());
         let (status, answer) = loop {
             match self.exchange(path, body).await {
-                Err(error) if error.is_retriable() => complaints.warn(&error, Instant::now()),
+                Err(error) if error.is_retriable() => warning_limiter.warn(&error, Instant::now()),
                 outcome => break outcome?,
             }
             sleep(backoff.next_pause()).await;

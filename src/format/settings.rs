@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::cell::{MICRO, NANO};
 use super::registry::RegistrySettings;
 use super::schema::{Document, Schema, Selection};
-use super::{Defaults, Flaw, Framed, SubjectStrategy, json, protobuf};
+use super::{Defaults, Framed, SubjectStrategy, ValueError, json, protobuf};
 use crate::batch::Raw;
 use crate::config::{self, Format, FromNode, Node, Section, named_values, read_text};
 use crate::error::Error;
@@ -170,13 +170,13 @@ impl Part {
     }
 
     /// Why a record is bad.
-    pub fn blame(&self, flaw: &Flaw) -> String {
+    pub fn blame(&self, error: &ValueError) -> String {
         let format = if self.format == Format::Bytes { Format::String } else { self.format };
-        format!("the {} cannot be read as {}: {flaw}", self.name, format.name())
+        format!("the {} cannot be read as {}: {error}", self.name, format.name())
     }
 
-    pub(super) fn unencodable(&self, flaw: Flaw) -> Error {
-        Error::Unencodable { part: self.name, format: self.format, cause: flaw.to_string() }
+    pub(super) fn unencodable(&self, error: ValueError) -> Error {
+        Error::Unencodable { part: self.name, format: self.format, cause: error.to_string() }
     }
 
     pub fn subject(&self, topic: &str) -> String {

@@ -8,7 +8,7 @@ use arrow_schema::{DataType, Field, Fields, TimeUnit};
 
 use super::cell::{Clock, DAY, MICRO, MILLI, NANO, SECOND};
 use super::logical::Logical;
-use super::{Cell, Checked, Flaw};
+use super::{Cell, ValueError, ValueResult};
 
 /// What lies deeper, or comes after this many columns, is kept as JSON text. Arrow's readers stop
 /// at 64 levels, and a map takes two.
@@ -256,13 +256,16 @@ impl Shape {
     }
 
     /// The shape of a column that is to be written.
-    pub fn of(field: &Field) -> Checked<Self> {
+    pub fn of(field: &Field) -> ValueResult<Self> {
         use DataType::*;
         let member = |field: &Arc<Field>| {
             Ok(Member::new(field.name(), Self::of(field).map_err(|it| it.within(field.name()))?))
         };
         let unknown = || {
-            Flaw::new(format_args!("has the type {}, which cannot be written", field.data_type()))
+            ValueError::new(format_args!(
+                "has the type {}, which cannot be written",
+                field.data_type()
+            ))
         };
         Ok(match field.data_type() {
             Utf8 if has_mark(field, EMPTY_STRUCT) => Self::Struct(Arc::default()),
@@ -289,9 +292,9 @@ impl Shape {
                 _ => return Err(unknown()),
             },
             Struct(fields) if is_union(field) => {
-                Self::Union(fields.iter().map(member).collect::<Checked<_>>()?)
+                Self::Union(fields.iter().map(member).collect::<ValueResult<_>>()?)
             }
-            Struct(fields) => Self::Struct(fields.iter().map(member).collect::<Checked<_>>()?),
+            Struct(fields) => Self::Struct(fields.iter().map(member).collect::<ValueResult<_>>()?),
             other => {
                 clock_of(other).map(|(clock, tick)| Self::Time(clock, tick)).ok_or_else(unknown)?
             }

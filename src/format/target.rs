@@ -6,11 +6,11 @@ use arrow_schema::{DataType, Field};
 use serde_json::Value;
 
 use super::framing::{Label, SchemaId};
-use super::registry::{Entry, unusable};
+use super::registry::{RegisteredSchema, unusable};
 use super::rules::Use;
 use super::schema::{Document, Schema};
 use super::settings::{Part, Source};
-use super::{Checked, Flaw, Format, Registry, Shape, SubjectStrategy, avro, json};
+use super::{Format, Registry, Shape, SubjectStrategy, ValueError, ValueResult, avro, json};
 use crate::error::Result;
 use crate::sync::lock;
 
@@ -57,7 +57,7 @@ impl Targets {
     }
 
     /// Fails if rows of this record type would pass for those of another.
-    pub fn check_name(&self, column: &Field, name: Option<&str>) -> Checked<()> {
+    pub fn check_name(&self, column: &Field, name: Option<&str>) -> ValueResult<()> {
         let (Some(name), Some(_), part) = (name, &self.registry, &self.part) else { return Ok(()) };
         let (taken, cure) = match part.subject_strategy {
             SubjectStrategy::Topic if self.can_derive(column) => (
@@ -69,7 +69,7 @@ impl Targets {
             _ => (self.configured_name(), "leave `{}_schema` out"),
         };
         match taken.filter(|taken| taken != name) {
-            Some(taken) => Err(Flaw::new(format_args!(
+            Some(taken) => Err(ValueError::new(format_args!(
                 "is a {name}, but would be written like a {taken}; {}",
                 cure.replace("{}", part.name)
             ))),
@@ -176,7 +176,7 @@ impl Targets {
             configured => configured.or(of_rows),
         };
         name.map(Some).ok_or_else(|| {
-            part.unencodable(Flaw::new(format_args!(
+            part.unencodable(ValueError::new(format_args!(
                 "has no record name, which `{0}_subject_name_strategy` needs; set `{0}_schema` to a \
                  schema with a name, or give the rows a column {1}",
                 part.name,
@@ -199,7 +199,7 @@ impl Targets {
             false => None,
         };
         let latest = match latest {
-            Some(Entry { document, id, .. })
+            Some(RegisteredSchema { document, id, .. })
                 if name.is_some() && !document.text.contains(DERIVED) =>
             {
                 return Ok((document, id));
@@ -213,7 +213,8 @@ impl Targets {
             (true, _) => json::derive(shape),
             (false, _) => {
                 let own = format!("kafletch.{}", part.name);
-                avro::derive(shape, name.unwrap_or(&own)).map_err(|flaw| part.unencodable(flaw))?
+                avro::derive(shape, name.unwrap_or(&own))
+                    .map_err(|error| part.unencodable(error))?
             }
         };
         if let Some((name, schema)) = name.zip(derived.as_object_mut()) {

@@ -4,7 +4,7 @@ use arrow_array::{Array, BinaryArray};
 use arrow_schema::{DataType, Field};
 use serde_json::{Value, json};
 
-use super::trial::{Trial, exercise, text_of};
+use super::harness::{FormatHarness, exercise, text_of};
 use super::*;
 use crate::batch::Typed;
 
@@ -13,8 +13,8 @@ const AVRO_VALUE: &str = include_str!("../../protocol-tests/schemas/everything-a
 const PROTO: &str = include_str!("../../protocol-tests/schemas/everything.proto");
 const PROTO_VALUE: &str = include_str!("../../protocol-tests/schemas/everything-proto.json");
 
-pub fn local(format: Format, schema: &str) -> Trial<'static> {
-    Trial::new(format, &[]).with_reader(schema).unwrap()
+pub fn local(format: Format, schema: &str) -> FormatHarness<'static> {
+    FormatHarness::new(format, &[]).with_reader(schema).unwrap()
 }
 
 pub fn try_encode(format: Format, schema: &str, json: &str) -> Result<Vec<u8>, String> {
@@ -62,11 +62,11 @@ fn every_type_comes_back_as_it_was_written() {
     for (format, schema, value) in
         [(Format::Avro, AVRO, AVRO_VALUE), (Format::Protobuf, PROTO, PROTO_VALUE)]
     {
-        let (trial, bytes) = (local(format, schema), encode(format, schema, value));
-        let (typed, flaws) = trial.decode(&[&bytes]);
-        assert_eq!(flaws, [""; 0]);
+        let (harness, bytes) = (local(format, schema), encode(format, schema, value));
+        let (typed, errors) = harness.decode(&[&bytes]);
+        assert_eq!(errors, [""; 0]);
         assert_eq!(text_of(&typed, 0).parse::<Value>().unwrap(), value.parse::<Value>().unwrap());
-        let (again, _) = trial.decode(&[trial.encode(&typed).remove(0).unwrap()]);
+        let (again, _) = harness.decode(&[harness.encode(&typed).remove(0).unwrap()]);
         assert_eq!(texts(&again)[0].parse::<Value>().unwrap(), value.parse::<Value>().unwrap());
     }
 }
@@ -81,8 +81,8 @@ fn a_derived_avro_schema_holds_the_same_values() {
             Format::Avro,
             &avro::derive(&Shape::of(&typed.field).unwrap(), "value").unwrap().to_string(),
         );
-        let (again, flaws) = derived.decode(&[derived.encode(&typed).remove(0).unwrap()]);
-        assert!(flaws.is_empty() && again.array.len() == 1);
+        let (again, errors) = derived.decode(&[derived.encode(&typed).remove(0).unwrap()]);
+        assert!(errors.is_empty() && again.array.len() == 1);
         // What was JSON text is a string now.
         assert_eq!(
             text_of(&again, 0).replace(['\\', '"'], ""),
@@ -109,13 +109,13 @@ fn damaged_records_never_panic_or_touch_their_neighbours() {
             bytes
         };
         let records = Vec::from_iter((0..500).flat_map(|_| [damaged(), good.clone()]));
-        let (trial, expected) =
+        let (harness, expected) =
             (local(format, schema), texts(&local(format, schema).decode(&[&good]).0).remove(0));
-        let (typed, flaws) = trial.decode(&records);
+        let (typed, errors) = harness.decode(&records);
         // The entries of a map come in any order.
         let expected: Value = expected.parse().unwrap();
         let is_whole = |row: &&String| row.parse::<Value>().is_ok_and(|it| it == expected);
-        assert!(flaws.len() > 100 && texts(&typed).iter().filter(is_whole).count() >= 500);
+        assert!(errors.len() > 100 && texts(&typed).iter().filter(is_whole).count() >= 500);
         records.iter().step_by(20).for_each(|record| exercise(format, &[schema], record));
     }
 }
@@ -128,13 +128,14 @@ fn avro_versions_share_the_union_of_their_columns() {
     let new = record(json!([
         {"name": "added", "type": "bytes", "default": "\u{ff}"}, {"name": "n", "type": "long"}, {"name": "odd", "type": "string"},
     ]));
-    let trial = Trial::new(Format::Avro, &[&old, &new]);
-    let first = trial.frame(0, &encode(Format::Avro, &old, r#"{"n": 1, "gone": "g", "odd": 2}"#));
-    let second = trial.frame(
+    let harness = FormatHarness::new(Format::Avro, &[&old, &new]);
+    let first = harness.frame(0, &encode(Format::Avro, &old, r#"{"n": 1, "gone": "g", "odd": 2}"#));
+    let second = harness.frame(
         1,
         &encode(Format::Avro, &new, r#"{"n": 9007199254740993, "added": "a", "odd": "o"}"#),
     );
-    let (typed, flaws) = trial.decode(&[&first[..], &second, &trial.frame(5, b""), b"{}", &first]);
+    let (typed, errors) =
+        harness.decode(&[&first[..], &second, &harness.frame(5, b""), b"{}", &first]);
     assert_eq!(columns(&typed), "n Int64, gone Utf8, odd Mixed, added Binary");
     let of_old = r#"{"n":1,"gone":"g","odd":2,"added":null}"#;
     assert_eq!(
@@ -142,7 +143,7 @@ fn avro_versions_share_the_union_of_their_columns() {
         [of_old, r#"{"n":9007199254740993,"gone":null,"odd":"o","added":"a"}"#, of_old]
     );
     assert_eq!(
-        flaws,
+        errors,
         [
             "it names schema 5, which is not in the registry",
             "it has no schema id, neither before it nor in a header"
@@ -164,12 +165,13 @@ fn an_avro_reader_renames_promotes_leaves_out_and_insists() {
         {"name": "d", "default": {}, "type": {"type": "record", "name": "D", "fields": [{"name": "b", "type": "bytes", "default": "\u{ff}"}]}},
     ]));
     let other = record(json!([]));
-    let trial = Trial::new(Format::Avro, &[&writer, &other]).with_reader(&reader).unwrap();
+    let harness =
+        FormatHarness::new(Format::Avro, &[&writer, &other]).with_reader(&reader).unwrap();
     let bytes =
         encode(Format::Avro, &writer, r#"{"was": 3, "extra": ["x"], "s": "NEW", "u": "text"}"#);
-    let (typed, flaws) = trial.decode(&[trial.frame(0, &bytes), trial.frame(1, b"")]);
+    let (typed, errors) = harness.decode(&[harness.frame(0, &bytes), harness.frame(1, b"")]);
     assert_eq!(texts(&typed), [r#"{"is":3.0,"s":"A","u":"text","d":{"b":{"base64":"/w=="}}}"#]);
-    assert_eq!(flaws, ["field `is` is not in the writer's schema, and has no default"]);
+    assert_eq!(errors, ["field `is` is not in the writer's schema, and has no default"]);
 }
 
 #[test]
@@ -202,12 +204,12 @@ fn a_few_bytes_cannot_take_all_memory_or_all_stack() {
         (Format::Json, "{}", &[b'['; 100_000], "nested more than 100"),
         (Format::Protobuf, &proto("message M { M next = 1; }"), &nested, "recursion limit"),
     ] {
-        let (_, flaws) = local(format, schema).decode(&[bytes]);
-        assert!(flaws[0].contains(expected), "{flaws:?}");
+        let (_, errors) = local(format, schema).decode(&[bytes]);
+        assert!(errors[0].contains(expected), "{errors:?}");
     }
     let deep = format!("syntax = 'proto3'; // it's deep\n{}", "message M {".repeat(50_000));
     assert!(
-        Trial::new(Format::Protobuf, &[])
+        FormatHarness::new(Format::Protobuf, &[])
             .with_reader(&deep)
             .is_err_and(|why| why.contains("nested"))
     );
@@ -234,7 +236,7 @@ fn protobuf_merges_repeats_takes_either_packing_and_lets_the_last_of_a_oneof_win
         &[8, 1, 0x10, 1, 0x18, 1, 0x2a, 2, 8, 5][..],
         &[8, 2, 0x12, 2, 2, 4, 0x22, 0, 0x2a, 2, 0x10, 6, 0x78, 0],
     ];
-    let (typed, flaws) =
+    let (typed, errors) =
         local(Format::Protobuf, &schema).decode(&[bytes[1], &bytes.concat(), &[], &[0x0a, 0]]);
     let expected = [
         r#"{"n":2,"l":[1,2],"a":null,"b":"","p":{"x":0,"y":6},"15":0}"#,
@@ -242,7 +244,7 @@ fn protobuf_merges_repeats_takes_either_packing_and_lets_the_last_of_a_oneof_win
         r#"{"n":0,"l":[],"a":null,"b":null,"p":null}"#,
     ];
     assert_eq!(texts(&typed), expected);
-    assert!(flaws[0].contains("invalid wire type"), "{flaws:?}");
+    assert!(errors[0].contains("invalid wire type"), "{errors:?}");
 }
 
 #[test]
@@ -251,17 +253,17 @@ fn protobuf_versions_share_columns_and_a_far_timestamp_turns_its_column_to_micro
         proto("message M { int32 n = 1; string s = 2; }"),
         proto("message M { int64 n = 1; google.protobuf.Timestamp t = 3; }"),
     );
-    let trial = Trial::new(Format::Protobuf, &[&old, &new]);
+    let harness = FormatHarness::new(Format::Protobuf, &[&old, &new]);
     let first = encode(Format::Protobuf, &old, r#"{"n": -1, "s": "x"}"#);
     let records = [
-        trial.frame(0, &first),
-        trial.frame(1, &encode(Format::Protobuf, &new, r#"{"t": "0001-01-01T00:00:00Z"}"#)),
-        trial.frame(
+        harness.frame(0, &first),
+        harness.frame(1, &encode(Format::Protobuf, &new, r#"{"t": "0001-01-01T00:00:00Z"}"#)),
+        harness.frame(
             1,
             &encode(Format::Protobuf, &new, r#"{"t": "2031-01-01T00:00:00.000000007Z"}"#),
         ),
     ];
-    let (typed, _) = trial.decode(&records);
+    let (typed, _) = harness.decode(&records);
     assert_eq!(columns(&typed), "n Int64, s Utf8, t Timestamp(µs, \"UTC\")");
     assert_eq!(
         texts(&typed),
@@ -279,7 +281,7 @@ fn json_keeps_what_has_no_column_and_every_digit() {
         "id": {"type": "integer"}, "x": {"type": "number"}, "at": {"type": "string", "format": "date-time"},
         "items": {"type": "array", "items": {"$ref": "#/$defs/item"}}, "next": {"$ref": "#"},
     }, "$defs": {"item": {"type": "object", "properties": {"n": {"type": ["integer", "null"]}}}}});
-    let (typed, flaws) = local(Format::Json, &schema.to_string()).decode(&[
+    let (typed, errors) = local(Format::Json, &schema.to_string()).decode(&[
         r#"{"id": 9223372036854775807, "x": 9007199254740993, "n\u00e9w": [1, 2], "items": [{"n": 1}, {"n": 2.0, "m": {}}]}"#,
         r#"{"at": "2026-01-01T01:00:00.123456789+01:00", "id": 1, "id": 2, "next": {"id": "any"}}"#,
         "null",
@@ -298,7 +300,7 @@ fn json_keeps_what_has_no_column_and_every_digit() {
     let whole = r#"{"id":9223372036854775807,"x":9007199254740993,"at":null,"items":[{"n":1},{"n":2,"m":{}}],"next":null,"néw":[1,2]}"#;
     assert_eq!([text_of(&typed, 0), text_of(&typed, 2)], [whole, "null"]);
     assert_eq!(
-        flaws,
+        errors,
         [
             "field `items.n` is a string that does not fit the type Int64",
             "it is not JSON from byte 9 on"
@@ -313,7 +315,7 @@ fn inference_widens_numbers_and_leaves_open_what_it_cannot_tell() {
         "7",
         r#"{"f": 0.5, "big": 18446744073709551615, "mixed": "a", "l": [true]}"#,
     ];
-    let (typed, _) = Trial::new(Format::Json, &[]).decode(&records);
+    let (typed, _) = FormatHarness::new(Format::Json, &[]).decode(&records);
     assert_eq!(
         columns(&typed),
         "i Int64, f Float64, big Decimal128(38, 0), mixed Mixed, none Null, l List"
@@ -407,29 +409,39 @@ fn a_stray_record_changes_no_column() {
         record(json!([{"name": "n", "type": "int"}])),
         record(json!([{"name": "s", "type": "string"}])),
     );
-    let trial = Trial::new(Format::Avro, &[&event, r#""string""#, &other]);
-    let (typed, flaws) =
-        trial.decode(&[trial.frame(0, &[2]), trial.frame(1, b"junk"), trial.frame(2, b"junk")]);
-    assert_eq!((columns(&typed), flaws.len()), ("n Int32".into(), 2));
+    let harness = FormatHarness::new(Format::Avro, &[&event, r#""string""#, &other]);
+    let (typed, errors) = harness.decode(&[
+        harness.frame(0, &[2]),
+        harness.frame(1, b"junk"),
+        harness.frame(2, b"junk"),
+    ]);
+    assert_eq!((columns(&typed), errors.len()), ("n Int32".into(), 2));
 
-    let trial = Trial::new(Format::Json, &[r#"{"properties": {"n": {"type": "integer"}}}"#]);
+    let harness =
+        FormatHarness::new(Format::Json, &[r#"{"properties": {"n": {"type": "integer"}}}"#]);
     let (typed, _) =
-        trial.decode(&[&b"123"[..], &trial.frame(0, br#"{"n": 18446744073709551615}"#)]);
+        harness.decode(&[&b"123"[..], &harness.frame(0, br#"{"n": 18446744073709551615}"#)]);
     assert_eq!((columns(&typed), rests(&typed)), ("n Decimal128(38, 0)".into(), vec!["123", ""]));
 }
 
 #[test]
 fn json_is_judged_by_its_own_version() {
-    let trial = Trial::new(
+    let harness = FormatHarness::new(
         Format::Json,
         &[r#"{"properties": {"a": {}}}"#, r#"{"properties": {"x": {"type": "integer"}}}"#],
     );
     let text = br#"{"x": "s"}"#;
-    let (typed, flaws) =
-        trial.decode(&[trial.frame(0, text), trial.frame(1, br#"{"x": 1}"#), trial.frame(1, text)]);
+    let (typed, errors) = harness.decode(&[
+        harness.frame(0, text),
+        harness.frame(1, br#"{"x": 1}"#),
+        harness.frame(1, text),
+    ]);
     assert_eq!(texts(&typed)[..2], [r#"{"a":null,"x":"s"}"#, r#"{"a":null,"x":1}"#]);
-    assert_eq!((columns(&typed), flaws.len()), ("a Json, x Mixed".into(), 0));
-    assert_eq!(trial.decode(&[trial.frame(1, br#"{"x": 1}"#), trial.frame(1, text)]).1.len(), 1);
+    assert_eq!((columns(&typed), errors.len()), ("a Json, x Mixed".into(), 0));
+    assert_eq!(
+        harness.decode(&[harness.frame(1, br#"{"x": 1}"#), harness.frame(1, text)]).1.len(),
+        1
+    );
 }
 
 #[test]
@@ -451,10 +463,12 @@ fn records_in_a_union_are_told_apart_by_their_names() {
     let mut renamed = event("Opened");
     renamed["aliases"] = json!(["Created"]);
     for reader in [json!(["null", event("Created")]), json!(["string", renamed])] {
-        let trial = Trial::new(Format::Avro, &[&both]).with_reader(&reader.to_string()).unwrap();
-        let (typed, flaws) = trial.decode(&[trial.frame(0, &[0, 14]), trial.frame(0, &[2, 14])]);
+        let harness =
+            FormatHarness::new(Format::Avro, &[&both]).with_reader(&reader.to_string()).unwrap();
+        let (typed, errors) =
+            harness.decode(&[harness.frame(0, &[0, 14]), harness.frame(0, &[2, 14])]);
         assert_eq!(
-            (texts(&typed), flaws),
+            (texts(&typed), errors),
             (
                 vec![r#"{"id":7}"#.into()],
                 vec!["it is a Cancelled, which the reader's schema lacks there".into()]
@@ -510,8 +524,8 @@ fn connects_json_takes_defaults_and_odd_maps_and_names_what_is_wrong() {
     let record =
         |schema: &str, payload: &str| format!(r#"{{"payload": {payload}, "schema": {schema}}}"#);
     let read = |record: String| {
-        let (typed, flaws) = Trial::new(Format::ConnectJson, &[]).decode(&[record]);
-        flaws.first().cloned().unwrap_or_else(|| {
+        let (typed, errors) = FormatHarness::new(Format::ConnectJson, &[]).decode(&[record]);
+        errors.first().cloned().unwrap_or_else(|| {
             let mut json = Vec::new();
             typed.cell(0).unwrap().unwrap_or(Cell::Null).write_json(&mut json);
             String::from_utf8(json).unwrap()

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::{Checked, Decoder, Flaw, Format, Framed, Part, Registry};
+use super::{Decoder, Format, Framed, Part, Registry, ValueError, ValueResult};
 use crate::batch::{Raw, Typed};
 use crate::error::Result;
 
@@ -15,7 +15,7 @@ pub struct Transcriber {
     blank: Decoder,
     /// By subject and label. Columns that all schemas share would give a record the fields of the others.
     decoders: BTreeMap<(String, Vec<u8>), Decoder>,
-    ahead: VecDeque<Checked<String>>,
+    ahead: VecDeque<ValueResult<String>>,
 }
 
 impl Transcriber {
@@ -35,7 +35,7 @@ impl Transcriber {
         raw: &Raw,
         (topic, row, end): (&str, usize, usize),
         registry: Option<&Registry>,
-    ) -> Result<Checked<Option<String>>> {
+    ) -> Result<ValueResult<Option<String>>> {
         if row == 0 {
             self.ahead.clear();
         }
@@ -60,8 +60,8 @@ impl Transcriber {
         let mut records = (row..end).filter_map(|row| blank.part().framed(raw, row)).peekable();
         let label = match records.peek().map(|first| blank.split(*first)).transpose() {
             Ok(first) => first.unwrap_or_default().0,
-            Err(flaw) => {
-                ahead.extend(records.next().map(|first| Err(blank.explain(first, flaw))));
+            Err(error) => {
+                ahead.extend(records.next().map(|first| Err(blank.explain(first, error))));
                 return Ok(());
             }
         };
@@ -103,7 +103,7 @@ impl Transcriber {
 }
 
 /// Stops early once the rows take much memory. A record that fails is null.
-fn decode_some(decoder: &Decoder, records: &[Framed<'_>]) -> Result<(Typed, Vec<Checked<()>>)> {
+fn decode_some(decoder: &Decoder, records: &[Framed<'_>]) -> Result<(Typed, Vec<ValueResult<()>>)> {
     let (mut decoded, mut outcomes, mut size) = (decoder.begin(records.len()), Vec::new(), 0);
     decoded.omit_wrappers();
     for record in records {
@@ -120,6 +120,6 @@ fn decode_some(decoder: &Decoder, records: &[Framed<'_>]) -> Result<(Typed, Vec<
     Ok((decoded.finish()?, outcomes))
 }
 
-fn utf8(bytes: &[u8]) -> Checked<String> {
-    str::from_utf8(bytes).map(String::from).map_err(|_| Flaw::new("is not UTF-8"))
+fn utf8(bytes: &[u8]) -> ValueResult<String> {
+    str::from_utf8(bytes).map(String::from).map_err(|_| ValueError::new("is not UTF-8"))
 }

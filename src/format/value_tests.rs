@@ -2,18 +2,18 @@
 
 use serde_json::json;
 
+use super::harness::{FormatHarness, text_of};
 use super::tests::{columns, encode, local, proto, record, rests, texts, try_encode};
-use super::trial::{Trial, text_of};
 use super::*;
 
 /// The record as JSON, or what is wrong with it.
-fn read(trial: &Trial<'_>, record: impl AsRef<[u8]>) -> String {
-    let (typed, mut flaws) = trial.decode(&[record]);
-    flaws.pop().unwrap_or_else(|| text_of(&typed, 0))
+fn read(harness: &FormatHarness<'_>, record: impl AsRef<[u8]>) -> String {
+    let (typed, mut errors) = harness.decode(&[record]);
+    errors.pop().unwrap_or_else(|| text_of(&typed, 0))
 }
 
-fn with_schema(format: Format, schema: serde_json::Value) -> Trial<'static> {
-    Trial::new(format, &[]).with_reader(&schema.to_string()).unwrap()
+fn with_schema(format: Format, schema: serde_json::Value) -> FormatHarness<'static> {
+    FormatHarness::new(format, &[]).with_reader(&schema.to_string()).unwrap()
 }
 
 #[test]
@@ -34,13 +34,13 @@ fn a_decimal_has_its_value_at_any_scale_that_a_database_allows() {
         });
         let payload = base64::Engine::encode(&base64::engine::general_purpose::STANDARD, [digits]);
         let record = json!({"schema": schema, "payload": payload}).to_string();
-        assert_eq!(read(&Trial::new(Format::ConnectJson, &[]), record), expected);
+        assert_eq!(read(&FormatHarness::new(Format::ConnectJson, &[]), record), expected);
     }
 }
 
 #[test]
 fn a_time_is_read_in_any_common_spelling_and_never_from_a_number_without_a_unit() {
-    let trial = with_schema(Format::Json, json!({"type": "string", "format": "date-time"}));
+    let harness = with_schema(Format::Json, json!({"type": "string", "format": "date-time"}));
     for text in [
         "2031-03-09T02:00:00+0200",
         "2031-03-08 19:00:00-05",
@@ -52,15 +52,15 @@ fn a_time_is_read_in_any_common_spelling_and_never_from_a_number_without_a_unit(
         "2031-03-09",
     ] {
         assert_eq!(
-            read(&trial, json!(text).to_string()),
+            read(&harness, json!(text).to_string()),
             r#""2031-03-09T00:00:00.000000Z""#,
             "{text}"
         );
     }
     for text in ["31-03-09", "09-03-2031", "2031-03-09T00:00:00 CET", "2031-02-30"] {
-        assert!(read(&trial, json!(text).to_string()).contains("does not fit"), "{text}");
+        assert!(read(&harness, json!(text).to_string()).contains("does not fit"), "{text}");
     }
-    assert!(read(&trial, "1930780800000").starts_with("it is a number, but"));
+    assert!(read(&harness, "1930780800000").starts_with("it is a number, but"));
 }
 
 #[test]
@@ -69,35 +69,35 @@ fn in_connects_json_a_default_stands_only_for_an_absent_field_unless_the_convert
     let field = |name| json!({"field": name, "type": "int32", "optional": true, "default": 5});
     let schema = json!({"type": "struct", "fields": [field("null"), field("absent")]});
     let record = json!({"schema": schema, "payload": {"null": null}}).to_string();
-    let mut trial = Trial::new(Format::ConnectJson, &[]);
-    assert_eq!(read(&trial, &record), r#"{"null":null,"absent":5}"#);
-    trial.part.defaults = Defaults::ForAbsentAndNull;
-    assert_eq!(read(&trial, &record), r#"{"null":5,"absent":5}"#);
-    trial.part.defaults = Defaults::Unused;
-    assert_eq!(read(&trial, &record), r#"{"null":null,"absent":null}"#);
+    let mut harness = FormatHarness::new(Format::ConnectJson, &[]);
+    assert_eq!(read(&harness, &record), r#"{"null":null,"absent":5}"#);
+    harness.part.defaults = Defaults::ForAbsentAndNull;
+    assert_eq!(read(&harness, &record), r#"{"null":5,"absent":5}"#);
+    harness.part.defaults = Defaults::Unused;
+    assert_eq!(read(&harness, &record), r#"{"null":null,"absent":null}"#);
 }
 
 #[test]
 fn another_framing_and_a_second_value_are_named() {
     let bare = with_schema(Format::Avro, json!("string"));
-    let registered = Trial::new(Format::Avro, &["not asked for"]);
+    let registered = FormatHarness::new(Format::Avro, &["not asked for"]);
     for (start, name) in
         [(&b"\xc3\x01"[..], "single-object"), (b"Obj\x01", "container"), (b"\x03\x00", "Glue")]
     {
-        for trial in [&bare, &registered] {
-            assert!(read(trial, [start, &[7; 16]].concat()).contains(name), "{name}");
+        for harness in [&bare, &registered] {
+            assert!(read(harness, [start, &[7; 16]].concat()).contains(name), "{name}");
         }
     }
     assert!(read(&bare, [0, 0, 0, 0, 0, 0, 0, 0, 9, 0]).contains("Apicurio"));
     assert_eq!(
-        read(&Trial::new(Format::Json, &[]), "{}\n{}"),
+        read(&FormatHarness::new(Format::Json, &[]), "{}\n{}"),
         "it has a second JSON value from byte 3 on"
     );
 }
 
 #[test]
 fn bytes_after_an_avro_record_are_passed_over_only_if_it_names_its_schema() {
-    let registered = Trial::new(Format::Avro, &[r#""int""#]);
+    let registered = FormatHarness::new(Format::Avro, &[r#""int""#]);
     assert_eq!(read(&registered, registered.frame(0, &[6, 0, 0])), "3");
     assert!(
         read(&with_schema(Format::Avro, json!("int")), [6, 0, 0]).contains("goes on for 2 bytes")
@@ -118,8 +118,8 @@ fn a_number_keeps_every_digit_or_is_refused_by_name() {
         ("1", "340282366920938463463374607431768211457", "n Mixed"),
     ] {
         let records = [first, second].map(|it| format!(r#"{{"n":{it}}}"#));
-        let (typed, flaws) = Trial::new(Format::Json, &[]).decode(&records);
-        assert_eq!((columns(&typed), flaws.len()), (expected.into(), 0), "{first} {second}");
+        let (typed, errors) = FormatHarness::new(Format::Json, &[]).decode(&records);
+        assert_eq!((columns(&typed), errors.len()), (expected.into(), 0), "{first} {second}");
         assert!(expected == "n Float64" || texts(&typed) == records, "{:?}", texts(&typed));
     }
     let message = proto("message M { float f = 1; double d = 2; }");
@@ -147,21 +147,21 @@ fn a_number_keeps_every_digit_or_is_refused_by_name() {
 #[test]
 fn a_long_that_a_later_version_makes_a_double_is_never_rounded() {
     let [old, new] = ["long", "double"].map(|of| record(json!([{"name": "n", "type": of}])));
-    let trial = Trial::new(Format::Avro, &[&old, &new]);
-    let half = trial.frame(1, &0.5f64.to_le_bytes());
-    let long = |text| trial.frame(0, &encode(Format::Avro, &old, text));
-    assert_eq!(columns(&trial.decode(&[long(r#"{"n": 3}"#), half.clone()]).0), "n Float64");
+    let harness = FormatHarness::new(Format::Avro, &[&old, &new]);
+    let half = harness.frame(1, &0.5f64.to_le_bytes());
+    let long = |text| harness.frame(0, &encode(Format::Avro, &old, text));
+    assert_eq!(columns(&harness.decode(&[long(r#"{"n": 3}"#), half.clone()]).0), "n Float64");
     let records = [long(r#"{"n": 9007199254740993}"#), half];
-    assert_eq!(texts(&trial.decode(&records).0), [r#"{"n":9007199254740993}"#, r#"{"n":0.5}"#]);
-    let (_, flaws) = trial.with_reader(&new).unwrap().decode(&records);
-    assert!(flaws[0].ends_with("field `n` is a number that does not fit the type Float64"));
+    assert_eq!(texts(&harness.decode(&records).0), [r#"{"n":9007199254740993}"#, r#"{"n":0.5}"#]);
+    let (_, errors) = harness.with_reader(&new).unwrap().decode(&records);
+    assert!(errors[0].ends_with("field `n` is a number that does not fit the type Float64"));
 }
 
 #[test]
 fn pythons_nan_and_half_an_emoji_make_rows() {
     let records =
         [r#"{"x":NaN,"s":"a\ud83e"}"#, r#"{"x":-Infinity,"s":"\udd80\ud83e\n\ud83e\udd80"}"#];
-    let (typed, _) = Trial::new(Format::Json, &[]).decode(&records);
+    let (typed, _) = FormatHarness::new(Format::Json, &[]).decode(&records);
     assert_eq!(columns(&typed), "x Float64, s Utf8");
     assert_eq!(texts(&typed), [r#"{"x":"NaN","s":"a�"}"#, r#"{"x":"-Infinity","s":"��\n🦀"}"#]);
 }
@@ -260,7 +260,7 @@ fn debeziums_times_are_typed_from_every_converter_and_written_back_as_they_came(
             r#"{{"schema":{},"payload":{payload}}}"#,
             json!({"type": "struct", "fields": [field]})
         );
-        let (typed, _) = Trial::new(Format::ConnectJson, &[]).decode(&[connect]);
+        let (typed, _) = FormatHarness::new(Format::ConnectJson, &[]).decode(&[connect]);
         assert_eq!((columns(&typed), texts(&typed)), expected);
 
         let of = kind.replace("int32", "int").replace("int64", "long");
@@ -268,13 +268,13 @@ fn debeziums_times_are_typed_from_every_converter_and_written_back_as_they_came(
         let avro = record(json!([{"name": "t", "type": {"type": of, "connect.name": name}}]));
         let of = json!({"type": if is_text { "string" } else { "integer" }, "title": name});
         let json = json!({"properties": {"t": {"oneOf": [{"type": "null"}, of]}}}).to_string();
-        for (trial, bytes) in [
+        for (harness, bytes) in [
             (local(Format::Avro, &avro), encode(Format::Avro, &plain, &payload)),
             (local(Format::Json, &json), payload.clone().into_bytes()),
         ] {
-            let (typed, _) = trial.decode(&[&bytes]);
+            let (typed, _) = harness.decode(&[&bytes]);
             assert_eq!((columns(&typed), texts(&typed)), expected);
-            assert_eq!(trial.encode(&typed), [Ok(bytes)], "{name}");
+            assert_eq!(harness.encode(&typed), [Ok(bytes)], "{name}");
         }
     }
 }
@@ -298,8 +298,8 @@ fn decimals_whose_values_bring_their_own_scale_share_the_finest() {
     let json = json!({"properties": {"n": {"type": "object", "title": NAME}}}).to_string();
     let message =
         proto("import 'confluent/type/decimal.proto'; message M { confluent.type.Decimal n = 1; }");
-    for (trial, records) in [
-        (Trial::new(Format::ConnectJson, &[]), connect),
+    for (harness, records) in [
+        (FormatHarness::new(Format::ConnectJson, &[]), connect),
         (local(Format::Avro, &avro), [vec![0, 2, 0xf9], vec![6, 4, 1, 2]]),
         (local(Format::Json, &json), payloads.map(Into::into)),
         (
@@ -307,10 +307,10 @@ fn decimals_whose_values_bring_their_own_scale_share_the_finest() {
             [vec![10, 3, 10, 1, 0xf9], vec![10, 6, 10, 2, 1, 2, 24, 3]],
         ),
     ] {
-        let (typed, _) = trial.decode(&records);
+        let (typed, _) = harness.decode(&records);
         assert_eq!((columns(&typed), texts(&typed)), expected);
-        let written = Vec::from_iter(trial.encode(&typed).into_iter().flatten());
-        assert_eq!(texts(&trial.decode(&written).0), expected.1);
+        let written = Vec::from_iter(harness.encode(&typed).into_iter().flatten());
+        assert_eq!(texts(&harness.decode(&written).0), expected.1);
     }
 }
 
@@ -342,16 +342,16 @@ fn protobufs_bytes_are_base64_in_json_and_themselves_in_a_column() {
     assert!(
         try_encode(Format::Protobuf, &message, r#"{"b": "a b"}"#).unwrap_err().contains("base64")
     );
-    let trial = local(Format::Protobuf, &message);
-    assert_eq!(read(&trial, b"\n\x04word"), r#"{"b":"d29yZA=="}"#);
+    let harness = local(Format::Protobuf, &message);
+    assert_eq!(read(&harness, b"\n\x04word"), r#"{"b":"d29yZA=="}"#);
     let (of_avro, _) = local(Format::Avro, &record(json!([{"name": "b", "type": "bytes"}])))
         .decode(&[b"\x08word"]);
-    assert_eq!(trial.encode(&of_avro), [Ok(b"\n\x04word".into())]);
+    assert_eq!(harness.encode(&of_avro), [Ok(b"\n\x04word".into())]);
 }
 
 #[test]
 fn protobuf_fields_that_the_schema_lacks_are_in_the_rest_and_are_written_back() {
-    let trial = local(
+    let harness = local(
         Format::Protobuf,
         &proto("message M { int32 n = 1; repeated M2 m = 2; } message M2 { bool b = 1; }"),
     );
@@ -359,7 +359,7 @@ fn protobuf_fields_that_the_schema_lacks_are_in_the_rest_and_are_written_back() 
         b"\x08\x01\x18\x05\x22\x02hi\x2d\x01\0\0\0",
         b"\x12\x00\x12\x03\x1a\x01\xff\x18\x01\x18\x02\x23\x08\x07\x24",
     ];
-    let (typed, _) = trial.decode(&records);
+    let (typed, _) = harness.decode(&records);
     assert_eq!(
         rests(&typed),
         [
@@ -367,7 +367,7 @@ fn protobuf_fields_that_the_schema_lacks_are_in_the_rest_and_are_written_back() 
             r#"{"m":[null,{"3":{"base64":"/w=="}}],"3":[1,2],"4":{"group":{"1":7}}}"#
         ]
     );
-    assert_eq!(trial.encode(&typed), records.map(|it| Ok(it.into())));
+    assert_eq!(harness.encode(&typed), records.map(|it| Ok(it.into())));
     let other = local(
         Format::Protobuf,
         &proto("message M { int32 n = 1; repeated M m = 2; int32 age = 3; }"),
@@ -377,18 +377,20 @@ fn protobuf_fields_that_the_schema_lacks_are_in_the_rest_and_are_written_back() 
 
 #[test]
 fn proto2_fields_may_share_a_json_name() {
-    let trial = local(
+    let harness = local(
         Format::Protobuf,
         "syntax = 'proto2'; message M { optional int32 a_b = 1; optional int32 aB = 2; }",
     );
-    assert_eq!(read(&trial, [8, 1, 16, 2]), r#"{"a_b":1,"aB":2}"#);
-    assert_eq!(trial.encode(&trial.decode(&[[8, 1, 16, 2]]).0), [Ok(vec![8, 1, 16, 2])]);
+    assert_eq!(read(&harness, [8, 1, 16, 2]), r#"{"a_b":1,"aB":2}"#);
+    assert_eq!(harness.encode(&harness.decode(&[[8, 1, 16, 2]]).0), [Ok(vec![8, 1, 16, 2])]);
 }
 
 #[test]
 fn a_derived_json_schema_gains_properties_and_never_loses_one() {
     let derived = |record: &str| {
-        json::derive(&Shape::of(&Trial::new(Format::Json, &[]).decode(&[record]).0.field).unwrap())
+        json::derive(
+            &Shape::of(&FormatHarness::new(Format::Json, &[]).decode(&[record]).0.field).unwrap(),
+        )
     };
     let latest = derived(r#"{"a": 1.5, "b": null, "c": [1], "gone": true}"#);
     assert!(json::is_derived(&latest) && latest["additionalProperties"] == false);

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::cell::{Clock, MICRO, NANO};
 use super::shape::{MAX_COLUMNS, MAX_LEVELS, Members};
-use super::{Allowance, Cell, Column, Member, Shape};
+use super::{Cell, Column, DecodeBudget, Member, Shape};
 
 /// An object with more names than this is likely a map, whose names never end.
 const MAX_INFERRED_MEMBERS: usize = 1000;
@@ -94,7 +94,7 @@ impl Shape {
     fn holds(&self, cell: &Cell<'_>) -> bool {
         let mut cell = cell.clone();
         cell.split_off(self);
-        Column::new(self, 0).push_cell(self, &cell, &mut Allowance::ample()).is_ok()
+        Column::new(self, 0).push_cell(self, &cell, &mut DecodeBudget::ample()).is_ok()
     }
 
     /// Whether JSON without a schema has such a value for this type. A schema takes more spellings.

@@ -7,7 +7,7 @@ use arrow_array::{BinaryArray, RecordBatch};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::trial::{Trial, text_of};
+use super::harness::{FormatHarness, text_of};
 use super::*;
 use crate::batch::{Typed, with_typed};
 
@@ -77,8 +77,8 @@ fn shows(column: &Value, value: &Value) -> bool {
 
 fn decode(records: &[Value]) -> RecordBatch {
     let texts = Vec::from_iter(records.iter().map(|it| format!("{it:#}")));
-    let (typed, flaws) = Trial::new(Format::Json, &[]).decode(&texts);
-    assert_eq!(flaws, [""; 0]);
+    let (typed, errors) = FormatHarness::new(Format::Json, &[]).decode(&texts);
+    assert_eq!(errors, [""; 0]);
     let bytes = RecordBatch::try_from_iter([(
         "value",
         Arc::new(BinaryArray::from_iter_values(texts)) as _,

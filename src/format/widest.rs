@@ -11,7 +11,7 @@ use arrow_schema::{DataType, Field, FieldRef, Fields, Schema, SchemaRef, TimeUni
 
 use super::cell::{Clock, MICRO, NANO};
 use super::shape::{MAX_COLUMNS, Members, PLACEHOLDER};
-use super::{Checked, Member, Shape, conform, rest_field};
+use super::{Member, Shape, ValueResult, conform, rest_field};
 use crate::batch::{Extras, flattened, nested};
 
 /// Stands for integers of up to 2^53, all of which a float holds.
@@ -85,7 +85,7 @@ impl Widest {
     }
 
     /// Widens the columns to hold all that another's do.
-    pub fn absorb(&mut self, other: &Self) -> Checked<()> {
+    pub fn absorb(&mut self, other: &Self) -> ValueResult<()> {
         other.digits.iter().for_each(|(path, digits)| _ = self.note_digits(path, *digits));
         self.merge(&other.fields, true)
     }
@@ -98,12 +98,12 @@ impl Widest {
     pub fn conform<'a>(
         &'a self,
         batch: &'a RecordBatch,
-    ) -> impl Iterator<Item = Checked<RecordBatch>> {
+    ) -> impl Iterator<Item = ValueResult<RecordBatch>> {
         conform(batch, &self.fields)
     }
 
     /// Widens the columns to hold this batch, which must have no views.
-    pub fn admit(&mut self, batch: &RecordBatch) -> Checked<()> {
+    pub fn admit(&mut self, batch: &RecordBatch) -> ValueResult<()> {
         let (batch, mut has_more_digits) = (nested(batch), false);
         let fields = batch.schema_ref().fields();
         for (field, column) in fields.iter().zip(batch.columns()) {
@@ -121,7 +121,7 @@ impl Widest {
     }
 
     /// Widens the columns to those of a stored file. Note its digits first.
-    pub fn admit_stored(&mut self, schema: SchemaRef) -> Checked<()> {
+    pub fn admit_stored(&mut self, schema: SchemaRef) -> ValueResult<()> {
         self.merge(nested(&RecordBatch::new_empty(schema)).schema_ref().fields(), true)
     }
 
@@ -144,7 +144,7 @@ impl Widest {
         }
     }
 
-    fn merge(&mut self, incoming: &Fields, is_stored: bool) -> Checked<()> {
+    fn merge(&mut self, incoming: &Fields, is_stored: bool) -> ValueResult<()> {
         let (mut fields, mut rests) = (self.fields.to_vec(), Vec::new());
         for field in incoming {
             let place = fields.iter().position(|it| it.name() == field.name());
@@ -165,7 +165,9 @@ impl Widest {
                         Some(place) => fields[place] = own,
                         None => fields.push(own),
                     }
-                    rests.extend(has_rest.then_some(extras.rest));
+                    if has_rest {
+                        rests.push(extras.rest);
+                    }
                 }
                 // A folder keeps the types that its first files gave to the record's own columns.
                 (None, Some(_)) => {}

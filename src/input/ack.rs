@@ -61,7 +61,9 @@ impl Callback {
             return;
         }
         let Some(call) = lock(&self.call).take() else { return };
-        self.witness.get().iter().for_each(|it| _ = it.fetch_or(is_acked, Ordering::Relaxed));
+        if let Some(witness) = self.witness.get() {
+            witness.fetch_or(is_acked, Ordering::Relaxed);
+        }
         call(is_acked);
     }
 }
@@ -327,9 +329,9 @@ impl fmt::Debug for Ack {
 }
 
 /// An ack whose rows come again unless it is acked, however it is let go.
-pub(crate) struct Held(Option<Ack>);
+pub(crate) struct AckGuard(Option<Ack>);
 
-impl Held {
+impl AckGuard {
     pub fn new(ack: Ack) -> Self {
         Self(Some(ack))
     }
@@ -347,12 +349,14 @@ impl Held {
     }
 
     pub fn ack(mut self) {
-        self.0.take().iter().for_each(Ack::ack);
+        if let Some(ack) = self.0.take() {
+            ack.ack();
+        }
     }
 }
 
 #[cfg(feature = "pipelines")]
-impl Held {
+impl AckGuard {
     pub fn split_at(self, row: usize) -> (Self, Self) {
         let (before, after) = self.into_inner().split_at(row);
         (Self::new(before), Self::new(after))
@@ -365,7 +369,7 @@ impl Held {
     }
 }
 
-impl Drop for Held {
+impl Drop for AckGuard {
     fn drop(&mut self) {
         self.0.iter().for_each(Ack::undo);
     }

@@ -5,7 +5,7 @@ use std::fmt;
 
 use super::AdminConfig;
 use crate::cluster::{
-    Cluster, IsolationLevel, Landmark, MemberInfo, Metadata, TopicName, at_startup, find_topics,
+    Cluster, IsolationLevel, MemberInfo, Metadata, OffsetSpec, TopicName, at_startup, find_topics,
 };
 use crate::config::FromNode;
 use crate::error::{Error, Result};
@@ -32,7 +32,7 @@ pub struct Admin {
 pub struct NewTopic(CreatableTopic);
 
 impl NewTopic {
-    /// A topic of this name.
+    /// Describes a topic of this name, with the broker's defaults.
     pub fn new(name: impl Into<String>) -> Self {
         Self(CreatableTopic { name: name.into(), ..CreatableTopic::default() })
     }
@@ -83,7 +83,8 @@ pub struct TopicInfo {
     pub partitions: Vec<PartitionInfo>,
 }
 
-/// Where a partition lives, and which offsets it holds. Without a leader, those are unknown.
+/// Where a partition lives, and which offsets it holds. The offsets are unknown while it has no
+/// leader.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PartitionInfo {
@@ -93,7 +94,7 @@ pub struct PartitionInfo {
     pub leader: Option<i32>,
     /// The brokers that hold it.
     pub replicas: Vec<i32>,
-    /// Those of them that are in sync.
+    /// The replicas that are in sync.
     pub in_sync: Vec<i32>,
     /// The oldest offset.
     pub log_start: Option<i64>,
@@ -135,7 +136,7 @@ impl GroupOffset {
 }
 
 impl Admin {
-    /// Connects to nothing until it is asked something.
+    /// Makes an admin client. It connects with its first request.
     pub fn new(config: AdminConfig) -> Self {
         Self { cluster: Cluster::new(config.0) }
     }
@@ -176,7 +177,7 @@ impl Admin {
             let metadata = self.cluster.topic(&topic.0.name).await?;
             let (all, isolation) =
                 (Vec::from_iter(metadata.partitions()), IsolationLevel::default());
-            self.cluster.list_offsets(&metadata, &all, Landmark::Latest, isolation).await?;
+            self.cluster.list_offsets(&metadata, &all, OffsetSpec::Latest, isolation).await?;
             Ok(metadata)
         };
         // It exists by now. Its creator may just not be allowed to look at it.
@@ -187,8 +188,8 @@ impl Admin {
     async fn try_topics(&self, names: Option<&[String]>) -> Result<Vec<TopicInfo>> {
         let metadata = self.cluster.metadata(names).await?;
         metadata.check()?;
-        let starts = self.offsets(&metadata, Landmark::Earliest).await?;
-        let ends = self.offsets(&metadata, Landmark::Latest).await?;
+        let starts = self.offsets(&metadata, OffsetSpec::Earliest).await?;
+        let ends = self.offsets(&metadata, OffsetSpec::Latest).await?;
         let topics = metadata.topics.into_iter().map(|(name, topic)| {
             let partitions = (0..).zip(topic.partitions).map(|(partition, placement)| {
                 let at = TopicPartition::new(name.clone(), partition);
@@ -220,7 +221,7 @@ impl Admin {
         let partitions: BTreeSet<_> = committed.keys().chain(assigned).collect();
         let topics: BTreeSet<_> = partitions.iter().map(|at| at.topic().to_owned()).collect();
         let metadata = self.cluster.metadata(Some(&Vec::from_iter(topics))).await?;
-        let ends = self.offsets(&metadata, Landmark::Latest).await?;
+        let ends = self.offsets(&metadata, OffsetSpec::Latest).await?;
 
         let offsets = partitions.into_iter().map(|at| GroupOffset {
             partition: at.clone(),
@@ -240,12 +241,12 @@ impl Admin {
     async fn offsets(
         &self,
         metadata: &Metadata,
-        landmark: Landmark,
+        spec: OffsetSpec,
     ) -> Result<BTreeMap<TopicPartition, i64>> {
         let has_leader =
             |at: &TopicPartition| metadata.placement(at).is_some_and(|it| it.leader.is_some());
         let led: Vec<_> = metadata.partitions().filter(has_leader).collect();
-        self.cluster.list_offsets(metadata, &led, landmark, IsolationLevel::ReadUncommitted).await
+        self.cluster.list_offsets(metadata, &led, spec, IsolationLevel::ReadUncommitted).await
     }
 }
 

@@ -66,7 +66,7 @@ impl InputConfig {
         }
     }
 
-    /// That whose subject has the latest schema.
+    /// The topic whose registry subject supplies the latest schema.
     pub(crate) fn first_topic(&self) -> &str {
         self.consumer.topics.names().and_then(<[_]>::first).map_or("", String::as_str)
     }

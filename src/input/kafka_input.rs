@@ -13,8 +13,8 @@ use futures_util::{Stream, stream};
 use tokio::task::yield_now;
 use tokio::time::Instant;
 
-use super::typing::Typing;
-use super::{Ack, Event, Held, InputConfig};
+use super::batch_decoder::BatchDecoder;
+use super::{Ack, AckGuard, Event, InputConfig};
 use crate::batch::{BatchSettings, Batcher, Run};
 use crate::consumer::{self, Handle, Notice, PartitionStatus, Reader, Start};
 use crate::error::{Error, Result};
@@ -46,15 +46,15 @@ const YIELD_INTERVAL: Duration = Duration::from_millis(1);
 /// ```
 pub struct KafkaInput {
     consumer: Arc<Handle>,
-    /// Before any decoding.
+    /// The schema of the batches before their keys and values are decoded.
     schema: SchemaRef,
-    typing: Option<Arc<Typing>>,
+    batch_decoder: Option<Arc<BatchDecoder>>,
     keeps_raw: bool,
-    desk: Mutex<Desk>,
+    read_state: Mutex<ReadState>,
 }
 
 /// What decoding works with. Never locked across an `await`.
-struct Desk {
+struct ReadState {
     reader: Reader,
     batcher: Batcher,
     next_yield: Instant,
@@ -80,17 +80,22 @@ impl KafkaInput {
 
     pub(crate) async fn start(config: InputConfig) -> Result<Self> {
         let reader = Reader::new(&config.consumer);
-        let typing = Box::pin(Typing::connect(&config)).await?;
-        let contiguous = config.batch.contiguous && typing.is_none();
+        let batch_decoder = Box::pin(BatchDecoder::connect(&config)).await?;
+        let contiguous = config.batch.contiguous && batch_decoder.is_none();
         let batcher = Batcher::new(BatchSettings { contiguous, ..config.batch });
         let consumer = consumer::connect(config.cluster, Arc::new(config.consumer)).await?;
         let schema = batcher.schema();
         Ok(Self {
             consumer,
             schema,
-            typing,
+            batch_decoder,
             keeps_raw: config.keeps_raw,
-            desk: Mutex::new(Desk { reader, batcher, next_yield: Instant::now(), pending: None }),
+            read_state: Mutex::new(ReadState {
+                reader,
+                batcher,
+                next_yield: Instant::now(),
+                pending: None,
+            }),
         })
     }
 
@@ -99,7 +104,7 @@ impl KafkaInput {
     ///
     /// Where the records' own schemas make the columns, these are the ones known so far.
     pub fn schema(&self) -> SchemaRef {
-        self.typing.as_ref().map_or(self.schema.clone(), |it| it.schema(self.schema.clone()))
+        self.batch_decoder.as_ref().map_or(self.schema.clone(), |it| it.schema(self.schema.clone()))
     }
 
     /// Waits for a record, and gives it with whatever else is buffered. `None` means that a bounded
@@ -124,10 +129,10 @@ impl KafkaInput {
     /// Cancel-safe: if the future is dropped, no event is lost.
     pub async fn next_event(&self) -> Result<Option<Event>> {
         loop {
-            if lock(&self.desk).should_yield() {
+            if lock(&self.read_state).should_yield() {
                 yield_now().await;
             }
-            let next_turn = self.consumer.next_turn();
+            let next_poll = self.consumer.next_poll();
             if !self.has_pending() {
                 if let Some(event) = self.take_event()? {
                     return Ok(Some(event));
@@ -139,7 +144,7 @@ impl KafkaInput {
             let event = tokio::select! {
                 biased;
                 event = poll_fn(|cx| self.poll_pending(cx)) => event?,
-                event = self.wait(next_turn) => event?,
+                event = self.wait(next_poll) => event?,
             };
             if event.is_some() {
                 return Ok(event);
@@ -206,33 +211,33 @@ impl KafkaInput {
     }
 
     fn has_pending(&self) -> bool {
-        self.typing.is_some() && lock(&self.desk).pending.is_some()
+        self.batch_decoder.is_some() && lock(&self.read_state).pending.is_some()
     }
 
     fn drop_pending(&self) {
-        if self.typing.is_some() {
-            lock(&self.desk).pending = None;
+        if self.batch_decoder.is_some() {
+            lock(&self.read_state).pending = None;
         }
     }
 
     fn poll_pending(&self, cx: &mut Context<'_>) -> Poll<Result<Option<Event>>> {
-        let pending = &mut lock(&self.desk).pending;
+        let pending = &mut lock(&self.read_state).pending;
         let outcome = ready!(pending.as_mut().map_or(Poll::Pending, |it| it.as_mut().poll(cx)));
         *pending = None;
         Poll::Ready(outcome)
     }
 
     /// A pending batch must not keep the reader from hearing of a rebalance.
-    async fn wait(&self, next_turn: impl Future<Output = ()>) -> Result<Option<Event>> {
+    async fn wait(&self, next_poll: impl Future<Output = ()>) -> Result<Option<Event>> {
         if self.has_pending()
             && let Some(event) = self.take_notice(Instant::now())?
         {
             return Ok(Some(event));
         }
         let _waiting = Waiting::begin(&self.consumer);
-        next_turn.await;
+        next_poll.await;
         // Others have just had their turn, and the rows that woke us should not wait for another.
-        lock(&self.desk).next_yield = Instant::now() + YIELD_INTERVAL;
+        lock(&self.read_state).next_yield = Instant::now() + YIELD_INTERVAL;
         Ok(None)
     }
 
@@ -265,7 +270,7 @@ impl KafkaInput {
     }
 
     fn take_batch(&self, now: Instant) -> Result<Option<Event>> {
-        let Desk { reader, batcher, pending, .. } = &mut *lock(&self.desk);
+        let ReadState { reader, batcher, pending, .. } = &mut *lock(&self.read_state);
         if pending.is_some() || !self.consumer.with(|consumer| consumer.may_have_rows()) {
             return Ok(None);
         }
@@ -282,16 +287,16 @@ impl KafkaInput {
             .map(|it| Run { partition: &it.partition, rows: it.rows.len() })
             .collect();
         let mut raw = None;
-        let needs_raw = self.keeps_raw || self.typing.is_some();
+        let needs_raw = self.keeps_raw || self.batch_decoder.is_some();
         match batcher.seal(rows, &runs, SystemTime::now(), |it| raw = needs_raw.then(|| it.clone()))
         {
             Ok((batch, offsets)) => {
                 let kept = raw.as_ref().filter(|_| self.keeps_raw).cloned();
                 let ack = Ack::new(self.consumer.clone(), segments, offsets, kept);
-                let Some((typing, raw)) = self.typing.clone().zip(raw) else {
+                let Some((batch_decoder, raw)) = self.batch_decoder.clone().zip(raw) else {
                     return Ok(Some(Event::Batch(batch, ack)));
                 };
-                *pending = Some(Box::pin(typing.process(batch, raw, Held::new(ack))));
+                *pending = Some(Box::pin(batch_decoder.process(batch, raw, AckGuard::new(ack))));
                 Ok(None)
             }
             Err(error) => {
@@ -315,7 +320,7 @@ impl fmt::Debug for KafkaInput {
     }
 }
 
-impl Desk {
+impl ReadState {
     fn should_yield(&mut self) -> bool {
         let now = Instant::now();
         let is_due = now >= self.next_yield;

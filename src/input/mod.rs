@@ -3,22 +3,22 @@
 mod ack;
 mod admin;
 mod admin_config;
+mod batch_decoder;
 mod builder;
 mod config;
 mod event;
 mod kafka_input;
 mod rejects;
-mod typing;
 
 #[cfg(feature = "worker")]
-pub(crate) use self::rejects::Postmark;
+pub(crate) use self::rejects::DeadLetterStamp;
 #[cfg(feature = "pipelines")]
 pub(crate) use self::{
     kafka_input::Waiting,
     rejects::{Reject, RejectSettings, Rejects},
 };
 pub use ack::Ack;
-pub(crate) use ack::Held;
+pub(crate) use ack::AckGuard;
 pub use admin::{Admin, GroupInfo, GroupOffset, NewTopic, PartitionInfo, TopicInfo};
 pub use admin_config::{AdminConfig, AdminConfigBuilder};
 pub use builder::InputConfigBuilder;

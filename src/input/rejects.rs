@@ -37,16 +37,16 @@ named_values!(OnError { Fail = "fail", Skip = "skip", DeadLetter = "dead_letter"
 pub struct RejectSettings {
     action: OnError,
     topic: Option<String>,
-    pub postmark: Postmark,
+    pub dead_letter_stamp: DeadLetterStamp,
     #[cfg_attr(not(feature = "pipelines"), allow(dead_code))]
     pub is_stated: bool,
 }
 
 /// Gives a dead letter its timestamp, and the headers that it gets beside its own.
 #[derive(Clone)]
-pub struct Postmark(pub Arc<Stamp>);
+pub struct DeadLetterStamp(pub Arc<StampFunction>);
 
-type Stamp = dyn Fn(&Reject, &Raw) -> (i64, Vec<(&'static str, String)>) + Send + Sync;
+type StampFunction = dyn Fn(&Reject, &Raw) -> (i64, Vec<(&'static str, String)>) + Send + Sync;
 
 pub struct Reject {
     pub partition: TopicPartition,
@@ -68,13 +68,13 @@ pub type Refusals = BTreeMap<usize, Error>;
 pub enum Rejects {
     Fail,
     Skip,
-    DeadLetter(Mailbox),
+    DeadLetter(DeadLetterWriter),
 }
 
-pub struct Mailbox {
+pub struct DeadLetterWriter {
     client: Client,
     topic: String,
-    postmark: Postmark,
+    dead_letter_stamp: DeadLetterStamp,
 }
 
 impl RejectSettings {
@@ -93,7 +93,7 @@ impl RejectSettings {
         Self {
             action,
             topic,
-            postmark: Postmark(Arc::new(own_stamp)),
+            dead_letter_stamp: DeadLetterStamp(Arc::new(own_stamp)),
             is_stated: section.has("on_error"),
         }
     }
@@ -113,7 +113,11 @@ impl Rejects {
         };
         let defaults = Section::read(&Node::default(), producer::Settings::read)?;
         let client = Box::pin(Client::connect(cluster.clone(), Arc::new(defaults), &topic)).await?;
-        Ok(Self::DeadLetter(Mailbox { client, topic, postmark: settings.postmark.clone() }))
+        Ok(Self::DeadLetter(DeadLetterWriter {
+            client,
+            topic,
+            dead_letter_stamp: settings.dead_letter_stamp.clone(),
+        }))
     }
 
     pub fn halts(&self) -> bool {
@@ -127,14 +131,14 @@ impl Rejects {
 
     /// The offsets of those that are not refused may then be committed.
     pub async fn dispose(&self, rejects: &[Reject], raw: &Raw) -> Refusals {
-        let Self::DeadLetter(mailbox) = self else { return Refusals::new() };
+        let Self::DeadLetter(dead_letter_writer) = self else { return Refusals::new() };
         // One that is refused comes first at the next attempt, and the others are not sent each time.
         let runs = rejects.chunk_by(|one, next| one.partition == next.partition);
-        let mut refusals = send(mailbox, runs.clone().map(|run| &run[0]), raw).await;
+        let mut refusals = send(dead_letter_writer, runs.clone().map(|run| &run[0]), raw).await;
         let others = Vec::from_iter(
             runs.filter(|run| !refusals.contains_key(&run[0].row)).flat_map(|run| &run[1..]),
         );
-        refusals.extend(send(mailbox, others.into_iter(), raw).await);
+        refusals.extend(send(dead_letter_writer, others.into_iter(), raw).await);
         refusals
     }
 
@@ -161,7 +165,7 @@ impl Rejects {
 }
 
 async fn send(
-    Mailbox { client, topic, postmark }: &Mailbox,
+    DeadLetterWriter { client, topic, dead_letter_stamp }: &DeadLetterWriter,
     rejects: impl Iterator<Item = &Reject>,
     raw: &Raw,
 ) -> Refusals {
@@ -171,7 +175,10 @@ async fn send(
     }
     let (delivery, receipt) = Delivery::of_rows(letters.len(), &Arc::default());
     let fill = |appender: &mut Appender<'_>| {
-        letters.iter().enumerate().for_each(|(index, it)| it.append(index, raw, postmark, appender))
+        letters
+            .iter()
+            .enumerate()
+            .for_each(|(index, it)| it.append(index, raw, dead_letter_stamp, appender))
     };
     let queued = client.producer.wait_for(|producer| producer.append(topic, &receipt, fill)).await;
     drop(receipt);
@@ -194,8 +201,14 @@ impl Reject {
         }
     }
 
-    fn append(&self, index: usize, raw: &Raw, postmark: &Postmark, appender: &mut Appender<'_>) {
-        let (timestamp, context) = postmark.0(self, raw);
+    fn append(
+        &self,
+        index: usize,
+        raw: &Raw,
+        dead_letter_stamp: &DeadLetterStamp,
+        appender: &mut Appender<'_>,
+    ) {
+        let (timestamp, context) = dead_letter_stamp.0(self, raw);
         let ours = context.iter().map(|(key, value)| (key.as_bytes(), Some(value.as_bytes())));
         let headers = Vec::from_iter(raw.headers(self.row).chain(ours));
         let (key, value) = (raw.key(self.row), raw.value(self.row));
@@ -215,8 +228,8 @@ fn own_stamp(reject: &Reject, raw: &Raw) -> (i64, Vec<(&'static str, String)>) {
     (now_millis(), headers)
 }
 
-impl fmt::Debug for Postmark {
+impl fmt::Debug for DeadLetterStamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Postmark")
+        f.write_str("DeadLetterStamp")
     }
 }

@@ -15,14 +15,14 @@ use crate::cluster::{self, GroupState, Metadata, read_committed};
 use crate::config::decode_text;
 use crate::connectors::parquet::{Footer, Progress, parse_schema_file};
 use crate::consumer::{Counts, assign};
-use crate::format::{Format, LineDecoder, LineFormat, trial};
+use crate::format::{Format, LineDecoder, LineFormat, harness};
 use crate::security::sasl::Conversation;
 use crate::security::sasl::kerberos::{conf, gss, key, keytab, messages};
 use crate::security::sasl::scram::{Hash, Scram};
 use crate::security::tls::material::Material;
 use crate::settings::{Side, parse_client_properties, translate, translate_registry};
 use crate::stream::Pipeline;
-use crate::testing::{Answer, Ask, simulation};
+use crate::testing::{Answer, BrokerRequest, simulation};
 use crate::wire::messages::*;
 use crate::wire::records::{Codec, Decompressor};
 use crate::wire::{Request, Response};
@@ -36,7 +36,7 @@ pub fn responses(data: &[u8]) {
     let (key, version, body): (i16, i16, _) =
         ((*key).into(), (*version).into(), Bytes::copy_from_slice(body));
     // The test broker reads requests with the same machinery.
-    _ = Ask::decode(key, version, body.clone());
+    _ = BrokerRequest::decode(key, version, body.clone());
     _ = SaslHandshakeRequest::decode_response(body.clone(), 1);
     _ = SaslAuthenticateRequest::decode_response(body.clone(), version % 3);
     macro_rules! decode_as {
@@ -81,10 +81,12 @@ pub fn responses(data: &[u8]) {
 pub fn frames(data: &[u8]) {
     let answers = data.as_chunks().0.iter().take(8).map(|&[high, middle, low, piece]| {
         let size = u32::from_be_bytes([0, high % 16, middle, low]).max(4) as usize;
-        cluster::trial::Answer { size, piece: 1 + size / usize::from(piece.max(1)) }
+        cluster::harness::Answer { size, piece: 1 + size / usize::from(piece.max(1)) }
     });
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    runtime.expect("a runtime starts").block_on(cluster::trial::exercise(&Vec::from_iter(answers)));
+    runtime
+        .expect("a runtime starts")
+        .block_on(cluster::harness::exercise(&Vec::from_iter(answers)));
 }
 
 /// A byte of settings, and record batches. One setting turns the CRC check off.
@@ -311,7 +313,7 @@ pub fn protobuf(data: &[u8]) {
 /// Likewise. Without a schema, one is inferred.
 pub fn json(data: &[u8]) {
     typed(Format::Json, data);
-    trial::exercise(Format::ConnectJson, &[], data);
+    harness::exercise(Format::ConnectJson, &[], data);
 }
 
 /// The records of a worker's topics, one to a line.
@@ -327,6 +329,6 @@ fn typed(format: Format, mut data: &[u8]) {
         data = &data[end + 4..];
     }
     if format == Format::Json || !schemas.is_empty() {
-        trial::exercise(format, &schemas, data);
+        harness::exercise(format, &schemas, data);
     }
 }

@@ -7,5 +7,5 @@ pub mod fuzz;
 
 pub use decoding::Decoding;
 
-pub use crate::format::trial::Trial;
+pub use crate::format::harness::FormatHarness;
 pub use crate::wire::records::{Codec, Compressor, Draft, NewRecord, Stamp, fixture};

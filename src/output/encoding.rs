@@ -9,7 +9,7 @@ use tokio::time::timeout;
 
 use super::OutputConfig;
 use crate::batch::{ColumnChoice, Replacement};
-use crate::cluster::STARTUP_PATIENCE;
+use crate::cluster::STARTUP_TIMEOUT;
 use crate::error::{Error, Result};
 use crate::format::{Encoder, Format, Registry};
 use crate::input::Ack;
@@ -17,7 +17,7 @@ use crate::input::Ack;
 pub struct Encoding {
     /// Of the key and of the value.
     encoders: [Option<Encoder>; 2],
-    patience: Duration,
+    time_limit: Duration,
 }
 
 #[derive(Default)]
@@ -38,13 +38,13 @@ impl Encoding {
         {
             *encoder = Some(
                 within(
-                    STARTUP_PATIENCE,
+                    STARTUP_TIMEOUT,
                     Encoder::connect(part.clone(), registry.clone(), &config.topic),
                 )
                 .await?,
             );
         }
-        Ok(Self { encoders, patience: config.producer.delivery_timeout })
+        Ok(Self { encoders, time_limit: config.producer.delivery_timeout })
     }
 
     pub async fn encode(
@@ -67,7 +67,7 @@ impl Encoding {
                 .filter(|_| columns.is_as_read(part))
                 .and_then(|it| it.original_json(batch, part));
             let (bytes, failures) =
-                within(self.patience, encoder.encode(&typed, original.as_deref())).await?;
+                within(self.time_limit, encoder.encode(&typed, original.as_deref())).await?;
             encoded.failures.extend(failures);
             *slot = Some(Replacement { bytes, stale_header: encoder.part().header });
         }
@@ -76,12 +76,12 @@ impl Encoding {
 }
 
 /// Left alone, the registry's client would wait out any outage.
-async fn within<T>(patience: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+async fn within<T>(time_limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
     let late = |_| {
         Error::connection(
             "the schema registry",
-            format_args!("it has been failing for {patience:?}"),
+            format_args!("it has been failing for {time_limit:?}"),
         )
     };
-    timeout(patience, Box::pin(work)).await.map_err(late)?
+    timeout(time_limit, Box::pin(work)).await.map_err(late)?
 }

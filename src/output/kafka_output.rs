@@ -6,18 +6,18 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 
 use super::encoding::{Encoded, Encoding};
+use super::forward_failure::ForwardFailure;
 use super::pairing::{Mismatch, check_pairing};
 use super::placement::Placement;
-use super::setback::Setback;
 use super::transactor::{Request, Transactor};
 use super::{OutputConfig, Record};
 use crate::batch::ColumnChoice;
 use crate::cluster::{Machine, TopicName};
 use crate::config::FromNode;
 use crate::error::{Error, Result};
-use crate::input::{Ack, Held, InputConfig, KafkaInput};
+use crate::input::{Ack, AckGuard, InputConfig, KafkaInput};
 use crate::metrics::OutputStats;
-use crate::producer::{Appender, Client, Delivery, Producer, Receipt, Unheard, Written};
+use crate::producer::{Appender, Client, Delivery, Producer, Receipt, UnreportedFailures, Written};
 use crate::wire::records::now_millis;
 
 /// Writes Arrow batches and single records, in order within each partition, and once each.
@@ -46,8 +46,8 @@ pub struct KafkaOutput {
     encoding: Encoding,
     /// Present under `exactly_once`.
     transactor: Option<Transactor>,
-    pub(crate) setback: Setback,
-    unheard: Arc<Unheard>,
+    pub(crate) forward_failure: ForwardFailure,
+    unreported_failures: Arc<UnreportedFailures>,
 }
 
 impl KafkaOutput {
@@ -104,7 +104,7 @@ impl KafkaOutput {
                 .map_err(|why| Error::Unwritable { cause: format!("the topic {why}") })?;
         }
         self.client.prepare(topic, record.partition.unwrap_or(0)).await?;
-        let (delivery, receipt) = Delivery::of_record(&self.unheard);
+        let (delivery, receipt) = Delivery::of_record(&self.unreported_failures);
         let fill = |appender: &mut Appender<'_>| {
             appender.push(0, record.partition, &record.stamped(now_millis()))
         };
@@ -117,7 +117,7 @@ impl KafkaOutput {
     ///
     /// Cancel-safe: if the future is dropped, no row was queued.
     pub async fn send_batch(&self, batch: &RecordBatch) -> Result<Delivery> {
-        let (delivery, receipt) = Delivery::of_rows(batch.num_rows(), &self.unheard);
+        let (delivery, receipt) = Delivery::of_rows(batch.num_rows(), &self.unreported_failures);
         self.queue_batch(batch, receipt, None).await.map(|()| delivery)
     }
 
@@ -132,12 +132,12 @@ impl KafkaOutput {
     /// If the rows fail, or this future is dropped, it is undone, so that they are read again. If
     /// reading them again cannot help, the next call gives the error.
     pub async fn forward(&self, batch: &RecordBatch, ack: Ack) -> Result<()> {
-        let held = Held::new(ack);
-        self.setback
+        let guard = AckGuard::new(ack);
+        self.forward_failure
             .take()
             .or_else(|error| if error.is_retriable() { Ok(()) } else { Err(error) })?;
-        let (_, receipt) = Delivery::of_rows(batch.num_rows(), &self.unheard);
-        self.queue_batch(batch, receipt, Some(held)).await
+        let (_, receipt) = Delivery::of_rows(batch.num_rows(), &self.unreported_failures);
+        self.queue_batch(batch, receipt, Some(guard)).await
     }
 
     /// Waits until everything that is queued is confirmed or has failed.
@@ -147,8 +147,9 @@ impl KafkaOutput {
     pub async fn flush(&self) -> Result<()> {
         self.client.flush().await?;
         // In a transaction, a failure lasts only until the abort.
-        let unheard = if self.transactor.is_some() { Ok(()) } else { self.unheard.check() };
-        unheard.and(self.setback.take())
+        let unreported_failures =
+            if self.transactor.is_some() { Ok(()) } else { self.unreported_failures.check() };
+        unreported_failures.and(self.forward_failure.take())
     }
 
     /// Flushes, and under `exactly_once` commits the transaction. The next record begins another.
@@ -209,9 +210,15 @@ impl KafkaOutput {
         config: OutputConfig,
         input: Option<&KafkaInput>,
     ) -> Self {
-        let (input, setback) = (input.map(|it| it.consumer().clone()), Setback::default());
+        let (input, forward_failure) =
+            (input.map(|it| it.consumer().clone()), ForwardFailure::default());
         let transactor = (config.producer.transaction.is_some()).then(|| {
-            Transactor::start(client.clone(), input, config.commit_interval, setback.clone())
+            Transactor::start(
+                client.clone(),
+                input,
+                config.commit_interval,
+                forward_failure.clone(),
+            )
         });
         Self {
             client,
@@ -220,27 +227,27 @@ impl KafkaOutput {
             keep_partitions: config.keep_partitions,
             encoding,
             transactor,
-            setback,
-            unheard: Arc::default(),
+            forward_failure,
+            unreported_failures: Arc::default(),
         }
     }
 
     async fn end(&self, request: Request) -> Result<()> {
         let Some(transactor) = &self.transactor else { return self.flush().await };
         let outcome = transactor.ask(request).await;
-        outcome.and(self.setback.take())
+        outcome.and(self.forward_failure.take())
     }
 
     async fn queue_batch(
         &self,
         batch: &RecordBatch,
         receipt: Arc<Receipt>,
-        ack: Option<Held>,
+        ack: Option<AckGuard>,
     ) -> Result<()> {
         let Encoded { parts, failures } =
-            self.encoding.encode(batch, &self.columns, ack.as_ref().map(Held::get)).await?;
+            self.encoding.encode(batch, &self.columns, ack.as_ref().map(AckGuard::get)).await?;
         let columns = self.columns.pick(batch, &parts)?;
-        let placement = self.placement(ack.as_ref().map(Held::get));
+        let placement = self.placement(ack.as_ref().map(AckGuard::get));
         if placement == Placement::AsNamed {
             let partition = columns.farthest_partition();
             self.client.prepare(&self.topic, partition).await.map_err(advise_on_partitions)?;
@@ -279,28 +286,28 @@ impl KafkaOutput {
         &self,
         topic: &str,
         receipt: Arc<Receipt>,
-        ack: Option<Held>,
+        ack: Option<AckGuard>,
         fill: impl Fn(&mut Appender<'_>),
     ) -> Result<()> {
         let append =
             self.client.producer.wait_for(|producer| producer.append(topic, &receipt, &fill));
         let Some(transactor) = &self.transactor else {
             append.await?;
-            if let Some(held) = ack {
-                receipt.redirect(settle_alone(held, self.setback.clone()));
+            if let Some(guard) = ack {
+                receipt.redirect(settle_alone(guard, self.forward_failure.clone()));
             }
             return Ok(());
         };
         if let Some(input) = transactor.input()
-            && !ack.as_ref().is_some_and(|held| held.get().is_of(input))
+            && !ack.as_ref().is_some_and(|guard| guard.get().is_of(input))
         {
             return Err(Error::setting(
                 "offset_commit_group",
                 "is set, so the output only forwards what its own input has read",
             ));
         }
-        let books = transactor.enter(ack.as_ref().map(Held::get)).await;
-        if ack.as_ref().is_some_and(|held| transactor.turns_away(&books, held.get())) {
+        let transaction = transactor.enter(ack.as_ref().map(AckGuard::get)).await;
+        if ack.as_ref().is_some_and(|guard| transactor.turns_away(&transaction, guard.get())) {
             return Ok(());
         }
         match append.await {
@@ -308,7 +315,7 @@ impl KafkaOutput {
             Err(Error::TransactionAborted { .. }) if ack.is_some() => {}
             outcome => outcome?,
         }
-        transactor.note(books, ack);
+        transactor.note(transaction, ack);
         Ok(())
     }
 }
@@ -319,12 +326,15 @@ impl fmt::Debug for KafkaOutput {
     }
 }
 
-fn settle_alone(held: Held, setback: Setback) -> impl FnOnce(Result<()>) + Send {
+fn settle_alone(
+    guard: AckGuard,
+    forward_failure: ForwardFailure,
+) -> impl FnOnce(Result<()>) + Send {
     move |outcome| match outcome {
-        Ok(()) => held.ack(),
+        Ok(()) => guard.ack(),
         Err(error) => {
-            drop(held);
-            setback.note(error);
+            drop(guard);
+            forward_failure.note(error);
         }
     }
 }

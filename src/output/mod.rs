@@ -3,11 +3,11 @@
 mod builder;
 mod config;
 mod encoding;
+mod forward_failure;
 mod kafka_output;
 mod pairing;
 mod placement;
 mod record;
-mod setback;
 mod transactor;
 
 #[cfg(all(test, feature = "testing"))]

@@ -6,22 +6,22 @@ use std::time::Duration;
 use tokio::sync::{Mutex, MutexGuard, Notify, mpsc, oneshot};
 use tokio::time::{Instant, sleep_until};
 
-use super::setback::Setback;
+use super::forward_failure::ForwardFailure;
 use crate::cluster::LONGEST_PAUSE;
-use crate::consumer::{Handle, Offer, Segment};
+use crate::consumer::{CommitOffer, Handle, Segment};
 use crate::error::{Error, Result};
-use crate::input::{Ack, Held};
-use crate::producer::{Client, Order, Producer};
+use crate::input::{Ack, AckGuard};
+use crate::producer::{Client, Producer, TransactionCommand};
 use crate::sync::maybe;
 use crate::wire::ErrorCode;
 use tracing::Instrument;
 
-/// Acks cause no turn of the consumer, so a transaction that waits for some looks this often.
+/// Acks cause no poll of the consumer, so a transaction that waits for some looks this often.
 const RECHECK: Duration = Duration::from_millis(10);
 
 /// The way to the task. Dropping it closes the output in the background.
 pub struct Transactor {
-    desk: Arc<Desk>,
+    state: Arc<TransactorState>,
     requests: mpsc::UnboundedSender<(Request, Waiter)>,
 }
 
@@ -34,10 +34,10 @@ pub enum Request {
 
 type Waiter = oneshot::Sender<Result<()>>;
 
-struct Desk {
+struct TransactorState {
     /// Locked while records are added and while the transaction ends, so that a batch's rows and
     /// its offsets are never parted.
-    books: Mutex<Books>,
+    transaction: Mutex<OpenTransaction>,
     /// A transaction has begun or ended.
     changed: Notify,
     input: Option<Arc<Handle>>,
@@ -45,24 +45,24 @@ struct Desk {
 
 /// The open transaction.
 #[derive(Default)]
-pub struct Books {
+pub struct OpenTransaction {
     began_at: Option<Instant>,
-    acks: Vec<Held>,
+    acks: Vec<AckGuard>,
     /// Whether it has records that were not forwarded. Only their sender knows when it is complete.
     is_manual: bool,
     /// Whether it takes no more rows but those that its own have to wait for.
     is_closing: bool,
 }
 
-impl Books {
+impl OpenTransaction {
     fn segments(&self) -> impl Iterator<Item = &Segment> {
-        self.acks.iter().flat_map(|held| held.get().segments())
+        self.acks.iter().flat_map(|guard| guard.get().segments())
     }
 
     fn admits(&self, ack: &Ack) -> bool {
         let is_awaited = |new: &Segment| {
-            self.segments().any(|held| {
-                held.partition == new.partition && held.offsets.start > new.offsets.start
+            self.segments().any(|guard| {
+                guard.partition == new.partition && guard.offsets.start > new.offsets.start
             })
         };
         !self.is_closing || ack.segments().iter().any(is_awaited)
@@ -74,57 +74,61 @@ impl Transactor {
         client: Arc<Client>,
         input: Option<Arc<Handle>>,
         interval: Duration,
-        setback: Setback,
+        forward_failure: ForwardFailure,
     ) -> Self {
-        let desk = Arc::new(Desk { books: Mutex::default(), changed: Notify::new(), input });
+        let state = Arc::new(TransactorState {
+            transaction: Mutex::default(),
+            changed: Notify::new(),
+            input,
+        });
         let timeout =
             client.settings().transaction.as_ref().map_or(Duration::ZERO, |it| it.timeout);
         let (requests, queue) = mpsc::unbounded_channel();
         tokio::spawn(
-            Task { desk: desk.clone(), client, interval, timeout, setback }
+            Task { state: state.clone(), client, interval, timeout, forward_failure }
                 .run(queue)
                 .in_current_span(),
         );
-        Self { desk, requests }
+        Self { state, requests }
     }
 
     pub fn input(&self) -> Option<&Arc<Handle>> {
-        self.desk.input.as_ref()
+        self.state.input.as_ref()
     }
 
     /// Waits until the open transaction takes the rows of this ack, or records without one.
-    pub async fn enter(&self, ack: Option<&Ack>) -> MutexGuard<'_, Books> {
+    pub async fn enter(&self, ack: Option<&Ack>) -> MutexGuard<'_, OpenTransaction> {
         loop {
-            let changed = self.desk.changed.notified();
-            let books = self.desk.books.lock().await;
-            if ack.is_none_or(|ack| books.admits(ack)) {
-                return books;
+            let changed = self.state.changed.notified();
+            let transaction = self.state.transaction.lock().await;
+            if ack.is_none_or(|ack| transaction.admits(ack)) {
+                return transaction;
             }
-            drop(books);
+            drop(transaction);
             changed.await;
         }
     }
 
     /// Whether the rows of this ack must be left out, since some are on their way again.
-    pub fn turns_away(&self, books: &Books, ack: &Ack) -> bool {
+    pub fn turns_away(&self, transaction: &OpenTransaction, ack: &Ack) -> bool {
         let Some(input) = self.input().filter(|_| !ack.segments().iter().all(Segment::is_whole))
         else {
             return false;
         };
         // Undoing the rest would leave further batches in the reader's hand half void, without end.
         if !ack.segments().iter().all(Segment::is_void) {
-            input.with(|consumer| consumer.recall(&Vec::from_iter(books.segments())));
+            input.with(|consumer| consumer.recall(&Vec::from_iter(transaction.segments())));
         }
         true
     }
 
     /// Notes that records were added.
-    pub fn note(&self, mut books: MutexGuard<'_, Books>, ack: Option<Held>) {
-        books.is_manual |= ack.is_none();
-        books.acks.extend(ack);
-        if books.began_at.is_none() {
-            books.began_at = Some(Instant::now());
-            self.desk.changed.notify_waiters();
+    pub fn note(&self, mut transaction: MutexGuard<'_, OpenTransaction>, ack: Option<AckGuard>) {
+        transaction.is_manual |= ack.is_none();
+        transaction.acks.extend(ack);
+        if transaction.began_at.is_none() {
+            transaction.began_at = Some(Instant::now());
+            self.state.changed.notify_waiters();
         }
     }
 
@@ -136,11 +140,11 @@ impl Transactor {
 }
 
 struct Task {
-    desk: Arc<Desk>,
+    state: Arc<TransactorState>,
     client: Arc<Client>,
     interval: Duration,
     timeout: Duration,
-    setback: Setback,
+    forward_failure: ForwardFailure,
 }
 
 enum Attempt {
@@ -181,7 +185,7 @@ impl Task {
                 _ => {}
             }
         };
-        self.desk.input.iter().for_each(|input| input.with(|it| it.lose_output(cause.clone())));
+        self.state.input.iter().for_each(|input| input.with(|it| it.lose_output(cause.clone())));
         while let Some((_, waiter)) = requests.recv().await {
             _ = waiter.send(Err(cause.clone()));
         }
@@ -192,10 +196,10 @@ impl Task {
         if is_asked {
             return;
         }
-        let input = self.desk.input.as_deref();
+        let input = self.state.input.as_deref();
         loop {
-            let (changed, turned) = (self.desk.changed.notified(), input.map(Handle::next_turn));
-            let began_at = Some(self.desk.books.lock().await)
+            let (changed, turned) = (self.state.changed.notified(), input.map(Handle::next_poll));
+            let began_at = Some(self.state.transaction.lock().await)
                 .filter(|it| !it.is_manual)
                 .and_then(|it| it.began_at);
             if input.is_some_and(|input| input.with(|it| it.wants_transaction(began_at.is_some())))
@@ -212,35 +216,37 @@ impl Task {
 
     /// `None` if the transaction stays open for now.
     async fn serve(&self, request: Option<Request>) -> Option<Result<()>> {
-        let mut books = self.desk.books.lock().await;
+        let mut transaction = self.state.transaction.lock().await;
         let outcome = match request {
-            None if books.is_manual => return None,
-            Some(Request::Abort) => self.client.order(Order::Abort(None)).await,
-            Some(Request::Close) if books.is_manual => {
-                self.client.order(Order::Abort(Some(Error::called_off()))).await
+            None if transaction.is_manual => return None,
+            Some(Request::Abort) => self.client.order(TransactionCommand::Abort(None)).await,
+            Some(Request::Close) if transaction.is_manual => {
+                self.client.order(TransactionCommand::Abort(Some(Error::called_off()))).await
             }
-            _ => match self.try_commit(&books).await {
+            _ => match self.try_commit(&transaction).await {
                 Attempt::Ended(outcome) => outcome,
                 Attempt::Early(why) => {
-                    let age = books.began_at.get_or_insert_with(Instant::now).elapsed();
+                    let age = transaction.began_at.get_or_insert_with(Instant::now).elapsed();
                     // Under load, the newest rows would always be ahead of the other branches.
-                    books.is_closing |= request.is_some() || age >= self.timeout / 3;
+                    transaction.is_closing |= request.is_some() || age >= self.timeout / 3;
                     if age < self.timeout {
                         return None;
                     }
                     let cause = format!("`transaction_timeout_ms` has passed, and {why}");
-                    self.client.order(Order::Abort(Some(Error::NotCommitted { cause }))).await
+                    self.client
+                        .order(TransactionCommand::Abort(Some(Error::NotCommitted { cause })))
+                        .await
                 }
             },
         };
-        let acks = std::mem::take(&mut *books).acks;
+        let acks = std::mem::take(&mut *transaction).acks;
         let had_rows = !acks.is_empty();
         // After a fatal error the rows may be committed and are undone all the same, which is safe
         // since this output writes nothing more.
         self.settle(acks, outcome.is_ok() && request != Some(Request::Abort));
-        match (request, &outcome, &self.desk.input) {
+        match (request, &outcome, &self.state.input) {
             (Some(Request::Close), ..) => self.client.producer.with(Producer::close),
-            (None, Err(error), _) if had_rows => self.setback.note(error.clone()),
+            (None, Err(error), _) if had_rows => self.forward_failure.note(error.clone()),
             // The reader may be waiting for just this commit, and so would forward nothing.
             (None, Err(error), Some(input)) if !error.is_retriable() => {
                 input.with(|it| it.report(error.clone()))
@@ -248,28 +254,28 @@ impl Task {
             (None, Err(error), _) => tracing::warn!("{error}"),
             _ => {}
         }
-        self.desk.changed.notify_waiters();
+        self.state.changed.notify_waiters();
         Some(outcome)
     }
 
-    async fn try_commit(&self, books: &Books) -> Attempt {
-        let held: Vec<_> = books.segments().collect();
-        let is_void = || !held.iter().all(|segment| segment.is_whole());
+    async fn try_commit(&self, transaction: &OpenTransaction) -> Attempt {
+        let guard: Vec<_> = transaction.segments().collect();
+        let is_void = || !guard.iter().all(|segment| segment.is_whole());
         let void = || {
             Some(Error::NotCommitted {
                 cause: "some of its rows were revoked, lost or undone".into(),
             })
         };
-        let objection = match &self.desk.input {
+        let objection = match &self.state.input {
             None => None,
-            Some(input) => match input.with(|consumer| consumer.offer(&held)) {
-                Offer::Void => void(),
-                Offer::Early(why) if self.client.producer.with(|it| it.check()).is_ok() => {
+            Some(input) => match input.with(|consumer| consumer.offer(&guard)) {
+                CommitOffer::Void => void(),
+                CommitOffer::Early(why) if self.client.producer.with(|it| it.check()).is_ok() => {
                     return Attempt::Early(why.into());
                 }
-                Offer::Early(_) | Offer::Nothing => None,
-                Offer::Offsets(offsets) => {
-                    match self.client.order(Order::AddOffsets(offsets)).await {
+                CommitOffer::Early(_) | CommitOffer::Nothing => None,
+                CommitOffer::Offsets(offsets) => {
+                    match self.client.order(TransactionCommand::AddOffsets(offsets)).await {
                         // From now on the next owner waits for this transaction. Until now it did not.
                         _ if is_void() => void(),
                         Err(error) if error.code().is_some_and(is_about_generation) => {
@@ -282,14 +288,16 @@ impl Task {
         };
         Attempt::Ended(
             self.client
-                .order(objection.map_or(Order::Commit, |cause| Order::Abort(Some(cause))))
+                .order(objection.map_or(TransactionCommand::Commit, |cause| {
+                    TransactionCommand::Abort(Some(cause))
+                }))
                 .await,
         )
     }
 
-    fn settle(&self, acks: Vec<Held>, is_committed: bool) {
-        acks.into_iter().filter(|_| is_committed).for_each(Held::ack);
-        self.desk.input.iter().for_each(|input| input.with(|it| it.close_offer(is_committed)));
+    fn settle(&self, acks: Vec<AckGuard>, is_committed: bool) {
+        acks.into_iter().filter(|_| is_committed).for_each(AckGuard::ack);
+        self.state.input.iter().for_each(|input| input.with(|it| it.close_offer(is_committed)));
     }
 }
 

@@ -10,7 +10,7 @@ use super::queue::Queue;
 use super::receipt::Receipt;
 use super::settings::RecordLimit;
 use super::{Partitioner, Settings};
-use crate::cluster::{Complaints, Metadata};
+use crate::cluster::{Metadata, WarningLimiter};
 use crate::error::{Error, Result};
 use crate::metrics::OutputStats;
 use crate::partition::{TopicId, TopicPartition};
@@ -39,7 +39,7 @@ pub struct Tally {
     /// The first of the open transaction, which it dooms.
     pub failure: Option<Error>,
     pub stats: OutputStats,
-    pub complaints: Complaints,
+    pub warning_limiter: WarningLimiter,
 }
 
 pub struct Topic {

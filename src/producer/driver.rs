@@ -9,14 +9,14 @@ use tokio::task::spawn_blocking;
 use tokio::time::Instant;
 use tracing::Instrument;
 
+use super::calls::{Call, InFlightRequest, Produced, Reply, TransactionCall, TransactionReply};
 use super::markers::Markers;
 use super::session::{Idempotence, Identity, Session};
 use super::settings::USUAL_REQUEST_BYTES;
 use super::transaction::Transaction;
-use super::turn::{Call, Flight, Produced, Reply, TransactionCall, TransactionReply};
-use super::{Order, Producer, Settings};
+use super::{Producer, Settings, TransactionCommand};
 use crate::cluster::{
-    Cluster, ClusterConfig, IsolationLevel, Landmark, Lane, Metadata, Reins, Role, Shared,
+    Cluster, ClusterConfig, DriverGuard, IsolationLevel, Lane, Metadata, OffsetSpec, Role, Shared,
     at_startup, find_topics,
 };
 use crate::error::{Error, Result};
@@ -68,11 +68,12 @@ impl Client {
         producer.buffer.learn(metadata);
 
         let client = Self { producer: Shared::new(producer), driver: Arc::new(driver) };
-        let (reins, driver) = (Reins(client.producer.clone()), client.driver.clone());
+        let (driver_guard, driver) = (DriverGuard(client.producer.clone()), client.driver.clone());
         tokio::spawn(
-            async move { reins.0.drive(|call| driver.perform(call)).await }.in_current_span(),
+            async move { driver_guard.0.drive(|call| driver.perform(call)).await }
+                .in_current_span(),
         );
-        client.order(Order::RepeatMarkers).await?;
+        client.order(TransactionCommand::RepeatMarkers).await?;
         Ok(client)
     }
 
@@ -105,7 +106,7 @@ impl Client {
     }
 
     /// The caller must see each order through before it gives the next.
-    pub async fn order(&self, order: Order) -> Result<()> {
+    pub async fn order(&self, order: TransactionCommand) -> Result<()> {
         self.producer.with(|producer| producer.order(order));
         self.producer.wait_for(Producer::take_verdict).await
     }
@@ -130,7 +131,11 @@ impl Driver {
         }
     }
 
-    async fn produce(&self, flight: &Flight, batches: Vec<(Body, Stamp)>) -> Result<Produced> {
+    async fn produce(
+        &self,
+        flight: &InFlightRequest,
+        batches: Vec<(Body, Stamp)>,
+    ) -> Result<Produced> {
         let sealed = flight.partitions.iter().zip(self.seal(batches).await?);
         let partitions =
             sealed.map(|(at, records)| (at, ProducePartition { index: at.partition, records }));
@@ -140,7 +145,7 @@ impl Driver {
         let request = ProduceRequest {
             transactional_id: self.settings.transaction.as_ref().map(|it| it.id.clone()),
             acks: self.settings.acks as i16,
-            // Less than our own patience, so that the broker can say what it was waiting for.
+            // Less than our own timeout, so that the broker can say what it was waiting for.
             timeout_ms: (timeout * 3 / 4).as_millis() as i32,
             topic_data: by_topic(partitions).map(topic).collect(),
             is_kip_890: self.is_kip_890,
@@ -287,7 +292,7 @@ impl Driver {
         let metadata = self.cluster.topic(topic).await?;
         let partitions = Vec::from_iter(metadata.partitions());
         let list = |isolation| {
-            self.cluster.list_offsets(&metadata, &partitions, Landmark::Latest, isolation)
+            self.cluster.list_offsets(&metadata, &partitions, OffsetSpec::Latest, isolation)
         };
         let ends = list(IsolationLevel::ReadUncommitted).await?;
         let stable = list(IsolationLevel::ReadCommitted).await?;
@@ -320,10 +325,10 @@ impl Driver {
     }
 
     async fn in_transaction<R: Request>(&self, request: R, action: &str) -> Result<R::Response> {
-        let (subject, patience) =
+        let (subject, time_limit) =
             ((Role::Transaction, self.transactional_id()), self.cluster.config.request_timeout);
         let response =
-            self.cluster.ask_coordinator(subject, Lane::General, request, patience).await?;
+            self.cluster.ask_coordinator(subject, Lane::General, request, time_limit).await?;
         Error::check(response.error_code(), format_args!("{action}")).map(|()| response)
     }
 

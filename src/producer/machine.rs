@@ -1,4 +1,4 @@
-//! The producer as a whole: one turn of all its parts, and what its user can ask of it.
+//! The producer as a whole: one poll of all its parts, and what its user can ask of it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,17 +6,17 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::buffer::{Appender, Buffer};
+use super::calls::{Call, PollContext, Reply};
 use super::queue::Queue;
 use super::receipt::Receipt;
 use super::sender::Sender;
 use super::session::Session;
-use super::turn::{Call, Reply, Turn};
-use super::{Order, Settings};
+use super::{Settings, TransactionCommand};
 use crate::cluster::{Machine, Metadata, Retry};
 use crate::error::{Error, Result};
 use crate::metrics::OutputStats;
 
-/// A sender that always finds room waits for a turn this often. On a runtime with one thread, that
+/// A sender that always finds room waits for a poll this often. On a runtime with one thread, that
 /// is when its batches go out.
 const YIELD_INTERVAL: Duration = Duration::from_millis(1);
 
@@ -25,14 +25,14 @@ pub struct Producer {
     session: Session,
     sender: Sender,
     metadata: MetadataWatch,
-    life: Life,
-    is_stirred: bool,
-    /// Since when a new batch has been waiting for a turn.
-    awaits_turn_since: Option<Instant>,
+    lifecycle: Lifecycle,
+    needs_poll: bool,
+    /// Since when a new batch has been waiting for a poll.
+    awaits_poll_since: Option<Instant>,
 }
 
 #[derive(PartialEq)]
-enum Life {
+enum Lifecycle {
     Open,
     /// Takes no more records, and closes when those that it has are confirmed.
     Draining,
@@ -49,25 +49,25 @@ impl Machine for Producer {
     type Call = Call;
     type Reply = Reply;
 
-    fn poll(&mut self, turn: &mut Turn) {
-        self.awaits_turn_since = None;
+    fn poll(&mut self, context: &mut PollContext) {
+        self.awaits_poll_since = None;
         let Self { buffer, session, sender, .. } = self;
-        Sender::expire(turn, buffer);
+        Sender::expire(context, buffer);
         if let Session::Transactional(transaction) = session {
-            transaction.enforce(buffer, turn.now);
+            transaction.enforce(buffer, context.now);
         }
         buffer.tally.weight = buffer.queues().map(|queue| Queue::weight(queue)).sum();
-        sender.poll(turn, buffer, session);
+        sender.poll(context, buffer, session);
         match session {
             Session::Plain => {}
-            Session::Idempotent(idempotence) => idempotence.poll(turn),
+            Session::Idempotent(idempotence) => idempotence.poll(context),
             Session::Transactional(transaction) => {
-                transaction.poll(turn, buffer, sender.is_quiet())
+                transaction.poll(context, buffer, sender.is_quiet())
             }
         }
-        self.metadata.poll(turn, buffer);
-        if self.life == Life::Draining && buffer.is_empty() {
-            self.life = Life::Closed;
+        self.metadata.poll(context, buffer);
+        if self.lifecycle == Lifecycle::Draining && buffer.is_empty() {
+            self.lifecycle = Lifecycle::Closed;
         }
     }
 
@@ -86,17 +86,17 @@ impl Machine for Producer {
         }
     }
 
-    fn take_stir(&mut self) -> bool {
-        std::mem::take(&mut self.is_stirred)
+    fn take_needs_poll(&mut self) -> bool {
+        std::mem::take(&mut self.needs_poll)
     }
 
     fn is_closed(&self) -> bool {
-        self.life == Life::Closed
+        self.lifecycle == Lifecycle::Closed
     }
 
     fn abandon(&mut self, _: Instant) {
         self.buffer.fail_all(&Error::Closed);
-        self.life = Life::Closed;
+        self.lifecycle = Lifecycle::Closed;
     }
 }
 
@@ -107,9 +107,9 @@ impl Producer {
             session,
             sender: Sender::default(),
             metadata: MetadataWatch { is_asked: false, refreshed_at: now, pace: Retry::default() },
-            life: Life::Open,
-            is_stirred: false,
-            awaits_turn_since: None,
+            lifecycle: Lifecycle::Open,
+            needs_poll: false,
+            awaits_poll_since: None,
         }
     }
 
@@ -118,7 +118,7 @@ impl Producer {
         self.buffer.topics.get(topic).map_or(0, |topic| topic.partition_count)
     }
 
-    /// Has `fill` add records. `None` if the caller must wait for a turn, and then nothing has happened.
+    /// Has `fill` add records. `None` if the caller must wait for a poll, and then nothing has happened.
     pub fn append(
         &mut self,
         topic: &str,
@@ -130,7 +130,7 @@ impl Producer {
         }
         let now = Instant::now();
         if self.buffer.is_full()
-            || self.awaits_turn_since.is_some_and(|since| now >= since + YIELD_INTERVAL)
+            || self.awaits_poll_since.is_some_and(|since| now >= since + YIELD_INTERVAL)
         {
             return None;
         }
@@ -139,15 +139,15 @@ impl Producer {
         let outcome = appender.map(|mut appender| fill(&mut appender));
         // Records that join open batches change no deadline.
         if self.buffer.tally.serial != serial || self.buffer.is_full() || self.check().is_err() {
-            self.is_stirred = true;
-            self.awaits_turn_since.get_or_insert(now);
+            self.needs_poll = true;
+            self.awaits_poll_since.get_or_insert(now);
         }
         Some(outcome)
     }
 
     /// Fails if no record would be taken now.
     pub fn check(&self) -> Result<()> {
-        if self.life != Life::Open {
+        if self.lifecycle != Lifecycle::Open {
             return Err(Error::Closed);
         }
         let Session::Transactional(transaction) = &self.session else { return Ok(()) };
@@ -157,7 +157,7 @@ impl Producer {
 
     /// Ends the lingering of what is buffered. Gives the mark to ask [`Self::flushed`] about.
     pub fn flush(&mut self) -> u64 {
-        (self.buffer.flush_mark, self.is_stirred) = (self.buffer.tally.serial, true);
+        (self.buffer.flush_mark, self.needs_poll) = (self.buffer.tally.serial, true);
         self.buffer.flush_mark
     }
 
@@ -169,7 +169,7 @@ impl Producer {
         })
     }
 
-    pub(super) fn order(&mut self, order: Order) {
+    pub(super) fn order(&mut self, order: TransactionCommand) {
         self.flush();
         if let Session::Transactional(transaction) = &mut self.session {
             transaction.order(order);
@@ -178,13 +178,15 @@ impl Producer {
 
     pub(super) fn take_verdict(&mut self) -> Option<Result<()>> {
         let Session::Transactional(transaction) = &mut self.session else { return Some(Ok(())) };
-        transaction.take_verdict().or((self.life == Life::Closed).then_some(Err(Error::Closed)))
+        transaction
+            .take_verdict()
+            .or((self.lifecycle == Lifecycle::Closed).then_some(Err(Error::Closed)))
     }
 
     pub fn close(&mut self) {
         self.flush();
-        if self.life == Life::Open {
-            self.life = Life::Draining;
+        if self.lifecycle == Lifecycle::Open {
+            self.lifecycle = Lifecycle::Draining;
         }
     }
 
@@ -216,15 +218,16 @@ impl Producer {
 }
 
 impl MetadataWatch {
-    fn poll(&mut self, turn: &mut Turn, buffer: &mut Buffer) {
+    fn poll(&mut self, context: &mut PollContext, buffer: &mut Buffer) {
         let is_due = buffer.wants_metadata
-            || turn.reached(self.refreshed_at + buffer.settings.metadata_max_age);
-        if is_due && !self.is_asked && self.pace.is_due(turn) {
+            || context.reached(self.refreshed_at + buffer.settings.metadata_max_age);
+        if is_due && !self.is_asked && self.pace.is_due(context) {
             if !buffer.wants_metadata {
                 self.pace.reset();
             }
             (self.is_asked, buffer.wants_metadata) = (true, false);
-            turn.send(Call::Metadata(buffer.topics.keys().map(|name| name.to_string()).collect()));
+            context
+                .send(Call::Metadata(buffer.topics.keys().map(|name| name.to_string()).collect()));
         }
     }
 
@@ -238,7 +241,7 @@ impl MetadataWatch {
             }
             Err(error) => {
                 buffer.wants_metadata = true;
-                buffer.tally.complaints.retrying(&mut self.pace, &error, now);
+                buffer.tally.warning_limiter.retrying(&mut self.pace, &error, now);
             }
         }
     }

@@ -15,6 +15,7 @@
 
 mod batch;
 mod buffer;
+mod calls;
 mod driver;
 mod machine;
 mod markers;
@@ -25,12 +26,11 @@ mod sender;
 mod session;
 mod settings;
 mod transaction;
-mod turn;
 
 pub use buffer::Appender;
 pub use driver::Client;
 pub use machine::Producer;
 pub use partitioner::Partitioner;
-pub use receipt::{Delivery, Receipt, Unheard, Written};
+pub use receipt::{Delivery, Receipt, UnreportedFailures, Written};
 pub use settings::{Compression, RequiredAcks, Settings};
-pub use transaction::Order;
+pub use transaction::TransactionCommand;

@@ -17,7 +17,7 @@ use crate::sync::lock;
 pub struct Delivery<T = ()> {
     outcome: oneshot::Receiver<Outcome>,
     judge: fn(Outcome) -> Result<T>,
-    unheard: Arc<Unheard>,
+    unreported_failures: Arc<UnreportedFailures>,
 }
 
 /// Where a record was written.
@@ -26,7 +26,8 @@ pub struct Delivery<T = ()> {
 pub struct Written {
     /// The partition's number.
     pub partition: i32,
-    /// `None` if the broker had it from an earlier attempt, and no longer knows where.
+    /// The record's offset. It is `None` if the broker had the record from an earlier attempt, and
+    /// no longer knows its offset.
     pub offset: Option<i64>,
 }
 
@@ -37,7 +38,7 @@ pub struct Receipt {
 }
 
 enum Listener {
-    Delivery(oneshot::Sender<Outcome>, Arc<Unheard>),
+    Delivery(oneshot::Sender<Outcome>, Arc<UnreportedFailures>),
     Callback(Box<dyn FnOnce(Result<()>) + Send>),
 }
 
@@ -50,9 +51,9 @@ struct Outcome {
 
 /// How many deliveries have failed without anyone hearing of it, and why the first did.
 #[derive(Default)]
-pub struct Unheard(Mutex<(usize, Option<Error>)>);
+pub struct UnreportedFailures(Mutex<(usize, Option<Error>)>);
 
-impl Unheard {
+impl UnreportedFailures {
     pub fn check(&self) -> Result<()> {
         lock(&self.0).1.clone().map_or(Ok(()), Err)
     }
@@ -71,8 +72,8 @@ impl Unheard {
 }
 
 impl Delivery<Written> {
-    pub(crate) fn of_record(unheard: &Arc<Unheard>) -> (Self, Arc<Receipt>) {
-        Self::new(1, unheard, |mut outcome| match outcome.unconfirmed {
+    pub(crate) fn of_record(unreported_failures: &Arc<UnreportedFailures>) -> (Self, Arc<Receipt>) {
+        Self::new(1, unreported_failures, |mut outcome| match outcome.unconfirmed {
             0 => Ok(outcome.last),
             _ => Err(outcome.failures.pop().map_or(Error::Closed, |failure| failure.cause)),
         })
@@ -80,8 +81,11 @@ impl Delivery<Written> {
 }
 
 impl Delivery {
-    pub(crate) fn of_rows(count: usize, unheard: &Arc<Unheard>) -> (Self, Arc<Receipt>) {
-        Self::new(count, unheard, Outcome::of_rows)
+    pub(crate) fn of_rows(
+        count: usize,
+        unreported_failures: &Arc<UnreportedFailures>,
+    ) -> (Self, Arc<Receipt>) {
+        Self::new(count, unreported_failures, Outcome::of_rows)
     }
 }
 
@@ -103,14 +107,14 @@ impl Outcome {
 impl<T> Delivery<T> {
     fn new(
         unconfirmed: usize,
-        unheard: &Arc<Unheard>,
+        unreported_failures: &Arc<UnreportedFailures>,
         judge: fn(Outcome) -> Result<T>,
     ) -> (Self, Arc<Receipt>) {
         let (sender, outcome) = oneshot::channel();
         let pending = Outcome { unconfirmed, ..Outcome::default() };
-        let listener = Some(Listener::Delivery(sender, unheard.clone())).into();
+        let listener = Some(Listener::Delivery(sender, unreported_failures.clone())).into();
         (
-            Self { outcome, judge, unheard: unheard.clone() },
+            Self { outcome, judge, unreported_failures: unreported_failures.clone() },
             Arc::new(Receipt { outcome: pending.into(), listener }),
         )
     }
@@ -122,7 +126,7 @@ impl<T> Future for Delivery<T> {
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<T>> {
         let outcome = ready!(Pin::new(&mut self.outcome).poll(cx)).map_err(|_| Error::Closed)?;
         if !outcome.failures.is_empty() {
-            self.unheard.remove();
+            self.unreported_failures.remove();
         }
         Poll::Ready((self.judge)(outcome))
     }
@@ -159,8 +163,12 @@ impl Drop for Receipt {
     fn drop(&mut self) {
         let outcome = std::mem::take(&mut *lock(&self.outcome));
         match lock(&self.listener).take() {
-            Some(Listener::Delivery(sender, unheard)) => {
-                outcome.failures.iter().take(1).for_each(|first| unheard.add(&first.cause));
+            Some(Listener::Delivery(sender, unreported_failures)) => {
+                outcome
+                    .failures
+                    .iter()
+                    .take(1)
+                    .for_each(|first| unreported_failures.add(&first.cause));
                 _ = sender.send(outcome);
             }
             Some(Listener::Callback(callback)) => callback(outcome.of_rows()),

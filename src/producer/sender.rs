@@ -6,9 +6,9 @@ use std::iter::Peekable;
 use tokio::time::Instant;
 
 use super::buffer::{Buffer, Tally, Topic};
+use super::calls::{Call, InFlightRequest, PollContext, Produced};
 use super::queue::Queue;
 use super::session::Session;
-use super::turn::{Call, Flight, Produced, Turn};
 use crate::cluster::BrokerId;
 use crate::error::{Error, Result};
 use crate::wire::ErrorCode;
@@ -38,10 +38,12 @@ impl Sender {
     }
 
     /// Fails the batches whose time is up, also those in flight.
-    pub fn expire(turn: &mut Turn, Buffer { settings, topics, tally, .. }: &mut Buffer) {
+    pub fn expire(context: &mut PollContext, Buffer { settings, topics, tally, .. }: &mut Buffer) {
         for queue in topics.values_mut().flat_map(|topic| &mut topic.queues) {
             let mut error = None;
-            while queue.oldest().is_some_and(|(_, at)| turn.reached(at + settings.delivery_timeout))
+            while queue
+                .oldest()
+                .is_some_and(|(_, at)| context.reached(at + settings.delivery_timeout))
             {
                 let error = error.get_or_insert_with(|| Error::DeliveryTimeout {
                     partition: queue.at.clone(),
@@ -55,32 +57,35 @@ impl Sender {
         }
     }
 
-    pub fn poll(&mut self, turn: &mut Turn, buffer: &mut Buffer, session: &mut Session) {
+    pub fn poll(&mut self, context: &mut PollContext, buffer: &mut Buffer, session: &mut Session) {
         let limit = buffer.settings.request_bytes;
-        for (broker, Candidates { mut queues, is_due }) in Self::candidates(turn, buffer) {
+        for (broker, Candidates { mut queues, is_due }) in Self::candidates(context, buffer) {
             // Batches that could have lingered go along, the oldest first.
             queues.sort_by_key(|queue| queue.oldest());
             let mut queues = queues.into_iter().peekable();
             let in_flight = self.in_flight.entry(broker).or_default();
             while is_due && *in_flight < FLIGHTS_PER_BROKER {
                 self.flights += 1;
-                let flight = Flight { number: self.flights, broker, partitions: Vec::new() };
-                let Some(call) = load(flight, &mut queues, limit, session, turn.now) else { break };
+                let flight =
+                    InFlightRequest { number: self.flights, broker, partitions: Vec::new() };
+                let Some(call) = load(flight, &mut queues, limit, session, context.now) else {
+                    break;
+                };
                 *in_flight += 1;
-                turn.send(call);
+                context.send(call);
             }
         }
     }
 
     fn candidates<'a>(
-        turn: &mut Turn,
+        context: &mut PollContext,
         buffer: &'a mut Buffer,
     ) -> BTreeMap<BrokerId, Candidates<'a>> {
         let flush_mark = if buffer.is_full() { u64::MAX } else { buffer.flush_mark };
         let mut by_broker: BTreeMap<_, Candidates<'_>> = BTreeMap::new();
         for queue in buffer.topics.values_mut().flat_map(|topic| &mut topic.queues) {
             let Some((serial, opened_at)) = queue.oldest() else { continue };
-            if queue.flight.is_some() || !queue.retry.is_due(turn) {
+            if queue.flight.is_some() || !queue.retry.is_due(context) {
                 continue;
             }
             let Some(leader) = queue.leader else {
@@ -91,7 +96,7 @@ impl Sender {
             let candidates = by_broker.entry(leader).or_default();
             candidates.is_due |= queue.has_closed()
                 || serial <= flush_mark
-                || turn.reached(opened_at + buffer.settings.linger);
+                || context.reached(opened_at + buffer.settings.linger);
             candidates.queues.push(queue);
         }
         by_broker
@@ -99,7 +104,7 @@ impl Sender {
 
     pub fn handle(
         &mut self,
-        flight: Flight,
+        flight: InFlightRequest,
         reply: Result<Produced>,
         buffer: &mut Buffer,
         now: Instant,
@@ -119,11 +124,11 @@ impl Sender {
             if queue.flight.take_if(|number| *number == flight.number).is_none() {
                 continue;
             }
-            let mut landing = Landing { queue, batch_limit, tally: &mut buffer.tally };
+            let mut answered_queue = AnsweredQueue { queue, batch_limit, tally: &mut buffer.tally };
             let is_transactional = buffer.settings.transaction.is_some();
             let outcome = match (&reply, answers.get(&(at.topic(), at.partition))) {
                 (Ok(Produced { limits, .. }), Some(answer)) => {
-                    landing.accept(answer, limits.get(&at.topic).copied())
+                    answered_queue.accept(answer, limits.get(&at.topic).copied())
                 }
                 (Ok(_), None) => {
                     Err(Error::protocol(flight.broker, "the answer leaves out a partition"))
@@ -132,7 +137,7 @@ impl Sender {
             };
             if let Err(error) = outcome {
                 buffer.wants_metadata |= error.is_retriable();
-                landing.recover(error, is_transactional, now);
+                answered_queue.recover(error, is_transactional, now);
             }
         }
     }
@@ -140,7 +145,7 @@ impl Sender {
 
 /// Takes the first batches of as many queues as fit in `limit`, and at least one.
 fn load<'a>(
-    mut flight: Flight,
+    mut flight: InFlightRequest,
     queues: &mut Peekable<impl Iterator<Item = &'a mut Queue>>,
     limit: usize,
     session: &mut Session,
@@ -162,13 +167,13 @@ fn load<'a>(
 }
 
 /// A queue whose first batch is back.
-struct Landing<'a> {
+struct AnsweredQueue<'a> {
     queue: &'a mut Queue,
     batch_limit: &'a mut usize,
     tally: &'a mut Tally,
 }
 
-impl Landing<'_> {
+impl AnsweredQueue<'_> {
     /// An error concerns the whole batch.
     fn accept(&mut self, answer: &ProducedPartition, limit: Option<usize>) -> Result<()> {
         match answer.error_code {
@@ -180,7 +185,7 @@ impl Landing<'_> {
                 Ok(())
             }
             ErrorCode::MESSAGE_TOO_LARGE | ErrorCode::RECORD_LIST_TOO_LARGE => self.shrink(limit),
-            _ => self.weed_out(answer),
+            _ => self.fail_named_records(answer),
         }
     }
 
@@ -202,7 +207,7 @@ impl Landing<'_> {
 
     /// Fails just the records that the broker names (KIP-467), such as keyless ones in a compacted
     /// topic.
-    fn weed_out(&mut self, answer: &ProducedPartition) -> Result<()> {
+    fn fail_named_records(&mut self, answer: &ProducedPartition) -> Result<()> {
         let count = self.queue.first().map_or(0, |batch| batch.count());
         let named = answer.record_errors.iter().map(|it| (it.batch_index as usize, it));
         let mut refused: BTreeMap<_, _> = named
@@ -255,7 +260,7 @@ impl Landing<'_> {
             return self.tally.fail(self.queue.fail(&error), &error);
         }
         self.tally.stats.retries += 1;
-        self.tally.complaints.retrying(&mut self.queue.retry, &error, now);
+        self.tally.warning_limiter.retrying(&mut self.queue.retry, &error, now);
         self.queue.last_error = Some(error);
     }
 }

@@ -3,9 +3,9 @@
 use tokio::time::Instant;
 
 use super::buffer::Tally;
+use super::calls::{Call, PollContext};
 use super::queue::Queue;
 use super::transaction::Transaction;
-use super::turn::{Call, Turn};
 use crate::cluster::Retry;
 use crate::error::Result;
 use crate::wire::records::Stamp;
@@ -57,7 +57,7 @@ impl Sequence {
 }
 
 impl Session {
-    /// `None` if the batch must wait. What it waits for is asked for in the same turn.
+    /// `None` if the batch must wait. What it waits for is asked for in the same poll.
     pub fn stamp(&mut self, queue: &mut Queue, now: Instant) -> Option<Stamp> {
         let sequence = &mut queue.sequence;
         match self {
@@ -103,10 +103,10 @@ impl Idempotence {
         Some(())
     }
 
-    pub fn poll(&mut self, turn: &mut Turn) {
-        if self.is_spent && !self.is_asked && self.retry.is_due(turn) {
+    pub fn poll(&mut self, context: &mut PollContext) {
+        if self.is_spent && !self.is_asked && self.retry.is_due(context) {
             self.is_asked = true;
-            turn.send(Call::NewId);
+            context.send(Call::NewId);
         }
     }
 
@@ -114,7 +114,7 @@ impl Idempotence {
         self.is_asked = false;
         match reply {
             Ok(identity) => *self = Self::new(identity),
-            Err(error) => tally.complaints.retrying(&mut self.retry, &error, now),
+            Err(error) => tally.warning_limiter.retrying(&mut self.retry, &error, now),
         }
     }
 }

@@ -10,10 +10,10 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::buffer::Buffer;
+use super::calls::{Call, PollContext, TransactionCall, TransactionReply};
 use super::markers::{MarkerStep, Markers};
 use super::session::Identity;
 use super::settings::TransactionSettings;
-use super::turn::{Call, TransactionCall, TransactionReply, Turn};
 use crate::cluster::Retry;
 use crate::error::{Error, Result};
 use crate::partition::{TopicPartition, numbers_by_topic};
@@ -24,7 +24,7 @@ use crate::wire::messages::*;
 const MARKER_PAUSE: Duration = Duration::from_millis(5);
 
 /// What the producer's user can ask of a transaction, one thing at a time.
-pub enum Order {
+pub enum TransactionCommand {
     /// The request names the group, its member and the offsets. A failure aborts nothing.
     AddOffsets(TxnOffsetCommitRequest),
     /// Aborts in its place if a record has failed.
@@ -43,7 +43,7 @@ pub struct Transaction {
     /// Those of the transaction that has ended, until they are sure to be written. The order that
     /// ended it is answered only then.
     markers: Option<Markers>,
-    order: Option<Order>,
+    order: Option<TransactionCommand>,
     verdict: Option<Result<()>>,
     asked: Option<Step>,
     retry: Retry,
@@ -99,12 +99,12 @@ impl Transaction {
         }
     }
 
-    /// No record is written until these are. [`Order::RepeatMarkers`] waits for them.
+    /// No record is written until these are. [`TransactionCommand::RepeatMarkers`] waits for them.
     pub fn with_markers(self, markers: Option<Markers>) -> Self {
         Self { markers, ..self }
     }
 
-    pub fn order(&mut self, order: Order) {
+    pub fn order(&mut self, order: TransactionCommand) {
         (self.order, self.verdict) = (Some(order), None);
     }
 
@@ -150,11 +150,16 @@ impl Transaction {
         if self.markers.is_some() {
             return;
         }
-        if let (Some(Order::Commit), Some(cause)) = (&self.order, &buffer.tally.failure) {
-            self.order = Some(Order::Abort(Some(cause.clone())));
+        if let (Some(TransactionCommand::Commit), Some(cause)) =
+            (&self.order, &buffer.tally.failure)
+        {
+            self.order = Some(TransactionCommand::Abort(Some(cause.clone())));
         }
-        let objection =
-            if let Some(Order::Abort(cause)) = &self.order { cause.as_ref() } else { None };
+        let objection = if let Some(TransactionCommand::Abort(cause)) = &self.order {
+            cause.as_ref()
+        } else {
+            None
+        };
         let mut causes = buffer.tally.failure.iter().chain(objection);
         if self.fatal_error().is_none()
             && causes.any(|cause| self.was_ended_by_successor(cause, now))
@@ -163,8 +168,10 @@ impl Transaction {
         }
         let cause = match (&self.epoch, &self.order, &buffer.tally.failure) {
             (Epoch::Dead(error), ..) => error.clone(),
-            (.., Some(cause)) | (_, Some(Order::Abort(Some(cause))), _) => cause.clone().aborted(),
-            (_, Some(Order::Abort(None)), _) => Error::called_off(),
+            (.., Some(cause)) | (_, Some(TransactionCommand::Abort(Some(cause))), _) => {
+                cause.clone().aborted()
+            }
+            (_, Some(TransactionCommand::Abort(None)), _) => Error::called_off(),
             _ => return,
         };
         self.progress.missing.clear();
@@ -172,7 +179,7 @@ impl Transaction {
     }
 
     /// `is_quiet` says that no write is in flight.
-    pub fn poll(&mut self, turn: &mut Turn, buffer: &mut Buffer, is_quiet: bool) {
+    pub fn poll(&mut self, context: &mut PollContext, buffer: &mut Buffer, is_quiet: bool) {
         if self.asked.is_some() {
             return;
         }
@@ -181,40 +188,46 @@ impl Transaction {
         let step = match (&self.epoch, &self.order) {
             (Epoch::Dead(error), _) => return self.answer(Err(error.clone())),
             _ if let Some(markers) = &self.markers => Step::Markers(markers.step),
-            (_, Some(Order::RepeatMarkers)) => return self.answer(Ok(())),
-            (_, Some(Order::Commit | Order::Abort(_))) if is_ready_to_end && !has_begun => {
+            (_, Some(TransactionCommand::RepeatMarkers)) => return self.answer(Ok(())),
+            (_, Some(TransactionCommand::Commit | TransactionCommand::Abort(_)))
+                if is_ready_to_end && !has_begun =>
+            {
                 self.end(buffer);
-                return self.poll(turn, buffer, is_quiet);
+                return self.poll(context, buffer, is_quiet);
             }
             (Epoch::Spent, _) => Step::Renew,
             _ if !self.progress.missing.is_empty() => {
                 Step::AddPartitions(self.progress.missing.clone())
             }
-            (_, Some(Order::AddOffsets(_))) if self.is_kip_890 || self.progress.group.is_some() => {
+            (_, Some(TransactionCommand::AddOffsets(_)))
+                if self.is_kip_890 || self.progress.group.is_some() =>
+            {
                 Step::AddOffsets
             }
-            (_, Some(Order::AddOffsets(_))) => Step::AddGroup,
-            (_, Some(Order::Commit)) if is_ready_to_end => Step::Commit,
-            (_, Some(Order::Abort(_))) if is_ready_to_end => Step::Abort,
+            (_, Some(TransactionCommand::AddOffsets(_))) => Step::AddGroup,
+            (_, Some(TransactionCommand::Commit)) if is_ready_to_end => Step::Commit,
+            (_, Some(TransactionCommand::Abort(_))) if is_ready_to_end => Step::Abort,
             _ => return,
         };
-        if self.retry.is_due(turn) {
+        if self.retry.is_due(context) {
             if !matches!(step, Step::Renew | Step::Markers(_)) {
-                self.progress.began_at.get_or_insert(turn.now);
+                self.progress.began_at.get_or_insert(context.now);
             }
             match step {
                 Step::AddOffsets => self.progress.group = Some(self.offsets().group_id),
-                Step::Commit | Step::Abort => _ = self.progress.ending_at.get_or_insert(turn.now),
+                Step::Commit | Step::Abort => {
+                    _ = self.progress.ending_at.get_or_insert(context.now)
+                }
                 _ => {}
             }
-            turn.send(Call::Transaction(self.call_for(&step)));
+            context.send(Call::Transaction(self.call_for(&step)));
             self.asked = Some(step);
         }
     }
 
     fn offsets(&self) -> TxnOffsetCommitRequest {
         match &self.order {
-            Some(Order::AddOffsets(request)) => request.clone(),
+            Some(TransactionCommand::AddOffsets(request)) => request.clone(),
             _ => TxnOffsetCommitRequest::default(),
         }
     }
@@ -311,7 +324,7 @@ impl Transaction {
                 }
                 if error.is_retriable() && failing_for < buffer.settings.delivery_timeout {
                     buffer.tally.stats.retries += 1;
-                    return buffer.tally.complaints.retrying(&mut self.retry, &error, now);
+                    return buffer.tally.warning_limiter.retrying(&mut self.retry, &error, now);
                 }
                 self.fail(step, error, buffer, now);
             }
@@ -382,12 +395,12 @@ impl Transaction {
                         })
                     }
                 }
-                if !matches!(self.order, Some(Order::RepeatMarkers)) {
+                if !matches!(self.order, Some(TransactionCommand::RepeatMarkers)) {
                     self.end(buffer);
                 }
             }
             _ if is_fenced => self.epoch = self.fenced(now),
-            Step::Commit if is_over => self.order = Some(Order::Abort(Some(error))),
+            Step::Commit if is_over => self.order = Some(TransactionCommand::Abort(Some(error))),
             // The coordinator has nothing to abort.
             Step::Abort if is_over => {
                 self.epoch = Epoch::Spent;
@@ -425,7 +438,7 @@ impl Transaction {
     fn end(&mut self, buffer: &mut Buffer) {
         (self.progress, buffer.tally.failure) = (Progress::default(), None);
         self.verdict = self.order.take().map(|order| match order {
-            Order::Abort(Some(cause)) => Err(cause.aborted()),
+            TransactionCommand::Abort(Some(cause)) => Err(cause.aborted()),
             _ => Ok(()),
         });
     }

@@ -54,7 +54,7 @@ impl<S: BlockingSink> Blocking<S> {
     pub async fn open(
         open: impl FnOnce() -> Result<S> + Send + 'static,
     ) -> Result<Box<dyn AnySink>> {
-        let sink = elsewhere(open).await?;
+        let sink = run_blocking(open).await?;
         let (due_at, longest_hold) = (sink.due_at(), sink.longest_hold());
         Ok(Box::new(Self { sink: Arc::new(sink.into()), due_at, buffered_bytes: 0, longest_hold }))
     }
@@ -70,7 +70,7 @@ impl<S: BlockingSink> Blocking<S> {
         };
         Box::pin(async move {
             let value;
-            (value, self.due_at, self.buffered_bytes) = elsewhere(call).await?;
+            (value, self.due_at, self.buffered_bytes) = run_blocking(call).await?;
             Ok(value)
         })
     }
@@ -111,7 +111,7 @@ impl<S: BlockingSink> AnySink for Blocking<S> {
 }
 
 /// Runs what may block on a thread for such work.
-pub async fn elsewhere<T: Send + 'static>(
+pub async fn run_blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
     let span = Span::current();

@@ -9,7 +9,7 @@ mod supervisor;
 mod task;
 
 #[cfg(feature = "worker")]
-pub use self::{blocking::elsewhere, monitor::Watch};
+pub use self::{blocking::run_blocking, monitor::Watch};
 pub use blocking::{Blocking, BlockingSink};
 pub use context::TaskContext;
 pub use monitor::{Counters, Monitor, Probe, TaskState, TaskStatus};

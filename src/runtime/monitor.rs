@@ -15,7 +15,7 @@ use crate::sync::lock;
 #[derive(Clone, Default)]
 pub struct Monitor(Arc<Mutex<Vec<Arc<Watch>>>>);
 
-/// One task at one moment.
+/// A snapshot of one task's state and counts.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct TaskStatus {
@@ -25,7 +25,7 @@ pub struct TaskStatus {
     pub task: usize,
     /// What it is doing.
     pub state: TaskState,
-    /// The rows that it has read, counting those read again.
+    /// How many rows the task has read. A row that was read again counts twice.
     pub rows: u64,
     /// How often it has failed.
     pub failures: u64,
@@ -85,7 +85,7 @@ pub type Probe = Box<dyn Fn(&mut Counters, &mut Gauges) + Send>;
 pub struct Watch {
     counts: Mutex<(TaskStatus, Vec<Probe>)>,
     attached_at: Mutex<Instant>,
-    /// Those that it has used since they were last taken.
+    /// The topics that the task has used since this set was last taken.
     topics: Mutex<BTreeSet<String>>,
 }
 

@@ -55,7 +55,7 @@ pub trait AnySink: Send {
 
     fn flush(&mut self, scope: Scope) -> BoxFuture<'_, Result<()>>;
 
-    /// When it wants a flush of [`Scope::Due`].
+    /// The time at which the sink wants a flush of [`Scope::Due`].
     fn due_at(&self) -> Option<Instant>;
 
     /// The memory that its waiting rows take, unless a probe counts that.
@@ -110,7 +110,8 @@ pub struct Frontiers {
 #[derive(Clone)]
 pub enum Scope {
     All,
-    /// All that can be had without waiting out an outage, as the source has failed.
+    /// The source has failed, so the flush covers what the sink can store without waiting out an
+    /// outage.
     Last,
     Due,
     Partitions(Vec<TopicPartition>),

@@ -17,11 +17,11 @@ use crate::partition::TopicPartition;
 /// After a failure the task gets a new source, which should go on after the last row that was acked
 /// with all before it.
 pub trait Source: Send + 'static {
-    /// Waits for the next event. `None` ends the task, once the sinks are flushed and it is given
-    /// again. Must be cancel-safe.
+    /// Waits for the next event. After a `None`, the task flushes its sinks and asks again, and it
+    /// ends at a second `None`. The future must be cancel-safe.
     fn next_event(&mut self) -> impl Future<Output = Result<Option<Event>>> + Send;
 
-    /// Called last, also after a failure. Store here how far the acks have come.
+    /// The task calls this last, also after a failure. Store here how far the rows are acked.
     fn close(&mut self) -> impl Future<Output = Result<()>> + Send {
         async { Ok(()) }
     }

@@ -26,7 +26,7 @@ pub struct Policy {
     pub max_backoff: Duration,
     pub stop_timeout: Duration,
     /// Whether it is restarted after anything but bad data, as someone may mend the rest meanwhile.
-    pub is_hopeful: bool,
+    pub retries_permanent_errors: bool,
     /// For this long, retriable failures do not count and do not show. With their longest pause.
     pub grace: (Duration, Duration),
 }
@@ -51,7 +51,7 @@ struct History {
     has_run: bool,
     failures: u32,
     /// Those that the policy's grace has covered, and when the first was.
-    stumbles: Option<(u32, Instant)>,
+    failures_in_grace: Option<(u32, Instant)>,
 }
 
 impl Default for Policy {
@@ -61,7 +61,7 @@ impl Default for Policy {
             backoff: Duration::from_secs(1),
             max_backoff: Duration::from_secs(60),
             stop_timeout: Duration::from_secs(30),
-            is_hopeful: false,
+            retries_permanent_errors: false,
             grace: Default::default(),
         }
     }
@@ -83,7 +83,7 @@ impl Policy {
 
     /// Names the setting that would pass the record at fault.
     fn advice_on(&self, error: &Error) -> &'static str {
-        match (error, self.is_hopeful) {
+        match (error, self.retries_permanent_errors) {
             (Error::BadRecord { .. }, false) => {
                 "; to pass it, set `on_error` to skip or dead_letter"
             }
@@ -148,7 +148,7 @@ impl Supervisor {
 
     fn may_help(&self, error: &Error, history: &History) -> bool {
         !self.stop.is_asked()
-            && if self.policy.is_hopeful {
+            && if self.policy.retries_permanent_errors {
                 !is_bad_data(error)
             } else {
                 is_worth_a_restart(error, history.has_run)
@@ -157,7 +157,7 @@ impl Supervisor {
 
     fn graceful_pause(&self, history: &mut History) -> Option<Duration> {
         let ((grace, longest), (count, since)) =
-            (self.policy.grace, history.stumbles.get_or_insert((0, Instant::now())));
+            (self.policy.grace, history.failures_in_grace.get_or_insert((0, Instant::now())));
         *count = count.saturating_add(1);
         (since.elapsed() < grace).then(|| doubled((Duration::from_millis(300), longest), *count))
     }
@@ -188,7 +188,7 @@ impl Supervisor {
             })
             .await;
             if task.source.has_progressed() {
-                (history.failures, history.stumbles) = (0, None);
+                (history.failures, history.failures_in_grace) = (0, None);
             }
         }
         let closed = guarded(task.close()).await;

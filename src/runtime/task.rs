@@ -109,7 +109,7 @@ impl Task {
             }
             writes.push(sink.write(rows, ack));
         }
-        patiently(&mut *self.source, writes.into_iter()).await.map(drop)
+        await_sinks(&mut *self.source, writes.into_iter()).await.map(drop)
     }
 
     async fn flush_due(&mut self) -> Result<()> {
@@ -119,7 +119,7 @@ impl Task {
             return self.flush(Scope::All).await;
         }
         let due = self.sinks.iter_mut().filter(|sink| is_due(&***sink));
-        patiently(&mut *self.source, due.map(|sink| sink.flush(Scope::Due))).await.map(drop)
+        await_sinks(&mut *self.source, due.map(|sink| sink.flush(Scope::Due))).await.map(drop)
     }
 
     /// A transaction holds rows of every partition, and waits until the others have them all.
@@ -129,7 +129,7 @@ impl Task {
         for commits_offsets in [false, true] {
             let sinks =
                 self.sinks.iter_mut().filter(|sink| sink.commits_offsets() == commits_offsets);
-            patiently(&mut *self.source, sinks.map(|sink| sink.flush(scope.clone()))).await?;
+            await_sinks(&mut *self.source, sinks.map(|sink| sink.flush(scope.clone()))).await?;
         }
         self.note_frontiers(true).await
     }
@@ -140,7 +140,7 @@ impl Task {
         }
         let frontiers = Frontiers { positions: self.source.frontiers(), is_after_flush };
         let stores = self.sinks.iter_mut().filter(|sink| sink.stores_offsets());
-        patiently(&mut *self.source, stores.map(|sink| sink.note_frontiers(frontiers.clone())))
+        await_sinks(&mut *self.source, stores.map(|sink| sink.note_frontiers(frontiers.clone())))
             .await
             .map(drop)
     }
@@ -150,7 +150,7 @@ impl Task {
         let any_follows_commit = self.sinks.iter().any(|sink| !sink.stores_offsets());
         let stores = self.sinks.iter_mut().filter(|sink| sink.stores_offsets());
         let ends =
-            patiently(&mut *self.source, stores.map(|sink| sink.assign(owned.clone()))).await?;
+            await_sinks(&mut *self.source, stores.map(|sink| sink.assign(owned.clone()))).await?;
         for (index, provenance) in owned.iter().enumerate() {
             let stored = ends.iter().map(|ends| ends[index]).collect();
             self.source.start(&provenance.partition, Outputs { stored, any_follows_commit });
@@ -160,7 +160,7 @@ impl Task {
 }
 
 /// Sees every call through, also if one fails, and keeps the source alive meanwhile.
-async fn patiently<T, F>(
+async fn await_sinks<T, F>(
     source: &mut dyn AnySource,
     calls: impl Iterator<Item = F>,
 ) -> Result<Vec<T>>

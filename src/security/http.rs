@@ -212,7 +212,7 @@ impl Client {
         media_type: &'static str,
         body: Bytes,
     ) -> Result<Answer> {
-        let Service { url: Url { uri, .. }, headers, timeout: patience, .. } = &self.service;
+        let Service { url: Url { uri, .. }, headers, timeout: time_limit, .. } = &self.service;
         let query = uri
             .query()
             .map(|query| format!("{}{query}", if path.contains('?') { '&' } else { '?' }));
@@ -234,9 +234,9 @@ impl Client {
                 .insert(AUTHORIZATION, Box::pin(oauth.authorization(&self.name)).await?);
         }
         let late = |_| {
-            Error::connection(&self.name, format_args!("there was no answer within {patience:?}"))
+            Error::connection(&self.name, format_args!("there was no answer within {time_limit:?}"))
         };
-        let deadline = Instant::now() + *patience;
+        let deadline = Instant::now() + *time_limit;
         let exchange = async {
             let mut sender = self.sender().await?;
             let response =

@@ -29,7 +29,7 @@ pub struct Logging {
 }
 
 #[derive(Clone, Copy)]
-enum Kind {
+enum OutputType {
     Kafka,
     Parquet,
     File,
@@ -37,7 +37,7 @@ enum Kind {
     Http,
 }
 
-named_values!(Kind { Kafka = "kafka", Parquet = "parquet", File = "file", Stdout = "stdout", Http = "http" });
+named_values!(OutputType { Kafka = "kafka", Parquet = "parquet", File = "file", Stdout = "stdout", Http = "http" });
 
 /// `name` is what errors call the text.
 pub(super) fn read(text: &str, name: &str) -> Result<Pipeline, ConfigError> {
@@ -129,10 +129,12 @@ fn read_output(section: &mut Section<'_>) -> Output {
         "a Kafka output has `value_format`, and a file has `format`",
     )]);
     match section.require("type") {
-        Some(Kind::Kafka) => Output::Kafka(OutputConfig::read(section, &Hooks::default()).into()),
-        Some(Kind::Parquet) => Output::Parquet(ParquetSettings::read(section)),
-        Some(Kind::File) => Output::Lines(LineSettings::read_file(section)),
-        Some(Kind::Http) => {
+        Some(OutputType::Kafka) => {
+            Output::Kafka(OutputConfig::read(section, &Hooks::default()).into())
+        }
+        Some(OutputType::Parquet) => Output::Parquet(ParquetSettings::read(section)),
+        Some(OutputType::File) => Output::Lines(LineSettings::read_file(section)),
+        Some(OutputType::Http) => {
             Output::Trigger(TriggerConfig::read(section, &Hooks::default()).into(), None)
         }
         known => {

@@ -37,7 +37,7 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
-    /// One with no streams yet.
+    /// Makes a pipeline with no streams.
     pub fn new() -> Self {
         Self::default()
     }
@@ -71,7 +71,7 @@ impl Pipeline {
         Self { ends: true, ..self }
     }
 
-    /// Shows the tasks once it runs.
+    /// Gives a monitor, which shows the tasks once the pipeline runs.
     pub fn monitor(&self) -> Monitor {
         self.monitor.clone()
     }

@@ -19,7 +19,7 @@ use crate::listener::accept_all;
 use crate::runtime::{Monitor, TaskState, TaskStatus};
 
 /// For one request and its answer, which is all that a connection gets.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REQUEST_BYTES: usize = 64 << 10;
 
 /// Never completes.
@@ -27,7 +27,7 @@ pub async fn serve(listener: TcpListener, monitor: Monitor) {
     _ = listener
         .local_addr()
         .inspect(|address| tracing::info!("metrics are at http://{address}/metrics"));
-    accept_all(listener, |socket, _| timeout(PATIENCE, talk(socket, monitor.clone())).map(drop))
+    accept_all(listener, |socket, _| timeout(TIMEOUT, talk(socket, monitor.clone())).map(drop))
         .await;
 }
 

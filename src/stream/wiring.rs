@@ -29,7 +29,7 @@ impl Stream {
             if let Some(rows) = polls.min() {
                 (input.batch.max_rows, input.keeps_raw) = (rows, true);
             }
-            input.consumer.awaits_cues = true;
+            input.consumer.awaits_output_offsets = true;
             input.consumer.first_plan = Some(Arc::default());
             self.tasks = self
                 .tasks

@@ -16,7 +16,7 @@ macro_rules! apis {
         }
 
         #[allow(dead_code, reason = "some requests hold nothing that the broker needs")]
-        pub enum Ask {
+        pub enum BrokerRequest {
             $($name($request),)*
         }
 
@@ -24,7 +24,7 @@ macro_rules! apis {
             $($name(<$request as Request>::Response),)*
         }
 
-        impl Ask {
+        impl BrokerRequest {
             /// `body` follows the client id. `None` if the broker does not speak that.
             pub fn decode(key: i16, version: i16, body: Bytes) -> Option<Self> {
                 match key {

@@ -41,7 +41,7 @@ mod tests;
 
 pub use api::Api;
 #[cfg(feature = "internals")]
-pub(crate) use api::{Answer, Ask};
+pub(crate) use api::{Answer, BrokerRequest};
 pub use broker::{Broker, Fault};
 pub use record::Record;
 

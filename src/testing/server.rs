@@ -14,8 +14,8 @@ use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Fault;
-use super::api::{Answer, Api, Ask, versions};
-use super::model::{Context, Held, Model};
+use super::api::{Answer, Api, BrokerRequest, versions};
+use super::model::{Context, Model, PendingRequest};
 use crate::sync::lock;
 use crate::wire::messages::{ApiVersionsRequest, ApiVersionsResponse};
 use crate::wire::{ErrorCode, Reader, Request};
@@ -131,7 +131,7 @@ impl Shared {
             let mut frame = vec![0; length as usize];
             socket.read_exact(&mut frame).await.ok()?;
             let (header, body) = Header::parse(frame.into())?;
-            let (answer, fault) = match Ask::decode(header.key, header.version, body) {
+            let (answer, fault) = match BrokerRequest::decode(header.key, header.version, body) {
                 Some(ask) => self.answer(ask, &header, node).await?,
                 None if header.key == ApiVersionsRequest::KEY => {
                     let refusal = ApiVersionsResponse {
@@ -160,7 +160,7 @@ impl Shared {
     /// Gives the answer, if the request wants one, and the fault that it has met.
     async fn answer(
         &self,
-        ask: Ask,
+        ask: BrokerRequest,
         header: &Header,
         node: i32,
     ) -> Option<(Option<Vec<u8>>, Option<Fault>)> {
@@ -177,7 +177,7 @@ impl Shared {
             Some(Fault::Error(code)) => refusal = code,
             Some(Fault::DropResponse) | None => {}
         }
-        let wants_answer = !matches!(&ask, Ask::Produce(request) if request.acks == 0);
+        let wants_answer = !matches!(&ask, BrokerRequest::Produce(request) if request.acks == 0);
         let context = Context {
             node,
             version: header.version,
@@ -189,11 +189,11 @@ impl Shared {
         Some((wants_answer.then(|| answer.encode(header.version)), fault))
     }
 
-    async fn settle(&self, mut held: Held) -> Answer {
+    async fn settle(&self, mut held: PendingRequest) -> Answer {
         loop {
             let changed = self.changed.notified();
             match lock(&self.model).finish(held, Instant::now()) {
-                Held::Ready(answer) => return *answer,
+                PendingRequest::Ready(answer) => return *answer,
                 still => held = still,
             }
             _ = timeout(TICK, changed).await;

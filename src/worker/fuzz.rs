@@ -1,7 +1,7 @@
 //! What a worker reads from its topics, its group and its files, for a fuzz target.
 
 use super::builtin::lines::{Encoding, Lines};
-use super::group::{Claim, Grant, place};
+use super::group::{WorkerAssignment, WorkerSubscription, place};
 use super::store::{Catalog, Fold, Offsets, Statuses, parse_offset_file};
 
 /// Each line is also taken as a record: a key, a tab, and a value unless it is a tombstone.
@@ -15,9 +15,10 @@ pub fn exercise(data: &[u8]) {
         statuses.apply(key, value.as_ref(), offset);
         offsets.apply(key, value.as_ref(), offset);
     }
-    let claims = Vec::from_iter(data.split(|byte| *byte == b'\n').take(5).map(Claim::decode));
+    let claims =
+        Vec::from_iter(data.split(|byte| *byte == b'\n').take(5).map(WorkerSubscription::decode));
     for grant in place(&catalog.tasks(), &claims, "") {
-        assert_eq!(Grant::decode(&grant.encode()), grant);
+        assert_eq!(WorkerAssignment::decode(&grant.encode()), grant);
     }
     _ = parse_offset_file(data);
 

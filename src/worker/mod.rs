@@ -30,8 +30,8 @@ pub use api::{
 };
 use plugin::{Plugin, Plugins};
 use rest::Server;
-use run::{Herder, Hub};
-use settings::{Definition, Recipe, Target, WorkerSettings, read_connector_file};
+use run::{Herder, WorkerState};
+use settings::{CheckedConfig, Definition, Target, WorkerSettings, read_connector_file};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -116,22 +116,22 @@ impl Worker {
         let settings = WorkerSettings::from_file(file.as_ref())?;
         let connectors = self.read_connectors(&settings)?;
         let (mut server, mut stop) = (Server::bind(&settings.rest).await?, std::pin::pin!(stop));
-        let hub = tokio::select! {
-            hub = Box::pin(Hub::connect(settings, self.plugins, server.url())) => hub?,
+        let worker_state = tokio::select! {
+            worker_state = Box::pin(WorkerState::connect(settings, self.plugins, server.url())) => worker_state?,
             () = &mut stop => return Ok(()),
         };
         let serve = async {
-            server.open(hub.clone(), connectors).await?;
+            server.open(worker_state.clone(), connectors).await?;
             std::future::pending().await
         };
         let end = async {
             tokio::select! {
                 outcome = serve => outcome,
-                error = hub.failure() => Err(error),
+                error = worker_state.failure() => Err(error),
                 () = stop => Ok(()),
             }
         };
-        Herder::new(hub.clone()).run_until(Box::pin(end)).await
+        Herder::new(worker_state.clone()).run_until(Box::pin(end)).await
     }
 
     fn read_connectors(
@@ -142,8 +142,8 @@ impl Worker {
         for file in &self.connector_files {
             let (creation, origin) = read_connector_file(file)?;
             let definition = Definition { properties: creation.properties, is_trusted: true };
-            Recipe::new(&definition, settings, &self.plugins)
-                .map_err(|faults| Recipe::error(faults, &origin))?;
+            CheckedConfig::new(&definition, settings, &self.plugins)
+                .map_err(|faults| CheckedConfig::error(faults, &origin))?;
             if connectors.iter().any(|(other, _)| other.get("name") == definition.get("name")) {
                 return Err(ConfigProblem::of_key(
                     &origin("name"),

@@ -96,7 +96,9 @@ async fn copy(
             biased;
             _ = &mut stop => break,
             _ = ticks.tick(), if meter.is_some() || output.awaits_sync() || output.is_pipe() => {
-                meter.iter_mut().for_each(|meter| meter.update(input, rows));
+                if let Some(meter) = &mut meter {
+                    meter.update(input, rows);
+                }
                 output.sync_if_due()?;
                 output.check_reader()?;
                 continue;

@@ -82,7 +82,11 @@ async fn produce(brokers: &str, events: u64, progress: &Progress) -> Result<(), 
         let value =
             format!(r#"{{"id":{id},"action":"{action}","cents":{}}}"#, rng.u32(100..20_000));
         output.send(Record::new(&value).with_key(&user)).await?;
-        meter.iter_mut().filter(|_| id % 16_384 == 0).for_each(|meter| meter.count_to(id, events));
+        if let Some(meter) = &mut meter
+            && id % 16_384 == 0
+        {
+            meter.count_to(id, events);
+        }
     }
     Ok(output.close().await?)
 }
@@ -102,7 +106,9 @@ async fn archive(
             outcome = &mut running => return Ok(outcome?),
             _ = ticks.tick() => {
                 let rows = monitor.tasks().iter().map(|task| task.rows).sum();
-                meter.iter_mut().for_each(|meter| meter.count_to(rows, events));
+                if let Some(meter) = &mut meter {
+                    meter.count_to(rows, events);
+                }
             }
         }
     }

@@ -11,7 +11,7 @@ use crate::args::Produce;
 use crate::failure::Failure;
 use crate::output::Format;
 use crate::progress::{Meter, Progress, REFRESH_INTERVAL};
-use crate::source::{Kind, Source};
+use crate::source::{InputKind, Source};
 
 /// How many refused records of one batch are named.
 const NAMED_RECORDS: usize = 10;
@@ -41,11 +41,11 @@ pub async fn run(args: Produce, progress: &Progress) -> Result<(), Failure> {
     sent
 }
 
-fn kind(args: &Produce, format: Format, config: &OutputConfig) -> Result<Kind, Failure> {
+fn kind(args: &Produce, format: Format, config: &OutputConfig) -> Result<InputKind, Failure> {
     let is_shaped =
         args.key_separator.is_some() || !args.headers.is_empty() || args.partition.is_some();
     match format {
-        Format::Text => Ok(Kind::Lines(LineFormat::Text {
+        Format::Text => Ok(InputKind::Lines(LineFormat::Text {
             key_separator: args.key_separator.as_ref().map(|it| it.replace("\\t", "\t")),
             headers: args.headers.clone(),
             partition: args.partition,
@@ -57,10 +57,10 @@ fn kind(args: &Produce, format: Format, config: &OutputConfig) -> Result<Kind, F
         Format::Jsonl => {
             let formats = [config.key_format(), config.value_format()];
             let [is_key_typed, is_value_typed] = formats.map(|it| it != kafletch::Format::Bytes);
-            Ok(Kind::Lines(LineFormat::Jsonl { is_key_typed, is_value_typed }))
+            Ok(InputKind::Lines(LineFormat::Jsonl { is_key_typed, is_value_typed }))
         }
-        Format::Arrow => Ok(Kind::Arrow),
-        Format::Parquet => Ok(Kind::Parquet),
+        Format::Arrow => Ok(InputKind::Arrow),
+        Format::Parquet => Ok(InputKind::Parquet),
     }
 }
 
@@ -97,7 +97,11 @@ async fn send_all(
             _ = &mut stop, if ending.is_none() => {
                 ending = Some(Err(Failure::Incomplete(format!("stopped after {sent} records"))));
             }
-            _ = ticks.tick(), if meter.is_some() => meter.iter_mut().for_each(|it| it.count(output.stats().records)),
+            _ = ticks.tick(), if meter.is_some() => {
+                if let Some(meter) = &mut meter {
+                    meter.count(output.stats().records);
+                }
+            }
             next = source.next(), if ending.is_none() => match next {
                 Ok(Some(batch)) => match output.send_batch(&batch).await {
                     Ok(delivery) => {

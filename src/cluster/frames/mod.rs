@@ -5,7 +5,7 @@
 //! answers are read into pooled buffers here, and the messenger is shown only their correlation id.
 
 #[cfg(any(test, feature = "internals"))]
-pub mod trial;
+pub mod harness;
 
 use std::collections::HashMap;
 use std::io;
@@ -35,7 +35,7 @@ pub type CorrelationId = [u8; 4];
 
 /// The way to a [`Frames`] stream from outside, once the messenger owns it.
 #[derive(Default)]
-pub struct Hatch {
+pub struct FramesHandle {
     /// The answers that are awaited, and those that have come.
     bodies: Mutex<HashMap<CorrelationId, Option<Bytes>>>,
     end: OnceLock<End>,
@@ -67,7 +67,7 @@ impl From<&io::Error> for End {
     }
 }
 
-impl Hatch {
+impl FramesHandle {
     pub fn expect(&self, id: CorrelationId) {
         lock(&self.bodies).insert(id, None);
     }
@@ -117,16 +117,16 @@ pub struct Frames {
     incoming: Incoming,
     /// What the messenger has yet to read of a frame that holds just a correlation id.
     stub: Bytes,
-    hatch: Arc<Hatch>,
+    frames_handle: Arc<FramesHandle>,
 }
 
 impl Frames {
-    pub fn new(socket: Box<dyn Socket>, hatch: Arc<Hatch>, pool: Pool) -> Self {
+    pub fn new(socket: Box<dyn Socket>, frames_handle: Arc<FramesHandle>, pool: Pool) -> Self {
         Self {
             socket: BufWriter::new(socket),
             incoming: Incoming { pool, ..Incoming::default() },
             stub: Bytes::new(),
-            hatch,
+            frames_handle,
         }
     }
 }
@@ -137,10 +137,11 @@ impl AsyncRead for Frames {
         cx: &mut Context<'_>,
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        let Self { socket, incoming, stub, hatch } = self.get_mut();
-        hatch.guard(&hatch.reader, cx, |cx| {
+        let Self { socket, incoming, stub, frames_handle } = self.get_mut();
+        frames_handle.guard(&frames_handle.reader, cx, |cx| {
             if stub.is_empty() {
-                let id = hatch.deliver(ready!(incoming.poll_frame(socket.get_mut(), cx))?)?;
+                let id =
+                    frames_handle.deliver(ready!(incoming.poll_frame(socket.get_mut(), cx))?)?;
                 *stub = [(id.len() as u32).to_be_bytes(), id].concat().into();
             }
             buf.put_slice(&stub.split_to(stub.len().min(buf.remaining())));
@@ -155,13 +156,13 @@ impl AsyncWrite for Frames {
         cx: &mut Context<'_>,
         buf: &[u8],
     ) -> Poll<io::Result<usize>> {
-        let Self { socket, hatch, .. } = self.get_mut();
-        hatch.guard(&hatch.writer, cx, |cx| Pin::new(socket).poll_write(cx, buf))
+        let Self { socket, frames_handle, .. } = self.get_mut();
+        frames_handle.guard(&frames_handle.writer, cx, |cx| Pin::new(socket).poll_write(cx, buf))
     }
 
     fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let Self { socket, hatch, .. } = self.get_mut();
-        hatch.guard(&hatch.writer, cx, |cx| Pin::new(socket).poll_flush(cx))
+        let Self { socket, frames_handle, .. } = self.get_mut();
+        frames_handle.guard(&frames_handle.writer, cx, |cx| Pin::new(socket).poll_flush(cx))
     }
 
     fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
@@ -234,31 +235,31 @@ mod tests {
 
     /// Feeds the bytes one by one, with ids 0 and 1 awaited. Gives what the messenger would see,
     /// and why the stream ended.
-    async fn feed(bytes: &'static [u8]) -> (Vec<u8>, Arc<Hatch>, String) {
+    async fn feed(bytes: &'static [u8]) -> (Vec<u8>, Arc<FramesHandle>, String) {
         let (mut broker, client) = duplex(1);
         tokio::spawn(async move { broker.write_all(bytes).await });
-        let (mut seen, hatch) = (Vec::new(), Arc::<Hatch>::default());
-        [0u32, 1].into_iter().for_each(|id| hatch.expect(id.to_be_bytes()));
-        let error = Frames::new(Box::new(client), hatch.clone(), Pool::default())
+        let (mut seen, frames_handle) = (Vec::new(), Arc::<FramesHandle>::default());
+        [0u32, 1].into_iter().for_each(|id| frames_handle.expect(id.to_be_bytes()));
+        let error = Frames::new(Box::new(client), frames_handle.clone(), Pool::default())
             .read_to_end(&mut seen)
             .await
             .unwrap_err();
-        (seen, hatch, error.to_string())
+        (seen, frames_handle, error.to_string())
     }
 
     #[tokio::test]
     async fn bodies_go_through_the_hatch_and_ids_to_the_messenger() {
-        let (seen, hatch, error) =
+        let (seen, frames_handle, error) =
             feed(b"\0\0\0\x06\0\0\0\0hi\0\0\0\x04\0\0\0\x01\x7f\0\0\0").await;
         assert_eq!(seen, b"\0\0\0\x04\0\0\0\0\0\0\0\x04\0\0\0\x01");
-        assert_eq!(hatch.take([0; 4]).unwrap(), "hi");
+        assert_eq!(frames_handle.take([0; 4]).unwrap(), "hi");
         assert!(error.contains("2130706432 bytes"));
     }
 
     #[tokio::test]
     async fn the_last_bytes_of_a_long_answer_and_a_short_one_after_it_wake_the_reader() {
         let sizes = [4, 3 << 20, 5, WAKE_BYTES + MOST_BUFFERED_BYTES, 6];
-        trial::exercise(&sizes.map(|size| trial::Answer { size, piece: 100_000 })).await;
+        harness::exercise(&sizes.map(|size| harness::Answer { size, piece: 100_000 })).await;
     }
 
     #[tokio::test]

@@ -136,7 +136,11 @@ impl Folder {
             file.sync_all()?;
             fs::rename(&temporary, &path)
         };
-        match write().inspect_err(|_| _ = remove(&temporary)) {
+        let written = write();
+        if written.is_err() {
+            _ = remove(&temporary);
+        }
+        match written {
             // A new owner has removed the temporary file.
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
             outcome => outcome.map_err(|error| Error::io(format_args!("write to {path:?}"), error)),

@@ -18,7 +18,7 @@ use super::folder::remove;
 use super::footer::Footer;
 use crate::consumer::{Position, Segment};
 use crate::format::Widest;
-use crate::input::Held;
+use crate::input::AckGuard;
 
 /// What the writer keeps of each column of each row group, until the footer.
 const CHUNK_METADATA_BYTES: usize = 1024;
@@ -32,7 +32,7 @@ pub struct Part {
     pub columns: Option<Widest>,
     pub opened_at: Instant,
     /// The ack of the first rows. While it is open, no later row can be committed.
-    pub first: Option<Held>,
+    pub first: Option<AckGuard>,
     /// That of the last rows. If the log has lost any rows, these are among them.
     pub last: Segment,
     pub end: Position,
@@ -59,7 +59,7 @@ impl Part {
     /// Another output's undo has later rows come again, and they are then known. But nothing holds
     /// the commit back once the first rows are undone.
     pub fn is_void(&self) -> bool {
-        let mut first = self.first.iter().flat_map(|held| held.get().segments());
+        let mut first = self.first.iter().flat_map(|guard| guard.get().segments());
         self.last.is_truncated() || !first.all(Segment::is_whole)
     }
 
@@ -105,7 +105,7 @@ impl Part {
         self.waiting_bytes = 0;
         for rows in std::mem::take(&mut self.waiting) {
             for rows in columns.conform(&rows) {
-                writer.write(&rows.map_err(|flaw| io::Error::other(flaw.to_string()))?)?;
+                writer.write(&rows.map_err(|error| io::Error::other(error.to_string()))?)?;
             }
         }
         Ok(writer)

@@ -21,7 +21,7 @@ use super::folder::{parse_name, remove};
 use super::shape::StoredShape;
 use crate::batch::{Extras, Layout, field_name};
 use crate::error::{Error, Result};
-use crate::format::{Cell, Flaw, Store, Widest};
+use crate::format::{Cell, Store, ValueError, Widest};
 
 const VERSION: &str = "1";
 const VERSION_KEY: &str = "kafletch.schema_version";
@@ -147,8 +147,8 @@ impl SharedSchema {
     }
 }
 
-pub fn unwritable(flaw: Flaw) -> Error {
-    Error::Unwritable { cause: format!("a row cannot be stored in Parquet: {flaw}") }
+pub fn unwritable(error: ValueError) -> Error {
+    Error::Unwritable { cause: format!("a row cannot be stored in Parquet: {error}") }
 }
 
 fn number_of(name: &str) -> Option<u32> {
@@ -194,7 +194,7 @@ fn admit_file(widest: &mut Widest, file: &File, layout: Layout) -> io::Result<bo
     }
     widest
         .admit_stored(metadata.schema().clone())
-        .map_err(|flaw| io::Error::other(flaw.to_string()))?;
+        .map_err(|error| io::Error::other(error.to_string()))?;
     Ok(true)
 }
 

@@ -20,7 +20,7 @@ use super::{ParquetSettings, RowShape};
 use crate::batch::contiguous_batch;
 use crate::consumer::{Gaps, Position, Provenance, StoredEnd};
 use crate::error::{Error, Result};
-use crate::input::{Ack, Held};
+use crate::input::{Ack, AckGuard};
 use crate::partition::TopicPartition;
 use crate::runtime::{BlockingSink, Frontiers, Scope};
 
@@ -150,13 +150,13 @@ impl BlockingSink for ParquetSink {
     }
 
     fn write(&mut self, batch: RecordBatch, ack: Ack) -> Result<()> {
-        let acks: Vec<_> = ack.split_by_partition().into_iter().map(Held::new).collect();
-        for held in acks {
+        let acks: Vec<_> = ack.split_by_partition().into_iter().map(AckGuard::new).collect();
+        for guard in acks {
             let chain =
-                held.get().segments().first().and_then(|it| self.chains.get_mut(it.partition()));
+                guard.get().segments().first().and_then(|it| self.chains.get_mut(it.partition()));
             let unassigned =
                 || Error::Unwritable { cause: "Parquet takes rows only from a Kafka input".into() };
-            chain.ok_or_else(unassigned)?.write(&batch, held, &mut self.lake)?;
+            chain.ok_or_else(unassigned)?.write(&batch, guard, &mut self.lake)?;
         }
         self.keep_budget()
     }
@@ -232,13 +232,13 @@ impl Chain {
         Ok(())
     }
 
-    /// `held` has one segment.
-    fn write(&mut self, batch: &RecordBatch, held: Held, lake: &mut Lake) -> Result<()> {
-        let segment = held.get().segments()[0].clone();
+    /// `guard` has one segment.
+    fn write(&mut self, batch: &RecordBatch, guard: AckGuard, lake: &mut Lake) -> Result<()> {
+        let segment = guard.get().segments()[0].clone();
         self.part.take_if(|part| part.is_void());
-        let Some(first_new) = self.skip_stored(held.get())? else { return Ok(()) };
+        let Some(first_new) = self.skip_stored(guard.get())? else { return Ok(()) };
         if first_new == segment.rows.end {
-            held.ack();
+            guard.ack();
             return Ok(());
         }
         let indices = UInt32Array::from_iter_values(first_new as u32..segment.rows.end as u32);
@@ -256,8 +256,8 @@ impl Chain {
         if settled.is_some_and(|columns| columns.fields() != widest.fields()) {
             self.publish(lake)?;
         }
-        let offset = held.get().offsets()[segment.rows.end - 1] + 1;
-        let Some(epoch) = held.get().epoch_before(offset) else { return Ok(()) };
+        let offset = guard.get().offsets()[segment.rows.end - 1] + 1;
+        let Some(epoch) = guard.get().epoch_before(offset) else { return Ok(()) };
         let end = Position { offset, epoch };
         let new =
             || Part::new(lake.folder.temporary_path(&self.of.partition), segment.clone(), end);
@@ -265,8 +265,8 @@ impl Chain {
         (part.last, part.end) = (segment, end);
         part.push(rows);
         match part.first {
-            Some(_) => held.ack(),
-            None => part.first = Some(held),
+            Some(_) => guard.ack(),
+            None => part.first = Some(guard),
         }
 
         let roll_bytes = lake.settings.roll_bytes;
@@ -319,7 +319,9 @@ impl Chain {
             return self.give_way(lake);
         }
         self.end = Some(part.end);
-        part.first.take().into_iter().for_each(Held::ack);
+        if let Some(guard) = part.first.take() {
+            guard.ack();
+        }
         (self.part, self.stored_shape, self.progress_stored_at) = (None, None, None);
         // It would hold again if the new file were removed, but Kafka may have lost its offsets by then.
         match self.progress.take() {

@@ -1,6 +1,6 @@
 //! Which records go out together, when they go again, and when they are acked. No I/O.
 //!
-//! Each partition has a lane. At most one parcel has records of it, so they arrive in order, while
+//! Each partition has a lane. At most one call has records of it, so they arrive in order, while
 //! other lanes go on beside it. Under `auto_commit` there is no such limit, and no second try.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
@@ -14,7 +14,7 @@ use super::run::{Fault, FaultKind, Run};
 use super::sizing::CallSize;
 use super::{Envelope, Failure, TriggerConfig};
 use crate::batch::Raw;
-use crate::cluster::{Complaints, Machine, Turn, doubled};
+use crate::cluster::{Machine, PollContext, WarningLimiter, doubled};
 use crate::consumer::{FAILURE_GRACE, Handle, Health};
 use crate::error::{Error, Result};
 use crate::input::Reject;
@@ -32,25 +32,25 @@ pub struct Dispatcher {
     config: Arc<TriggerConfig>,
     consumer: Option<Arc<Handle>>,
     lanes: HashMap<TopicPartition, Lane>,
-    /// The lanes that have records, and no parcel.
+    /// The lanes that have records, and no call.
     ready: VecDeque<TopicPartition>,
     /// By when they are due, and their number.
-    waiting: BTreeMap<(Instant, u64), Parcel>,
+    waiting: BTreeMap<(Instant, u64), CallRecords>,
     /// With the time at which each went out.
-    in_flight: HashMap<u64, (Parcel, Instant)>,
+    in_flight: HashMap<u64, (CallRecords, Instant)>,
     call_size: CallSize,
     last_number: u64,
     weight: usize,
     /// The service has asked for no call before this.
     held_until: Instant,
     next_sweep: Instant,
-    life: Life,
+    lifecycle: Lifecycle,
     counters: Counters,
-    complaints: Complaints,
-    is_stirred: bool,
+    warning_limiter: WarningLimiter,
+    needs_poll: bool,
 }
 
-enum Life {
+enum Lifecycle {
     Open,
     /// What is in flight is seen through, and all else that is not acked is let go.
     Ending(Result<()>),
@@ -60,9 +60,9 @@ enum Life {
 #[derive(Default)]
 struct Lane {
     runs: VecDeque<Run>,
-    /// The sizes of its next parcels, the first last, while a refused one is tried in parts.
+    /// The sizes of its next calls, the first last, while a refused one is tried in parts.
     cuts: Vec<usize>,
-    /// Counting what a parcel has of it.
+    /// Counting what a call has of it.
     weight: usize,
     is_busy: bool,
     is_paused: bool,
@@ -72,7 +72,7 @@ struct Lane {
 
 /// The records of one call, or those that go to `on_error` together.
 #[derive(Default)]
-struct Parcel {
+struct CallRecords {
     runs: Vec<Run>,
     failures: u32,
     refusals: u32,
@@ -110,16 +110,16 @@ impl Dispatcher {
             weight: 0,
             held_until: now,
             next_sweep: now,
-            life: Life::Open,
+            lifecycle: Lifecycle::Open,
             counters: Counters::default(),
-            complaints: Complaints::default(),
-            is_stirred: false,
+            warning_limiter: WarningLimiter::default(),
+            needs_poll: false,
         }
     }
 
     pub fn accept(&mut self, runs: Vec<Run>) {
-        for mut run in runs.into_iter().filter(|_| matches!(self.life, Life::Open)) {
-            self.consumer = run.ack.as_ref().and_then(|held| held.get().consumer().cloned());
+        for mut run in runs.into_iter().filter(|_| matches!(self.lifecycle, Lifecycle::Open)) {
+            self.consumer = run.ack.as_ref().and_then(|guard| guard.get().consumer().cloned());
             // A record that cannot be sent must stay uncommitted until `on_error` has had it.
             if self.config.auto_commit && run.items.iter().all(|item| item.fault.is_none()) {
                 run.ack();
@@ -140,44 +140,44 @@ impl Dispatcher {
                 _ = consumer.with(|it| it.set_paused(&[at], true));
             }
         }
-        self.is_stirred = true;
+        self.needs_poll = true;
     }
 
     /// Answers once it can take more.
     pub fn room(&self) -> Option<Result<()>> {
-        match &self.life {
-            Life::Open if self.config.auto_commit => self
+        match &self.lifecycle {
+            Lifecycle::Open if self.config.auto_commit => self
                 .lanes
                 .values()
                 .all(|lane| lane.runs.is_empty() && !lane.is_busy)
                 .then_some(Ok(())),
-            Life::Open => (self.weight < self.config.buffer_max_bytes).then_some(Ok(())),
-            Life::Ending(_) | Life::Closed => self.drained(),
+            Lifecycle::Open => (self.weight < self.config.buffer_max_bytes).then_some(Ok(())),
+            Lifecycle::Ending(_) | Lifecycle::Closed => self.drained(),
         }
     }
 
     /// Answers once it holds nothing.
     pub fn drained(&self) -> Option<Result<()>> {
-        match &self.life {
-            Life::Closed => Some(Err(Error::Closed)),
+        match &self.lifecycle {
+            Lifecycle::Closed => Some(Err(Error::Closed)),
             _ if !self.lanes.is_empty() => None,
-            Life::Ending(outcome) => Some(outcome.clone()),
-            Life::Open => Some(Ok(())),
+            Lifecycle::Ending(outcome) => Some(outcome.clone()),
+            Lifecycle::Open => Some(Ok(())),
         }
     }
 
     pub fn end(&mut self, outcome: Result<()>) {
-        match &mut self.life {
-            Life::Open => self.life = Life::Ending(outcome),
-            Life::Ending(first @ Ok(())) => *first = outcome,
-            Life::Ending(Err(_)) | Life::Closed => {}
+        match &mut self.lifecycle {
+            Lifecycle::Open => self.lifecycle = Lifecycle::Ending(outcome),
+            Lifecycle::Ending(first @ Ok(())) => *first = outcome,
+            Lifecycle::Ending(Err(_)) | Lifecycle::Closed => {}
         }
         self.sweep();
     }
 
     /// Lets go of the waiting records that will be read again.
     pub fn sweep(&mut self) {
-        let is_open = matches!(self.life, Life::Open);
+        let is_open = matches!(self.lifecycle, Lifecycle::Open);
         let is_spent = |run: &mut Run| run.is_stale() || (!is_open && run.ack.is_some());
         let mut spent = Vec::new();
         for lane in self.lanes.values_mut() {
@@ -191,17 +191,19 @@ impl Dispatcher {
         self.ready.retain(|at| !self.lanes[at].runs.is_empty());
         spent.into_iter().for_each(|run| self.let_go(run));
 
-        for (due, mut parcel) in std::mem::take(&mut self.waiting) {
-            let spent = Vec::from_iter(parcel.runs.extract_if(.., is_spent));
+        for (due, mut call_records) in std::mem::take(&mut self.waiting) {
+            let spent = Vec::from_iter(call_records.runs.extract_if(.., is_spent));
             for run in spent {
-                if parcel.runs.iter().all(|kept| kept.partition != run.partition) {
+                if call_records.runs.iter().all(|kept| kept.partition != run.partition) {
                     self.free(&run.partition);
                 }
                 self.let_go(run);
             }
-            self.waiting.extend((!parcel.runs.is_empty()).then_some((due, parcel)));
+            if !call_records.runs.is_empty() {
+                self.waiting.insert(due, call_records);
+            }
         }
-        self.is_stirred = true;
+        self.needs_poll = true;
     }
 
     pub fn weight(&self) -> usize {
@@ -225,13 +227,13 @@ impl Dispatcher {
     }
 
     /// Takes records from the ready lanes in turns. A lane that has a fault or is cut goes alone.
-    fn next_parcel(&mut self) -> Option<Parcel> {
+    fn next_call_records(&mut self) -> Option<CallRecords> {
         let mut room = (self.call_size.records(), self.config.max_request_bytes - OVERHEAD);
-        let mut parcel = Parcel::default();
+        let mut call_records = CallRecords::default();
         while let Some(lane) = self.ready.front().and_then(|at| self.lanes.get_mut(at)) {
             let has_fault = lane.runs[0].fault().is_some();
             let goes_alone = has_fault || !lane.cuts.is_empty();
-            if goes_alone && !parcel.runs.is_empty() {
+            if goes_alone && !call_records.runs.is_empty() {
                 break;
             }
             room.0 = lane.cuts.pop().map_or(room.0, |cut| cut.min(room.0));
@@ -239,78 +241,84 @@ impl Dispatcher {
             if runs.is_empty() {
                 break;
             }
-            parcel.runs.extend(runs);
+            call_records.runs.extend(runs);
             // What follows a bad record must wait, as `on_error` may end the task there.
             lane.is_busy = !self.config.auto_commit || has_fault;
             let at = self.ready.pop_front()?;
             let has_more = !lane.is_busy && !lane.runs.is_empty();
-            self.ready.extend(has_more.then_some(at));
+            if has_more {
+                self.ready.push_back(at);
+            }
             if goes_alone || has_more {
                 break;
             }
         }
-        (!parcel.runs.is_empty()).then_some(parcel)
+        (!call_records.runs.is_empty()).then_some(call_records)
     }
 
-    fn launch(&mut self, mut parcel: Parcel, turn: &mut Turn<Call>) {
-        if parcel.runs.iter().any(Run::is_stale) {
-            self.wait(parcel, turn.now);
+    fn launch(&mut self, mut call_records: CallRecords, context: &mut PollContext<Call>) {
+        if call_records.runs.iter().any(Run::is_stale) {
+            self.wait(call_records, context.now);
             return self.sweep();
         }
         self.last_number += 1;
-        let (number, first) = (self.last_number, &parcel.runs[0]);
+        let (number, first) = (self.last_number, &call_records.runs[0]);
         if let Some(Fault { kind, .. }) = first.fault() {
             let (raw, consumer) = (first.raw.clone().map(|(raw, _)| raw), self.consumer.clone());
-            turn.send(Call::Dispose(
+            context.send(Call::Dispose(
                 number,
                 Disposal { kind: *kind, rejects: first.rejects(), raw, consumer },
             ));
         } else {
-            let is_success = parcel.runs.iter().flat_map(|run| &run.items).all(|it| it.is_success);
-            let envelope = Envelope::new(parcel.runs.iter().map(|run| &run.json[..]), is_success);
-            turn.send(Call::Send(number, envelope));
+            let is_success =
+                call_records.runs.iter().flat_map(|run| &run.items).all(|it| it.is_success);
+            let envelope =
+                Envelope::new(call_records.runs.iter().map(|run| &run.json[..]), is_success);
+            context.send(Call::Send(number, envelope));
             self.counters.calls += 1;
-            parcel.runs.iter_mut().filter(|_| self.config.auto_commit).for_each(Run::ack);
+            call_records.runs.iter_mut().filter(|_| self.config.auto_commit).for_each(Run::ack);
         }
-        self.in_flight.insert(number, (parcel, turn.now));
+        self.in_flight.insert(number, (call_records, context.now));
     }
 
     fn handle_failure(
         &mut self,
-        mut parcel: Parcel,
+        mut call_records: CallRecords,
         failure: &Failure,
         took: Duration,
         now: Instant,
     ) {
         self.counters.calls_failed += 1;
-        let is_too_large = !failure.is_refusal && self.call_size.note_failure(parcel.count(), took);
+        let is_too_large =
+            !failure.is_refusal && self.call_size.note_failure(call_records.count(), took);
         if self.config.auto_commit {
-            self.complaints.mention(format_args!("{failure}; its records are not sent again"), now);
-            return self.finish(parcel);
+            self.warning_limiter
+                .mention(format_args!("{failure}; its records are not sent again"), now);
+            return self.finish(call_records);
         }
         self.held_until = self.held_until.max(now + failure.retry_after);
-        self.note_outcome(&parcel, Some(now));
+        self.note_outcome(&call_records, Some(now));
         if is_too_large {
             let records = self.call_size.records();
-            self.complaints.mention(
+            self.warning_limiter.mention(
                 format_args!("{failure}; the next calls have at most {records} records"),
                 now,
             );
-            return self.put_back(parcel);
+            return self.put_back(call_records);
         }
         let may_be_one_record =
-            failure.may_be_one_record && parcel.failures >= FAILURES_BEFORE_SPLITTING;
-        if (failure.is_refusal || may_be_one_record) && parcel.count() > 1 {
+            failure.may_be_one_record && call_records.failures >= FAILURES_BEFORE_SPLITTING;
+        if (failure.is_refusal || may_be_one_record) && call_records.count() > 1 {
             tracing::debug!("{failure}; looking for the record at fault");
-            return self.cut(parcel);
+            return self.cut(call_records);
         }
-        parcel.refusals += u32::from(failure.is_refusal);
-        let Run { partition, items, .. } = &mut parcel.runs[0];
-        if self.config.max_attempts.is_some_and(|most| parcel.refusals >= most) {
-            let cause = format!("it is refused at attempt {}: {failure}", parcel.refusals);
+        call_records.refusals += u32::from(failure.is_refusal);
+        let Run { partition, items, .. } = &mut call_records.runs[0];
+        if self.config.max_attempts.is_some_and(|most| call_records.refusals >= most) {
+            let cause = format!("it is refused at attempt {}: {failure}", call_records.refusals);
             items[0].fault =
                 Some(Fault { cause, kind: FaultKind::Undeliverable, part: None }.into());
-            return self.wait(parcel, now);
+            return self.wait(call_records, now);
         }
         let offset = items[0].offset;
         let advice = match self.config.max_attempts {
@@ -325,14 +333,14 @@ impl Dispatcher {
             }
             _ => "",
         };
-        self.complaints
+        self.warning_limiter
             .mention(format_args!("{failure}; {partition} waits at offset {offset}{advice}"), now);
-        self.back_off(parcel, now);
+        self.back_off(call_records, now);
     }
 
-    /// Has each partition of a refused parcel tried alone, or each half if there is just one.
-    fn cut(&mut self, parcel: Parcel) {
-        let shares = parcel.shares();
+    /// Has each partition of a refused call tried alone, or each half if there is just one.
+    fn cut(&mut self, call_records: CallRecords) {
+        let shares = call_records.shares();
         for (at, count) in &shares {
             let cuts = &mut self.lanes.entry(at.clone()).or_default().cuts;
             if shares.len() == 1 {
@@ -341,52 +349,52 @@ impl Dispatcher {
                 cuts.push(*count)
             }
         }
-        self.put_back(parcel);
+        self.put_back(call_records);
     }
 
-    /// Returns its records to their lanes, to go out in new parcels.
-    fn put_back(&mut self, parcel: Parcel) {
-        let shares = parcel.shares();
-        for run in parcel.runs.into_iter().rev() {
+    /// Returns its records to their lanes, to go out in new calls.
+    fn put_back(&mut self, call_records: CallRecords) {
+        let shares = call_records.shares();
+        for run in call_records.runs.into_iter().rev() {
             self.lanes.entry(run.partition.clone()).or_default().runs.push_front(run);
         }
         shares.iter().for_each(|(at, _)| self.free(at));
-        if !matches!(self.life, Life::Open) {
+        if !matches!(self.lifecycle, Lifecycle::Open) {
             self.sweep();
         }
     }
 
     /// `failed_at` is `None` after a success.
-    fn note_outcome(&mut self, parcel: &Parcel, failed_at: Option<Instant>) {
-        for run in &parcel.runs {
+    fn note_outcome(&mut self, call_records: &CallRecords, failed_at: Option<Instant>) {
+        for run in &call_records.runs {
             if let Some(lane) = self.lanes.get_mut(&run.partition) {
                 lane.failing_since = failed_at.map(|now| lane.failing_since.unwrap_or(now));
             }
         }
     }
 
-    fn back_off(&mut self, mut parcel: Parcel, now: Instant) {
-        parcel.failures = parcel.failures.saturating_add(1);
-        let pause = doubled(self.config.backoff, parcel.failures);
-        self.wait(parcel, now + pause);
-        if !matches!(self.life, Life::Open) {
+    fn back_off(&mut self, mut call_records: CallRecords, now: Instant) {
+        call_records.failures = call_records.failures.saturating_add(1);
+        let pause = doubled(self.config.backoff, call_records.failures);
+        self.wait(call_records, now + pause);
+        if !matches!(self.lifecycle, Lifecycle::Open) {
             self.sweep();
         }
     }
 
-    fn wait(&mut self, parcel: Parcel, due: Instant) {
+    fn wait(&mut self, call_records: CallRecords, due: Instant) {
         self.last_number += 1;
-        self.waiting.insert((due, self.last_number), parcel);
+        self.waiting.insert((due, self.last_number), call_records);
     }
 
-    fn finish(&mut self, parcel: Parcel) {
-        if !self.config.auto_commit || parcel.runs[0].fault().is_some() {
-            parcel.shares().iter().for_each(|(at, _)| self.free(at));
+    fn finish(&mut self, call_records: CallRecords) {
+        if !self.config.auto_commit || call_records.runs[0].fault().is_some() {
+            call_records.shares().iter().for_each(|(at, _)| self.free(at));
         }
-        parcel.runs.into_iter().for_each(|run| self.let_go(run));
+        call_records.runs.into_iter().for_each(|run| self.let_go(run));
     }
 
-    /// Lets a lane have its next parcel.
+    /// Lets a lane have its next call.
     fn free(&mut self, at: &TopicPartition) {
         let Some(lane) = self.lanes.get_mut(at) else { return };
         if std::mem::take(&mut lane.is_busy) && !lane.runs.is_empty() {
@@ -417,15 +425,15 @@ impl Machine for Dispatcher {
     type Call = Call;
     type Reply = Reply;
 
-    fn poll(&mut self, turn: &mut Turn<Call>) {
-        while !self.lanes.is_empty() && turn.reached(self.next_sweep) {
-            self.next_sweep = turn.now + SWEEP_INTERVAL;
+    fn poll(&mut self, context: &mut PollContext<Call>) {
+        while !self.lanes.is_empty() && context.reached(self.next_sweep) {
+            self.next_sweep = context.now + SWEEP_INTERVAL;
             self.sweep();
         }
-        while self.in_flight.len() < self.config.max_in_flight && turn.reached(self.held_until) {
-            let due = self.waiting.first_entry().filter(|it| turn.reached(it.key().0));
-            match due.map(|it| it.remove()).or_else(|| self.next_parcel()) {
-                Some(parcel) => self.launch(parcel, turn),
+        while self.in_flight.len() < self.config.max_in_flight && context.reached(self.held_until) {
+            let due = self.waiting.first_entry().filter(|it| context.reached(it.key().0));
+            match due.map(|it| it.remove()).or_else(|| self.next_call_records()) {
+                Some(call_records) => self.launch(call_records, context),
                 None => break,
             }
         }
@@ -433,37 +441,37 @@ impl Machine for Dispatcher {
 
     fn handle(&mut self, reply: Reply, now: Instant) {
         let (Reply::Sent(number, _) | Reply::Disposed(number, _)) = reply;
-        let Some((mut parcel, sent_at)) = self.in_flight.remove(&number) else { return };
+        let Some((mut call_records, sent_at)) = self.in_flight.remove(&number) else { return };
         match reply {
             Reply::Sent(_, Err(failure)) => {
-                return self.handle_failure(parcel, &failure, now - sent_at, now);
+                return self.handle_failure(call_records, &failure, now - sent_at, now);
             }
             Reply::Disposed(_, Err(error)) if error.is_retriable() => {
-                self.complaints.warn(&error, now);
-                self.note_outcome(&parcel, Some(now));
-                return self.back_off(parcel, now);
+                self.warning_limiter.warn(&error, now);
+                self.note_outcome(&call_records, Some(now));
+                return self.back_off(call_records, now);
             }
             Reply::Disposed(_, Err(error)) => {
-                self.finish(parcel);
+                self.finish(call_records);
                 return self.end(Err(error));
             }
             Reply::Sent(_, Ok(())) => {
-                self.counters.records_delivered += parcel.count() as u64;
-                self.call_size.note_success(parcel.count(), now - sent_at);
+                self.counters.records_delivered += call_records.count() as u64;
+                self.call_size.note_success(call_records.count(), now - sent_at);
             }
             Reply::Disposed(_, Ok(())) => {}
         }
-        self.note_outcome(&parcel, None);
-        parcel.runs.iter_mut().for_each(Run::ack);
-        self.finish(parcel);
+        self.note_outcome(&call_records, None);
+        call_records.runs.iter_mut().for_each(Run::ack);
+        self.finish(call_records);
     }
 
-    fn take_stir(&mut self) -> bool {
-        std::mem::take(&mut self.is_stirred)
+    fn take_needs_poll(&mut self) -> bool {
+        std::mem::take(&mut self.needs_poll)
     }
 
     fn is_closed(&self) -> bool {
-        matches!(self.life, Life::Closed)
+        matches!(self.lifecycle, Lifecycle::Closed)
     }
 
     fn abandon(&mut self, now: Instant) {
@@ -474,9 +482,9 @@ impl Machine for Dispatcher {
         }
         let counters = self.counters;
         *self = Self {
-            life: Life::Closed,
+            lifecycle: Lifecycle::Closed,
             counters,
-            is_stirred: true,
+            needs_poll: true,
             ..Self::new(self.config.clone(), now)
         };
     }
@@ -507,7 +515,7 @@ impl Lane {
     }
 }
 
-impl Parcel {
+impl CallRecords {
     fn count(&self) -> usize {
         self.runs.iter().map(|run| run.items.len()).sum()
     }

@@ -23,7 +23,7 @@ pub struct Envelope {
 pub struct Entry {
     /// The value: its text, or JSON if the input decodes it. `None` is a tombstone.
     pub data: Option<String>,
-    /// The key, likewise.
+    /// The key: its text, or JSON if the input decodes it.
     pub key: Option<String>,
     /// The topic that it was read from.
     pub topic: String,
@@ -31,9 +31,9 @@ pub struct Entry {
     pub partition: i32,
     /// Its offset there.
     pub offset: i64,
-    /// Empty without `include_headers`. No name stands twice.
+    /// The record's headers, if `include_headers` is set. No name occurs twice.
     pub headers: Vec<(String, Option<String>)>,
-    /// Why it cannot be decoded. `data` and `key` are then its bytes in base64.
+    /// Why the record cannot be decoded. `data` and `key` then hold its bytes in base64.
     pub error: Option<String>,
 }
 

@@ -13,8 +13,8 @@ use super::envelope::OVERHEAD;
 use super::run::{Fault, FaultKind, Item, Run};
 use crate::batch::Raw;
 use crate::error::Result;
-use crate::format::{Flaw, Registry, Transcriber, write_string};
-use crate::input::{Held, InputConfig};
+use crate::format::{Registry, Transcriber, ValueError, write_string};
+use crate::input::{AckGuard, InputConfig};
 use crate::partition::TopicPartition;
 
 /// A batch is packed in steps of about this size, as decoding can make it far larger.
@@ -29,7 +29,7 @@ pub struct Packer {
 }
 
 /// A key or a value as text.
-type Text = Result<Option<String>, Flaw>;
+type Text = Result<Option<String>, ValueError>;
 
 impl Packer {
     pub async fn connect(config: Arc<TriggerConfig>, input: &InputConfig) -> Result<Self> {
@@ -41,8 +41,12 @@ impl Packer {
     }
 
     /// Packs the rows of one step, and gives the ack of those that are left.
-    pub async fn pack(&mut self, raw: &Raw, held: Held) -> Result<(Vec<Run>, Option<Held>)> {
-        let (mut runs, mut rest, mut room) = (Vec::new(), held, STEP_BYTES);
+    pub async fn pack(
+        &mut self,
+        raw: &Raw,
+        guard: AckGuard,
+    ) -> Result<(Vec<Run>, Option<AckGuard>)> {
+        let (mut runs, mut rest, mut room) = (Vec::new(), guard, STEP_BYTES);
         while let Some(segment) = rest.get().segments().first().cloned() {
             if room == 0 {
                 return Ok((runs, Some(rest)));
@@ -79,21 +83,22 @@ impl Packer {
         texts: [Text; 2],
         json: &mut Vec<u8>,
     ) -> Item {
-        let flaws = self.transcribers.iter().zip(&texts).filter_map(|(transcriber, text)| {
-            let flaw = text.as_ref().err()?;
-            let kind = if flaw.halts() { FaultKind::Unsupported } else { FaultKind::Undecodable };
+        let errors = self.transcribers.iter().zip(&texts).filter_map(|(transcriber, text)| {
+            let value_error = text.as_ref().err()?;
+            let kind =
+                if value_error.halts() { FaultKind::Unsupported } else { FaultKind::Undecodable };
             Some(Fault {
-                cause: transcriber.part().blame(flaw),
+                cause: transcriber.part().blame(value_error),
                 kind,
                 part: Some(transcriber.part().name),
             })
         });
-        let flaw = flaws.min_by_key(|fault| fault.kind != FaultKind::Unsupported);
-        let [key, data] = match flaw {
+        let value_error = errors.min_by_key(|fault| fault.kind != FaultKind::Unsupported);
+        let [key, data] = match value_error {
             None => texts.map(Result::unwrap_or_default),
             Some(_) => [raw.key(row), raw.value(row)].map(|bytes| Some(STANDARD.encode(bytes?))),
         };
-        let (start, is_success) = (json.len(), flaw.is_none());
+        let (start, is_success) = (json.len(), value_error.is_none());
         write_member(r#"{"data":"#, data.as_deref(), json);
         write_member(r#","topic":"#, Some(at.topic()), json);
         _ = write!(
@@ -103,11 +108,13 @@ impl Packer {
         );
         key.iter().for_each(|key| write_member(r#","key":"#, Some(key), json));
         self.config.headers.iter().for_each(|charset| write_headers(raw, row, *charset, json));
-        flaw.iter().for_each(|flaw| write_member(r#","error":"#, Some(&flaw.cause), json));
+        value_error
+            .iter()
+            .for_each(|value_error| write_member(r#","error":"#, Some(&value_error.cause), json));
         json.extend(b"},");
 
         let (needed, limit) = (json.len() - start + OVERHEAD, self.config.max_request_bytes);
-        let fault = flaw.filter(|_| !self.sends_undecodable).or_else(|| {
+        let fault = value_error.filter(|_| !self.sends_undecodable).or_else(|| {
             (needed > limit).then(|| Fault {
                 cause: format!(
                     "it makes a body of {needed} bytes, and `max_request_bytes` is {limit}"

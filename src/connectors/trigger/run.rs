@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use crate::batch::Raw;
-use crate::input::{Held, Reject};
+use crate::input::{AckGuard, Reject};
 use crate::partition::TopicPartition;
 
 pub struct Run {
@@ -16,7 +16,7 @@ pub struct Run {
     /// Never empty.
     pub items: VecDeque<Item>,
     /// `None` once it is acked. It also covers the tombstones that are left out.
-    pub ack: Option<Held>,
+    pub ack: Option<AckGuard>,
     /// If they may have to go to the dead-letter topic, its records, and the row of the first of them.
     pub raw: Option<(Arc<Raw>, usize)>,
 }
@@ -73,12 +73,14 @@ impl Run {
     }
 
     pub fn ack(&mut self) {
-        self.ack.take().into_iter().for_each(Held::ack);
+        if let Some(guard) = self.ack.take() {
+            guard.ack();
+        }
     }
 
     /// Whether its records will be read again, here or elsewhere.
     pub fn is_stale(&self) -> bool {
-        self.ack.as_ref().is_some_and(|held| held.get().is_stale())
+        self.ack.as_ref().is_some_and(|guard| guard.get().is_stale())
     }
 
     /// That of its first item.

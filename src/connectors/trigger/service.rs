@@ -50,12 +50,16 @@ impl Callee {
         Some(Self { is_timed: true, ..callee })
     }
 
-    pub(super) async fn call(&self, envelope: Envelope, patience: Duration) -> Result<(), Failure> {
-        let limit = if self.is_timed { Duration::MAX } else { patience };
+    pub(super) async fn call(
+        &self,
+        envelope: Envelope,
+        time_limit: Duration,
+    ) -> Result<(), Failure> {
+        let limit = if self.is_timed { Duration::MAX } else { time_limit };
         match timeout(limit, catch_panic(async { (self.function)(envelope).await })).await {
             Ok(outcome) => outcome.map_err(Failure::outage)?,
             Err(_) => {
-                Err(Failure::outage(format_args!("a call had no answer within {patience:?}")))
+                Err(Failure::outage(format_args!("a call had no answer within {time_limit:?}")))
             }
         }
     }

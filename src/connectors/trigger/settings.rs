@@ -111,7 +111,7 @@ impl TriggerConfig {
         if input.consumer.has_transactional_offsets {
             object(
                 "type",
-                "is a trigger, which no transaction can wait for; give it a stream and a group of its own",
+                "is `http`, which cannot share a stream with an exactly-once Kafka output; put it in a stream and a group of its own",
             );
         }
         if let Some(key) = self.needs_records.filter(|_| input.layout() == Layout::Meta) {

@@ -13,9 +13,9 @@ use super::dispatcher::{Call, Dispatcher, Disposal, Reply};
 use super::packer::Packer;
 use super::run::FaultKind;
 use super::{Callee, TriggerConfig};
-use crate::cluster::{Machine, Reins, Shared};
+use crate::cluster::{DriverGuard, Machine, Shared};
 use crate::error::{Error, Result};
-use crate::input::{Ack, Held, InputConfig, Rejects};
+use crate::input::{Ack, AckGuard, InputConfig, Rejects};
 use crate::runtime::{AnySink, Probe, Scope, Stop};
 
 /// How soon the task hears of a failure while its input is idle.
@@ -63,18 +63,18 @@ impl TriggerSink {
         let packer = Packer::connect(config.clone(), input).await?;
         let timeout = config.timeout;
         let dispatcher = Shared::new(Dispatcher::new(config, Instant::now()));
-        tokio::spawn(driver.run(Reins(dispatcher.clone()), stop.clone()).in_current_span());
+        tokio::spawn(driver.run(DriverGuard(dispatcher.clone()), stop.clone()).in_current_span());
         Ok(Box::new(Self { dispatcher, packer, keeps_raw, timeout, due_at: None, stop }))
     }
 
-    async fn take(&mut self, held: Held) -> Result<()> {
-        let raw = held.get().raw().expect("a trigger's input keeps its records").clone();
-        let mut rest = Some(held.without_raw());
-        while let Some(held) = rest {
+    async fn take(&mut self, guard: AckGuard) -> Result<()> {
+        let raw = guard.get().raw().expect("a trigger's input keeps its records").clone();
+        let mut rest = Some(guard.without_raw());
+        while let Some(guard) = rest {
             let mut runs;
             (runs, rest) = tokio::select! {
                 biased;
-                packed = self.packer.pack(&raw, held) => packed?,
+                packed = self.packer.pack(&raw, guard) => packed?,
                 // It may be waiting for the registry.
                 () = self.stop.wait() => return Ok(()),
             };
@@ -89,7 +89,7 @@ impl TriggerSink {
 impl AnySink for TriggerSink {
     fn write(&mut self, _: RecordBatch, ack: Ack) -> BoxFuture<'_, Result<()>> {
         self.due_at.get_or_insert_with(|| Instant::now() + CHECK_INTERVAL);
-        Box::pin(self.take(Held::new(ack)))
+        Box::pin(self.take(AckGuard::new(ack)))
     }
 
     /// A revocation does not wait here: the input waits for the acks of the calls in flight.
@@ -138,16 +138,16 @@ impl Drop for TriggerSink {
 }
 
 impl Driver {
-    async fn run(self, reins: Reins<Dispatcher>, stop: Stop) {
+    async fn run(self, driver_guard: DriverGuard<Dispatcher>, stop: Stop) {
         let wind_down = async {
             stop.wait().await;
-            reins.0.with(|it| it.end(Ok(())));
+            driver_guard.0.with(|it| it.end(Ok(())));
             pending().await
         };
         tokio::select! {
             biased;
             () = wind_down => {}
-            () = reins.0.drive(|call| self.perform(call)) => {}
+            () = driver_guard.0.drive(|call| self.perform(call)) => {}
         }
     }
 

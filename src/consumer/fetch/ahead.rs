@@ -36,8 +36,8 @@ struct Slot {
     outcome: Mutex<Option<(Decompressed, Duration)>>,
 }
 
-/// What the reader brings to it.
-pub struct Crew<'a> {
+/// What the reader lends to the work of decompressing ahead.
+pub struct AheadResources<'a> {
     pub decompressor: &'a Decompressor,
     pub helpers: usize,
     pub budget: usize,
@@ -46,7 +46,7 @@ pub struct Crew<'a> {
 
 impl Ahead {
     /// Starts on the batches from `at`, if there are enough.
-    pub fn start(chunk: &Bytes, mut at: usize, crew: Crew<'_>) -> Option<Self> {
+    pub fn start(chunk: &Bytes, mut at: usize, resources: AheadResources<'_>) -> Option<Self> {
         let (start, mut slots) = (at, Vec::new());
         while let Some(header) =
             BatchHeader::parse(&chunk[at..]).ok().flatten().filter(|_| slots.len() < MOST_BATCHES)
@@ -56,11 +56,13 @@ impl Ahead {
         }
         let runtime =
             tokio::runtime::Handle::try_current().ok().filter(|_| at - start >= LEAST_BYTES)?;
-        let (share, checks_crcs) = (crew.budget / (crew.helpers + 1), crew.checks_crcs);
+        let (share, checks_crcs) =
+            (resources.budget / (resources.helpers + 1), resources.checks_crcs);
         let work =
             Arc::new(Work { chunk: chunk.clone(), slots, next: 0.into(), share, checks_crcs });
-        for _ in 0..crew.helpers.min(work.slots.len()) {
-            let (work, mut decompressor) = (Arc::downgrade(&work), crew.decompressor.sibling());
+        for _ in 0..resources.helpers.min(work.slots.len()) {
+            let (work, mut decompressor) =
+                (Arc::downgrade(&work), resources.decompressor.sibling());
             runtime.spawn_blocking(move || {
                 let mut room = share;
                 while work.upgrade().is_some_and(|work| work.step(&mut decompressor, &mut room)) {}

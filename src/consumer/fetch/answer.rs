@@ -7,11 +7,11 @@ use tokio::time::Instant;
 use super::Chunk;
 use super::aborted::Aborted;
 use super::chunk::Claim;
-use super::session::{Entry, Want};
+use super::session::{PartitionFetch, SessionPartition};
 use crate::cluster::{BrokerId, IsolationLevel};
-use crate::consumer::holdings::Holdings;
 use crate::consumer::offsets::{Loss, Position};
 use crate::consumer::partition::Partition;
+use crate::consumer::state::ConsumerState;
 use crate::error::{Error, LossCause};
 use crate::partition::TopicPartition;
 use crate::wire::ErrorCode;
@@ -30,16 +30,16 @@ pub struct Answer<'a> {
     pub claim: &'a Claim,
 }
 
-enum BadNews {
+enum PartitionProblem {
     OutOfRange,
     Diverged(EpochEnd),
     Failed(Error),
 }
 
 impl Partition {
-    pub(super) fn want(&self, leader_epoch: i32) -> Want {
+    pub(super) fn want(&self, leader_epoch: i32) -> PartitionFetch {
         let offset = self.cursor.next();
-        Want {
+        PartitionFetch {
             topic_id: self.topic_id,
             offset,
             last_epoch: self.ledger.epoch_before(offset),
@@ -49,20 +49,20 @@ impl Partition {
 }
 
 impl Answer<'_> {
-    pub fn apply(mut self, entry: &mut Entry, holdings: &mut Holdings, now: Instant) {
-        let isolation = holdings.settings.fetch.isolation;
+    pub fn apply(mut self, entry: &mut SessionPartition, state: &mut ConsumerState, now: Instant) {
+        let isolation = state.settings.fetch.isolation;
         let bad_news = self.bad_news();
         entry.log_end = self.log_end(isolation).filter(|_| bad_news.is_none());
         // Anything else answers a question from before a seek, a pause or a rebalance.
         let is_current = |it: &&mut Partition| {
             it.is_fetchable() && it.want(entry.want.leader_epoch) == entry.want
         };
-        let Some(partition) = holdings.partitions.get_mut(&self.at).filter(is_current) else {
+        let Some(partition) = state.partitions.get_mut(&self.at).filter(is_current) else {
             return;
         };
 
         if let Some(bad_news) = bad_news.or_else(|| self.buffer(partition, isolation).err()) {
-            return self.act_on(bad_news, holdings, now);
+            return self.act_on(bad_news, state, now);
         }
         partition.retry.reset();
         partition.log_end = entry.log_end;
@@ -77,18 +77,21 @@ impl Answer<'_> {
         if let Some(replica) = BrokerId::known(self.data.preferred_read_replica) {
             partition.cursor.replica = Some((replica, now + REPLICA_LEASE));
         }
-        partition.pass_rowless(holdings.settings.fetch.check_crcs);
+        partition.pass_rowless(state.settings.fetch.check_crcs);
         if partition.cursor.enqueue() {
-            holdings.ready.push_back(self.at);
+            state.ready.push_back(self.at);
         }
     }
 
-    fn bad_news(&self) -> Option<BadNews> {
+    fn bad_news(&self) -> Option<PartitionProblem> {
         match self.data.error_code {
             ErrorCode::NONE if self.data.diverging_epoch.end_offset < 0 => None,
-            ErrorCode::NONE => Some(BadNews::Diverged(self.data.diverging_epoch.clone())),
-            ErrorCode::OFFSET_OUT_OF_RANGE => Some(BadNews::OutOfRange),
-            code => Some(BadNews::Failed(Error::refused(format_args!("fetch {}", self.at), code))),
+            ErrorCode::NONE => Some(PartitionProblem::Diverged(self.data.diverging_epoch.clone())),
+            ErrorCode::OFFSET_OUT_OF_RANGE => Some(PartitionProblem::OutOfRange),
+            code => Some(PartitionProblem::Failed(Error::refused(
+                format_args!("fetch {}", self.at),
+                code,
+            ))),
         }
     }
 
@@ -108,7 +111,7 @@ impl Answer<'_> {
         &mut self,
         partition: &mut Partition,
         isolation: IsolationLevel,
-    ) -> Result<(), BadNews> {
+    ) -> Result<(), PartitionProblem> {
         let (records, asked) = (&self.data.records, partition.cursor.next());
         let (mut size, mut next) = (0, asked);
         let rest = loop {
@@ -134,7 +137,7 @@ impl Answer<'_> {
                 }
                 Ok(_) => return Ok(()),
             };
-            return Err(BadNews::Failed(unreadable(self.at.clone(), asked, cause, None)));
+            return Err(PartitionProblem::Failed(unreadable(self.at.clone(), asked, cause, None)));
         }
         let aborted = match isolation {
             IsolationLevel::ReadCommitted => {
@@ -146,32 +149,34 @@ impl Answer<'_> {
         Ok(())
     }
 
-    fn act_on(self, bad_news: BadNews, holdings: &mut Holdings, now: Instant) {
-        let Some(partition) = holdings.partitions.get_mut(&self.at) else { return };
-        let leader = holdings.topics.metadata.placement(&self.at).and_then(|it| it.leader);
+    fn act_on(self, bad_news: PartitionProblem, state: &mut ConsumerState, now: Instant) {
+        let Some(partition) = state.partitions.get_mut(&self.at) else { return };
+        let leader = state.topics.metadata.placement(&self.at).and_then(|it| it.leader);
         let expected = partition.cursor.next();
         partition.cursor.replica = None;
         match bad_news {
-            BadNews::Failed(error) if error.is_retriable() => {
-                holdings.topics.refresh_soon();
-                holdings.inbox.failed(&mut partition.retry, error, now);
+            PartitionProblem::Failed(error) if error.is_retriable() => {
+                state.topics.refresh_soon();
+                state.inbox.failed(&mut partition.retry, error, now);
             }
             // A follower may merely lag, so only the leader is believed.
             _ if leader != Some(self.broker) => partition.retry.back_off(now),
             _ if partition.cursor.defers_bad_news() => {}
-            BadNews::Failed(error) => holdings.inbox.failed(&mut partition.retry, error, now),
-            BadNews::OutOfRange => {
+            PartitionProblem::Failed(error) => state.inbox.failed(&mut partition.retry, error, now),
+            PartitionProblem::OutOfRange => {
                 let loss = Loss { cause: LossCause::OutOfRange, expected };
-                partition.redirect(Some(partition.recovery(loss, holdings.settings.reset)));
+                partition.redirect(Some(partition.recovery(loss, state.settings.reset)));
             }
             // The epoch that we stated had no records, and nothing that was read is gone.
-            BadNews::Diverged(EpochEnd { epoch, end_offset }) if end_offset >= expected => {
+            PartitionProblem::Diverged(EpochEnd { epoch, end_offset })
+                if end_offset >= expected =>
+            {
                 partition.ledger.jump(expected, epoch);
                 partition.retry.back_off(now);
             }
-            BadNews::Diverged(EpochEnd { epoch, end_offset }) => {
+            PartitionProblem::Diverged(EpochEnd { epoch, end_offset }) => {
                 let loss = Loss { cause: LossCause::Truncated, expected };
-                let context = (&*holdings.settings, &mut holdings.inbox);
+                let context = (&*state.settings, &mut state.inbox);
                 partition.recover(&self.at, loss, (end_offset, epoch), context, now);
             }
         }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
-use super::ahead::{Ahead, Crew};
+use super::ahead::{Ahead, AheadResources};
 use crate::consumer::Load;
 use crate::consumer::settings::FetchSettings;
 use crate::wire::records::{
@@ -94,13 +94,13 @@ impl Decoder {
                 return outcome;
             }
             None if self.helpers > 0 && self.load.is_limit() => {
-                let crew = Crew {
+                let resources = AheadResources {
                     decompressor: &self.decompressor,
                     helpers: self.helpers,
                     budget: self.budget / 2,
                     checks_crcs: self.check_crcs,
                 };
-                *ahead = Ahead::start(chunk, at + header.size, crew);
+                *ahead = Ahead::start(chunk, at + header.size, resources);
             }
             _ => {}
         }

@@ -9,11 +9,11 @@ use tokio::time::Instant;
 use super::Validation;
 use super::answer::Answer;
 use super::chunk::Claim;
-use super::session::{Session, Want};
+use super::session::{PartitionFetch, Session};
 use crate::cluster::{BrokerId, Retry};
 use crate::consumer::Settings;
-use crate::consumer::holdings::Holdings;
-use crate::consumer::turn::{Call, Turn};
+use crate::consumer::calls::{Call, PollContext};
+use crate::consumer::state::ConsumerState;
 use crate::error::{Error, Result};
 use crate::partition::TopicPartition;
 use crate::wire::ErrorCode;
@@ -47,10 +47,10 @@ struct Fetcher {
 
 /// What is to be fetched from one broker.
 #[derive(Default)]
-struct Wants<'a> {
-    wants: Vec<(&'a TopicPartition, Want)>,
+struct BrokerFetch<'a> {
+    wants: Vec<(&'a TopicPartition, PartitionFetch)>,
     /// Those of them that this leader has yet to validate.
-    unvalidated: Vec<(&'a TopicPartition, Want)>,
+    unvalidated: Vec<(&'a TopicPartition, PartitionFetch)>,
 }
 
 impl Fetchers {
@@ -73,17 +73,17 @@ impl Fetchers {
         fetcher.retry.failing_since().or(due_at.filter(|at| *at <= now))
     }
 
-    pub fn poll(&mut self, turn: &mut Turn, holdings: &mut Holdings) {
-        let settings = holdings.settings.clone();
+    pub fn poll(&mut self, context: &mut PollContext, state: &mut ConsumerState) {
+        let settings = state.settings.clone();
         for fetcher in self.fetchers.values_mut() {
             fetcher.held.retain(|(claim, _)| claim.strong_count() > 0);
             let sent_at = fetcher.reserved.and(fetcher.sent_at);
-            if sent_at.is_some_and(|at| turn.reached(at + settings.fetch.max_wait + OVERDUE)) {
-                holdings.topics.refresh_soon();
+            if sent_at.is_some_and(|at| context.reached(at + settings.fetch.max_wait + OVERDUE)) {
+                state.topics.refresh_soon();
             }
         }
 
-        let mut wants = Vec::from_iter(self.wants(turn, holdings));
+        let mut wants = Vec::from_iter(self.wants(context, state));
         let budget = settings.fetch.response_budget();
         let share = (budget / (RESPONSES_PER_BROKER * wants.len().max(1)))
             .clamp(1, settings.fetch.max_bytes);
@@ -91,19 +91,19 @@ impl Fetchers {
             + self.fetchers.values().flat_map(|it| it.reserved).sum::<usize>();
         // Whoever has waited longest is first in line for the budget.
         wants.sort_by_key(|(broker, _)| self.fetchers.get(broker).and_then(|it| it.sent_at));
-        for (broker, Wants { wants, unvalidated }) in wants {
+        for (broker, BrokerFetch { wants, unvalidated }) in wants {
             let fetcher = self.fetchers.entry(broker).or_default();
             let is_free = fetcher.reserved.is_none() && fetcher.held.len() < RESPONSES_PER_BROKER;
-            if is_free && used + share <= budget && fetcher.retry.is_due(turn) {
+            if is_free && used + share <= budget && fetcher.retry.is_due(context) {
                 used += share;
-                (fetcher.reserved, fetcher.sent_at) = (Some(share), Some(turn.now));
+                (fetcher.reserved, fetcher.sent_at) = (Some(share), Some(context.now));
                 let request = fetcher.request(&wants, share, &settings);
                 let gives_way = matches!(fetcher.held[..], [(_, ..FEW_BYTES)]);
                 let unvalidated = unvalidated.into_iter().map(|(at, want)| (at.clone(), want));
                 fetcher.validation = Validation(unvalidated.collect());
                 let validation = fetcher.validation.clone();
-                turn.send(Call::Fetch { broker, request, validation, gives_way });
-                turn.reached(turn.now + settings.fetch.max_wait + OVERDUE);
+                context.send(Call::Fetch { broker, request, validation, gives_way });
+                context.reached(context.now + settings.fetch.max_wait + OVERDUE);
             }
         }
     }
@@ -111,18 +111,18 @@ impl Fetchers {
     /// What is to be fetched now, by the broker to fetch it from.
     fn wants<'a>(
         &self,
-        turn: &mut Turn,
-        holdings: &'a mut Holdings,
-    ) -> BTreeMap<BrokerId, Wants<'a>> {
-        let mut wants: BTreeMap<_, Wants<'_>> = BTreeMap::new();
-        for (at, partition) in &mut holdings.partitions {
-            if !partition.is_fetchable() || !partition.retry.is_due(turn) {
+        context: &mut PollContext,
+        state: &'a mut ConsumerState,
+    ) -> BTreeMap<BrokerId, BrokerFetch<'a>> {
+        let mut wants: BTreeMap<_, BrokerFetch<'_>> = BTreeMap::new();
+        for (at, partition) in &mut state.partitions {
+            if !partition.is_fetchable() || !partition.retry.is_due(context) {
                 continue;
             }
-            let (leader, leader_epoch) = match holdings.topics.leader_of(at) {
+            let (leader, leader_epoch) = match state.topics.leader_of(at) {
                 Ok(leader) => leader,
                 Err(error) => {
-                    holdings.inbox.failed(&mut partition.retry, error, turn.now);
+                    state.inbox.failed(&mut partition.retry, error, context.now);
                     continue;
                 }
             };
@@ -130,7 +130,10 @@ impl Fetchers {
             let needs_validation = (0..leader_epoch).contains(&want.last_epoch)
                 && partition.cursor.validated_in != Some(leader_epoch);
             // Only the leader can validate a position.
-            partition.cursor.replica.take_if(|(_, until)| needs_validation || turn.now >= *until);
+            partition
+                .cursor
+                .replica
+                .take_if(|(_, until)| needs_validation || context.now >= *until);
             let broker = partition.cursor.replica.map_or(leader, |(replica, _)| replica);
             if partition.log_end.is_none() {
                 let answered = self.fetchers.get(&broker).filter(|it| it.reserved.is_none());
@@ -149,7 +152,7 @@ impl Fetchers {
         &mut self,
         broker: BrokerId,
         reply: Result<FetchResponse>,
-        holdings: &mut Holdings,
+        state: &mut ConsumerState,
         now: Instant,
     ) {
         let Some(fetcher) = self.fetchers.get_mut(&broker) else { return };
@@ -159,26 +162,26 @@ impl Fetchers {
                 .map(|()| response)
         });
         match checked {
-            Ok(response) => fetcher.receive(broker, response, holdings, now),
+            Ok(response) => fetcher.receive(broker, response, state, now),
             Err(error) => {
                 fetcher.session.restart();
                 for at in fetcher.session.partitions() {
-                    if let Some(partition) = holdings.partitions.get_mut(at) {
+                    if let Some(partition) = state.partitions.get_mut(at) {
                         partition.cursor.replica.take_if(|(replica, _)| *replica == broker);
                     }
                 }
-                holdings.topics.refresh_soon();
-                holdings.inbox.failed(&mut fetcher.retry, error, now);
+                state.topics.refresh_soon();
+                state.inbox.failed(&mut fetcher.retry, error, now);
             }
         }
     }
 
     /// Gives whether all sessions are closed.
-    pub fn close_sessions(&mut self, turn: &mut Turn) -> bool {
+    pub fn close_sessions(&mut self, context: &mut PollContext) -> bool {
         for (broker, fetcher) in &mut self.fetchers {
             if let Some(request) = fetcher.session.close() {
                 fetcher.is_closing = true;
-                turn.send(Call::CloseSession(*broker, request));
+                context.send(Call::CloseSession(*broker, request));
             }
         }
         self.fetchers.values().all(|fetcher| !fetcher.is_closing)
@@ -192,7 +195,7 @@ impl Fetchers {
 impl Fetcher {
     fn request(
         &mut self,
-        wants: &[(&TopicPartition, Want)],
+        wants: &[(&TopicPartition, PartitionFetch)],
         max_bytes: usize,
         settings: &Settings,
     ) -> FetchRequest {
@@ -209,7 +212,7 @@ impl Fetcher {
     }
 
     /// A session leaves out a partition with no news, so no objection is all that is said of it.
-    fn note_validated(&mut self, response: &FetchResponse, holdings: &mut Holdings) {
+    fn note_validated(&mut self, response: &FetchResponse, state: &mut ConsumerState) {
         let Validation(mut accepted) = std::mem::take(&mut self.validation);
         if accepted.is_empty() {
             return;
@@ -223,7 +226,7 @@ impl Fetcher {
             }
         }
         for (at, want) in accepted {
-            if let Some(partition) = holdings.partitions.get_mut(&at)
+            if let Some(partition) = state.partitions.get_mut(&at)
                 && partition.want(want.leader_epoch) == want
             {
                 partition.cursor.validated_in = Some(want.leader_epoch);
@@ -235,12 +238,12 @@ impl Fetcher {
         &mut self,
         broker: BrokerId,
         response: FetchResponse,
-        holdings: &mut Holdings,
+        state: &mut ConsumerState,
         now: Instant,
     ) {
         self.retry.reset();
         self.session.advance(response.session_id);
-        self.note_validated(&response, holdings);
+        self.note_validated(&response, state);
         let claim = Claim::default();
         let mut size = 0;
         for topic in response.responses {
@@ -255,13 +258,12 @@ impl Fetcher {
                     self.session.restart();
                 }
                 if let Some(entry) = self.session.answered(&at, !data.records.is_empty()) {
-                    Answer { at, broker, data, is_first, claim: &claim }
-                        .apply(entry, holdings, now);
+                    Answer { at, broker, data, is_first, claim: &claim }.apply(entry, state, now);
                 }
             }
         }
         self.held.push((Arc::downgrade(&claim), size));
-        holdings.inbox.stats.fetches += 1;
-        holdings.inbox.stats.fetched_bytes += size as u64;
+        state.inbox.stats.fetches += 1;
+        state.inbox.stats.fetched_bytes += size as u64;
     }
 }

@@ -16,7 +16,7 @@ const FINAL: i32 = -1;
 
 /// What a fetch asks for of one partition.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Want {
+pub struct PartitionFetch {
     pub topic_id: TopicId,
     pub offset: i64,
     pub last_epoch: i32,
@@ -27,14 +27,14 @@ pub struct Want {
 pub struct Session {
     id: i32,
     epoch: i32,
-    entries: BTreeMap<TopicPartition, Entry>,
+    entries: BTreeMap<TopicPartition, SessionPartition>,
     names: BTreeMap<TopicId, Arc<str>>,
     servings: u64,
 }
 
 #[derive(Debug)]
-pub struct Entry {
-    pub want: Want,
+pub struct SessionPartition {
+    pub want: PartitionFetch,
     /// The broker repeats this only when it changes, so it is kept for a later ownership.
     pub log_end: Option<i64>,
     last_served: u64,
@@ -44,7 +44,7 @@ impl Session {
     /// Makes the next request, without its limits. `wants` must be in order.
     pub fn request(
         &mut self,
-        wants: &[(&TopicPartition, Want)],
+        wants: &[(&TopicPartition, PartitionFetch)],
         partition_max_bytes: i32,
     ) -> FetchRequest {
         let had_ids = self.has_ids();
@@ -85,8 +85,8 @@ impl Session {
     /// Gives the wants that are new or changed.
     fn update<'a>(
         &mut self,
-        wants: &[(&'a TopicPartition, Want)],
-    ) -> Vec<(&'a TopicPartition, Want)> {
+        wants: &[(&'a TopicPartition, PartitionFetch)],
+    ) -> Vec<(&'a TopicPartition, PartitionFetch)> {
         let mut changed = Vec::new();
         for &(at, want) in wants {
             match self.entries.get_mut(at) {
@@ -96,7 +96,10 @@ impl Session {
                     if replaced.is_some() {
                         self.restart();
                     }
-                    self.entries.insert(at.clone(), Entry { want, log_end: None, last_served: 0 });
+                    self.entries.insert(
+                        at.clone(),
+                        SessionPartition { want, log_end: None, last_served: 0 },
+                    );
                     self.names.insert(want.topic_id, at.topic.clone());
                 }
             }
@@ -142,12 +145,16 @@ impl Session {
     }
 
     /// The end of the log, if the last request asked for just this and the broker had no objection.
-    pub fn log_end(&self, at: &TopicPartition, want: Want) -> Option<i64> {
+    pub fn log_end(&self, at: &TopicPartition, want: PartitionFetch) -> Option<i64> {
         self.entries.get(at).filter(|entry| entry.want == want && self.epoch != FULL)?.log_end
     }
 
     /// The entry that an answer refers to. One that got records goes to the back of the line.
-    pub fn answered(&mut self, at: &TopicPartition, has_records: bool) -> Option<&mut Entry> {
+    pub fn answered(
+        &mut self,
+        at: &TopicPartition,
+        has_records: bool,
+    ) -> Option<&mut SessionPartition> {
         let entry = self.entries.get_mut(at)?;
         if has_records {
             self.servings += 1;
@@ -157,8 +164,8 @@ impl Session {
     }
 }
 
-fn topic(name: &str, wants: &[(i32, Want)], partition_max_bytes: i32) -> FetchTopic {
-    let partition = |&(partition, want): &(i32, Want)| FetchPartition {
+fn topic(name: &str, wants: &[(i32, PartitionFetch)], partition_max_bytes: i32) -> FetchTopic {
+    let partition = |&(partition, want): &(i32, PartitionFetch)| FetchPartition {
         partition,
         current_leader_epoch: want.leader_epoch,
         fetch_offset: want.offset,

@@ -7,14 +7,14 @@
 
 use std::collections::BTreeMap;
 
-use super::session::Want;
+use super::session::PartitionFetch;
 use crate::partition::{TopicPartition, by_topic};
 use crate::wire::ErrorCode;
 use crate::wire::messages::*;
 
 /// The positions in one fetch whose last record was read from an earlier leader.
 #[derive(Debug, Clone, Default)]
-pub struct Validation(pub(super) BTreeMap<TopicPartition, Want>);
+pub struct Validation(pub(super) BTreeMap<TopicPartition, PartitionFetch>);
 
 impl Validation {
     /// The first version of Fetch that validates positions by itself.
@@ -66,7 +66,7 @@ impl Validation {
 }
 
 /// A broker that keeps no epochs answers -1, and then nothing can be told.
-fn objection(want: &Want, end: &EpochEndOffset) -> Option<FetchedPartition> {
+fn objection(want: &PartitionFetch, end: &EpochEndOffset) -> Option<FetchedPartition> {
     let data = FetchedPartition {
         partition_index: end.partition,
         error_code: end.error_code,

@@ -13,8 +13,8 @@ use super::assignor::{Assignor, Counts, assign, read_members};
 use super::{Identity, Membership, failed, millis};
 use crate::cluster::{GroupState, Metadata, Retry};
 use crate::consumer::Settings;
-use crate::consumer::holdings::Holdings;
-use crate::consumer::turn::{GroupCall, GroupReply, Turn};
+use crate::consumer::calls::{GroupCall, GroupReply, PollContext};
+use crate::consumer::state::ConsumerState;
 use crate::error::{Error, Result};
 use crate::partition::TopicPartition;
 use crate::wire::messages::*;
@@ -142,7 +142,7 @@ impl Classic {
     fn joined(
         &mut self,
         joined: JoinGroupResponse,
-        holdings: &mut Holdings,
+        state: &mut ConsumerState,
         now: Instant,
     ) -> Result<()> {
         if joined.error_code == ErrorCode::MEMBER_ID_REQUIRED && self.member_id.is_empty() {
@@ -154,11 +154,10 @@ impl Classic {
         (self.member_id, self.generation, self.heard_at) =
             (joined.member_id.clone(), joined.generation_id, now);
         self.assigned_counts.clear();
-        holdings.topics.of_others.clear();
+        state.topics.of_others.clear();
         self.phase = if joined.leader == joined.member_id {
             let members = read_members(&joined.members);
-            holdings.topics.of_others =
-                members.into_iter().flat_map(|member| member.topics).collect();
+            state.topics.of_others = members.into_iter().flat_map(|member| member.topics).collect();
             Phase::Assigning(joined)
         } else {
             Phase::Syncing(self.sync_request(&joined, Vec::new()))
@@ -243,13 +242,13 @@ impl Classic {
         Error::check(response.error_code(), format_args!("{action} group {:?}", self.group))
     }
 
-    fn recover(&mut self, error: Error, holdings: &mut Holdings, now: Instant) {
+    fn recover(&mut self, error: Error, state: &mut ConsumerState, now: Instant) {
         if matches!(self.phase, Phase::Joining | Phase::Syncing(_)) {
             self.rejoin();
         }
         match error.code() {
             Some(code @ (ErrorCode::UNKNOWN_MEMBER_ID | ErrorCode::ILLEGAL_GENERATION)) => {
-                if !holdings.partitions.is_empty() {
+                if !state.partitions.is_empty() {
                     tracing::warn!(
                         "group {:?} has gone on without this member ({code}); joining again",
                         self.group
@@ -265,18 +264,18 @@ impl Classic {
             Some(ErrorCode::REBALANCE_IN_PROGRESS) if !self.retry.is_persistent(now) => {
                 self.retry.wait(now, Duration::ZERO);
             }
-            _ => failed(&mut self.retry, error, holdings, now),
+            _ => failed(&mut self.retry, error, state, now),
         }
     }
 }
 
 impl Membership for Classic {
-    fn review(&mut self, turn: &mut Turn, holdings: &mut Holdings) {
+    fn review(&mut self, context: &mut PollContext, state: &mut ConsumerState) {
         // A coordinator keeps a member alive for as long as it holds back its answer.
         let is_kept_alive =
             self.sent_at.is_some() && matches!(self.phase, Phase::Joining | Phase::Syncing(_));
         let deadline = self.heard_at + self.settings.membership.session_timeout;
-        if !holdings.partitions.is_empty() && !is_kept_alive && turn.reached(deadline) {
+        if !state.partitions.is_empty() && !is_kept_alive && context.reached(deadline) {
             tracing::warn!(
                 "the session in group {:?} has run out, so its partitions are lost",
                 self.group
@@ -284,7 +283,7 @@ impl Membership for Classic {
             self.lose(Phase::Rejoining);
         }
 
-        let topics = &holdings.topics;
+        let topics = &state.topics;
         let has_grown = |(name, count): (&Arc<str>, &usize)| {
             topics.metadata.topics.get(name).is_some_and(|topic| topic.partitions.len() > *count)
         };
@@ -303,23 +302,22 @@ impl Membership for Classic {
         &self.target
     }
 
-    fn take_part(&mut self, turn: &mut Turn, holdings: &mut Holdings) {
-        if self.sent_at.is_some() || self.is_leaving || !self.retry.is_due(turn) {
+    fn take_part(&mut self, context: &mut PollContext, state: &mut ConsumerState) {
+        if self.sent_at.is_some() || self.is_leaving || !self.retry.is_due(context) {
             return;
         }
-        let has_let_go = holdings.partitions.keys().all(|at| self.target.contains(at));
+        let has_let_go = state.partitions.keys().all(|at| self.target.contains(at));
         let call = match &self.phase {
             Phase::Outside | Phase::Rejoining | Phase::Joining if has_let_go => {
-                (self.phase, self.subscribed) =
-                    (Phase::Joining, holdings.topics.subscribed.clone());
+                (self.phase, self.subscribed) = (Phase::Joining, state.topics.subscribed.clone());
                 GroupCall::Join(self.join_request())
             }
             Phase::Assigning(_) => {
-                GroupCall::Metadata(holdings.topics.of_others.iter().cloned().collect())
+                GroupCall::Metadata(state.topics.of_others.iter().cloned().collect())
             }
             Phase::Syncing(request) => GroupCall::Sync(request.clone()),
             Phase::Checking => GroupCall::Describe,
-            _ if turn.reached(self.heard_at + self.heartbeat_interval()) => {
+            _ if context.reached(self.heard_at + self.heartbeat_interval()) => {
                 GroupCall::Heartbeat(HeartbeatRequest {
                     group_id: self.group.clone(),
                     generation_id: self.generation,
@@ -329,11 +327,11 @@ impl Membership for Classic {
             }
             _ => return,
         };
-        self.sent_at = Some(turn.now);
-        turn.send(call);
+        self.sent_at = Some(context.now);
+        context.send(call);
     }
 
-    fn leave(&mut self, turn: &mut Turn) {
+    fn leave(&mut self, context: &mut PollContext) {
         self.lose(Phase::Outside);
         let member_id = std::mem::take(&mut self.member_id);
         // A static member's partitions wait for its return, until its session runs out (KIP-345).
@@ -341,7 +339,7 @@ impl Membership for Classic {
             self.is_leaving = true;
             let members =
                 vec![LeavingMember { member_id: member_id.clone(), ..Default::default() }];
-            turn.send(GroupCall::Leave(LeaveGroupRequest {
+            context.send(GroupCall::Leave(LeaveGroupRequest {
                 group_id: self.group.clone(),
                 member_id,
                 members,
@@ -349,7 +347,7 @@ impl Membership for Classic {
         }
     }
 
-    fn handle(&mut self, reply: GroupReply, holdings: &mut Holdings, now: Instant) {
+    fn handle(&mut self, reply: GroupReply, state: &mut ConsumerState, now: Instant) {
         if let GroupReply::Leave(reply) = reply {
             _ = reply.inspect_err(|error| tracing::debug!("cannot leave the group: {error}"));
             return self.is_leaving = false;
@@ -357,16 +355,16 @@ impl Membership for Classic {
         let sent_at = self.sent_at.take().unwrap_or(now);
         let outcome = match (reply, &self.phase) {
             (GroupReply::Join(reply), Phase::Joining) => {
-                reply.and_then(|it| self.joined(it, holdings, now))
+                reply.and_then(|it| self.joined(it, state, now))
             }
             (GroupReply::Metadata(reply), Phase::Assigning(_)) => {
-                reply.and_then(|metadata| self.lead(&metadata, &holdings.topics.of_others))
+                reply.and_then(|metadata| self.lead(&metadata, &state.topics.of_others))
             }
             (GroupReply::Sync(reply), Phase::Syncing(_)) => {
                 reply.and_then(|it| self.synced(it, now))
             }
             (GroupReply::Describe(reply), Phase::Checking) => {
-                reply.map(|group| self.check_fit(&group, &holdings.topics.metadata))
+                reply.map(|group| self.check_fit(&group, &state.topics.metadata))
             }
             (GroupReply::Heartbeat(reply), Phase::Stable | Phase::Rejoining)
                 if self.generation >= 0 =>
@@ -376,7 +374,7 @@ impl Membership for Classic {
             // The member has left or lost its session since it asked.
             _ => Ok(()),
         };
-        outcome.unwrap_or_else(|error| self.recover(error, holdings, now));
+        outcome.unwrap_or_else(|error| self.recover(error, state, now));
     }
 
     fn identity(&self) -> Option<Identity> {

@@ -10,8 +10,8 @@ use tokio::time::Instant;
 use super::{Identity, Membership, failed, millis};
 use crate::cluster::Retry;
 use crate::consumer::Settings;
-use crate::consumer::holdings::Holdings;
-use crate::consumer::turn::{GroupCall, GroupReply, Turn};
+use crate::consumer::calls::{GroupCall, GroupReply, PollContext};
+use crate::consumer::state::ConsumerState;
 use crate::error::{Error, Result};
 use crate::partition::{TopicId, TopicPartition};
 use crate::wire::ErrorCode;
@@ -25,7 +25,7 @@ const LEAVING: i32 = -1;
 const LEAVING_FOR_NOW: i32 = -2;
 
 /// Twice the longest session that brokers allow by default.
-const UNRELEASED_PATIENCE: Duration = Duration::from_secs(120);
+const UNRELEASED_TIMEOUT: Duration = Duration::from_secs(120);
 
 type ById = BTreeMap<TopicId, BTreeSet<i32>>;
 
@@ -89,17 +89,17 @@ impl Incremental {
 
     /// An assigned partition counts as owned before it is taken up. Otherwise the coordinator
     /// could hand it on without waiting, just as we start on it.
-    fn report(&self, holdings: &Holdings) -> Report {
+    fn report(&self, state: &ConsumerState) -> Report {
         let mut owned = self.assignment.clone();
-        for (at, partition) in &holdings.partitions {
+        for (at, partition) in &state.partitions {
             owned.entry(partition.topic_id).or_default().insert(at.partition);
         }
-        Report { topics: holdings.topics.subscribed.clone(), owned }
+        Report { topics: state.topics.subscribed.clone(), owned }
     }
 
-    fn send(&mut self, turn: &mut Turn, request: ConsumerGroupHeartbeatRequest) {
-        self.in_flight = Some((request.member_epoch, turn.now));
-        turn.send(GroupCall::ConsumerHeartbeat(ConsumerGroupHeartbeatRequest {
+    fn send(&mut self, context: &mut PollContext, request: ConsumerGroupHeartbeatRequest) {
+        self.in_flight = Some((request.member_epoch, context.now));
+        context.send(GroupCall::ConsumerHeartbeat(ConsumerGroupHeartbeatRequest {
             group_id: self.group.clone(),
             member_id: self.member_id.clone(),
             instance_id: self.settings.membership.instance_id.clone(),
@@ -128,19 +128,19 @@ impl Incremental {
 }
 
 impl Membership for Incremental {
-    fn review(&mut self, turn: &mut Turn, holdings: &mut Holdings) {
+    fn review(&mut self, context: &mut PollContext, state: &mut ConsumerState) {
         let deadline = self.heard_at + self.settings.membership.session_timeout;
-        if self.epoch != JOINING && turn.reached(deadline) {
+        if self.epoch != JOINING && context.reached(deadline) {
             tracing::warn!(
                 "the session in group {:?} has run out, so its partitions are lost",
                 self.group
             );
-            self.lose(turn.now);
+            self.lose(context.now);
         }
 
         let mut names: BTreeMap<_, _> =
-            holdings.partitions.iter().map(|(at, it)| (it.topic_id, &at.topic)).collect();
-        let topics = &holdings.topics.metadata.topics;
+            state.partitions.iter().map(|(at, it)| (it.topic_id, &at.topic)).collect();
+        let topics = &state.topics.metadata.topics;
         // A name stands for one topic: the newest that the metadata knows.
         names.retain(|_, name| !topics.contains_key(*name));
         names.extend(topics.iter().map(|(name, topic)| (topic.id, name)));
@@ -153,9 +153,9 @@ impl Membership for Incremental {
             .collect();
         let is_named = self.assignment.keys().all(|id| names.contains_key(id));
         self.is_resolved =
-            is_named && (self.epoch != JOINING || holdings.topics.subscribed.is_empty());
+            is_named && (self.epoch != JOINING || state.topics.subscribed.is_empty());
         if !is_named {
-            holdings.topics.refresh_soon();
+            state.topics.refresh_soon();
         }
     }
 
@@ -168,17 +168,16 @@ impl Membership for Incremental {
     }
 
     /// Each heartbeat states everything, so a lost one needs no special care.
-    fn take_part(&mut self, turn: &mut Turn, holdings: &mut Holdings) {
-        let has_nothing_to_join_for =
-            self.epoch == JOINING && holdings.topics.subscribed.is_empty();
-        if self.in_flight.is_some() || has_nothing_to_join_for || !self.retry.is_due(turn) {
+    fn take_part(&mut self, context: &mut PollContext, state: &mut ConsumerState) {
+        let has_nothing_to_join_for = self.epoch == JOINING && state.topics.subscribed.is_empty();
+        if self.in_flight.is_some() || has_nothing_to_join_for || !self.retry.is_due(context) {
             return;
         }
         if std::mem::take(&mut self.must_leave_first) {
-            return self.leave(turn);
+            return self.leave(context);
         }
-        let report = self.report(holdings);
-        if self.told.as_ref() == Some(&report) && !turn.reached(self.next_heartbeat) {
+        let report = self.report(state);
+        if self.told.as_ref() == Some(&report) && !context.reached(self.next_heartbeat) {
             return;
         }
         let by_id = |(id, numbers): (&TopicId, &BTreeSet<i32>)| PartitionsById {
@@ -193,20 +192,23 @@ impl Membership for Incremental {
             topic_partitions: Some(report.owned.iter().map(by_id).collect()),
             ..Default::default()
         };
-        (self.told, self.next_heartbeat) = (Some(report), turn.now);
-        self.send(turn, request);
+        (self.told, self.next_heartbeat) = (Some(report), context.now);
+        self.send(context, request);
     }
 
-    fn leave(&mut self, turn: &mut Turn) {
-        self.lose(turn.now);
+    fn leave(&mut self, context: &mut PollContext) {
+        self.lose(context.now);
         if self.in_flight.is_none() && self.told.take().is_some() {
             let is_static = self.settings.membership.instance_id.is_some();
             let member_epoch = if is_static { LEAVING_FOR_NOW } else { LEAVING };
-            self.send(turn, ConsumerGroupHeartbeatRequest { member_epoch, ..Default::default() });
+            self.send(
+                context,
+                ConsumerGroupHeartbeatRequest { member_epoch, ..Default::default() },
+            );
         }
     }
 
-    fn handle(&mut self, reply: GroupReply, holdings: &mut Holdings, now: Instant) {
+    fn handle(&mut self, reply: GroupReply, state: &mut ConsumerState, now: Instant) {
         let GroupReply::ConsumerHeartbeat(reply) = reply else { return };
         // Another epoch means that the member has left or lost its session since it asked.
         let Some((_, sent_at)) = self.in_flight.take().filter(|(epoch, _)| *epoch == self.epoch)
@@ -233,13 +235,13 @@ impl Membership for Incremental {
             }
             // After a crash or an outage, the instance id is taken until its old session runs out.
             Some(ErrorCode::UNRELEASED_INSTANCE_ID)
-                if now < self.unreleased_since.unwrap_or(now) + UNRELEASED_PATIENCE =>
+                if now < self.unreleased_since.unwrap_or(now) + UNRELEASED_TIMEOUT =>
             {
                 self.unreleased_since.get_or_insert(now);
-                holdings.inbox.complaints.warn(&error, now);
+                state.inbox.warning_limiter.warn(&error, now);
                 self.retry.back_off(now);
             }
-            _ => failed(&mut self.retry, error, holdings, now),
+            _ => failed(&mut self.retry, error, state, now),
         }
     }
 

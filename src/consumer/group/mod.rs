@@ -13,18 +13,18 @@ use std::time::Duration;
 pub use assignor::Assignor;
 use tokio::time::Instant;
 
-use super::holdings::Holdings;
-use super::turn::{GroupReply, Turn};
+use super::calls::{GroupReply, PollContext};
+use super::state::ConsumerState;
 use super::{GroupProtocol, Settings};
 use crate::cluster::Retry;
 use crate::error::Error;
 use crate::partition::TopicPartition;
 
-/// In each turn the consumer calls `review`, acts on `take_loss` and `target`, and then calls
+/// In each poll the consumer calls `review`, acts on `take_loss` and `target`, and then calls
 /// either `take_part` or `leave`.
 pub trait Membership: Send {
     /// Notices what time and new metadata have changed.
-    fn review(&mut self, turn: &mut Turn, holdings: &mut Holdings);
+    fn review(&mut self, context: &mut PollContext, state: &mut ConsumerState);
 
     /// Whether the group has gone on without this member since the last call.
     fn take_loss(&mut self) -> bool;
@@ -32,12 +32,12 @@ pub trait Membership: Send {
     fn target(&self) -> &BTreeSet<TopicPartition>;
 
     /// Joins the group, or stays in it.
-    fn take_part(&mut self, turn: &mut Turn, holdings: &mut Holdings);
+    fn take_part(&mut self, context: &mut PollContext, state: &mut ConsumerState);
 
     /// Leaves the group, or stays out of it. Nothing may be owned.
-    fn leave(&mut self, turn: &mut Turn);
+    fn leave(&mut self, context: &mut PollContext);
 
-    fn handle(&mut self, reply: GroupReply, holdings: &mut Holdings, now: Instant);
+    fn handle(&mut self, reply: GroupReply, state: &mut ConsumerState, now: Instant);
 
     /// What commits are signed with. `None` outside the group.
     fn identity(&self) -> Option<Identity>;
@@ -74,11 +74,11 @@ fn millis(duration: Duration) -> i32 {
 
 /// The coordinator's own refusals are final: asking again would only disturb the group, and two
 /// processes with one instance id would fence each other for ever.
-fn failed(retry: &mut Retry, error: Error, holdings: &mut Holdings, now: Instant) {
+fn failed(retry: &mut Retry, error: Error, state: &mut ConsumerState, now: Instant) {
     match error {
         Error::Refused { .. } | Error::Unsupported { .. } if !error.is_retriable() => {
-            holdings.inbox.fail_for_good(error);
+            state.inbox.fail_for_good(error);
         }
-        _ => holdings.inbox.failed(retry, error, now),
+        _ => state.inbox.failed(retry, error, now),
     }
 }

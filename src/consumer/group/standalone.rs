@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use tokio::time::Instant;
 
 use super::{Identity, Membership};
-use crate::consumer::holdings::Holdings;
-use crate::consumer::turn::{GroupReply, Turn};
+use crate::consumer::calls::{GroupReply, PollContext};
+use crate::consumer::state::ConsumerState;
 use crate::partition::TopicPartition;
 
 #[derive(Default)]
@@ -16,8 +16,8 @@ pub struct Standalone {
 }
 
 impl Membership for Standalone {
-    fn review(&mut self, _: &mut Turn, holdings: &mut Holdings) {
-        let Holdings { topics, settings, .. } = holdings;
+    fn review(&mut self, _: &mut PollContext, state: &mut ConsumerState) {
+        let ConsumerState { topics, settings, .. } = state;
         if std::mem::replace(&mut self.metadata_version, topics.version) != topics.version {
             self.target =
                 topics.metadata.partitions().filter(|at| settings.takes(at.partition)).collect();
@@ -32,11 +32,11 @@ impl Membership for Standalone {
         &self.target
     }
 
-    fn take_part(&mut self, _: &mut Turn, _: &mut Holdings) {}
+    fn take_part(&mut self, _: &mut PollContext, _: &mut ConsumerState) {}
 
-    fn leave(&mut self, _: &mut Turn) {}
+    fn leave(&mut self, _: &mut PollContext) {}
 
-    fn handle(&mut self, _: GroupReply, _: &mut Holdings, _: Instant) {}
+    fn handle(&mut self, _: GroupReply, _: &mut ConsumerState, _: Instant) {}
 
     /// Coordinators take such commits for a group that has no members.
     fn identity(&self) -> Option<Identity> {

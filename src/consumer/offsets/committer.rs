@@ -9,10 +9,10 @@ use tokio::time::Instant;
 use super::{Position, tag};
 use crate::cluster::Retry;
 use crate::consumer::Settings;
+use crate::consumer::calls::{Call, PollContext};
 use crate::consumer::group::Identity;
-use crate::consumer::holdings::Holdings;
 use crate::consumer::partition::{Partition, Revocation};
-use crate::consumer::turn::{Call, Turn};
+use crate::consumer::state::ConsumerState;
 use crate::error::{Error, Result};
 use crate::partition::{TopicId, TopicPartition, by_topic};
 use crate::wire::ErrorCode;
@@ -47,7 +47,7 @@ pub struct Committer {
     waiters: Vec<Waiter>,
     last_error: Option<Error>,
     /// Why acked offsets were let go uncommitted, until someone has been told.
-    forfeit: Option<Error>,
+    uncommitted_error: Option<Error>,
 }
 
 /// A caller of `commit`.
@@ -117,7 +117,7 @@ impl Committer {
             retry: Retry::default(),
             waiters: Vec::new(),
             last_error: None,
-            forfeit: None,
+            uncommitted_error: None,
         }
     }
 
@@ -128,10 +128,11 @@ impl Committer {
     }
 
     /// Notes that a partition was let go with offsets uncommitted.
-    pub fn forfeit(&mut self, at: &TopicPartition, why: &str) {
+    pub fn note_uncommitted(&mut self, at: &TopicPartition, why: &str) {
         let detail =
             self.last_error.as_ref().map(|error| format!(" ({error})")).unwrap_or_default();
-        self.forfeit.get_or_insert(Error::NotCommitted { cause: format!("{at} {why}{detail}") });
+        self.uncommitted_error
+            .get_or_insert(Error::NotCommitted { cause: format!("{at} {why}{detail}") });
     }
 
     /// Since when commits have been failing, if they are.
@@ -140,37 +141,41 @@ impl Committer {
         self.last_error.as_ref().and(self.retry.failing_since())
     }
 
-    pub fn take_forfeit(&mut self) -> Option<Error> {
-        self.forfeit.take()
+    pub fn take_uncommitted_error(&mut self) -> Option<Error> {
+        self.uncommitted_error.take()
     }
 
     /// Without an `identity` the member is outside the group, and cannot commit.
-    pub fn poll(&mut self, turn: &mut Turn, holdings: &mut Holdings, identity: Option<Identity>) {
+    pub fn poll(
+        &mut self,
+        context: &mut PollContext,
+        state: &mut ConsumerState,
+        identity: Option<Identity>,
+    ) {
         let late = self.last_error.clone();
         let late =
             late.unwrap_or(Error::NotCommitted { cause: "there was no answer in time".into() });
-        self.answer(Err(late), |waiter| turn.reached(waiter.deadline));
-        for (at, partition) in &mut holdings.partitions {
+        self.answer(Err(late), |waiter| context.reached(waiter.deadline));
+        for (at, partition) in &mut state.partitions {
             if partition.awaits_anchor && !partition.has_uncommitted() {
                 partition.awaits_anchor = false;
-                holdings.plan.spend_start(at);
+                state.plan.spend_start(at);
             }
         }
         if self.is_in_flight {
             return;
         }
-        let Some(group) = holdings.settings.group.clone().filter(|_| holdings.settings.commits())
-        else {
+        let Some(group) = state.settings.group.clone().filter(|_| state.settings.commits()) else {
             return self.answer(Ok(()), |_| true);
         };
-        if turn.reached(self.next_renewal) {
-            self.next_renewal = turn.now + renewal_interval(&holdings.settings);
-            let renewed = if holdings.settings.commits_expire_by_age() {
+        if context.reached(self.next_renewal) {
+            self.next_renewal = context.now + renewal_interval(&state.settings);
+            let renewed = if state.settings.commits_expire_by_age() {
                 CommitState::Aging
             } else {
                 CommitState::Unknown
             };
-            for partition in holdings.partitions.values_mut() {
+            for partition in state.partitions.values_mut() {
                 // One that is in flight here belongs to an output's transaction.
                 if !matches!(partition.commit, CommitState::InFlight(_)) {
                     partition.commit = renewed;
@@ -179,40 +184,39 @@ impl Committer {
         }
         // A caller waits until the frontier of a seek is known.
         let can_serve =
-            !self.waiters.is_empty() && !holdings.partitions.values().any(Partition::is_seeking);
-        let is_wanted = turn.reached(self.next_periodic)
+            !self.waiters.is_empty() && !state.partitions.values().any(Partition::is_seeking);
+        let is_wanted = context.reached(self.next_periodic)
             || self.last_error.is_some()
             || can_serve
-            || holdings.partitions.values().any(Partition::needs_commit_now);
-        if !is_wanted || !self.retry.is_due(turn) {
+            || state.partitions.values().any(Partition::needs_commit_now);
+        if !is_wanted || !self.retry.is_due(context) {
             return;
         }
-        self.next_periodic = turn.now + holdings.settings.commit_interval;
-        turn.reached(self.next_periodic);
+        self.next_periodic = context.now + state.settings.commit_interval;
+        context.reached(self.next_periodic);
 
-        if holdings.settings.has_transactional_offsets {
-            return self.awaits_transaction = Self::uncommitted(holdings).next().is_some();
+        if state.settings.has_transactional_offsets {
+            return self.awaits_transaction = Self::uncommitted(state).next().is_some();
         }
 
-        let is_deleted = |at: &TopicPartition| holdings.topics.metadata.placement(at).is_none();
-        if let Some((at, _)) = holdings
+        let is_deleted = |at: &TopicPartition| state.topics.metadata.placement(at).is_none();
+        if let Some((at, _)) = state
             .partitions
             .iter()
             .find(|(at, it)| can_serve && it.has_uncommitted() && is_deleted(at))
         {
-            self.forfeit(at, "no longer exists");
+            self.note_uncommitted(at, "no longer exists");
         }
-        let Some(identity) = identity.filter(|_| Self::uncommitted(holdings).next().is_some())
-        else {
+        let Some(identity) = identity.filter(|_| Self::uncommitted(state).next().is_some()) else {
             self.last_error = None;
             return self.answer(Ok(()), |_| can_serve);
         };
-        turn.send(Call::Commit(OffsetCommitRequest {
+        context.send(Call::Commit(OffsetCommitRequest {
             group_id: group,
             generation_id_or_member_epoch: identity.generation,
             member_id: identity.member_id,
             group_instance_id: identity.instance_id,
-            topics: Self::take_frontiers(holdings),
+            topics: Self::take_frontiers(state),
         }));
         self.is_in_flight = true;
         self.waiters.iter_mut().for_each(|waiter| waiter.is_covered = can_serve);
@@ -220,18 +224,18 @@ impl Committer {
 
     /// Leaves out deleted topics, whose commits would fail for ever.
     fn uncommitted(
-        holdings: &mut Holdings,
+        state: &mut ConsumerState,
     ) -> impl Iterator<Item = (&TopicPartition, &mut Partition)> {
-        let topics = &holdings.topics.metadata.topics;
-        holdings
+        let topics = &state.topics.metadata.topics;
+        state
             .partitions
             .iter_mut()
             .filter(|(at, it)| it.has_uncommitted() && topics.contains_key(&at.topic))
     }
 
-    fn take_frontiers(holdings: &mut Holdings) -> Vec<OffsetCommitTopic> {
-        let cluster_id = holdings.topics.metadata.cluster_id.clone();
-        let commits = Self::uncommitted(holdings).filter_map(|(at, partition)| {
+    fn take_frontiers(state: &mut ConsumerState) -> Vec<OffsetCommitTopic> {
+        let cluster_id = state.topics.metadata.cluster_id.clone();
+        let commits = Self::uncommitted(state).filter_map(|(at, partition)| {
             let frontier = partition.ledger.frontier()?;
             let commit = partition.begin_commit(at, frontier, cluster_id.as_deref());
             Some((at, (partition.topic_id, commit)))
@@ -246,20 +250,20 @@ impl Committer {
     pub fn handle(
         &mut self,
         reply: Result<OffsetCommitResponse>,
-        holdings: &mut Holdings,
+        state: &mut ConsumerState,
         now: Instant,
     ) {
         self.is_in_flight = false;
         if reply.is_err() {
             // It may yet arrive, and overwrite those that follow it.
-            self.next_renewal = self.next_renewal.min(now + holdings.settings.request_timeout);
+            self.next_renewal = self.next_renewal.min(now + state.settings.request_timeout);
         }
         let codes = reply.as_ref().map(Verdicts::new);
         let mut failure: Option<Error> = None;
-        for (at, partition) in &mut holdings.partitions {
+        for (at, partition) in &mut state.partitions {
             let CommitState::InFlight(offset) = partition.commit else { continue };
             let error = match &codes {
-                Ok(codes) => refusal(codes.of(at, partition), at, &holdings.settings),
+                Ok(codes) => refusal(codes.of(at, partition), at, &state.settings),
                 Err(error) => Some((*error).clone()),
             };
             let Some(error) = error else {
@@ -278,13 +282,13 @@ impl Committer {
         self.last_error = failure.clone();
         let Some(error) = failure else {
             self.retry.reset();
-            holdings.inbox.stats.commits += u64::from(reply.is_ok());
+            state.inbox.stats.commits += u64::from(reply.is_ok());
             return self.answer(Ok(()), |waiter| waiter.is_covered);
         };
         if !error.is_retriable() {
             self.answer(Err(error.clone()), |waiter| waiter.is_covered);
         }
-        holdings.inbox.failed(&mut self.retry, error, now);
+        state.inbox.failed(&mut self.retry, error, now);
     }
 
     fn answer(&mut self, verdict: Result<()>, mut chosen: impl FnMut(&Waiter) -> bool) {
@@ -292,7 +296,7 @@ impl Committer {
         if waiters.is_empty() {
             return;
         }
-        let verdict = verdict.and_then(|()| self.forfeit.take().map_or(Ok(()), Err));
+        let verdict = verdict.and_then(|()| self.uncommitted_error.take().map_or(Ok(()), Err));
         for waiter in waiters {
             _ = waiter.verdict.send(verdict.clone());
         }

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 
 use super::ranges::Ranges;
-use super::segment::{Era, Segment};
+use super::segment::{DeliveryEpoch, Segment};
 
 const UNKNOWN: i64 = -1;
 pub const NO_EPOCH: i32 = -1;
@@ -21,8 +21,8 @@ pub struct Ledger {
     open: Vec<Ranges>,
     /// The lowest offset whose ack was dropped.
     held_at: Option<i64>,
-    era: Arc<Era>,
-    earlier_eras: Vec<Weak<Era>>,
+    delivery_epoch: Arc<DeliveryEpoch>,
+    earlier_delivery_epochs: Vec<Weak<DeliveryEpoch>>,
     /// From which offset on the records have which leader epoch.
     epochs: Vec<(i64, i32)>,
 }
@@ -34,8 +34,8 @@ impl Ledger {
             position,
             open: vec![Ranges::default()],
             held_at: None,
-            era: Arc::default(),
-            earlier_eras: Vec::new(),
+            delivery_epoch: Arc::default(),
+            earlier_delivery_epochs: Vec::new(),
             epochs: vec![(i64::MIN, epoch)],
         }
     }
@@ -70,8 +70,8 @@ impl Ledger {
         self.open.iter().any(|open| open.first().is_some())
     }
 
-    pub fn era(&self) -> &Arc<Era> {
-        &self.era
+    pub fn delivery_epoch(&self) -> &Arc<DeliveryEpoch> {
+        &self.delivery_epoch
     }
 
     /// Notes rows that now await an ack.
@@ -111,7 +111,8 @@ impl Ledger {
     /// Has everything from `offset` on delivered again, and voids its acks.
     pub fn rewind(&mut self, offset: i64) {
         self.void_from(offset);
-        self.earlier_eras.push(Arc::downgrade(&std::mem::take(&mut self.era)));
+        self.earlier_delivery_epochs
+            .push(Arc::downgrade(&std::mem::take(&mut self.delivery_epoch)));
         self.open.iter_mut().for_each(|open| open.remove(offset..i64::MAX));
         self.held_at.take_if(|held_at| *held_at >= offset);
         self.position = self.position.min(offset);
@@ -120,8 +121,8 @@ impl Ledger {
     /// Goes on from `offset` of a log that is not the one seen so far. Acks below it stay valid.
     pub fn jump(&mut self, offset: i64, epoch: i32) {
         self.rewind(offset);
-        for era in self.earlier_eras.iter().filter_map(Weak::upgrade) {
-            era.truncated_at.fetch_min(offset, Ordering::Relaxed);
+        for delivery_epoch in self.earlier_delivery_epochs.iter().filter_map(Weak::upgrade) {
+            delivery_epoch.truncated_at.fetch_min(offset, Ordering::Relaxed);
         }
         self.position = offset;
         // Those of the rows before it still matter, should the frontier lie among them.
@@ -150,9 +151,13 @@ impl Ledger {
     }
 
     fn void_from(&mut self, offset: i64) {
-        self.era.void_from(offset);
-        self.earlier_eras
-            .retain(|era| era.upgrade().inspect(|era| era.void_from(offset)).is_some());
+        self.delivery_epoch.void_from(offset);
+        self.earlier_delivery_epochs.retain(|delivery_epoch| {
+            delivery_epoch
+                .upgrade()
+                .inspect(|delivery_epoch| delivery_epoch.void_from(offset))
+                .is_some()
+        });
     }
 }
 
@@ -175,8 +180,16 @@ mod tests {
 
     fn deliver(ledger: &mut Ledger, offsets: Range<i64>) -> Segment {
         ledger.deliver(offsets.clone());
-        let (partition, era) = (TopicPartition::new("t", 0), ledger.era.clone());
-        Segment { partition, topic_id: Default::default(), offsets, rows: 0..0, era, branch: 0 }
+        let (partition, delivery_epoch) =
+            (TopicPartition::new("t", 0), ledger.delivery_epoch.clone());
+        Segment {
+            partition,
+            topic_id: Default::default(),
+            offsets,
+            rows: 0..0,
+            delivery_epoch,
+            branch: 0,
+        }
     }
 
     #[test]

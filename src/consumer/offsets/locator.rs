@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 
 use tokio::time::Instant;
 
-use super::start::{Cue, Purpose, Quest};
+use super::start::{OffsetLookup, OutputOffsets, Purpose};
 use crate::cluster::{
-    BrokerId, Landmark, committed_request, list_offsets_request, read_committed, read_listed,
+    BrokerId, OffsetSpec, committed_request, list_offsets_request, read_committed, read_listed,
 };
 use crate::consumer::Until;
-use crate::consumer::holdings::Holdings;
+use crate::consumer::calls::{Call, PollContext};
 use crate::consumer::partition::{Partition, Ticket};
 use crate::consumer::plan::Ends;
-use crate::consumer::turn::{Call, Turn};
+use crate::consumer::state::ConsumerState;
 use crate::error::{Error, Result};
 use crate::partition::TopicPartition;
 use crate::wire::ErrorCode;
@@ -22,78 +22,78 @@ use crate::wire::messages::{ListOffsetsResponse, OffsetFetchResponse};
 #[derive(Default)]
 pub struct Locator {
     asked_coordinator: Vec<(TopicPartition, Ticket)>,
-    asked_leaders: BTreeMap<BrokerId, Vec<Question>>,
+    asked_leaders: BTreeMap<BrokerId, Vec<PendingLookup>>,
 }
 
-struct Question {
+struct PendingLookup {
     at: TopicPartition,
     ticket: Ticket,
-    landmark: Landmark,
+    spec: OffsetSpec,
     purpose: Purpose,
 }
 
 impl Locator {
-    pub fn poll(&mut self, turn: &mut Turn, holdings: &mut Holdings) {
+    pub fn poll(&mut self, context: &mut PollContext, state: &mut ConsumerState) {
         if self.asked_coordinator.is_empty() {
-            self.ask_coordinator(turn, holdings);
+            self.ask_coordinator(context, state);
         }
         // An offset is waited for, but other ends were in the log once.
-        if matches!(holdings.plan.ends, Ends::Known(_))
-            && !matches!(holdings.settings.until, Some(Until::Offset(_)))
+        if matches!(state.plan.ends, Ends::Known(_))
+            && !matches!(state.settings.until, Some(Until::Offset(_)))
         {
-            holdings.partitions.values_mut().for_each(Partition::check_end_if_short);
+            state.partitions.values_mut().for_each(Partition::check_end_if_short);
         }
-        self.ask_leaders(turn, holdings);
+        self.ask_leaders(context, state);
     }
 
-    fn ask_coordinator(&mut self, turn: &mut Turn, holdings: &mut Holdings) {
-        let waiting: Vec<_> = (holdings.partitions.iter())
+    fn ask_coordinator(&mut self, context: &mut PollContext, state: &mut ConsumerState) {
+        let waiting: Vec<_> = (state.partitions.iter())
             .filter(|(_, it)| {
-                matches!(it.quest, Some(Quest::Commit))
-                    && it.cue != Cue::Awaited
-                    && it.retry.is_due(turn)
+                matches!(it.lookup, Some(OffsetLookup::Commit))
+                    && it.output_offsets != OutputOffsets::Awaited
+                    && it.retry.is_due(context)
             })
             .map(|(at, it)| (at.clone(), it.ticket.clone()))
             .collect();
-        match &holdings.settings.group {
+        match &state.settings.group {
             _ if waiting.is_empty() => {}
-            None => waiting.iter().for_each(|(at, _)| holdings.begin(at, None, turn.now)),
+            None => waiting.iter().for_each(|(at, _)| state.begin(at, None, context.now)),
             Some(group) => {
                 // Stable offsets only: a transaction that is about to commit may hold newer ones.
                 let request =
                     committed_request(group, Some(waiting.iter().map(|(at, _)| at)), true);
-                turn.send(Call::Committed(request));
+                context.send(Call::Committed(request));
                 self.asked_coordinator = waiting;
             }
         }
     }
 
-    fn ask_leaders(&mut self, turn: &mut Turn, holdings: &mut Holdings) {
-        let mut questions: BTreeMap<BrokerId, Vec<Question>> = BTreeMap::new();
-        for (at, partition) in &mut holdings.partitions {
-            let Some(Quest::Offset(landmark, purpose)) = partition.quest else { continue };
-            if !partition.retry.is_due(turn) {
+    fn ask_leaders(&mut self, context: &mut PollContext, state: &mut ConsumerState) {
+        let mut questions: BTreeMap<BrokerId, Vec<PendingLookup>> = BTreeMap::new();
+        for (at, partition) in &mut state.partitions {
+            let Some(OffsetLookup::Offset(spec, purpose)) = partition.lookup else { continue };
+            if !partition.retry.is_due(context) {
                 continue;
             }
-            match holdings.topics.leader_of(at) {
+            match state.topics.leader_of(at) {
                 Ok((leader, _)) if self.asked_leaders.contains_key(&leader) => {}
                 Ok((leader, _)) => {
                     let (at, ticket) = (at.clone(), partition.ticket.clone());
-                    questions.entry(leader).or_default().push(Question {
+                    questions.entry(leader).or_default().push(PendingLookup {
                         at,
                         ticket,
-                        landmark,
+                        spec,
                         purpose,
                     });
                 }
-                Err(error) => holdings.inbox.failed(&mut partition.retry, error, turn.now),
+                Err(error) => state.inbox.failed(&mut partition.retry, error, context.now),
             }
         }
         for (leader, questions) in questions {
-            let wanted = questions.iter().map(|question| (&question.at, question.landmark));
-            let isolation = holdings.settings.fetch.isolation;
-            let request = list_offsets_request(&holdings.topics.metadata, isolation, wanted);
-            turn.send(Call::ListOffsets(leader, request));
+            let wanted = questions.iter().map(|question| (&question.at, question.spec));
+            let isolation = state.settings.fetch.isolation;
+            let request = list_offsets_request(&state.topics.metadata, isolation, wanted);
+            context.send(Call::ListOffsets(leader, request));
             self.asked_leaders.insert(leader, questions);
         }
     }
@@ -102,13 +102,13 @@ impl Locator {
     pub fn handle_committed(
         &mut self,
         reply: Result<OffsetFetchResponse>,
-        holdings: &mut Holdings,
+        state: &mut ConsumerState,
         now: Instant,
     ) {
-        let group = holdings.settings.group.clone().unwrap_or_default();
+        let group = state.settings.group.clone().unwrap_or_default();
         let mut answers = reply.and_then(|response| read_committed(&group, response));
         for (at, ticket) in std::mem::take(&mut self.asked_coordinator) {
-            let Some(partition) = holdings.partitions.get_mut(&at).filter(|it| it.ticket == ticket)
+            let Some(partition) = state.partitions.get_mut(&at).filter(|it| it.ticket == ticket)
             else {
                 continue;
             };
@@ -119,8 +119,8 @@ impl Locator {
                 answers.remove(&at).unwrap_or_else(left_out)
             });
             match answer {
-                Ok(committed) => holdings.begin(&at, committed, now),
-                Err(error) => holdings.inbox.failed(&mut partition.retry, error, now),
+                Ok(committed) => state.begin(&at, committed, now),
+                Err(error) => state.inbox.failed(&mut partition.retry, error, now),
             }
         }
     }
@@ -129,26 +129,22 @@ impl Locator {
         &mut self,
         leader: BrokerId,
         reply: Result<ListOffsetsResponse>,
-        holdings: &mut Holdings,
+        state: &mut ConsumerState,
         now: Instant,
     ) {
         let find = reply.as_ref().map(read_listed);
-        for Question { at, ticket, landmark, purpose } in
+        for PendingLookup { at, ticket, spec, purpose } in
             self.asked_leaders.remove(&leader).unwrap_or_default()
         {
-            let Some(partition) = holdings.partitions.get_mut(&at).filter(|it| it.ticket == ticket)
+            let Some(partition) = state.partitions.get_mut(&at).filter(|it| it.ticket == ticket)
             else {
                 continue;
             };
-            match find
-                .as_ref()
-                .map_err(|error| (*error).clone())
-                .and_then(|find| find(&at, landmark))
-            {
-                Ok(found) => holdings.arrive(&at, purpose, found, now),
+            match find.as_ref().map_err(|error| (*error).clone()).and_then(|find| find(&at, spec)) {
+                Ok(found) => state.arrive(&at, purpose, found, now),
                 Err(error) => {
-                    holdings.topics.refresh_soon();
-                    holdings.inbox.failed(&mut partition.retry, error, now);
+                    state.topics.refresh_soon();
+                    state.inbox.failed(&mut partition.retry, error, now);
                 }
             }
         }

@@ -13,7 +13,7 @@ pub use committer::{CommitState, Committer};
 pub use ledger::Ledger;
 pub use locator::Locator;
 pub use segment::{Segment, Verdict};
-pub use start::{Cue, Loss, Position, Quest};
+pub use start::{Loss, OffsetLookup, OutputOffsets, Position};
 pub use stored::{Continuity, Outputs};
 #[cfg(feature = "pipelines")]
 pub use stored::{Gaps, StoredEnd};

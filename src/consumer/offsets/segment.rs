@@ -13,7 +13,7 @@ pub struct Segment {
     pub(crate) topic_id: TopicId,
     pub(crate) offsets: Range<i64>,
     pub(crate) rows: Range<usize>,
-    pub(in crate::consumer) era: Arc<Era>,
+    pub(in crate::consumer) delivery_epoch: Arc<DeliveryEpoch>,
     /// Which of the acks of these rows it belongs to, if they went to several outputs.
     pub(crate) branch: usize,
 }
@@ -29,7 +29,8 @@ impl Segment {
         self.topic_id.known()
     }
 
-    /// The offsets that it settles, which take in those of its rows. Not every offset has a row.
+    /// The offsets that an ack of this segment settles. They include those of its rows, but not
+    /// every offset has a row.
     pub fn offsets(&self) -> Range<i64> {
         self.offsets.clone()
     }
@@ -39,7 +40,7 @@ impl Segment {
         self.rows.clone()
     }
 
-    /// Whether an undo, a seek or the end of the ownership has made acks of it do nothing.
+    /// Whether acks of this segment have no effect any more, after an undo, a seek or a revocation.
     pub fn is_void(&self) -> bool {
         self.live_offsets().is_empty()
     }
@@ -51,7 +52,8 @@ impl Segment {
 
     /// A truncated log can void just the end of a segment.
     pub(super) fn live_offsets(&self) -> Range<i64> {
-        self.offsets.start..self.offsets.end.min(self.era.void_from.load(Ordering::Relaxed))
+        self.offsets.start
+            ..self.offsets.end.min(self.delivery_epoch.void_from.load(Ordering::Relaxed))
     }
 }
 
@@ -65,19 +67,19 @@ pub enum Verdict {
 
 /// A stretch of deliveries in which the position never went back.
 #[derive(Debug)]
-pub struct Era {
+pub struct DeliveryEpoch {
     /// Only changed under the consumer's lock.
     void_from: AtomicI64,
     pub(in crate::consumer) truncated_at: AtomicI64,
 }
 
-impl Era {
+impl DeliveryEpoch {
     pub(super) fn void_from(&self, offset: i64) {
         self.void_from.fetch_min(offset, Ordering::Relaxed);
     }
 }
 
-impl Default for Era {
+impl Default for DeliveryEpoch {
     fn default() -> Self {
         Self { void_from: i64::MAX.into(), truncated_at: i64::MAX.into() }
     }

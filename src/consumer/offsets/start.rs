@@ -4,20 +4,20 @@ use tokio::time::Instant;
 
 use super::ledger::NO_EPOCH;
 use super::{CommitState, Ledger, Outputs, tag};
-use crate::cluster::{Committed, Landmark};
-use crate::consumer::holdings::Holdings;
+use crate::cluster::{Committed, OffsetSpec};
 use crate::consumer::inbox::Inbox;
 use crate::consumer::partition::Partition;
 use crate::consumer::plan::{Ends, epoch_millis};
+use crate::consumer::state::ConsumerState;
 use crate::consumer::{OffsetReset, Settings, Start};
 use crate::error::{Error, LossCause};
 use crate::partition::TopicPartition;
 
 /// Something to look up.
 #[derive(Debug, Clone, Copy)]
-pub enum Quest {
+pub enum OffsetLookup {
     Commit,
-    Offset(Landmark, Purpose),
+    Offset(OffsetSpec, Purpose),
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -36,7 +36,7 @@ pub enum Purpose {
 
 /// What the reader's outputs already hold of a partition.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Cue {
+pub enum OutputOffsets {
     /// Nothing is read or committed until they have said.
     Awaited,
     Given(Outputs),
@@ -58,28 +58,28 @@ pub struct Loss {
 
 impl Partition {
     /// What to look up in order to go on after a loss.
-    pub fn recovery(&self, loss: Loss, reset: OffsetReset) -> Quest {
+    pub fn recovery(&self, loss: Loss, reset: OffsetReset) -> OffsetLookup {
         // A re-created topic is a new one, and those are read from their start.
         let skips = reset == OffsetReset::Latest
             && loss.cause == LossCause::OutOfRange
             && self.continuity.is_none();
-        let landmark = if skips { Landmark::Latest } else { Landmark::Earliest };
-        Quest::Offset(landmark, Purpose::Recover(loss))
+        let spec = if skips { OffsetSpec::Latest } else { OffsetSpec::Earliest };
+        OffsetLookup::Offset(spec, Purpose::Recover(loss))
     }
 
     pub fn seek(&mut self, start: Start) {
-        let (ledger, quest) = match start {
+        let (ledger, lookup) = match start {
             Start::Offset(offset) => (Ledger::without_epoch(offset), None),
-            Start::Earliest => (Ledger::default(), Some((Landmark::Earliest, Purpose::Start))),
-            Start::Latest => (Ledger::default(), Some((Landmark::Latest, Purpose::Start))),
+            Start::Earliest => (Ledger::default(), Some((OffsetSpec::Earliest, Purpose::Start))),
+            Start::Latest => (Ledger::default(), Some((OffsetSpec::Latest, Purpose::Start))),
             Start::Time(time) => (
                 Ledger::default(),
-                Some((Landmark::Latest, Purpose::BeforeTime(epoch_millis(time)))),
+                Some((OffsetSpec::Latest, Purpose::BeforeTime(epoch_millis(time)))),
             ),
         };
         (self.ledger, self.awaits_anchor, self.was_sought) = (ledger, false, true);
         self.least_commit = None;
-        self.redirect(quest.map(|(landmark, purpose)| Quest::Offset(landmark, purpose)));
+        self.redirect(lookup.map(|(spec, purpose)| OffsetLookup::Offset(spec, purpose)));
     }
 
     /// Whether a seek has voided the frontier, and the new one is still being looked up.
@@ -94,7 +94,7 @@ impl Partition {
         let is_short =
             self.log_end.is_some_and(|log_end| log_end <= position) && position < self.end;
         if is_short && self.is_fetchable() && self.cursor.is_drained() {
-            self.redirect(Some(Quest::Offset(Landmark::Latest, Purpose::CheckEnd)));
+            self.redirect(Some(OffsetLookup::Offset(OffsetSpec::Latest, Purpose::CheckEnd)));
         }
     }
 
@@ -138,7 +138,7 @@ impl Partition {
     }
 }
 
-impl Holdings {
+impl ConsumerState {
     /// Chooses the start of a newly owned partition, now that its commit is known.
     pub(super) fn begin(
         &mut self,
@@ -174,7 +174,7 @@ impl Holdings {
             Some(commit) => CommitState::Stored(commit.offset),
             None => CommitState::Unknown,
         };
-        let Cue::Given(outputs) = partition.cue.clone() else { return };
+        let OutputOffsets::Given(outputs) = partition.output_offsets.clone() else { return };
         let mut resume = outputs.resume(commit, self.settings.reset);
         partition.continuity = outputs.continuity(commit);
         match self.former.get(at) {
@@ -225,7 +225,7 @@ impl Holdings {
                 Some(_) => {}
             }
         }
-        let quest = match (resume, outlived, self.settings.reset) {
+        let lookup = match (resume, outlived, self.settings.reset) {
             (Some(Position { offset, epoch }), ..) => {
                 return partition.start_at(Ledger::new(offset, epoch), false);
             }
@@ -233,7 +233,7 @@ impl Holdings {
                 partition.recovery(Loss { cause: LossCause::TopicRecreated, expected }, reset)
             }
             (.., OffsetReset::Latest) if is_original => {
-                Quest::Offset(Landmark::Latest, Purpose::Anchor)
+                OffsetLookup::Offset(OffsetSpec::Latest, Purpose::Anchor)
             }
             (.., OffsetReset::Error) if is_original => {
                 let error = Error::NoOffset { partition: at.clone() };
@@ -241,13 +241,13 @@ impl Holdings {
             }
             // A partition born since connecting holds nothing but new records. Its start is
             // committed, since after a restart it would look like an old one.
-            _ if !is_original => Quest::Offset(Landmark::Earliest, Purpose::Anchor),
-            _ => Quest::Offset(Landmark::Earliest, Purpose::Start),
+            _ if !is_original => OffsetLookup::Offset(OffsetSpec::Earliest, Purpose::Anchor),
+            _ => OffsetLookup::Offset(OffsetSpec::Earliest, Purpose::Start),
         };
-        partition.redirect(Some(quest));
+        partition.redirect(Some(lookup));
     }
 
-    /// Acts on the offset that a quest found. `None` means that no record is that late.
+    /// Acts on the offset that a lookup found. `None` means that no record is that late.
     pub(super) fn arrive(
         &mut self,
         at: &TopicPartition,
@@ -258,7 +258,10 @@ impl Holdings {
         let Some(partition) = self.partitions.get_mut(at) else { return };
         match (purpose, found) {
             (Purpose::BeforeTime(time), Some(end)) => {
-                partition.redirect(Some(Quest::Offset(Landmark::Time(time), Purpose::TimeOr(end))));
+                partition.redirect(Some(OffsetLookup::Offset(
+                    OffsetSpec::Time(time),
+                    Purpose::TimeOr(end),
+                )));
             }
             (Purpose::Recover(loss), Some(offset)) => {
                 partition.recover(

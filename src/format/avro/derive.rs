@@ -4,15 +4,15 @@ use serde_json::{Value, json};
 
 use super::schema::{MIXED, TIMES};
 use crate::format::cell::MILLI;
-use crate::format::{Checked, Flaw, Member, Shape};
+use crate::format::{Member, Shape, ValueError, ValueResult};
 
 /// Every field is optional, so that a schema with more or fewer columns is compatible.
-pub fn derive(shape: &Shape, full_name: &str) -> Checked<Value> {
+pub fn derive(shape: &Shape, full_name: &str) -> ValueResult<Value> {
     required(shape, full_name)
 }
 
 /// `path` is the full name that a record would have here.
-fn required(shape: &Shape, path: &str) -> Checked<Value> {
+fn required(shape: &Shape, path: &str) -> ValueResult<Value> {
     Ok(match shape {
         Shape::Null => "null".into(),
         Shape::Flag => "boolean".into(),
@@ -47,19 +47,19 @@ fn required(shape: &Shape, path: &str) -> Checked<Value> {
                     json!({"name": it.name, "type": optional(&it.shape, &path_of(it, path)?)?, "default": null}),
                 )
             };
-            json!({"type": "record", "name": path, "fields": members.list.iter().map(field).collect::<Checked<Value>>()?})
+            json!({"type": "record", "name": path, "fields": members.list.iter().map(field).collect::<ValueResult<Value>>()?})
         }
         Shape::Union(_) => optional(shape, path)?,
     })
 }
 
-fn optional(shape: &Shape, path: &str) -> Checked<Value> {
+fn optional(shape: &Shape, path: &str) -> ValueResult<Value> {
     let choices = match shape {
         Shape::Union(members) => members
             .list
             .iter()
             .map(|it| required(&it.shape, &path_of(it, path)?))
-            .collect::<Checked<_>>()?,
+            .collect::<ValueResult<_>>()?,
         _ => vec![required(shape, path)?],
     };
     // A union may have each unnamed type only once.
@@ -73,7 +73,7 @@ fn optional(shape: &Shape, path: &str) -> Checked<Value> {
     Ok(branches.into())
 }
 
-fn path_of(Member { name, .. }: &Member, parent: &str) -> Checked<String> {
+fn path_of(Member { name, .. }: &Member, parent: &str) -> ValueResult<String> {
     const RESERVED: [&str; 8] =
         ["null", "boolean", "int", "long", "float", "double", "bytes", "string"];
     let is_word = |word: &str| {
@@ -85,6 +85,6 @@ fn path_of(Member { name, .. }: &Member, parent: &str) -> Checked<String> {
             "{parent}.{name}{}",
             if RESERVED.contains(&name.as_str()) { "_" } else { "" }
         )),
-        false => Err(Flaw::new("has a name that Avro does not allow").within(name)),
+        false => Err(ValueError::new("has a name that Avro does not allow").within(name)),
     }
 }

@@ -6,17 +6,17 @@ use super::schema::{DURATION_PARTS, Field, Id, Schema, Type};
 use crate::format::cell::{Clock, MILLI, Time};
 use crate::format::framing::{parse_uuid, write_zigzag};
 use crate::format::logical::write_zoned;
-use crate::format::{Allowance, Cell, Checked, Flaw};
+use crate::format::{Cell, DecodeBudget, ValueError, ValueResult};
 
 type Members<'a> = [(Cell<'a>, Cell<'a>)];
 
 impl Schema {
-    pub fn encode(&self, cell: &Cell<'_>, is_framed: bool, out: &mut Vec<u8>) -> Checked<()> {
+    pub fn encode(&self, cell: &Cell<'_>, is_framed: bool, out: &mut Vec<u8>) -> ValueResult<()> {
         match self.get(self.root) {
             Type::Bytes(None) if is_framed => {
                 cell.to_bytes().map(|it| out.extend(&*it)).ok_or_else(|| cell.mistyped("bytes"))
             }
-            _ => self.write(self.root, cell, out, &mut Allowance::new()),
+            _ => self.write(self.root, cell, out, &mut DecodeBudget::new()),
         }
     }
 
@@ -25,24 +25,24 @@ impl Schema {
         id: Id,
         given: &Cell<'_>,
         out: &mut Vec<u8>,
-        allowance: &mut Allowance,
-    ) -> Checked<()> {
+        budget: &mut DecodeBudget,
+    ) -> ValueResult<()> {
         // Also bounds the search among unions within unions.
-        allowance.spend(Cell::WEIGHT)?;
+        budget.spend(Cell::WEIGHT)?;
         let cell = given.without_branch();
         match (self.get(id), cell) {
-            (Type::Union(branches), _) => self.write_union(branches, given, out, allowance),
+            (Type::Union(branches), _) => self.write_union(branches, given, out, budget),
             (Type::Record(fields), Cell::Object(members)) => {
-                allowance.nested(|it| self.write_record(fields, members, out, it))
+                budget.nested(|it| self.write_record(fields, members, out, it))
             }
-            (Type::Array(of), Cell::List(items)) => allowance.nested(|allowance| {
-                write_block(items, out, |item, out| self.write(*of, item, out, allowance))
+            (Type::Array(of), Cell::List(items)) => budget.nested(|budget| {
+                write_block(items, out, |item, out| self.write(*of, item, out, budget))
             }),
-            (Type::Map(of), Cell::Object(entries)) => allowance.nested(|allowance| {
+            (Type::Map(of), Cell::Object(entries)) => budget.nested(|budget| {
                 write_block(entries, out, |(key, value), out| {
                     let key = key.to_text().map_or_else(|| key.to_string(), String::from);
                     write_sized(key.as_bytes(), None, out);
-                    self.write(*of, value, out, allowance).map_err(|flaw| flaw.within(&key))
+                    self.write(*of, value, out, budget).map_err(|error| error.within(&key))
                 })
             }),
             (&Type::Time(clock @ Clock::TimeOfDay, tick), _)
@@ -51,7 +51,7 @@ impl Schema {
                         .to_ticks(clock, tick)
                         .is_some_and(|it| !Time::is_in_range(clock, it, tick)) =>
             {
-                Err(Flaw::new("is a time beyond the range of its type"))
+                Err(ValueError::new("is a time beyond the range of its type"))
             }
             (kind, _) => write_scalar(kind, cell, out).ok_or_else(|| cell.mistyped(self.name(id))),
         }
@@ -63,8 +63,8 @@ impl Schema {
         fields: &[Field],
         members: &Members<'_>,
         out: &mut Vec<u8>,
-        allowance: &mut Allowance,
-    ) -> Checked<()> {
+        budget: &mut DecodeBudget,
+    ) -> ValueResult<()> {
         let mut taken = 0;
         for (index, field) in fields.iter().enumerate() {
             let is_it = |(name, _): &&(Cell<'_>, _)| name.is(&field.name);
@@ -76,21 +76,20 @@ impl Schema {
             taken += usize::from(given.is_some());
             let outcome = match given.filter(|it| **it != Cell::Null || self.is_nullable(field.of))
             {
-                Some(value) => self.write(field.of, value, out, allowance),
-                None => self.write(
-                    field.of,
-                    &self.default_of(field).unwrap_or(Cell::Null),
-                    out,
-                    allowance,
-                ),
+                Some(value) => self.write(field.of, value, out, budget),
+                None => {
+                    self.write(field.of, &self.default_of(field).unwrap_or(Cell::Null), out, budget)
+                }
             };
-            outcome.map_err(|flaw| flaw.within(&field.name))?;
+            outcome.map_err(|error| error.within(&field.name))?;
         }
         let is_stray = |(name, value): &&(Cell<'_>, Cell<'_>)| {
             *value != Cell::Null && !fields.iter().any(|it| name.is(&it.name))
         };
         match members.iter().take_while(|_| taken < members.len()).find(is_stray) {
-            Some((name, _)) => Err(Flaw::new("is not in the schema").within(&name.to_string())),
+            Some((name, _)) => {
+                Err(ValueError::new("is not in the schema").within(&name.to_string()))
+            }
             None => Ok(()),
         }
     }
@@ -106,8 +105,8 @@ impl Schema {
         branches: &[Id],
         cell: &Cell<'_>,
         out: &mut Vec<u8>,
-        allowance: &mut Allowance,
-    ) -> Checked<()> {
+        budget: &mut DecodeBudget,
+    ) -> ValueResult<()> {
         let index_of = |name: &str| {
             branches
                 .iter()
@@ -135,7 +134,7 @@ impl Schema {
             Type::Double => 1,
             _ => 0,
         });
-        let (start, mut first_flaw) = (out.len(), None);
+        let (start, mut first_error) = (out.len(), None);
         for (index, value) in named
             .or(unwrapped.filter(|(index, _)| self.is_object(branches[*index])))
             .into_iter()
@@ -143,13 +142,13 @@ impl Schema {
             .chain(unwrapped)
         {
             write_zigzag(index as i64, out);
-            match self.write(branches[index], value, out, allowance) {
+            match self.write(branches[index], value, out, budget) {
                 Ok(()) => return Ok(()),
-                Err(flaw) => _ = first_flaw.get_or_insert(flaw),
+                Err(error) => _ = first_error.get_or_insert(error),
             }
             out.truncate(start);
         }
-        Err(first_flaw.unwrap_or_else(|| cell.mistyped("union")))
+        Err(first_error.unwrap_or_else(|| cell.mistyped("union")))
     }
 }
 
@@ -226,17 +225,20 @@ fn write_decimal(digits: i256, size: Option<usize>, out: &mut Vec<u8>) -> Option
 }
 
 fn write_sized(bytes: &[u8], size: Option<usize>, out: &mut Vec<u8>) -> Option<()> {
-    if size.is_none() {
-        write_zigzag(bytes.len() as i64, out);
+    match size {
+        None => write_zigzag(bytes.len() as i64, out),
+        Some(size) if size != bytes.len() => return None,
+        Some(_) => {}
     }
-    size.is_none_or(|size| size == bytes.len()).then(|| out.extend(bytes))
+    out.extend(bytes);
+    Some(())
 }
 
 fn write_block<T>(
     items: &[T],
     out: &mut Vec<u8>,
-    mut write: impl FnMut(&T, &mut Vec<u8>) -> Checked<()>,
-) -> Checked<()> {
+    mut write: impl FnMut(&T, &mut Vec<u8>) -> ValueResult<()>,
+) -> ValueResult<()> {
     if !items.is_empty() {
         write_zigzag(items.len() as i64, out);
     }

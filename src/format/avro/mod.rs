@@ -8,5 +8,5 @@ mod schema;
 mod shape;
 
 pub use derive::derive;
-pub use plan::Plan;
+pub use plan::AvroPlan;
 pub use schema::Schema;

@@ -6,9 +6,9 @@ use super::schema::{Field, Id, Schema, Type};
 use crate::format::cell::Clock;
 use crate::format::framing::Cursor;
 use crate::format::shape::{MAX_COLUMNS, Members};
-use crate::format::{Allowance, Cell, Checked, Column, Flaw, Shape};
+use crate::format::{Cell, Column, DecodeBudget, Shape, ValueError, ValueResult};
 
-pub struct Plan {
+pub struct AvroPlan {
     writer: Arc<Schema>,
     root: Step,
     is_framed: bool,
@@ -40,7 +40,7 @@ enum Step {
     Skip(Id),
     /// Rarer types, promotions, and what becomes JSON text.
     ByCell(Id, Box<Shape>),
-    Fail(Flaw),
+    Fail(ValueError),
 }
 
 struct Record {
@@ -60,7 +60,7 @@ struct Planner<'a> {
     steps_left: usize,
 }
 
-impl Plan {
+impl AvroPlan {
     pub fn new(writer: Arc<Schema>, shape: &Shape, has_reader: bool, is_framed: bool) -> Self {
         let is_resolved = has_reader && is_framed && writer.shape() != *shape;
         let mut planner =
@@ -78,41 +78,43 @@ impl Plan {
         bytes: &[u8],
         (shape, column): (&Shape, &mut Column),
         rest: &mut Vec<u8>,
-        allowance: &mut Allowance,
-    ) -> Checked<()> {
+        budget: &mut DecodeBudget,
+    ) -> ValueResult<()> {
         if let Step::Remainder = self.root {
-            return column.push_cell(shape, &Cell::Bytes(bytes.into()), allowance);
+            return column.push_cell(shape, &Cell::Bytes(bytes.into()), budget);
         }
         let (mut input, row) = (Cursor(bytes), column.len());
-        match self.run(&self.root, &mut input, column, allowance) {
+        match self.run(&self.root, &mut input, column, budget) {
             Ok(()) => self.check_end(&input),
-            Err(flaw) if self.is_resolved => Err(flaw),
+            Err(error) if self.is_resolved => Err(error),
             // The steps cannot write a rest, as a finer time or a mixed column needs.
             Err(_) => {
                 column.truncate(row);
-                *allowance = Allowance::new();
-                column.push_with_rest(shape, self.cell(bytes, allowance)?, rest, allowance)
+                *budget = DecodeBudget::new();
+                column.push_with_rest(shape, self.cell(bytes, budget)?, rest, budget)
             }
         }
     }
 
     /// The record in the writer's schema.
-    pub fn cell<'a>(&'a self, bytes: &'a [u8], allowance: &mut Allowance) -> Checked<Cell<'a>> {
+    pub fn cell<'a>(&'a self, bytes: &'a [u8], budget: &mut DecodeBudget) -> ValueResult<Cell<'a>> {
         if let Step::Remainder = self.root {
             return Ok(Cell::Bytes(bytes.into()));
         }
         let mut input = Cursor(bytes);
-        let cell = self.writer.read(self.writer.root, &mut input, allowance)?;
+        let cell = self.writer.read(self.writer.root, &mut input, budget)?;
         self.check_end(&input).map(|()| cell)
     }
 
     #[inline]
-    fn check_end(&self, input: &Cursor<'_>) -> Checked<()> {
+    fn check_end(&self, input: &Cursor<'_>) -> ValueResult<()> {
         match input.0.len() {
             0 => Ok(()),
             // Java passes over them. Without a schema id, they are the only sign of a wrong schema.
             _ if self.is_framed => Ok(()),
-            count => Err(Flaw::new(format_args!("goes on for {count} bytes after its last field"))),
+            count => {
+                Err(ValueError::new(format_args!("goes on for {count} bytes after its last field")))
+            }
         }
     }
 
@@ -122,8 +124,8 @@ impl Plan {
         mut step: &'a Step,
         input: &mut Cursor<'a>,
         column: &mut Column,
-        allowance: &mut Allowance,
-    ) -> Checked<()> {
+        budget: &mut DecodeBudget,
+    ) -> ValueResult<()> {
         if let Step::Union(branches) = step {
             step = input.choice(branches)?;
         }
@@ -134,17 +136,17 @@ impl Plan {
             Step::Long => column.push(input.zigzag()?),
             Step::Time(clock, tick) => column
                 .push_ticks(input.zigzag()?, *clock, *tick)
-                .ok_or_else(|| Flaw::new("is a time beyond the range of its column"))?,
+                .ok_or_else(|| ValueError::new("is a time beyond the range of its column"))?,
             Step::Float => column.push(f32::from_le_bytes(input.array()?)),
             Step::Double => column.push(f64::from_le_bytes(input.array()?)),
             Step::String => column.push_text(input.prefixed()?)?,
             Step::Bytes => column.push_bytes(input.prefixed()?),
             Step::Enum(symbols) => {
                 let symbol = input.choice(symbols)?;
-                allowance.spend(symbol.len())?;
+                budget.spend(symbol.len())?;
                 column.push_bytes(symbol.as_bytes());
             }
-            _ => self.run_nested(step, input, column, allowance)?,
+            _ => self.run_nested(step, input, column, budget)?,
         }
         Ok(())
     }
@@ -155,45 +157,45 @@ impl Plan {
         step: &'a Step,
         input: &mut Cursor<'a>,
         column: &mut Column,
-        allowance: &mut Allowance,
-    ) -> Checked<()> {
+        budget: &mut DecodeBudget,
+    ) -> ValueResult<()> {
         match step {
             Step::Record(record) => {
                 for (number, (index, step)) in record.fields.iter().enumerate() {
                     let outcome = match column.children.get_mut(*index) {
-                        Some(child) => self.run(step, input, child, allowance),
-                        None => self.run_nested(step, input, column, allowance),
+                        Some(child) => self.run(step, input, child, budget),
+                        None => self.run_nested(step, input, column, budget),
                     };
-                    outcome.map_err(|flaw| flaw.within(&record.names[number]))?;
+                    outcome.map_err(|error| error.within(&record.names[number]))?;
                 }
                 for (index, shape, default) in &record.defaults {
-                    column.children[*index].push_cell(shape, default, allowance)?;
+                    column.children[*index].push_cell(shape, default, budget)?;
                 }
                 column.close_struct();
             }
             Step::Array(item) => {
-                input.blocks(column.item_weight(), allowance, |input, it| {
+                input.blocks(column.item_weight(), budget, |input, it| {
                     self.run(item, input, &mut column.children[0], it)
                 })?;
                 column.close_list();
             }
             Step::Map(value) => {
-                input.blocks(column.item_weight(), allowance, |input, allowance| {
+                input.blocks(column.item_weight(), budget, |input, budget| {
                     column.children[0].push_text(input.prefixed()?)?;
-                    self.run(value, input, &mut column.children[1], allowance)
+                    self.run(value, input, &mut column.children[1], budget)
                 })?;
                 column.close_map()?;
             }
             Step::Member(index, step) => {
-                self.run(step, input, &mut column.children[*index], allowance)?;
+                self.run(step, input, &mut column.children[*index], budget)?;
                 column.close_struct_with_nulls();
             }
 
-            Step::Skip(id) => _ = self.writer.read(*id, input, allowance)?,
+            Step::Skip(id) => _ = self.writer.read(*id, input, budget)?,
             Step::ByCell(id, shape) => {
-                column.push_cell(shape, &self.writer.read(*id, input, allowance)?, allowance)?
+                column.push_cell(shape, &self.writer.read(*id, input, budget)?, budget)?
             }
-            Step::Fail(flaw) => return Err(flaw.clone()),
+            Step::Fail(error) => return Err(error.clone()),
             _ => unreachable!("`run` takes the other steps"),
         }
         Ok(())
@@ -211,7 +213,7 @@ impl Planner<'_> {
             }
             (_, Shape::Union(_)) => self.branch(&[], id, shape),
             (Type::String, Shape::Mixed) => Step::String,
-            (_, Shape::Mixed) if !self.is_resolved => Step::Fail(Flaw::new("needs a rest")),
+            (_, Shape::Mixed) if !self.is_resolved => Step::Fail(ValueError::new("needs a rest")),
             (Type::Boolean, Shape::Flag) => Step::Boolean,
             (Type::Int, Shape::Int32) => Step::Int,
             (Type::Int | Type::Long, Shape::Int64) => Step::Long,
@@ -255,7 +257,7 @@ impl Planner<'_> {
         // Among records, only the name tells one event from another.
         let needs_name = self.has_reader && matches!(self.writer.get(id), Type::Record(_));
         let unknown = || {
-            Step::Fail(Flaw::new(format_args!(
+            Step::Fail(ValueError::new(format_args!(
                 "is a {name}, which the reader's schema lacks there"
             )))
         };
@@ -279,7 +281,7 @@ impl Planner<'_> {
         }
     }
 
-    fn record(&mut self, fields: &[Field], members: &Members) -> Checked<Step> {
+    fn record(&mut self, fields: &[Field], members: &Members) -> ValueResult<Step> {
         self.steps_left = self.steps_left.saturating_sub(fields.len() + members.list.len());
         let mut indices = Vec::from_iter(
             fields.iter().enumerate().map(|(guess, it)| members.find(&it.name, guess)),
@@ -299,8 +301,10 @@ impl Planner<'_> {
             {
                 (Some((_, found)), _) => *found = Some(index),
                 (None, None) => {
-                    return Err(Flaw::new("is not in the writer's schema, and has no default")
-                        .within(&member.name));
+                    return Err(ValueError::new(
+                        "is not in the writer's schema, and has no default",
+                    )
+                    .within(&member.name));
                 }
                 (None, Some(default)) => defaults.push((index, member.shape.clone(), default)),
             }

@@ -6,36 +6,36 @@ use super::schema::{DURATION_PARTS, Id, Schema, Type};
 
 use crate::format::framing::{Cursor, uuid_text};
 use crate::format::logical::read_zoned;
-use crate::format::{Allowance, Cell, Checked, Flaw};
+use crate::format::{Cell, DecodeBudget, ValueError, ValueResult};
 
 impl<'a> Cursor<'a> {
     #[inline(always)]
-    pub(super) fn int(&mut self) -> Checked<i32> {
-        self.zigzag()?.try_into().map_err(|_| Flaw::new("is too large for an int"))
+    pub(super) fn int(&mut self) -> ValueResult<i32> {
+        self.zigzag()?.try_into().map_err(|_| ValueError::new("is too large for an int"))
     }
 
     #[inline(always)]
-    pub(super) fn boolean(&mut self) -> Checked<u8> {
+    pub(super) fn boolean(&mut self) -> ValueResult<u8> {
         match self.array()? {
             [flag @ (0 | 1)] => Ok(flag),
-            _ => Err(Flaw::new("is not a boolean")),
+            _ => Err(ValueError::new("is not a boolean")),
         }
     }
 
     /// A negative length is taken for a huge one.
     #[inline(always)]
-    pub(super) fn prefixed(&mut self) -> Checked<&'a [u8]> {
+    pub(super) fn prefixed(&mut self) -> ValueResult<&'a [u8]> {
         let length = self.zigzag()?;
         self.take(length as u64)
     }
 
     /// A branch of a union, or a symbol of an enum.
     #[inline(always)]
-    pub(super) fn choice<'b, T>(&mut self, among: &'b [T]) -> Checked<&'b T> {
+    pub(super) fn choice<'b, T>(&mut self, among: &'b [T]) -> ValueResult<&'b T> {
         let index = usize::try_from(self.zigzag()?).ok();
         index
             .and_then(|index| among.get(index))
-            .ok_or_else(|| Flaw::new("has an index beyond its union or enum"))
+            .ok_or_else(|| ValueError::new("has an index beyond its union or enum"))
     }
 
     /// Calls `item` before each item of an array or a map. Each takes at least `weight` once decoded.
@@ -43,9 +43,9 @@ impl<'a> Cursor<'a> {
     pub(super) fn blocks(
         &mut self,
         weight: usize,
-        allowance: &mut Allowance,
-        mut item: impl FnMut(&mut Self, &mut Allowance) -> Checked<()>,
-    ) -> Checked<()> {
+        budget: &mut DecodeBudget,
+        mut item: impl FnMut(&mut Self, &mut DecodeBudget) -> ValueResult<()>,
+    ) -> ValueResult<()> {
         loop {
             let count = match self.zigzag()? {
                 0 => return Ok(()),
@@ -53,20 +53,22 @@ impl<'a> Cursor<'a> {
                 // The size in bytes follows.
                 count => self.zigzag().map(|_| count.unsigned_abs())?,
             };
-            allowance.spend(usize::try_from(count).unwrap_or(usize::MAX).saturating_mul(weight))?;
-            (0..count).try_for_each(|_| item(self, allowance))?;
+            budget.spend(usize::try_from(count).unwrap_or(usize::MAX).saturating_mul(weight))?;
+            (0..count).try_for_each(|_| item(self, budget))?;
         }
     }
 
-    fn sized(&mut self, size: Option<usize>) -> Checked<&'a [u8]> {
+    fn sized(&mut self, size: Option<usize>) -> ValueResult<&'a [u8]> {
         match size {
             Some(size) => self.take(size as u64),
             None => self.prefixed(),
         }
     }
 
-    fn text(&mut self) -> Checked<Cell<'a>> {
-        str::from_utf8(self.prefixed()?).map(Cell::text).map_err(|_| Flaw::new("is not UTF-8"))
+    fn text(&mut self) -> ValueResult<Cell<'a>> {
+        str::from_utf8(self.prefixed()?)
+            .map(Cell::text)
+            .map_err(|_| ValueError::new("is not UTF-8"))
     }
 }
 
@@ -75,8 +77,8 @@ impl Schema {
         &'a self,
         id: Id,
         input: &mut Cursor<'a>,
-        allowance: &mut Allowance,
-    ) -> Checked<Cell<'a>> {
+        budget: &mut DecodeBudget,
+    ) -> ValueResult<Cell<'a>> {
         let kind = self.get(id);
         Ok(match kind {
             Type::Null => Cell::Null,
@@ -102,11 +104,11 @@ impl Schema {
             Type::Duration => wrapped(kind, input.take(12)?.into())?,
             Type::Enum { symbols, .. } => {
                 let symbol = input.choice(symbols)?;
-                allowance.spend(symbol.len()).map(|()| Cell::text(symbol))?
+                budget.spend(symbol.len()).map(|()| Cell::text(symbol))?
             }
             Type::Union(branches) => {
                 let id = *input.choice(branches)?;
-                match self.read(id, input, allowance)? {
+                match self.read(id, input, budget)? {
                     cell if cell == Cell::Null || self.choices(branches).nth(1).is_none() => cell,
                     cell => {
                         let is_ambiguous = self.is_object(id)
@@ -119,7 +121,7 @@ impl Schema {
                     }
                 }
             }
-            _ => allowance.nested(|allowance| self.read_parts(kind, input, allowance))?,
+            _ => budget.nested(|budget| self.read_parts(kind, input, budget))?,
         })
     }
 
@@ -127,26 +129,25 @@ impl Schema {
         &'a self,
         kind: &'a Type,
         input: &mut Cursor<'a>,
-        allowance: &mut Allowance,
-    ) -> Checked<Cell<'a>> {
+        budget: &mut DecodeBudget,
+    ) -> ValueResult<Cell<'a>> {
         let (mut items, mut members) = (Vec::new(), Vec::new());
         match kind {
             Type::Array(item) => {
-                input.blocks(Cell::WEIGHT, allowance, |input, it| {
+                input.blocks(Cell::WEIGHT, budget, |input, it| {
                     self.read(*item, input, it).map(|cell| items.push(cell))
                 })?;
                 return Ok(Cell::List(items));
             }
-            Type::Map(value) => input.blocks(2 * Cell::WEIGHT, allowance, |input, allowance| {
-                members.push((input.text()?, self.read(*value, input, allowance)?));
+            Type::Map(value) => input.blocks(2 * Cell::WEIGHT, budget, |input, budget| {
+                members.push((input.text()?, self.read(*value, input, budget)?));
                 Ok(())
             })?,
             Type::Record(fields) => {
                 for field in fields {
-                    allowance.spend(2 * Cell::WEIGHT + field.name.len())?;
-                    let value = self
-                        .read(field.of, input, allowance)
-                        .map_err(|it| it.within(&field.name))?;
+                    budget.spend(2 * Cell::WEIGHT + field.name.len())?;
+                    let value =
+                        self.read(field.of, input, budget).map_err(|it| it.within(&field.name))?;
                     members.push((Cell::text(&field.name), value));
                 }
             }
@@ -156,12 +157,12 @@ impl Schema {
     }
 }
 
-fn too_large() -> Flaw {
-    Flaw::new("is a decimal of more than 76 digits")
+fn too_large() -> ValueError {
+    ValueError::new("is a decimal of more than 76 digits")
 }
 
 /// The value that a type keeps in these bytes.
-pub fn wrapped<'a>(kind: &Type, bytes: Cow<'a, [u8]>) -> Checked<Cell<'a>> {
+pub fn wrapped<'a>(kind: &Type, bytes: Cow<'a, [u8]>) -> ValueResult<Cell<'a>> {
     Ok(match kind {
         Type::Decimal { scale, .. } => {
             Cell::decimal_from_bytes(&bytes, *scale).ok_or_else(too_large)?

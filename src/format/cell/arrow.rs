@@ -12,13 +12,13 @@ use arrow_schema::{DataType, Field, Fields};
 use super::{Cell, Time};
 use crate::batch::Typed;
 use crate::format::shape::{clock_of, is_base64, is_json, is_placeholder, is_union};
-use crate::format::{Allowance, Checked, Flaw};
+use crate::format::{DecodeBudget, ValueError, ValueResult};
 
 impl<'a> Cell<'a> {
-    pub fn of(field: &'a Field, column: &'a dyn Array, row: usize) -> Checked<Self> {
+    pub fn of(field: &'a Field, column: &'a dyn Array, row: usize) -> ValueResult<Self> {
         match Self::plain(column, row)? {
             Self::Bytes(Cow::Borrowed(text)) if is_json(field) => {
-                Self::from_json_within(text, Allowance::ample())
+                Self::from_json_within(text, DecodeBudget::ample())
             }
             Self::Bytes(bytes) if is_base64(field) => Ok(Self::Binary(bytes)),
             Self::Object(members) if is_union(field) => {
@@ -42,28 +42,33 @@ impl<'a> Cell<'a> {
     pub fn show(field: &'a Field, column: &'a dyn Array, row: usize) -> Result<String, String> {
         Self::of(field, column, row)
             .map(|cell| cell.to_string())
-            .map_err(|flaw| flaw.within(field.name()).to_string())
+            .map_err(|error| error.within(field.name()).to_string())
     }
 
-    pub fn object(fields: &'a Fields, columns: &'a [ArrayRef], row: usize) -> Checked<Self> {
+    pub fn object(fields: &'a Fields, columns: &'a [ArrayRef], row: usize) -> ValueResult<Self> {
         let members =
             fields.iter().zip(columns).filter(|it| !is_placeholder(it.0)).map(|(field, column)| {
                 let value =
-                    Self::of(field, column, row).map_err(|flaw| flaw.within(field.name()))?;
+                    Self::of(field, column, row).map_err(|error| error.within(field.name()))?;
                 Ok((Self::text(field.name()), value))
             });
-        members.collect::<Checked<_>>().map(Self::Object)
+        members.collect::<ValueResult<_>>().map(Self::Object)
     }
 
-    fn plain(column: &'a dyn Array, row: usize) -> Checked<Self> {
+    fn plain(column: &'a dyn Array, row: usize) -> ValueResult<Self> {
         fn span<T: ArrowNativeType>(offsets: &[T], row: usize) -> std::ops::Range<usize> {
             offsets[row].as_usize()..offsets[row + 1].as_usize()
         }
         let list = |field, items: &'a ArrayRef, span: std::ops::Range<usize>| {
-            span.map(|item| Self::of(field, items, item)).collect::<Checked<_>>().map(Self::List)
+            span.map(|item| Self::of(field, items, item))
+                .collect::<ValueResult<_>>()
+                .map(Self::List)
         };
         let unknown = || {
-            Flaw::new(format_args!("has the type {}, which cannot be written", column.data_type()))
+            ValueError::new(format_args!(
+                "has the type {}, which cannot be written",
+                column.data_type()
+            ))
         };
         Ok(match column.data_type() {
             _ if column.is_null(row) => Self::Null,
@@ -100,7 +105,7 @@ impl<'a> Cell<'a> {
                 let (_, value) = map.entries_fields();
                 let entry =
                     |at| Ok((Self::plain(map.keys(), at)?, Self::of(value, map.values(), at)?));
-                Self::Object(span(map.offsets(), row).map(entry).collect::<Checked<_>>()?)
+                Self::Object(span(map.offsets(), row).map(entry).collect::<ValueResult<_>>()?)
             }
             DataType::Struct(fields) => Self::object(fields, column.as_struct().columns(), row)?,
             DataType::Dictionary(..) => {
@@ -138,7 +143,7 @@ fn ticks(column: &dyn Array, row: usize) -> Option<i64> {
 
 impl Typed {
     /// The value with all that its rest has kept. `None` is a tombstone, or the lack of a key.
-    pub fn cell(&self, row: usize) -> Checked<Option<Cell<'_>>> {
+    pub fn cell(&self, row: usize) -> ValueResult<Option<Cell<'_>>> {
         let mut cell = Cell::of(&self.field, &self.array, row)?;
         match self.rest_cell(row)? {
             Some(rest) => cell.restore(rest),
@@ -150,9 +155,9 @@ impl Typed {
         Ok(Some(cell))
     }
 
-    pub fn rest_cell(&self, row: usize) -> Checked<Option<Cell<'_>>> {
+    pub fn rest_cell(&self, row: usize) -> ValueResult<Option<Cell<'_>>> {
         let text = self.rest.as_ref().and_then(|rest| bytes_at(rest, row));
-        text.map(|text| Cell::from_json_within(text, Allowance::ample())).transpose()
+        text.map(|text| Cell::from_json_within(text, DecodeBudget::ample())).transpose()
     }
 
     /// False for a row that is sure to be a tombstone.

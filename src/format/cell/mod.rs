@@ -13,7 +13,7 @@ use arrow_buffer::i256;
 pub use float::surely_holds_digits;
 pub use time::{Clock, DAY, MICRO, MILLI, NANO, SECOND, Time};
 
-use super::{Flaw, Shape, escape};
+use super::{Shape, ValueError, escape};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Cell<'a> {
@@ -91,7 +91,7 @@ impl<'a> Cell<'a> {
 
     /// Does not show the value, which may be confidential.
     #[cold]
-    pub fn mistyped(&self, expected: impl fmt::Display) -> Flaw {
+    pub fn mistyped(&self, expected: impl fmt::Display) -> ValueError {
         let found = match self {
             Self::Null => "null",
             Self::Flag(_) => "a boolean",
@@ -102,7 +102,7 @@ impl<'a> Cell<'a> {
             Self::Branch { value, .. } => return value.mistyped(expected),
             _ => "a number",
         };
-        Flaw::new(format_args!("is {found} that does not fit the type {expected}"))
+        ValueError::new(format_args!("is {found} that does not fit the type {expected}"))
     }
 }
 

@@ -6,11 +6,11 @@ use serde_json::{Value, json};
 use crate::format::cell::{Clock, DAY, MILLI};
 use crate::format::logical::{CONNECT, Logical, PRECISION};
 use crate::format::shape::{Extent, is_placeholder};
-use crate::format::{Checked, Flaw, Member, Shape};
+use crate::format::{Member, Shape, ValueError, ValueResult};
 
 #[derive(Debug, Clone)]
 pub struct Schema {
-    pub(super) kind: Kind,
+    pub(super) kind: ConnectType,
     pub(super) is_optional: bool,
     /// As JSON.
     pub(super) default: Option<String>,
@@ -30,7 +30,7 @@ pub enum Defaults {
 }
 
 #[derive(Debug, Clone)]
-pub(super) enum Kind {
+pub(super) enum ConnectType {
     /// A record without a schema.
     Any,
     /// With the name of its type.
@@ -61,22 +61,25 @@ const TIMES: [(&str, &str, Shape); 3] = [
 ];
 
 impl Schema {
-    pub fn parse(text: &[u8], defaults: Defaults) -> Checked<Self> {
+    pub fn parse(text: &[u8], defaults: Defaults) -> ValueResult<Self> {
         let schema = match serde_json::from_slice(text) {
-            Ok(Value::Null) => {
-                Ok(Self { kind: Kind::Any, is_optional: true, default: None, replaces_null: false })
-            }
+            Ok(Value::Null) => Ok(Self {
+                kind: ConnectType::Any,
+                is_optional: true,
+                default: None,
+                replaces_null: false,
+            }),
             Ok(node) => Self::from_json(&node, defaults),
             Err(_) => Err("is nested too deeply"),
         };
-        schema.map_err(|why| Flaw::new(format_args!("has a schema that {why}")))
+        schema.map_err(|why| ValueError::new(format_args!("has a schema that {why}")))
     }
 
     fn from_json(node: &Value, defaults: Defaults) -> Result<Self, &'static str> {
         let kind = match node["type"].as_str().ok_or("lacks a type")? {
-            _ if let Some(logical) = logical_type(node)? => Kind::Logical(logical),
-            "array" => Kind::Array(Self::from_json(&node["items"], defaults)?.into()),
-            "map" => Kind::Map(
+            _ if let Some(logical) = logical_type(node)? => ConnectType::Logical(logical),
+            "array" => ConnectType::Array(Self::from_json(&node["items"], defaults)?.into()),
+            "map" => ConnectType::Map(
                 [
                     Self::from_json(&node["keys"], defaults)?,
                     Self::from_json(&node["values"], defaults)?,
@@ -91,12 +94,12 @@ impl Schema {
                     ))
                 };
                 let fields = node["fields"].as_array().ok_or("lacks a struct's fields")?;
-                Kind::Struct(fields.iter().map(field).collect::<Result<_, _>>()?)
+                ConnectType::Struct(fields.iter().map(field).collect::<Result<_, _>>()?)
             }
             name => {
                 let (name, shape) =
                     SCALARS.into_iter().find(|it| it.0 == name).ok_or("has an unknown type")?;
-                Kind::Scalar(name, shape)
+                ConnectType::Scalar(name, shape)
             }
         };
         let default = Some(&node["default"])
@@ -111,38 +114,38 @@ impl Schema {
     }
 
     /// What Connect has no type for becomes a string: a time in RFC 3339, and all else in JSON.
-    pub fn of(field: &Field) -> Checked<Self> {
+    pub fn of(field: &Field) -> ValueResult<Self> {
         let kind = match Shape::of(field)? {
-            shape if shape == Shape::Json || shape.is_empty_struct() => Kind::Any,
+            shape if shape == Shape::Json || shape.is_empty_struct() => ConnectType::Any,
             _ => Self::within(field)?.kind,
         };
         Ok(Self { kind, is_optional: field.is_nullable(), default: None, replaces_null: false })
     }
 
-    fn within(field: &Field) -> Checked<Self> {
+    fn within(field: &Field) -> ValueResult<Self> {
         let kind = match (field.data_type(), Shape::of(field)?) {
             (DataType::List(item) | DataType::LargeList(item), _) => {
-                Kind::Array(Self::within(item)?.into())
+                ConnectType::Array(Self::within(item)?.into())
             }
             (DataType::Map(entries, _), _) if let DataType::Struct(pair) = entries.data_type() => {
-                Kind::Map([Self::within(&pair[0])?, Self::within(&pair[1])?].into())
+                ConnectType::Map([Self::within(&pair[0])?, Self::within(&pair[1])?].into())
             }
             (DataType::Struct(fields), Shape::Struct(_)) => {
                 let fields = fields.iter().filter(|it| !is_placeholder(it));
                 let fields = fields.map(|it| Ok((it.name().clone(), Self::within(it)?)));
-                Kind::Struct(fields.collect::<Checked<_>>()?)
+                ConnectType::Struct(fields.collect::<ValueResult<_>>()?)
             }
-            (DataType::Int8, shape) => Kind::Scalar("int8", shape),
-            (DataType::Int16, shape) => Kind::Scalar("int16", shape),
-            (_, Shape::Struct(_)) => Kind::Scalar("string", Shape::Json),
-            (_, Shape::Base64) => Kind::Scalar("bytes", Shape::Bytes),
-            (_, Shape::UInt32) => Kind::Scalar("int64", Shape::Int64),
-            (_, Shape::UInt64) => Kind::Scalar("bytes", Shape::Decimal(20, 0)),
-            (_, shape @ Shape::Decimal(..)) => Kind::Scalar("bytes", shape),
+            (DataType::Int8, shape) => ConnectType::Scalar("int8", shape),
+            (DataType::Int16, shape) => ConnectType::Scalar("int16", shape),
+            (_, Shape::Struct(_)) => ConnectType::Scalar("string", Shape::Json),
+            (_, Shape::Base64) => ConnectType::Scalar("bytes", Shape::Bytes),
+            (_, Shape::UInt32) => ConnectType::Scalar("int64", Shape::Int64),
+            (_, Shape::UInt64) => ConnectType::Scalar("bytes", Shape::Decimal(20, 0)),
+            (_, shape @ Shape::Decimal(..)) => ConnectType::Scalar("bytes", shape),
             (_, shape) => {
                 let times = TIMES.into_iter().map(|(_, name, shape)| (name, shape));
                 let known = SCALARS.into_iter().chain(times).find(|it| it.1 == shape);
-                Kind::Scalar(known.map_or("string", |it| it.0), shape)
+                ConnectType::Scalar(known.map_or("string", |it| it.0), shape)
             }
         };
         Ok(Self {
@@ -155,13 +158,13 @@ impl Schema {
 
     pub(super) fn to_json(&self) -> Value {
         let mut node = match &self.kind {
-            Kind::Any | Kind::Logical(_) => return Value::Null,
-            Kind::Scalar(name, _) => json!({"type": name}),
-            Kind::Array(item) => json!({"type": "array", "items": item.to_json()}),
-            Kind::Map(entry) => {
+            ConnectType::Any | ConnectType::Logical(_) => return Value::Null,
+            ConnectType::Scalar(name, _) => json!({"type": name}),
+            ConnectType::Array(item) => json!({"type": "array", "items": item.to_json()}),
+            ConnectType::Map(entry) => {
                 json!({"type": "map", "keys": entry[0].to_json(), "values": entry[1].to_json()})
             }
-            Kind::Struct(fields) => {
+            ConnectType::Struct(fields) => {
                 let field = |(name, schema): &(String, Self)| {
                     let mut node = schema.to_json();
                     node["field"] = name.as_str().into();
@@ -172,12 +175,12 @@ impl Schema {
         };
         node["optional"] = self.is_optional.into();
         let logical = match &self.kind {
-            Kind::Scalar(_, Shape::Decimal(precision, scale)) => {
+            ConnectType::Scalar(_, Shape::Decimal(precision, scale)) => {
                 node["parameters"] =
                     json!({"scale": scale.to_string(), PRECISION: precision.to_string()});
                 Some("Decimal")
             }
-            Kind::Scalar(_, shape) => TIMES.iter().find(|it| it.2 == *shape).map(|it| it.0),
+            ConnectType::Scalar(_, shape) => TIMES.iter().find(|it| it.2 == *shape).map(|it| it.0),
             _ => None,
         };
         if let Some(name) = logical {
@@ -202,19 +205,19 @@ impl Schema {
             })
         };
         match &self.kind {
-            Kind::Any => Shape::Json,
-            Kind::Logical(logical) => logical.shape(),
-            Kind::Scalar(_, shape) => shape.clone(),
-            Kind::Array(item) => {
+            ConnectType::Any => Shape::Json,
+            ConnectType::Logical(logical) => logical.shape(),
+            ConnectType::Scalar(_, shape) => shape.clone(),
+            ConnectType::Array(item) => {
                 extent.enter(1, |extent| Shape::List(item.shape_within(extent).into()))
             }
-            Kind::Map(entry) if entry[0].can_be_key() => extent.enter(2, |extent| {
+            ConnectType::Map(entry) if entry[0].can_be_key() => extent.enter(2, |extent| {
                 Shape::Map(entry.each_ref().map(|it| it.shape_within(extent)).into())
             }),
-            Kind::Map(entry) => extent.enter(1, |extent| {
+            ConnectType::Map(entry) => extent.enter(1, |extent| {
                 Shape::List(members(&[("key", &entry[0]), ("value", &entry[1])], extent).into())
             }),
-            Kind::Struct(fields) => {
+            ConnectType::Struct(fields) => {
                 members(&Vec::from_iter(fields.iter().map(|(name, it)| (&**name, it))), extent)
             }
         }
@@ -222,11 +225,11 @@ impl Schema {
 
     /// Whether Arrow's maps can have it as their key. Other maps are lists of pairs.
     pub(super) fn can_be_key(&self) -> bool {
-        matches!(self.kind, Kind::Scalar(..) | Kind::Logical(_))
+        matches!(self.kind, ConnectType::Scalar(..) | ConnectType::Logical(_))
     }
 
     pub(super) fn is_string(&self) -> bool {
-        matches!(self.kind, Kind::Scalar("string", _))
+        matches!(self.kind, ConnectType::Scalar("string", _))
     }
 }
 

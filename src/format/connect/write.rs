@@ -3,8 +3,8 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
-use super::schema::{Kind, Schema};
-use crate::format::{Cell, Checked, Flaw, Shape};
+use super::schema::{ConnectType, Schema};
+use crate::format::{Cell, Shape, ValueError, ValueResult};
 
 impl Schema {
     /// What each of its records starts with.
@@ -13,45 +13,51 @@ impl Schema {
     }
 
     /// Writes what follows the opening.
-    pub fn write(&self, cell: Cell<'_>, out: &mut Vec<u8>) -> Checked<()> {
+    pub fn write(&self, cell: Cell<'_>, out: &mut Vec<u8>) -> ValueResult<()> {
         self.lower(cell)?.write_json(out);
         out.push(b'}');
         Ok(())
     }
 
     /// Gives it in the types that JSON has.
-    fn lower<'a>(&self, cell: Cell<'a>) -> Checked<Cell<'a>> {
+    fn lower<'a>(&self, cell: Cell<'a>) -> ValueResult<Cell<'a>> {
         Ok(match (&self.kind, cell) {
-            (Kind::Any, cell) | (_, cell @ Cell::Null) => cell,
-            (Kind::Scalar(name, shape), cell) => scalar(name, shape, cell)?,
-            (Kind::Array(item), Cell::List(items)) => {
-                Cell::List(items.into_iter().map(|it| item.lower(it)).collect::<Checked<_>>()?)
+            (ConnectType::Any, cell) | (_, cell @ Cell::Null) => cell,
+            (ConnectType::Scalar(name, shape), cell) => scalar(name, shape, cell)?,
+            (ConnectType::Array(item), Cell::List(items)) => {
+                Cell::List(items.into_iter().map(|it| item.lower(it)).collect::<ValueResult<_>>()?)
             }
-            (Kind::Map(entry), Cell::Object(pairs)) => {
+            (ConnectType::Map(entry), Cell::Object(pairs)) => {
                 let pairs = pairs
                     .into_iter()
                     .map(|(key, value)| Ok((entry[0].lower(key)?, entry[1].lower(value)?)));
                 match entry[0].is_string() {
-                    true => Cell::Object(pairs.collect::<Checked<_>>()?),
+                    true => Cell::Object(pairs.collect::<ValueResult<_>>()?),
                     false => Cell::List(
                         pairs
                             .map(|it| it.map(|(key, value)| Cell::List(vec![key, value])))
-                            .collect::<Checked<_>>()?,
+                            .collect::<ValueResult<_>>()?,
                     ),
                 }
             }
-            (Kind::Struct(fields), Cell::Object(members)) if fields.len() == members.len() => {
+            (ConnectType::Struct(fields), Cell::Object(members))
+                if fields.len() == members.len() =>
+            {
                 let member = |((name, schema), (key, value)): (&(String, Self), _)| {
                     Ok((key, schema.lower(value).map_err(|it| it.within(name))?))
                 };
-                Cell::Object(fields.iter().zip(members).map(member).collect::<Checked<_>>()?)
+                Cell::Object(fields.iter().zip(members).map(member).collect::<ValueResult<_>>()?)
             }
-            _ => return Err(Flaw::new("has parts that its columns lack, and so would its schema")),
+            _ => {
+                return Err(ValueError::new(
+                    "has parts that its columns lack, and so would its schema",
+                ));
+            }
         })
     }
 }
 
-fn scalar<'a>(name: &str, shape: &Shape, cell: Cell<'a>) -> Checked<Cell<'a>> {
+fn scalar<'a>(name: &str, shape: &Shape, cell: Cell<'a>) -> ValueResult<Cell<'a>> {
     let base64 = |bytes: &[u8]| Cell::text(STANDARD.encode(bytes));
     let lowered = match (name, shape, &cell) {
         (_, Shape::Bytes, _) => cell.to_bytes().map(|it| base64(&it)),

@@ -1,7 +1,7 @@
 //! JSON text straight into columns.
 //!
 //! What they do not show is written to `rest`, as [`Cell::split_off`] would give it. A value that its
-//! column cannot hold is a flaw, for which the decoder may widen the column.
+//! column cannot hold is an error, for which the decoder may widen the column.
 
 use std::borrow::Cow;
 
@@ -9,43 +9,43 @@ use super::scan::Scanner;
 use super::write::write_string;
 use crate::format::cell::{Time, surely_holds_digits};
 use crate::format::shape::Members;
-use crate::format::{Allowance, Cell, Checked, Column, Flaw, Shape};
+use crate::format::{Cell, Column, DecodeBudget, Shape, ValueError, ValueResult};
 
 /// Where a shape comes from, which decides what fits it.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Rigour {
-    /// From other records. While there is room for more columns, a field without one is a flaw.
+pub enum SchemaOrigin {
+    /// From other records. While there is room for more columns, a field without one is an error.
     Inferred { has_room: bool },
     /// From a block of types. The name of a time's type has its unit, so a number counts as ticks.
     Declared,
-    /// A number in place of a time is a flaw, as its unit would be a guess.
+    /// A number in place of a time is an error, as its unit would be a guess.
     JsonSchema,
 }
 
 pub fn decode(
     bytes: &[u8],
     (shape, column): (&Shape, &mut Column),
-    rigour: Rigour,
+    origin: SchemaOrigin,
     rest: &mut Vec<u8>,
-    allowance: &mut Allowance,
-) -> Checked<()> {
+    budget: &mut DecodeBudget,
+) -> ValueResult<()> {
     let mut scanner = Scanner::new(bytes)?;
-    let is_stray = matches!((rigour, shape), (Rigour::Inferred { .. }, Shape::Struct(_)));
+    let is_stray = matches!((origin, shape), (SchemaOrigin::Inferred { .. }, Shape::Struct(_)));
     match scanner.peek() {
         // `null` must not pass for a tombstone. A stray value among objects has none of their fields.
         first if first == b'n' || (is_stray && first != b'{') => {
-            rest.extend(scanner.raw(allowance)?.as_bytes());
+            rest.extend(scanner.raw(budget)?.as_bytes());
             column.push_null();
         }
-        _ => Walk { rigour, rest, allowance }.value(&mut scanner, shape, column)?,
+        _ => Walk { origin, rest, budget }.value(&mut scanner, shape, column)?,
     }
     scanner.finish()
 }
 
 struct Walk<'a> {
-    rigour: Rigour,
+    origin: SchemaOrigin,
     rest: &'a mut Vec<u8>,
-    allowance: &'a mut Allowance,
+    budget: &'a mut DecodeBudget,
 }
 
 impl Walk<'_> {
@@ -55,7 +55,7 @@ impl Walk<'_> {
         scanner: &mut Scanner<'_>,
         shape: &Shape,
         column: &mut Column,
-    ) -> Checked<()> {
+    ) -> ValueResult<()> {
         let (first, start) = (scanner.peek(), scanner.position());
         match (shape, first) {
             (_, b'n') => scanner.word("null").map(|()| column.push_null()),
@@ -90,23 +90,23 @@ impl Walk<'_> {
         scanner: &mut Scanner<'_>,
         shape: &Shape,
         column: &mut Column,
-    ) -> Checked<()> {
+    ) -> ValueResult<()> {
         let start = scanner.position();
         match (shape, scanner.peek()) {
             (Shape::Struct(members), b'{') => self.object(scanner, members, column),
             (Shape::List(item), b'[') => self.list(scanner, item, column),
             (Shape::Map(entry), b'{') => self.map(scanner, &entry[1], column),
             (Shape::Json, _) => {
-                scanner.raw(self.allowance).map(|text| column.push_bytes(text.as_bytes()))
+                scanner.raw(self.budget).map(|text| column.push_bytes(text.as_bytes()))
             }
             (Shape::Mixed, _) => {
-                let text = scanner.raw(self.allowance)?.as_bytes();
+                let text = scanner.raw(self.budget)?.as_bytes();
                 column.push_bytes(text);
                 self.rest.extend(text);
                 Ok(())
             }
             (_, b'{' | b'[') => {
-                let text = scanner.raw(self.allowance)?;
+                let text = scanner.raw(self.budget)?;
                 self.scalar(&Cell::from_json(text.as_bytes())?, text, shape, column)
             }
             _ => self.scalar(&scanner.scalar()?, scanner.since(start), shape, column),
@@ -120,8 +120,8 @@ impl Walk<'_> {
         text: &str,
         shape: &Shape,
         column: &mut Column,
-    ) -> Checked<()> {
-        match (cell, shape, self.rigour) {
+    ) -> ValueResult<()> {
+        match (cell, shape, self.origin) {
             (Cell::Bytes(_), &Shape::Time(clock, tick), _) => {
                 let Time { nanos, .. } = cell.to_time(clock).ok_or_else(|| cell.mistyped(shape))?;
                 let ticks = nanos.div_euclid(tick.into());
@@ -132,13 +132,13 @@ impl Walk<'_> {
                     ticks.try_into().ok().and_then(|it| column.push_ticks(it, clock, tick));
                 pushed.ok_or_else(|| cell.mistyped(shape))
             }
-            (Cell::Integer(_) | Cell::Numeral(_), Shape::Time(..), Rigour::JsonSchema) => {
+            (Cell::Integer(_) | Cell::Numeral(_), Shape::Time(..), SchemaOrigin::JsonSchema) => {
                 Err(number_for_time())
             }
-            (_, _, Rigour::Inferred { .. }) if !shape.is_inferred_from(cell) => {
+            (_, _, SchemaOrigin::Inferred { .. }) if !shape.is_inferred_from(cell) => {
                 Err(cell.mistyped(shape))
             }
-            _ => column.push_cell(shape, cell, self.allowance),
+            _ => column.push_cell(shape, cell, self.budget),
         }
     }
 
@@ -147,7 +147,7 @@ impl Walk<'_> {
         scanner: &mut Scanner<'_>,
         members: &Members,
         column: &mut Column,
-    ) -> Checked<()> {
+    ) -> ValueResult<()> {
         let (row, start, mut guess) = (column.len(), self.rest.len(), 0);
         scanner.members(
             #[inline(always)]
@@ -161,14 +161,14 @@ impl Walk<'_> {
                             &members.list[index].shape,
                             &mut column.children[index],
                         );
-                        decoded.map_err(|flaw| flaw.within(&name))?;
+                        decoded.map_err(|error| error.within(&name))?;
                     }
-                    None if self.rigour == (Rigour::Inferred { has_room: true })
+                    None if self.origin == (SchemaOrigin::Inferred { has_room: true })
                         && members.has_room_for(&name) =>
                     {
-                        return Err(Flaw::new("has no column").within(&name));
+                        return Err(ValueError::new("has no column").within(&name));
                     }
-                    _ => self.rest.extend(scanner.raw(self.allowance)?.as_bytes()),
+                    _ => self.rest.extend(scanner.raw(self.budget)?.as_bytes()),
                 }
                 self.label(start, mark, &name);
                 Ok(())
@@ -184,14 +184,14 @@ impl Walk<'_> {
         scanner: &mut Scanner<'_>,
         shape: &Shape,
         column: &mut Column,
-    ) -> Checked<()> {
+    ) -> ValueResult<()> {
         let (start, weight) = (self.rest.len(), column.item_weight());
         scanner.members(|scanner, name| {
             let mark = self.rest.len();
-            self.allowance.spend(weight)?;
+            self.budget.spend(weight)?;
             column.children[0].push_bytes(name.as_bytes());
             self.value(scanner, shape, &mut column.children[1])
-                .map_err(|flaw| flaw.within(&name))?;
+                .map_err(|error| error.within(&name))?;
             self.label(start, mark, &name);
             Ok(())
         })?;
@@ -204,11 +204,11 @@ impl Walk<'_> {
         scanner: &mut Scanner<'_>,
         shape: &Shape,
         column: &mut Column,
-    ) -> Checked<()> {
+    ) -> ValueResult<()> {
         let (start, weight, mut whole_items) = (self.rest.len(), column.item_weight(), 0);
         scanner.items(|scanner| {
             let mark = self.rest.len();
-            self.allowance.spend(weight)?;
+            self.budget.spend(weight)?;
             self.value(scanner, shape, &mut column.children[0])?;
             if self.rest.len() == mark {
                 whole_items += 1;
@@ -238,10 +238,12 @@ impl Walk<'_> {
     }
 
     fn close(&mut self, start: usize, bracket: u8) {
-        self.rest.extend((self.rest.len() > start).then_some(bracket));
+        if self.rest.len() > start {
+            self.rest.push(bracket);
+        }
     }
 }
 
-pub fn number_for_time() -> Flaw {
-    Flaw::new("is a number, but its schema has a date or a time in a string")
+pub fn number_for_time() -> ValueError {
+    ValueError::new("is a number, but its schema has a date or a time in a string")
 }

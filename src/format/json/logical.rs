@@ -2,13 +2,13 @@
 
 use super::decode::number_for_time;
 use crate::format::logical::Logical;
-use crate::format::{Cell, Checked, Shape};
+use crate::format::{Cell, Shape, ValueResult};
 
-pub fn read_logical(cell: &mut Cell<'_>, written: &Shape) -> Checked<()> {
+pub fn read_logical(cell: &mut Cell<'_>, written: &Shape) -> ValueResult<()> {
     convert(cell, written, &|logical, cell| logical.read_json(cell))
 }
 
-pub fn write_logical(cell: &mut Cell<'_>, written: &Shape) -> Checked<()> {
+pub fn write_logical(cell: &mut Cell<'_>, written: &Shape) -> ValueResult<()> {
     convert(cell, written, &|logical, cell| logical.write_json(cell))
 }
 
@@ -16,7 +16,7 @@ fn convert<'a>(
     cell: &mut Cell<'a>,
     written: &Shape,
     change: &impl Fn(Logical, &Cell<'a>) -> Option<Cell<'a>>,
-) -> Checked<()> {
+) -> ValueResult<()> {
     match (&mut *cell, written) {
         (Cell::Null, _) => {}
         (_, Shape::Logical(logical)) => {
@@ -28,7 +28,7 @@ fn convert<'a>(
                 let name = name.to_text().unwrap_or_default();
                 if let Some(index) = members.find(name, guess) {
                     convert(value, &members.list[index].shape, change)
-                        .map_err(|flaw| flaw.within(name))?;
+                        .map_err(|error| error.within(name))?;
                 }
             }
         }

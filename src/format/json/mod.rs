@@ -7,7 +7,7 @@ mod scan;
 mod schema;
 mod write;
 
-pub use decode::{Rigour, decode};
+pub use decode::{SchemaOrigin, decode};
 pub use derive::{derive, extend, is_derived};
 pub use logical::{read_logical, write_logical};
 pub use scan::{check, members_of};

@@ -5,7 +5,7 @@
 
 use std::borrow::Cow;
 
-use crate::format::{Allowance, Cell, Checked, Flaw};
+use crate::format::{Cell, DecodeBudget, ValueError, ValueResult};
 
 pub struct Scanner<'a> {
     text: &'a str,
@@ -14,8 +14,8 @@ pub struct Scanner<'a> {
 }
 
 impl<'a> Scanner<'a> {
-    pub fn new(bytes: &'a [u8]) -> Checked<Self> {
-        let text = str::from_utf8(bytes).map_err(|_| Flaw::new("is not UTF-8"))?;
+    pub fn new(bytes: &'a [u8]) -> ValueResult<Self> {
+        let text = str::from_utf8(bytes).map_err(|_| ValueError::new("is not UTF-8"))?;
         Ok(Self { text, at: if text.starts_with('\u{feff}') { 3 } else { 0 }, has_replaced: false })
     }
 
@@ -40,19 +40,20 @@ impl<'a> Scanner<'a> {
         &self.text[start..self.at]
     }
 
-    pub fn finish(mut self) -> Checked<()> {
+    pub fn finish(mut self) -> ValueResult<()> {
         match self.peek() {
             _ if self.at == self.text.len() => Ok(()),
-            b'{' | b'[' => {
-                Err(Flaw::new(format_args!("has a second JSON value from byte {} on", self.at)))
-            }
-            _ => Err(self.flaw()),
+            b'{' | b'[' => Err(ValueError::new(format_args!(
+                "has a second JSON value from byte {} on",
+                self.at
+            ))),
+            _ => Err(self.error()),
         }
     }
 
     /// Calls `item` before each item of the list that starts here.
     #[inline(always)]
-    pub fn items(&mut self, item: impl FnMut(&mut Self) -> Checked<()>) -> Checked<()> {
+    pub fn items(&mut self, item: impl FnMut(&mut Self) -> ValueResult<()>) -> ValueResult<()> {
         self.sequence(b']', item)
     }
 
@@ -60,8 +61,8 @@ impl<'a> Scanner<'a> {
     #[inline(always)]
     pub fn members(
         &mut self,
-        mut member: impl FnMut(&mut Self, Cow<'a, str>) -> Checked<()>,
-    ) -> Checked<()> {
+        mut member: impl FnMut(&mut Self, Cow<'a, str>) -> ValueResult<()>,
+    ) -> ValueResult<()> {
         self.sequence(
             b'}',
             #[inline(always)]
@@ -77,8 +78,8 @@ impl<'a> Scanner<'a> {
     fn sequence(
         &mut self,
         close: u8,
-        mut each: impl FnMut(&mut Self) -> Checked<()>,
-    ) -> Checked<()> {
+        mut each: impl FnMut(&mut Self) -> ValueResult<()>,
+    ) -> ValueResult<()> {
         self.at += 1;
         let mut has_more = self.peek() != close;
         while has_more {
@@ -90,7 +91,7 @@ impl<'a> Scanner<'a> {
     }
 
     #[inline(always)]
-    pub fn string(&mut self) -> Checked<Cow<'a, str>> {
+    pub fn string(&mut self) -> ValueResult<Cow<'a, str>> {
         self.expect(b'"')?;
         let plain = self.plain_run();
         if self.byte() != b'"' {
@@ -116,15 +117,16 @@ impl<'a> Scanner<'a> {
         }
         let is_plain =
             end - start == 1 || ((2..=18).contains(&(end - start)) && bytes[start] != b'0');
-        (is_plain && !matches!(bytes.get(end), Some(b'.' | b'e' | b'E'))).then(|| {
-            self.at = end;
-            if is_negative { -number } else { number }
-        })
+        if !is_plain || matches!(bytes.get(end), Some(b'.' | b'e' | b'E')) {
+            return None;
+        }
+        self.at = end;
+        Some(if is_negative { -number } else { number })
     }
 
     /// Anything but a list or an object.
     #[inline]
-    pub fn scalar(&mut self) -> Checked<Cell<'a>> {
+    pub fn scalar(&mut self) -> ValueResult<Cell<'a>> {
         match self.peek() {
             b'"' => self.string().map(Cell::text),
             b'n' => self.word("null").map(|()| Cell::Null),
@@ -147,13 +149,16 @@ impl<'a> Scanner<'a> {
     }
 
     #[inline(always)]
-    pub fn word(&mut self, word: &str) -> Checked<()> {
-        let is_there = self.text.as_bytes()[self.at..].starts_with(word.as_bytes());
-        is_there.then(|| self.at += word.len()).ok_or_else(|| self.flaw())
+    pub fn word(&mut self, word: &str) -> ValueResult<()> {
+        if !self.text.as_bytes()[self.at..].starts_with(word.as_bytes()) {
+            return Err(self.error());
+        }
+        self.at += word.len();
+        Ok(())
     }
 
     #[inline]
-    pub fn numeral(&mut self) -> Checked<&'a str> {
+    pub fn numeral(&mut self) -> ValueResult<&'a str> {
         let start = self.at;
         self.skip_if(b"-");
         if !self.skip_if(b"0") {
@@ -170,27 +175,27 @@ impl<'a> Scanner<'a> {
     }
 
     /// Checks the next value, and gives its text.
-    pub fn raw(&mut self, allowance: &mut Allowance) -> Checked<&'a str> {
+    pub fn raw(&mut self, budget: &mut DecodeBudget) -> ValueResult<&'a str> {
         let (first, start) = (self.peek(), self.at);
         match first {
-            b'[' => allowance.nested(|it| self.items(|this| this.raw(it).map(drop)))?,
-            b'{' => allowance.nested(|it| self.members(|this, _| this.raw(it).map(drop)))?,
+            b'[' => budget.nested(|it| self.items(|this| this.raw(it).map(drop)))?,
+            b'{' => budget.nested(|it| self.members(|this, _| this.raw(it).map(drop)))?,
             _ => _ = self.scalar()?,
         }
         Ok(self.since(start))
     }
 
-    fn cell(&mut self, allowance: &mut Allowance) -> Checked<Cell<'a>> {
-        allowance.spend(Cell::WEIGHT)?;
+    fn cell(&mut self, budget: &mut DecodeBudget) -> ValueResult<Cell<'a>> {
+        budget.spend(Cell::WEIGHT)?;
         let (mut items, mut members) = (Vec::new(), Vec::new());
         match self.peek() {
             b'[' => {
-                allowance
+                budget
                     .nested(|it| self.items(|this| this.cell(it).map(|item| items.push(item))))?;
                 Ok(Cell::List(items))
             }
             b'{' => {
-                allowance.nested(|it| {
+                budget.nested(|it| {
                     self.members(|this, name| {
                         this.cell(it).map(|value| members.push((Cell::text(name), value)))
                     })
@@ -224,7 +229,7 @@ impl<'a> Scanner<'a> {
     }
 
     #[inline(never)]
-    fn unescape(&mut self, mut text: String) -> Checked<String> {
+    fn unescape(&mut self, mut text: String) -> ValueResult<String> {
         while !self.skip_if(b"\"") {
             self.word("\\")?;
             match b"\"\\/bfnrt".iter().position(|byte| *byte == self.byte()) {
@@ -240,7 +245,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// JavaScript leaves half a surrogate pair where it cuts a string inside an emoji.
-    fn code_point(&mut self) -> Checked<char> {
+    fn code_point(&mut self) -> ValueResult<char> {
         let first = self.code_unit()?;
         let after_first = self.at;
         let second = match first {
@@ -255,27 +260,31 @@ impl<'a> Scanner<'a> {
         Ok(decoded.unwrap_or(char::REPLACEMENT_CHARACTER))
     }
 
-    fn code_unit(&mut self) -> Checked<u16> {
+    fn code_unit(&mut self) -> ValueResult<u16> {
         self.word("u")?;
         (0..4).try_fold(0, |unit, _| {
-            let digit = char::from(self.byte()).to_digit(16).ok_or_else(|| self.flaw())?;
+            let digit = char::from(self.byte()).to_digit(16).ok_or_else(|| self.error())?;
             self.at += 1;
             Ok(unit << 4 | digit as u16)
         })
     }
 
     #[inline(always)]
-    fn digits(&mut self) -> Checked<()> {
+    fn digits(&mut self) -> ValueResult<()> {
         let start = self.at;
         while self.byte().is_ascii_digit() {
             self.at += 1;
         }
-        if self.at > start { Ok(()) } else { Err(self.flaw()) }
+        if self.at > start { Ok(()) } else { Err(self.error()) }
     }
 
     #[inline(always)]
-    fn expect(&mut self, byte: u8) -> Checked<()> {
-        (self.peek() == byte).then(|| self.at += 1).ok_or_else(|| self.flaw())
+    fn expect(&mut self, byte: u8) -> ValueResult<()> {
+        if self.peek() != byte {
+            return Err(self.error());
+        }
+        self.at += 1;
+        Ok(())
     }
 
     #[inline(always)]
@@ -291,44 +300,45 @@ impl<'a> Scanner<'a> {
     }
 
     #[cold]
-    fn flaw(&self) -> Flaw {
+    fn error(&self) -> ValueError {
         match self.at < self.text.len() {
-            true => Flaw::new(format_args!("is not JSON from byte {} on", self.at)),
-            false if self.text.trim().is_empty() => Flaw::new("is empty, which is not JSON"),
-            false => Flaw::cut_short(),
+            true => ValueError::new(format_args!("is not JSON from byte {} on", self.at)),
+            false if self.text.trim().is_empty() => ValueError::new("is empty, which is not JSON"),
+            false => ValueError::cut_short(),
         }
     }
 }
 
 impl<'a> Cell<'a> {
-    pub fn from_json(bytes: &'a [u8]) -> Checked<Self> {
-        Self::from_json_within(bytes, Allowance::new())
+    pub fn from_json(bytes: &'a [u8]) -> ValueResult<Self> {
+        Self::from_json_within(bytes, DecodeBudget::new())
     }
 
     pub(in crate::format) fn from_json_within(
         bytes: &'a [u8],
-        mut allowance: Allowance,
-    ) -> Checked<Self> {
+        mut budget: DecodeBudget,
+    ) -> ValueResult<Self> {
         let mut scanner = Scanner::new(bytes)?;
-        let cell = scanner.cell(&mut allowance)?;
+        let cell = scanner.cell(&mut budget)?;
         scanner.finish().map(|()| cell)
     }
 }
 
 /// Fails unless it is one JSON value.
-pub fn check(bytes: &[u8]) -> Checked<()> {
+pub fn check(bytes: &[u8]) -> ValueResult<()> {
     let mut scanner = Scanner::new(bytes)?;
-    scanner.raw(&mut Allowance::new())?;
+    scanner.raw(&mut DecodeBudget::new())?;
     scanner.finish()
 }
 
 /// The names in an object, each with the text of its value.
-pub fn members_of(bytes: &[u8]) -> Checked<Vec<(Cow<'_, str>, &str)>> {
+pub fn members_of(bytes: &[u8]) -> ValueResult<Vec<(Cow<'_, str>, &str)>> {
     let (mut scanner, mut members) = (Scanner::new(bytes)?, Vec::new());
     if scanner.peek() != b'{' {
-        return Err(Flaw::new("is not a JSON object"));
+        return Err(ValueError::new("is not a JSON object"));
     }
-    scanner
-        .members(|it, name| it.raw(&mut Allowance::new()).map(|text| members.push((name, text))))?;
+    scanner.members(|it, name| {
+        it.raw(&mut DecodeBudget::new()).map(|text| members.push((name, text)))
+    })?;
     scanner.finish().map(|()| members)
 }

@@ -3,14 +3,14 @@
 
 use serde_json::Value;
 
-use super::{Rigour, decode, read_logical};
+use super::{SchemaOrigin, decode, read_logical};
 use crate::config::{self, Node};
 use crate::format::cell::{Clock, DAY, MICRO, MILLI};
 use crate::format::logical::Logical;
 use crate::format::schema::Document;
 use crate::format::shape::{Extent, Members};
 use crate::format::widen::Growth;
-use crate::format::{Allowance, Cell, Checked, Column, Flaw, Member, Shape};
+use crate::format::{Cell, Column, DecodeBudget, Member, Shape, ValueError, ValueResult};
 
 const TYPES: [(&str, Shape); 13] = [
     ("string", Shape::Text),
@@ -34,14 +34,14 @@ pub struct Schema {
     pub shape: Shape,
     /// Of its records, if they have logical types and so differ from the columns.
     pub logical: Option<Shape>,
-    pub rigour: Rigour,
+    pub origin: SchemaOrigin,
     pub title: Option<String>,
 }
 
 /// The short form.
 pub fn declared(node: &Node) -> Result<Schema, String> {
     let shape = declared_shape(node)?;
-    Ok(Schema { shape, logical: None, rigour: Rigour::Declared, title: None })
+    Ok(Schema { shape, logical: None, origin: SchemaOrigin::Declared, title: None })
 }
 
 fn declared_shape(node: &Node) -> Result<Shape, String> {
@@ -94,45 +94,45 @@ impl Schema {
         Ok(Self {
             logical: (written != shape).then_some(written),
             shape,
-            rigour: Rigour::JsonSchema,
+            origin: SchemaOrigin::JsonSchema,
             title: main["title"].as_str().map(String::from),
         })
     }
 
     /// Fails if a record is not of its types. Unlike its columns, they have no limit of digits.
-    pub fn check(&self, record: &[u8]) -> Checked<()> {
+    pub fn check(&self, record: &[u8]) -> ValueResult<()> {
         let (mut cell, mut shape) = (Cell::from_json(record)?, self.shape.clone());
         if let Some(written) = &self.logical {
             read_logical(&mut cell, written)?;
         }
-        if self.rigour != Rigour::Declared {
+        if self.origin != SchemaOrigin::Declared {
             shape.widen_for(&cell, Growth::Range);
         }
         let column = &mut Column::new(&shape, 1);
-        let (rest, allowance) = (&mut Vec::new(), &mut Allowance::new());
+        let (rest, budget) = (&mut Vec::new(), &mut DecodeBudget::new());
         match self.logical {
-            Some(_) => column.push_with_rest(&shape, cell, rest, allowance),
-            None => decode(record, (&shape, column), self.rigour, rest, allowance),
+            Some(_) => column.push_with_rest(&shape, cell, rest, budget),
+            None => decode(record, (&shape, column), self.origin, rest, budget),
         }
     }
 
     /// Fails if the record has a field that its object's schema neither names nor allows.
-    pub fn check_fields(&self, record: &[u8]) -> Checked<()> {
+    pub fn check_fields(&self, record: &[u8]) -> ValueResult<()> {
         check_fields(&Cell::from_json(record)?, &self.shape)
     }
 }
 
-fn check_fields(cell: &Cell<'_>, shape: &Shape) -> Checked<()> {
+fn check_fields(cell: &Cell<'_>, shape: &Shape) -> ValueResult<()> {
     match (cell, shape) {
         (Cell::Object(fields), Shape::Struct(members)) => {
             fields.iter().try_for_each(|(name, value)| {
                 let name = name.to_text().unwrap_or_default();
                 let outcome = match members.find(name, 0) {
                     Some(index) => check_fields(value, &members.list[index].shape),
-                    None if members.is_closed => Err(Flaw::new("is not in the schema")),
+                    None if members.is_closed => Err(ValueError::new("is not in the schema")),
                     None => Ok(()),
                 };
-                outcome.map_err(|flaw| flaw.within(name))
+                outcome.map_err(|error| error.within(name))
             })
         }
         (Cell::Object(entries), Shape::Map(entry)) => {

@@ -123,7 +123,9 @@ fn enclose<T>(
 ) {
     out.push(*open);
     for (index, item) in items.iter().enumerate() {
-        out.extend((index > 0).then_some(b','));
+        if index > 0 {
+            out.push(b',');
+        }
         write(item, out);
     }
     out.push(*close);

@@ -9,7 +9,7 @@ use arrow_schema::Field;
 use super::text::write_one_line;
 use crate::batch::{Extras, is_meta, names};
 use crate::format::shape::is_base64;
-use crate::format::{Cell, Flaw, OriginalJson, Shape, write_string};
+use crate::format::{Cell, OriginalJson, Shape, ValueError, write_string};
 
 /// `originals` are those of the key and of the value. They stand in for the columns and their rest.
 pub fn write_jsonl(
@@ -26,7 +26,9 @@ pub fn write_jsonl(
         let column = fields.find(extras.part).filter(|_| !is_meta(names(batch)));
         if let Some(((column, _), original)) = column.zip(original.as_ref()) {
             verbatim[column] = Some(original);
-            fields.find(extras.rest).into_iter().for_each(|(index, _)| blank[index] = true);
+            if let Some((index, _)) = fields.find(extras.rest) {
+                blank[index] = true;
+            }
         }
     }
     let own_times: &[_] = if is_meta(names(batch)) {
@@ -40,7 +42,7 @@ pub fn write_jsonl(
             out.push(if index == 0 { b'{' } else { b',' });
             write_string(field.name(), out);
             out.push(b':');
-            let within = |flaw: Flaw| flaw.within(field.name()).to_string();
+            let within = |error: ValueError| error.within(field.name()).to_string();
             match verbatim[index].map(|original| original.text(row)) {
                 Some(Some(text)) => write_one_line(text, true, out).map_err(within)?,
                 Some(None) => out.extend(b"null"),

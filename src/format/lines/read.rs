@@ -89,7 +89,7 @@ impl LineDecoder {
             LineFormat::Jsonl { .. } if line.trim_ascii().is_empty() => return Ok(()),
             LineFormat::Jsonl { is_key_typed, is_value_typed } => {
                 let [key, value] = take_typed(line, [*is_key_typed, *is_value_typed], object)
-                    .map_err(|flaw| flaw.to_string())?;
+                    .map_err(|error| error.to_string())?;
                 let (key, value) = (key.map(Cow::Owned), value.map(Cow::Owned));
                 let row =
                     Row { timestamp: now, key, value, ..Row::default() }.with_fields(object)?;

@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 use crate::batch::Typed;
 use crate::format::shape::is_json;
 use crate::format::terminal::is_unsafe;
-use crate::format::{Allowance, Cell, Checked, OriginalJson, escape};
+use crate::format::{Cell, DecodeBudget, OriginalJson, ValueResult, escape};
 
 /// A tombstone makes an empty line. A decoded value is JSON, and `original` stands in for its columns.
 ///
@@ -25,11 +25,11 @@ pub fn write_values(
         if let Some(text) =
             text.filter(|it| !(is_for_connect && it.trim_ascii().starts_with(b"\"")))
         {
-            write_one_line(text, escapes, out).map_err(|flaw| flaw.to_string())?;
+            write_one_line(text, escapes, out).map_err(|error| error.to_string())?;
             out.push(b'\n');
             continue;
         }
-        match values.cell(row).map_err(|flaw| flaw.to_string())? {
+        match values.cell(row).map_err(|error| error.to_string())? {
             None if is_for_connect => out.extend(b"null"),
             None => {}
             Some(Cell::Bytes(value)) if is_json => Cell::Bytes(value).write_json(out),
@@ -44,7 +44,7 @@ pub fn write_values(
 
 /// Keeps the bytes of JSON, unless they have a line break. With `is_strict`, also unless they could
 /// steer a terminal, or have what only lenient readers take.
-pub fn write_one_line(json: &[u8], is_strict: bool, out: &mut Vec<u8>) -> Checked<()> {
+pub fn write_one_line(json: &[u8], is_strict: bool, out: &mut Vec<u8>) -> ValueResult<()> {
     let is_fit = match is_strict {
         true => str::from_utf8(json).is_ok_and(|text| {
             !text.contains(is_unsafe) && serde_json::from_str::<&RawValue>(text).is_ok()
@@ -53,7 +53,7 @@ pub fn write_one_line(json: &[u8], is_strict: bool, out: &mut Vec<u8>) -> Checke
     };
     match is_fit {
         true => out.extend_from_slice(json),
-        false => Cell::from_json_within(json, Allowance::ample())?.write_json(out),
+        false => Cell::from_json_within(json, DecodeBudget::ample())?.write_json(out),
     }
     Ok(())
 }

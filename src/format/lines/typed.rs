@@ -4,7 +4,7 @@ use serde_json::{Map, Value};
 
 use crate::batch::{KEY_REST, REST, field_name, is_meta, is_records};
 use crate::format::json::members_of;
-use crate::format::{Cell, Checked, Flaw};
+use crate::format::{Cell, ValueError, ValueResult};
 
 /// Gives the JSON text of the key and of the value, where they are typed and not null. The line's
 /// other fields go to `others`.
@@ -12,7 +12,7 @@ pub fn take_typed(
     line: &[u8],
     [is_key_typed, is_value_typed]: [bool; 2],
     others: &mut Map<String, Value>,
-) -> Checked<[Option<Vec<u8>>; 2]> {
+) -> ValueResult<[Option<Vec<u8>>; 2]> {
     let members = members_of(line);
     let names = members.iter().flatten().map(|(name, _)| &**name);
     let is_meta = is_meta(names.clone());
@@ -35,7 +35,7 @@ pub fn take_typed(
                 _ = others.insert(
                     name.to_string(),
                     serde_json::from_str(text)
-                        .map_err(|error| Flaw::new(format_args!("is not JSON: {error}")))?,
+                        .map_err(|error| ValueError::new(format_args!("is not JSON: {error}")))?,
                 )
             }
         }
@@ -50,7 +50,7 @@ fn join<'a>(
     text: Option<&'a str>,
     otherwise: Cell<'a>,
     rest: Option<Cell<'a>>,
-) -> Checked<Option<Vec<u8>>> {
+) -> ValueResult<Option<Vec<u8>>> {
     if rest == Some(Cell::Object(Vec::new())) {
         return Ok(Some(b"null".into()));
     }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::schema::Document;
-use super::{Allowance, Cell, Checked, Column, Shape};
+use super::{Cell, Column, DecodeBudget, Shape, ValueResult};
 
 pub const MAIN: &str = "schema.proto";
 const ABSENT: &str = "needs the `protobuf` feature of kafletch";
@@ -11,7 +11,7 @@ const ABSENT: &str = "needs the `protobuf` feature of kafletch";
 #[derive(Clone)]
 pub enum Schema {}
 
-pub struct Plan(Schema);
+pub struct ProtobufPlan(Schema);
 
 pub fn read_document(_: &Path) -> Result<Document, String> {
     Err(ABSENT.into())
@@ -34,17 +34,17 @@ impl Schema {
         match *self {}
     }
 
-    pub fn encode(&self, _: &Cell<'_>, _: &mut Vec<u8>) -> Checked<()> {
+    pub fn encode(&self, _: &Cell<'_>, _: &mut Vec<u8>) -> ValueResult<()> {
         match *self {}
     }
 }
 
-impl Plan {
+impl ProtobufPlan {
     pub fn new(schema: &Schema, _: &Shape) -> Self {
         Self(schema.clone())
     }
 
-    pub fn cell(&self, _: &[u8], _: &mut Allowance) -> Checked<Cell<'static>> {
+    pub fn cell(&self, _: &[u8], _: &mut DecodeBudget) -> ValueResult<Cell<'static>> {
         match self.0 {}
     }
 
@@ -53,8 +53,8 @@ impl Plan {
         _: &[u8],
         _: (&Shape, &mut Column),
         _: &mut Vec<u8>,
-        _: &mut Allowance,
-    ) -> Checked<()> {
+        _: &mut DecodeBudget,
+    ) -> ValueResult<()> {
         match self.0 {}
     }
 }

@@ -14,8 +14,8 @@ use protox::file::{File, FileResolver, GoogleFileResolver};
 
 use super::known;
 use crate::config::{decode_text, read_bytes, read_text};
-use crate::format::flaw::MAX_DEPTH;
 use crate::format::schema::{Document, Import, MAX_IMPORTS};
+use crate::format::value_error::MAX_DEPTH;
 
 /// What errors call the file that is compiled.
 pub const MAIN: &str = "schema.proto";

@@ -12,27 +12,27 @@ use super::shape::{Special, declared_decimal, entry_of, scalar_shape, special};
 use super::{Schema, unknown};
 use crate::format::cell::{Clock, SECOND, Time};
 use crate::format::logical::Logical;
-use crate::format::{Allowance, Cell, Checked, Flaw};
+use crate::format::{Cell, DecodeBudget, ValueError, ValueResult};
 
 /// Protobuf's JSON allows each of these.
 const BASE64_FORMS: [GeneralPurpose; 4] = [STANDARD, STANDARD_NO_PAD, URL_SAFE, URL_SAFE_NO_PAD];
 
 impl Schema {
-    pub fn encode(&self, cell: &Cell<'_>, out: &mut Vec<u8>) -> Checked<()> {
-        let message = message(&self.message, cell, &mut Allowance::new())?;
-        message.encode(out).map_err(|_| Flaw::new("is too large"))
+    pub fn encode(&self, cell: &Cell<'_>, out: &mut Vec<u8>) -> ValueResult<()> {
+        let message = message(&self.message, cell, &mut DecodeBudget::new())?;
+        message.encode(out).map_err(|_| ValueError::new("is too large"))
     }
 }
 
 fn message(
     of: &MessageDescriptor,
     cell: &Cell<'_>,
-    allowance: &mut Allowance,
-) -> Checked<DynamicMessage> {
+    budget: &mut DecodeBudget,
+) -> ValueResult<DynamicMessage> {
     let (mut message, cell) = (DynamicMessage::new(of.clone()), cell.without_branch());
     let mistyped = || cell.mistyped(of.full_name());
     let mut set_number = |number, cell: &Cell<'_>| {
-        set(&mut message, &of.get_field(number).ok_or_else(mistyped)?, cell, allowance)
+        set(&mut message, &of.get_field(number).ok_or_else(mistyped)?, cell, budget)
     };
     // Protobuf's own JSON has a decimal as its three fields.
     let special =
@@ -74,13 +74,13 @@ fn message(
                 let name = name.to_text().unwrap_or_default();
                 let field = of.get_field_by_name(name).or_else(|| of.get_field_by_json_name(name));
                 let outcome = match field {
-                    Some(field) => set(&mut message, &field, value, allowance),
+                    Some(field) => set(&mut message, &field, value, budget),
                     None => set_unknown(&mut message, name, value),
                 };
-                outcome.map_err(|flaw| flaw.within(name))?;
+                outcome.map_err(|error| error.within(name))?;
             }
             if let Some(field) = of.fields().find(|it| it.is_required() && !message.has_field(it)) {
-                return Err(Flaw::new("is required").within(field.name()));
+                return Err(ValueError::new("is required").within(field.name()));
             }
         }
         (None, _) => return Err(mistyped()),
@@ -89,10 +89,10 @@ fn message(
 }
 
 /// A number that the schema has may mean something else in it.
-fn set_unknown(message: &mut DynamicMessage, name: &str, cell: &Cell<'_>) -> Checked<()> {
-    let number = unknown::number_of(name).ok_or_else(|| Flaw::new("is not in the schema"))?;
+fn set_unknown(message: &mut DynamicMessage, name: &str, cell: &Cell<'_>) -> ValueResult<()> {
+    let number = unknown::number_of(name).ok_or_else(|| ValueError::new("is not in the schema"))?;
     if let Some(field) = message.descriptor().get_field(number) {
-        return Err(Flaw::new(format_args!(
+        return Err(ValueError::new(format_args!(
             "was read as an unknown field, but its number is that of `{}`; read it with this schema",
             field.name()
         )));
@@ -107,11 +107,11 @@ fn set(
     message: &mut DynamicMessage,
     field: &FieldDescriptor,
     cell: &Cell<'_>,
-    allowance: &mut Allowance,
-) -> Checked<()> {
+    budget: &mut DecodeBudget,
+) -> ValueResult<()> {
     if field.containing_oneof().is_some_and(|oneof| oneof.fields().any(|it| message.has_field(&it)))
     {
-        return Err(Flaw::new("is set beside another field of its oneof"));
+        return Err(ValueError::new("is set beside another field of its oneof"));
     }
     let value = match (cell.without_branch(), entry_of(field)) {
         (Cell::Object(entries), Some([keys, values])) => {
@@ -122,16 +122,16 @@ fn set(
                     .filter(|_| keys.kind() != Kind::String)
                     .and_then(|it| Cell::from_json(it.as_bytes()).ok());
                 let typed =
-                    value(&keys.kind(), parsed.as_ref().unwrap_or(key), allowance)?.into_map_key();
+                    value(&keys.kind(), parsed.as_ref().unwrap_or(key), budget)?.into_map_key();
                 Ok((
                     typed.ok_or_else(|| key.mistyped("of a key"))?,
-                    value(&values.kind(), cell, allowance)?,
+                    value(&values.kind(), cell, budget)?,
                 ))
             };
-            Value::Map(entries.iter().map(entry).collect::<Checked<_>>()?)
+            Value::Map(entries.iter().map(entry).collect::<ValueResult<_>>()?)
         }
         (Cell::List(items), None) if field.is_list() => Value::List(
-            items.iter().map(|it| value(&field.kind(), it, allowance)).collect::<Checked<_>>()?,
+            items.iter().map(|it| value(&field.kind(), it, budget)).collect::<ValueResult<_>>()?,
         ),
         // Connect refuses a value whose scale is not that of its field.
         (cell, None)
@@ -142,21 +142,21 @@ fn set(
             let digits = cell.to_decimal(precision, scale);
             let digits = digits
                 .ok_or_else(|| cell.mistyped(format_args!("decimal({precision},{scale})")))?;
-            value(&field.kind(), &Cell::Decimal(digits, scale), allowance)?
+            value(&field.kind(), &Cell::Decimal(digits, scale), budget)?
         }
-        (cell, None) if !field.is_list() => value(&field.kind(), cell, allowance)?,
+        (cell, None) if !field.is_list() => value(&field.kind(), cell, budget)?,
         (cell, entry) => return Err(cell.mistyped(if entry.is_some() { "Map" } else { "List" })),
     };
     message.try_set_field(field, value).map_err(|_| cell.mistyped("of its field"))
 }
 
-fn value(kind: &Kind, cell: &Cell<'_>, allowance: &mut Allowance) -> Checked<Value> {
+fn value(kind: &Kind, cell: &Cell<'_>, budget: &mut DecodeBudget) -> ValueResult<Value> {
     let cell = cell.without_branch();
     // Protobuf's own JSON has 64-bit integers in strings.
     let quoted = || cell.to_text().and_then(|text| text.parse().ok()).map(Cell::Integer);
     let value = match kind {
         Kind::Message(of) => {
-            return allowance.nested(|it| message(of, cell, it)).map(Value::Message);
+            return budget.nested(|it| message(of, cell, it)).map(Value::Message);
         }
         Kind::Bool => cell.to_flag().map(Value::Bool),
         Kind::Int32 | Kind::Sint32 | Kind::Sfixed32 => cell.to_integer().map(Value::I32),
@@ -173,7 +173,7 @@ fn value(kind: &Kind, cell: &Cell<'_>, allowance: &mut Allowance) -> Checked<Val
         Kind::Bytes if let Cell::Bytes(text) = cell => {
             let bytes = BASE64_FORMS.iter().find_map(|it| it.decode(text).ok());
             let bytes = bytes.ok_or_else(|| {
-                Flaw::new("is a string, but not the base64 that JSON has for bytes")
+                ValueError::new("is a string, but not the base64 that JSON has for bytes")
             })?;
             Some(Value::Bytes(bytes.into()))
         }

@@ -9,4 +9,4 @@ mod shape;
 mod unknown;
 
 pub use compile::{MAIN, Schema, read_document};
-pub use plan::Plan;
+pub use plan::ProtobufPlan;

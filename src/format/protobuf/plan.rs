@@ -14,7 +14,7 @@ use super::unknown::read_value;
 use crate::format::cell::SECOND;
 use crate::format::framing::Cursor;
 use crate::format::shape::Members;
-use crate::format::{Allowance, Cell, Checked, Column, Shape};
+use crate::format::{Cell, Column, DecodeBudget, Shape, ValueResult};
 
 const VARINT: u64 = 0;
 const FIXED_64: u64 = 1;
@@ -23,7 +23,7 @@ const FIXED_32: u64 = 5;
 /// Fields and symbols with numbers below this are found in a table.
 const TABLE_SIZE: u32 = 256;
 
-pub struct Plan {
+pub struct ProtobufPlan {
     schema: Schema,
     direct: Option<Message>,
 }
@@ -76,7 +76,7 @@ enum Fallback {
     GiveUp,
 }
 
-impl Plan {
+impl ProtobufPlan {
     pub fn new(schema: &Schema, shape: &Shape) -> Self {
         let direct = match (shape, special(&schema.message)) {
             (Shape::Struct(members), None) => schema.plan_message(&schema.message, members),
@@ -90,9 +90,9 @@ impl Plan {
         bytes: &[u8],
         (shape, column): (&Shape, &mut Column),
         rest: &mut Vec<u8>,
-        allowance: &mut Allowance,
-    ) -> Checked<()> {
-        let (row, mut reader) = (column.len(), Reader { tick: self.schema.tick, allowance });
+        budget: &mut DecodeBudget,
+    ) -> ValueResult<()> {
+        let (row, mut reader) = (column.len(), Reader { tick: self.schema.tick, budget });
         if let Some(direct) = &self.direct
             && direct.run(bytes, &mut column.children, row, &mut reader, Some(rest)).is_some()
         {
@@ -101,11 +101,11 @@ impl Plan {
         }
         column.truncate(row);
         rest.clear();
-        column.push_with_rest(shape, self.cell(bytes, allowance)?, rest, allowance)
+        column.push_with_rest(shape, self.cell(bytes, budget)?, rest, budget)
     }
 
-    pub fn cell(&self, bytes: &[u8], allowance: &mut Allowance) -> Checked<Cell<'static>> {
-        Reader { tick: self.schema.tick, allowance }.read(&self.schema.message, bytes)
+    pub fn cell(&self, bytes: &[u8], budget: &mut DecodeBudget) -> ValueResult<Cell<'static>> {
+        Reader { tick: self.schema.tick, budget }.read(&self.schema.message, bytes)
     }
 
     /// The slower way for every record, to compare with.
@@ -164,7 +164,7 @@ impl Message {
                 Fallback::Null => column.push_null(),
                 Fallback::Zero => column.push_zero(),
                 Fallback::Symbol(name) => reader
-                    .allowance
+                    .budget
                     .spend(name.len())
                     .map(|()| column.push_bytes(name.as_bytes()))
                     .ok()?,
@@ -212,7 +212,7 @@ impl Step {
                 let name = table
                     .get(number as usize)
                     .unwrap_or_else(|| other.insert(symbol(kind, number)));
-                reader.allowance.spend(name.len()).ok()?;
+                reader.budget.spend(name.len()).ok()?;
                 column.push_bytes(name.as_bytes());
             }
             Self::Time(tick) => column.push(ticks(delimited(input)?, *tick, reader.tick)?),
@@ -227,7 +227,7 @@ impl Step {
             }
             Self::ByCell(message, shape) => {
                 let cell = reader.read(message, delimited(input)?).ok()?;
-                column.push_cell(shape, &cell, reader.allowance).ok()?;
+                column.push_cell(shape, &cell, reader.budget).ok()?;
             }
         }
         Some(())
@@ -240,7 +240,7 @@ impl Step {
         weight: usize,
         reader: &mut Reader<'_>,
     ) -> Option<()> {
-        reader.allowance.spend(weight).ok()?;
+        reader.budget.spend(weight).ok()?;
         self.run(
             input,
             if let Self::Entry(_) = self { list } else { &mut list.children[0] },

@@ -9,27 +9,27 @@ use super::shape::{Special, entry_of, special};
 use super::unknown::read_fields;
 use crate::format::cell::{SECOND, Time};
 use crate::format::framing::Cursor;
-use crate::format::{Allowance, Cell, Checked, Flaw};
+use crate::format::{Cell, DecodeBudget, ValueError, ValueResult};
 
 /// What the decoded message can take for each of its bytes.
 const GROWTH: usize = 8;
 
 pub struct Reader<'a> {
     pub tick: i64,
-    pub allowance: &'a mut Allowance,
+    pub budget: &'a mut DecodeBudget,
 }
 
 impl Reader<'_> {
-    pub fn read(&mut self, of: &MessageDescriptor, bytes: &[u8]) -> Checked<Cell<'static>> {
-        self.allowance.spend(bytes.len().saturating_mul(GROWTH))?;
+    pub fn read(&mut self, of: &MessageDescriptor, bytes: &[u8]) -> ValueResult<Cell<'static>> {
+        self.budget.spend(bytes.len().saturating_mul(GROWTH))?;
         let message = DynamicMessage::decode(of.clone(), bytes).map_err(|error| {
             let cause = error.to_string().replace("failed to decode Protobuf message: ", "");
-            Flaw::new(format_args!("is no valid {}: {cause}", of.full_name()))
+            ValueError::new(format_args!("is no valid {}: {cause}", of.full_name()))
         })?;
         self.message(&message)
     }
 
-    fn message(&mut self, message: &DynamicMessage) -> Checked<Cell<'static>> {
+    fn message(&mut self, message: &DynamicMessage) -> ValueResult<Cell<'static>> {
         let descriptor = message.descriptor();
         let first = descriptor.fields().find(|it| !it.supports_presence() || message.has_field(it));
         match (special(&descriptor), first) {
@@ -48,19 +48,20 @@ impl Reader<'_> {
                     let scale = scale?.as_i32()?.try_into().ok()?;
                     Cell::decimal_from_bytes(value?.as_bytes()?, scale)
                 };
-                decimal().ok_or_else(|| Flaw::new("is a decimal of more than 76 digits"))
+                decimal().ok_or_else(|| ValueError::new("is a decimal of more than 76 digits"))
             }
             (Some(_), Some(field)) if field.name() != "null_value" => self.field(message, &field),
             (Some(_), _) => Ok(Cell::Null),
             (None, _) => {
                 let member = |field: FieldDescriptor| {
-                    self.allowance.spend(2 * Cell::WEIGHT + field.name().len())?;
+                    self.budget.spend(2 * Cell::WEIGHT + field.name().len())?;
                     let value =
-                        self.field(message, &field).map_err(|flaw| flaw.within(field.name()))?;
+                        self.field(message, &field).map_err(|error| error.within(field.name()))?;
                     Ok((Cell::text(field.name().to_owned()), value))
                 };
-                let mut members = descriptor.fields().map(member).collect::<Checked<Vec<_>>>()?;
-                members.extend(read_fields(&mut Cursor(&beyond_fields(message)), self.allowance)?);
+                let mut members =
+                    descriptor.fields().map(member).collect::<ValueResult<Vec<_>>>()?;
+                members.extend(read_fields(&mut Cursor(&beyond_fields(message)), self.budget)?);
                 Ok(Cell::Object(members))
             }
         }
@@ -70,7 +71,7 @@ impl Reader<'_> {
         &mut self,
         message: &DynamicMessage,
         field: &FieldDescriptor,
-    ) -> Checked<Cell<'static>> {
+    ) -> ValueResult<Cell<'static>> {
         if field.supports_presence() && !message.has_field(field) {
             return Ok(Cell::Null);
         }
@@ -84,14 +85,14 @@ impl Reader<'_> {
                         self.value(value, &values.kind())?,
                     ))
                 };
-                entries.into_iter().map(entry).collect::<Checked<_>>().map(Cell::Object)
+                entries.into_iter().map(entry).collect::<ValueResult<_>>().map(Cell::Object)
             }
             (value, _) => self.value(value, &field.kind()),
         }
     }
 
-    fn value(&mut self, value: &Value, kind: &Kind) -> Checked<Cell<'static>> {
-        self.allowance.spend(Cell::WEIGHT)?;
+    fn value(&mut self, value: &Value, kind: &Kind) -> ValueResult<Cell<'static>> {
+        self.budget.spend(Cell::WEIGHT)?;
         Ok(match value {
             Value::Bool(flag) => Cell::Flag(*flag),
             Value::I32(number) => Cell::Integer((*number).into()),
@@ -104,11 +105,11 @@ impl Reader<'_> {
             Value::Bytes(bytes) => Cell::Binary(bytes.to_vec().into()),
             Value::EnumNumber(number) => {
                 let name = symbol(kind, *number);
-                self.allowance.spend(name.len()).map(|()| Cell::text(name))?
+                self.budget.spend(name.len()).map(|()| Cell::text(name))?
             }
             Value::Message(message) => self.message(message)?,
             Value::List(items) => {
-                Cell::List(items.iter().map(|it| self.value(it, kind)).collect::<Checked<_>>()?)
+                Cell::List(items.iter().map(|it| self.value(it, kind)).collect::<ValueResult<_>>()?)
             }
             Value::Map(_) => Cell::Null,
         })

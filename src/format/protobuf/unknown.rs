@@ -8,23 +8,23 @@ use std::collections::BTreeMap;
 use prost_reflect::prost::encoding::{WireType, encode_key, encode_varint};
 
 use crate::format::framing::Cursor;
-use crate::format::{Allowance, Cell, Checked, Flaw};
+use crate::format::{Cell, DecodeBudget, ValueError, ValueResult};
 
 const MAX_FIELD_NUMBER: u32 = (1 << 29) - 1;
 
 /// Reads up to the end of the input, or of the group that it is in.
 pub fn read_fields(
     input: &mut Cursor<'_>,
-    allowance: &mut Allowance,
-) -> Checked<Vec<(Cell<'static>, Cell<'static>)>> {
+    budget: &mut DecodeBudget,
+) -> ValueResult<Vec<(Cell<'static>, Cell<'static>)>> {
     let mut fields = BTreeMap::<u64, Vec<_>>::new();
     while !input.0.is_empty() {
         let tag = input.varint()?;
-        allowance.spend(2 * Cell::WEIGHT)?;
+        budget.spend(2 * Cell::WEIGHT)?;
         let value = match WireType::try_from(tag & 7) {
             Ok(WireType::EndGroup) => break,
             Ok(WireType::StartGroup) => {
-                tagged("group", Cell::Object(allowance.nested(|it| read_fields(input, it))?))
+                tagged("group", Cell::Object(budget.nested(|it| read_fields(input, it))?))
             }
             _ => read_value(tag & 7, input)?,
         };
@@ -38,7 +38,7 @@ pub fn read_fields(
 }
 
 /// For any wire type but those of a group.
-pub fn read_value(wire_type: u64, input: &mut Cursor<'_>) -> Checked<Cell<'static>> {
+pub fn read_value(wire_type: u64, input: &mut Cursor<'_>) -> ValueResult<Cell<'static>> {
     Ok(match WireType::try_from(wire_type) {
         Ok(WireType::Varint) => Cell::Integer(input.varint()?.into()),
         Ok(WireType::ThirtyTwoBit) => {
@@ -51,7 +51,7 @@ pub fn read_value(wire_type: u64, input: &mut Cursor<'_>) -> Checked<Cell<'stati
             let length = input.varint()?;
             Cell::Bytes(input.take(length)?.to_vec().into())
         }
-        _ => return Err(Flaw::new("has an invalid wire type")),
+        _ => return Err(ValueError::new("has an invalid wire type")),
     })
 }
 

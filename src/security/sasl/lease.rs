@@ -7,7 +7,7 @@ use tokio::time::{Instant, timeout};
 use crate::error::Result;
 
 /// Well within the time that a login may take, so that the old one can still be used.
-const RENEWAL_PATIENCE: Duration = Duration::from_secs(4);
+const RENEWAL_TIMEOUT: Duration = Duration::from_secs(4);
 
 #[derive(Clone)]
 pub struct Lease<T> {
@@ -31,7 +31,7 @@ impl<T: Clone> Lease<T> {
         let Some(old) = old.filter(|it| it.since.elapsed() < it.lifetime) else {
             return renewal.await;
         };
-        match timeout(RENEWAL_PATIENCE, renewal).await {
+        match timeout(RENEWAL_TIMEOUT, renewal).await {
             Ok(Err(error)) if error.is_retriable() => Ok(old.value),
             outcome => outcome.unwrap_or(Ok(old.value)),
         }

@@ -11,8 +11,8 @@ use crate::error::{Error, Result};
 use crate::security::Hooks;
 use crate::security::http::{Answer, Client, Service, Url, basic};
 
-/// The login that asks has its own, shorter patience.
-const PATIENCE: Duration = Duration::from_secs(60);
+/// The login that asks has its own, shorter timeout.
+const TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_ANSWER_BYTES: usize = 1 << 20;
 /// For an endpoint that does not say how long its tokens last.
 const ASSUMED_LIFETIME: Duration = Duration::from_secs(60);
@@ -46,7 +46,7 @@ impl Oidc {
         let scope =
             section.get::<String>("scope").map(|scope| format!("&scope={}", encode(&scope)));
         let service =
-            Service::at(url, basic(HeaderMap::new(), &id, &secret), PATIENCE, section, hooks)?;
+            Service::at(url, basic(HeaderMap::new(), &id, &secret), TIMEOUT, section, hooks)?;
         Some(Self {
             service,
             form: format!("grant_type=client_credentials{}", scope.unwrap_or_default()),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::classic::Classic;
 use super::incremental::Incremental;
-use super::{Context, Held, Model, code_of};
+use super::{Context, Model, PendingRequest, code_of};
 use crate::partition::{TopicPartition, numbers_by_topic};
 use crate::testing::api::Answer;
 use crate::wire::ErrorCode;
@@ -57,7 +57,7 @@ impl Model {
         }
     }
 
-    pub(super) fn join(&mut self, request: JoinGroupRequest, context: &Context) -> Held {
+    pub(super) fn join(&mut self, request: JoinGroupRequest, context: &Context) -> PendingRequest {
         let name = request.group_id.clone();
         let outcome =
             self.group(&name, context).and_then(|group| match group.incremental.is_empty() {
@@ -65,19 +65,19 @@ impl Model {
                 false => Err(ErrorCode::INCONSISTENT_GROUP_PROTOCOL),
             });
         match outcome {
-            Ok(member) => Held::Join { group: name, member },
+            Ok(member) => PendingRequest::Join { group: name, member },
             Err(error_code) => {
                 Answer::JoinGroup(JoinGroupResponse { error_code, ..Default::default() }).into()
             }
         }
     }
 
-    pub(super) fn sync(&mut self, request: SyncGroupRequest, context: &Context) -> Held {
+    pub(super) fn sync(&mut self, request: SyncGroupRequest, context: &Context) -> PendingRequest {
         match self
             .group(&request.group_id, context)
             .and_then(|group| group.classic.sync(&request, context.now))
         {
-            Ok(()) => Held::Sync {
+            Ok(()) => PendingRequest::Sync {
                 group: request.group_id,
                 member: request.member_id,
                 generation: request.generation_id,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use tokio::time::Instant;
 
-use super::{Context, Held, Model, after};
+use super::{Context, Model, PendingRequest, after};
 use crate::partition::TopicId;
 use crate::testing::api::Answer;
 use crate::wire::ErrorCode;
@@ -24,11 +24,11 @@ struct Session {
     node: i32,
     next_epoch: i32,
     /// In the order in which they are served.
-    entries: Vec<Entry>,
+    entries: Vec<SessionPartition>,
 }
 
 #[derive(Clone)]
-struct Entry {
+struct SessionPartition {
     topic: (String, TopicId),
     wanted: FetchPartition,
     /// The high watermark that the client was last told.
@@ -76,9 +76,11 @@ impl Sessions {
                     .find(|it| it.wanted.partition == wanted.partition && it.topic == topic)
                 {
                     Some(entry) => entry.wanted = wanted,
-                    None => {
-                        session.entries.push(Entry { topic: topic.clone(), wanted, told: None })
-                    }
+                    None => session.entries.push(SessionPartition {
+                        topic: topic.clone(),
+                        wanted,
+                        told: None,
+                    }),
                 }
             }
         }
@@ -99,7 +101,7 @@ impl Sessions {
 }
 
 impl Model {
-    pub(super) fn fetch(&mut self, request: FetchRequest, context: &Context) -> Held {
+    pub(super) fn fetch(&mut self, request: FetchRequest, context: &Context) -> PendingRequest {
         use ErrorCode as E;
         let (max_bytes, deadline) =
             (request.max_bytes.max(0) as usize, after(context.now, request.max_wait_ms));
@@ -110,7 +112,7 @@ impl Model {
             _ => self.sessions.update(request, context.node),
         };
         match updated {
-            Ok((session_id, session)) => Held::Fetch(HeldFetch {
+            Ok((session_id, session)) => PendingRequest::Fetch(HeldFetch {
                 session_id,
                 session,
                 max_bytes,
@@ -170,7 +172,7 @@ impl Model {
             entries.sort_by_key(|(was_served, ..)| *was_served);
             session.entries = entries
                 .into_iter()
-                .map(|(_, entry, told)| Entry { told, ..entry.clone() })
+                .map(|(_, entry, told)| SessionPartition { told, ..entry.clone() })
                 .collect();
         }
         Some(FetchResponse { session_id: fetch.session_id, responses, ..Default::default() })
@@ -178,7 +180,7 @@ impl Model {
 
     fn read(
         &mut self,
-        entry: &Entry,
+        entry: &SessionPartition,
         fetch: &HeldFetch,
         room: usize,
         is_first: bool,

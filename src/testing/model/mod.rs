@@ -15,7 +15,7 @@ use tokio::time::Instant;
 use self::coordinator::Group;
 use self::fetch::{HeldFetch, Sessions};
 use self::topics::Topic;
-use super::api::{Answer, Ask, versions};
+use super::api::{Answer, BrokerRequest, versions};
 use crate::wire::ErrorCode;
 use crate::wire::messages::ApiVersionsResponse;
 
@@ -47,14 +47,14 @@ impl Context {
 }
 
 /// A request that has taken effect, and may have to wait for its answer.
-pub enum Held {
+pub enum PendingRequest {
     Ready(Box<Answer>),
     Fetch(HeldFetch),
     Join { group: String, member: String },
     Sync { group: String, member: String, generation: i32 },
 }
 
-impl From<Answer> for Held {
+impl From<Answer> for PendingRequest {
     fn from(answer: Answer) -> Self {
         Self::Ready(answer.into())
     }
@@ -74,56 +74,66 @@ impl Model {
         }
     }
 
-    pub fn begin(&mut self, ask: Ask, context: &Context) -> Held {
+    pub fn begin(&mut self, ask: BrokerRequest, context: &Context) -> PendingRequest {
         self.tick(context.now);
-        Held::from(match ask {
-            Ask::Fetch(request) => return self.fetch(request, context),
-            Ask::JoinGroup(request) => return self.join(request, context),
-            Ask::SyncGroup(request) => return self.sync(request, context),
-            Ask::ApiVersions(_) => Answer::ApiVersions(ApiVersionsResponse {
+        PendingRequest::from(match ask {
+            BrokerRequest::Fetch(request) => return self.fetch(request, context),
+            BrokerRequest::JoinGroup(request) => return self.join(request, context),
+            BrokerRequest::SyncGroup(request) => return self.sync(request, context),
+            BrokerRequest::ApiVersions(_) => Answer::ApiVersions(ApiVersionsResponse {
                 error_code: context.refusal,
                 api_keys: versions(),
                 ..Default::default()
             }),
-            Ask::InitProducerId(request) => {
+            BrokerRequest::InitProducerId(request) => {
                 Answer::InitProducerId(self.new_producer(&request, context))
             }
-            Ask::Metadata(request) => Answer::Metadata(self.metadata(request, context)),
-            Ask::Produce(request) => Answer::Produce(self.produce(request, context)),
-            Ask::ListOffsets(request) => Answer::ListOffsets(self.list_offsets(request, context)),
-            Ask::FindCoordinator(_) => Answer::FindCoordinator(self.find_coordinator(context)),
-            Ask::OffsetCommit(request) => Answer::OffsetCommit(self.commit(request, context)),
-            Ask::OffsetFetch(request) => Answer::OffsetFetch(self.commits(request, context)),
-            Ask::Heartbeat(request) => Answer::Heartbeat(self.heartbeat(&request, context)),
-            Ask::LeaveGroup(request) => Answer::LeaveGroup(self.leave(request, context)),
-            Ask::ConsumerGroupHeartbeat(request) => {
+            BrokerRequest::Metadata(request) => Answer::Metadata(self.metadata(request, context)),
+            BrokerRequest::Produce(request) => Answer::Produce(self.produce(request, context)),
+            BrokerRequest::ListOffsets(request) => {
+                Answer::ListOffsets(self.list_offsets(request, context))
+            }
+            BrokerRequest::FindCoordinator(_) => {
+                Answer::FindCoordinator(self.find_coordinator(context))
+            }
+            BrokerRequest::OffsetCommit(request) => {
+                Answer::OffsetCommit(self.commit(request, context))
+            }
+            BrokerRequest::OffsetFetch(request) => {
+                Answer::OffsetFetch(self.commits(request, context))
+            }
+            BrokerRequest::Heartbeat(request) => {
+                Answer::Heartbeat(self.heartbeat(&request, context))
+            }
+            BrokerRequest::LeaveGroup(request) => Answer::LeaveGroup(self.leave(request, context)),
+            BrokerRequest::ConsumerGroupHeartbeat(request) => {
                 Answer::ConsumerGroupHeartbeat(self.consumer_heartbeat(request, context))
             }
-            Ask::ListGroups(_) => Answer::ListGroups(self.list_groups(context)),
-            Ask::DescribeGroups(request) => {
+            BrokerRequest::ListGroups(_) => Answer::ListGroups(self.list_groups(context)),
+            BrokerRequest::DescribeGroups(request) => {
                 Answer::DescribeGroups(self.describe_classic(request, context))
             }
-            Ask::ConsumerGroupDescribe(request) => {
+            BrokerRequest::ConsumerGroupDescribe(request) => {
                 Answer::ConsumerGroupDescribe(self.describe_incremental(request, context))
             }
         })
     }
 
-    /// Gives `Held::Ready` if the answer is due.
-    pub fn finish(&mut self, held: Held, now: Instant) -> Held {
+    /// Gives `PendingRequest::Ready` if the answer is due.
+    pub fn finish(&mut self, held: PendingRequest, now: Instant) -> PendingRequest {
         self.tick(now);
         let classic = |group: &String| self.groups.get(group).map(|group| &group.classic);
         let answer = match &held {
-            Held::Ready(_) => None,
-            Held::Join { group, member } => {
+            PendingRequest::Ready(_) => None,
+            PendingRequest::Join { group, member } => {
                 classic(group).and_then(|it| it.join_answer(member)).map(Answer::JoinGroup)
             }
-            Held::Sync { group, member, generation } => classic(group)
+            PendingRequest::Sync { group, member, generation } => classic(group)
                 .and_then(|it| it.sync_answer(member, *generation))
                 .map(Answer::SyncGroup),
-            Held::Fetch(fetch) => self.fetch_answer(fetch, now).map(Answer::Fetch),
+            PendingRequest::Fetch(fetch) => self.fetch_answer(fetch, now).map(Answer::Fetch),
         };
-        answer.map_or(held, Held::from)
+        answer.map_or(held, PendingRequest::from)
     }
 
     fn tick(&mut self, now: Instant) {

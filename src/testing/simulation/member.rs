@@ -9,7 +9,8 @@ use tokio::time::Instant;
 use super::checker::{Checker, MemberId, RecordId, id_of};
 use crate::cluster::Machine;
 use crate::consumer::{
-    Access, Call, Consumer, Notice, Plan, Reader, Reply, Segment, Settings, Turn, Verdict,
+    Access, Call, Consumer, Notice, PollContext, Reader, Reply, Segment, Settings, StartPlan,
+    Verdict,
 };
 use crate::wire::messages::OffsetCommitRequest;
 use crate::wire::records::{Parsed, RecordSink, Room};
@@ -44,7 +45,7 @@ impl Access for RefCell<Consumer> {
 }
 
 impl Member {
-    pub fn new(id: MemberId, settings: Settings, plan: Plan, now: Instant) -> Self {
+    pub fn new(id: MemberId, settings: Settings, plan: StartPlan, now: Instant) -> Self {
         let (reader, is_bounded) = (Reader::new(&settings), settings.until.is_some());
         let consumer = RefCell::new(Consumer::new(Arc::new(settings), plan, now));
         let (deliveries, owed, announced) = Default::default();
@@ -64,7 +65,7 @@ impl Member {
     }
 
     /// Takes one turn. This log has no gaps, so in a turn only a reported loss moves a position.
-    pub fn turn(&mut self, reply: Option<Reply>, checker: &mut Checker, now: Instant) -> Vec<Call> {
+    pub fn poll(&mut self, reply: Option<Reply>, checker: &mut Checker, now: Instant) -> Vec<Call> {
         let consumer = self.consumer.get_mut();
         let (before, losses) = (consumer.statuses(), consumer.stats().data_losses);
         if let Some(reply) = reply {
@@ -83,10 +84,10 @@ impl Member {
                 checker.went_back(self.id, after.partition.partition, to, now);
             }
         }
-        let mut turn = Turn::new(now);
-        consumer.poll(&mut turn);
-        self.wake_at = turn.wake_at;
-        turn.calls
+        let mut context = PollContext::new(now);
+        consumer.poll(&mut context);
+        self.wake_at = context.wake_at;
+        context.calls
     }
 
     /// Takes the notices and one batch, and gives whether there were rows.

@@ -10,8 +10,8 @@ use crate::cluster::{BrokerId, GroupState, Metadata};
 use crate::consumer::{Call, GroupCall, GroupReply, Reply};
 use crate::error::Error;
 use crate::partition::TopicPartition;
-use crate::testing::api::{Answer, Ask};
-use crate::testing::model::{Context, Held, Model};
+use crate::testing::api::{Answer, BrokerRequest};
+use crate::testing::model::{Context, Model, PendingRequest};
 use crate::wire::ErrorCode;
 use crate::wire::messages::*;
 
@@ -31,8 +31,8 @@ pub struct Exchange {
 }
 
 enum Stage {
-    Going(Instant, Box<Ask>),
-    Held(Held),
+    Going(Instant, Box<BrokerRequest>),
+    PendingRequest(PendingRequest),
     /// `None` is a lost request or answer, which the member learns of by a timeout.
     Returning(Instant, Option<Box<Answer>>),
 }
@@ -58,10 +58,12 @@ impl Exchange {
             17..=20 => loses_request = true,
             21..=24 => (loses_answer, way_back) = (true, delay),
             25..=27 if node.is_some() => refusal = ErrorCode::NOT_LEADER_OR_FOLLOWER,
-            25..=27 if !matches!(ask, Ask::Metadata(_)) => {
+            25..=27 if !matches!(ask, BrokerRequest::Metadata(_)) => {
                 refusal = ErrorCode::COORDINATOR_LOAD_IN_PROGRESS
             }
-            28 if matches!(ask, Ask::Fetch(_)) => refusal = ErrorCode::FETCH_SESSION_ID_NOT_FOUND,
+            28 if matches!(ask, BrokerRequest::Fetch(_)) => {
+                refusal = ErrorCode::FETCH_SESSION_ID_NOT_FOUND
+            }
             _ => {}
         }
         let stage = match loses_request {
@@ -84,7 +86,7 @@ impl Exchange {
     pub fn due_at(&self) -> Option<Instant> {
         match self.stage {
             Stage::Going(at, _) | Stage::Returning(at, _) => Some(at),
-            Stage::Held(_) => None,
+            Stage::PendingRequest(_) => None,
         }
     }
 
@@ -101,7 +103,7 @@ impl Exchange {
     pub fn advance(mut self, model: &mut Model, checker: &mut Checker, now: Instant) -> Self {
         let held = match self.stage {
             Stage::Going(at, ask) if at <= now => {
-                let commit = if let Ask::OffsetCommit(request) = &*ask {
+                let commit = if let BrokerRequest::OffsetCommit(request) = &*ask {
                     Some(request.topics.clone())
                 } else {
                     None
@@ -115,22 +117,22 @@ impl Exchange {
                     now,
                 };
                 let held = model.begin(*ask, &context);
-                if let (Some(topics), Held::Ready(answer)) = (commit, &held) {
+                if let (Some(topics), PendingRequest::Ready(answer)) = (commit, &held) {
                     observe_commit(&topics, answer, (self.member, self.sent_at), model, checker);
                 }
                 held
             }
-            Stage::Held(held) => held,
+            Stage::PendingRequest(held) => held,
             stage => return Self { stage, ..self },
         };
         self.stage = match model.finish(held, now) {
-            Held::Ready(answer) => {
+            PendingRequest::Ready(answer) => {
                 assigned_in(&answer)
                     .into_iter()
                     .for_each(|partition| checker.assigned(self.member, partition));
                 Stage::Returning(now + self.way_back, Some(answer).filter(|_| !self.loses_answer))
             }
-            held => Stage::Held(held),
+            held => Stage::PendingRequest(held),
         };
         self
     }
@@ -172,11 +174,11 @@ fn assigned_in(answer: &Answer) -> Vec<i32> {
 }
 
 /// A request without a node is for the coordinator.
-fn route(call: Call, is_classic: bool) -> (Ask, Option<BrokerId>, ToReply) {
+fn route(call: Call, is_classic: bool) -> (BrokerRequest, Option<BrokerId>, ToReply) {
     macro_rules! via {
         ($api:ident($request:expr), $node:expr, $reply:expr) => {
             (
-                Ask::$api($request),
+                BrokerRequest::$api($request),
                 $node,
                 Box::new(move |answer| {
                     $reply(match answer {

@@ -10,11 +10,11 @@ use super::member::Member;
 use super::network::{Exchange, GROUP, TOPIC};
 use crate::cluster::BrokerId;
 use crate::cluster::Machine;
-use crate::consumer::{Access, Call, Ends, Plan, Verdict};
+use crate::consumer::{Access, Call, Ends, StartPlan, Verdict};
 use crate::partition::TopicPartition;
 use crate::testing::Record;
-use crate::testing::api::{Answer, Ask};
-use crate::testing::model::{Context, Held, Log, Model};
+use crate::testing::api::{Answer, BrokerRequest};
+use crate::testing::model::{Context, Log, Model, PendingRequest};
 use crate::testing::record::encode_batch;
 use crate::{Assignor, GroupProtocol, InputConfig, InputConfigBuilder, Start, Until};
 
@@ -191,12 +191,13 @@ impl<'a> World<'a> {
             refusal: Default::default(),
             now: self.now,
         };
-        let Held::Ready(answer) = self.model.begin(Ask::Metadata(Default::default()), &context)
+        let PendingRequest::Ready(answer) =
+            self.model.begin(BrokerRequest::Metadata(Default::default()), &context)
         else {
             return;
         };
         let Answer::Metadata(metadata) = *answer else { return };
-        let mut plan = Plan { metadata: metadata.into(), ..Plan::default() };
+        let mut plan = StartPlan { metadata: metadata.into(), ..StartPlan::default() };
         if self.script.below(4) == 1 {
             let all: Vec<_> = plan.metadata.partitions().collect();
             plan.ends =
@@ -250,11 +251,11 @@ impl<'a> World<'a> {
         };
         let replies: Vec<_> =
             self.exchanges.extract_if(.., has_returned).map(|it| Some(it.into_reply())).collect();
-        let is_woken =
-            member.consumer.get_mut().take_stir() || member.wake_at.is_some_and(|at| at <= now);
+        let is_woken = member.consumer.get_mut().take_needs_poll()
+            || member.wake_at.is_some_and(|at| at <= now);
         let turns = is_woken.then_some(None).into_iter().chain(replies);
         let calls: Vec<_> =
-            turns.flat_map(|reply| member.turn(reply, &mut self.checker, now)).collect();
+            turns.flat_map(|reply| member.poll(reply, &mut self.checker, now)).collect();
         let has_closed = member.consumer.get_mut().outcome().is_some();
         let (earlier, moved_at) = self.earlier_coordinator;
         let coordinator =

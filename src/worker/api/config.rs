@@ -15,24 +15,25 @@ pub(crate) type Properties = BTreeMap<String, String>;
 pub struct Config(pub(crate) Properties);
 
 impl Config {
-    /// One with no settings.
+    /// Makes a config with no settings.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Sets one.
+    /// Sets a key to a value.
     #[must_use]
     pub fn with(mut self, key: impl Into<String>, value: impl ToString) -> Self {
         self.0.insert(key.into(), value.to_string());
         self
     }
 
-    /// `None` if it is absent or empty.
+    /// Gives the value of a key, or `None` if the key is absent or its value is empty.
     pub fn get(&self, key: &str) -> Option<&str> {
         self.0.get(key).map(String::as_str).filter(|value| !value.is_empty())
     }
 
-    /// An error if it is absent, or not a `T`.
+    /// Parses the value of a key. It is an error if the key is absent, or if the value is not a
+    /// `T`.
     pub fn parse<T: FromStr<Err: fmt::Display>>(&self, key: &str) -> Result<T> {
         let text = self.get(key).ok_or_else(|| Error::setting(key, "is required"))?;
         text.parse().map_err(|why| Error::setting(key, format_args!("cannot be used: {why}")))
@@ -53,7 +54,7 @@ impl Config {
         self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
     }
 
-    /// Those whose keys start with `prefix`, without it.
+    /// The settings whose keys start with `prefix`, with the prefix removed.
     pub(crate) fn under(&self, prefix: &str) -> impl Iterator<Item = (&str, &str)> + Clone {
         self.iter().filter_map(move |(key, value)| Some((key.strip_prefix(prefix)?, value)))
     }

@@ -11,7 +11,8 @@ pub trait Connector: Sized + Send + 'static {
     /// A [`SourceTask`](super::SourceTask) or a [`SinkTask`](super::SinkTask).
     type Task;
 
-    /// What `connector.class` selects it by. Its last dotted part does too, with or without `Connector`.
+    /// The name by which `connector.class` selects this connector. The last dotted part of the name
+    /// selects it too, with or without `Connector` at its end.
     const CLASS: &'static str;
 
     /// What the REST API shows as its version.
@@ -20,7 +21,8 @@ pub trait Connector: Sized + Send + 'static {
     /// Its own settings, beside those that every connector has.
     fn settings() -> Vec<Setting>;
 
-    /// Checks what concerns several settings, once each is valid by itself.
+    /// Checks the rules that span several settings. It is called once each setting is valid by
+    /// itself.
     fn validate(_config: &Config) -> Vec<Objection> {
         Vec::new()
     }
@@ -32,7 +34,7 @@ pub trait Connector: Sized + Send + 'static {
     /// tasks restart.
     fn plan(&mut self, max_tasks: usize) -> impl Future<Output = Result<Vec<Config>>> + Send;
 
-    /// Completes when it wants to be planned again. By default it never does.
+    /// Completes when the connector wants its tasks planned again. By default it never completes.
     fn changed(&mut self) -> impl Future<Output = Result<()>> + Send {
         std::future::pending()
     }

@@ -58,7 +58,7 @@ impl Context {
         self.host.check_path(path).map_err(|why| Error::transient(format_args!("{path:?} {why}")))
     }
 
-    /// Logs without what references stand for.
+    /// Logs a warning, in which the values of `${...}` references are hidden.
     pub(crate) fn warn(&self, message: fmt::Arguments<'_>) {
         tracing::warn!("{}", self.host.mask(&message.to_string()));
     }

@@ -13,7 +13,7 @@ pub struct Fields(Map<String, Value>);
 pub(crate) type Offset = (Fields, Option<Fields>);
 
 impl Fields {
-    /// One with no fields.
+    /// Makes a map with no fields.
     pub fn new() -> Self {
         Self::default()
     }

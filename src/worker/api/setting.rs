@@ -42,7 +42,7 @@ pub enum SettingType {
 }
 
 impl Setting {
-    /// One that may be left out.
+    /// Declares a setting that may be left out.
     pub fn new(name: impl Into<String>, kind: SettingType, doc: impl Into<String>) -> Self {
         let range = if kind == SettingType::Int {
             i32::MIN.into()..=i32::MAX.into()
@@ -62,17 +62,17 @@ impl Setting {
         }
     }
 
-    /// Makes it an error to leave it out.
+    /// Makes the setting required.
     pub fn required(self) -> Self {
         Self { is_required: true, ..self }
     }
 
-    /// Sets what it is when it is left out.
+    /// Sets the value that applies when the setting is left out.
     pub fn with_default(self, value: impl ToString) -> Self {
         Self { default: Some(value.to_string()), ..self }
     }
 
-    /// Bounds a whole number.
+    /// Limits a whole number to this range.
     pub fn with_range(self, range: RangeInclusive<i64>) -> Self {
         Self { range, ..self }
     }

@@ -16,7 +16,8 @@ pub trait SourceTask: Sized + Send + 'static {
     /// `config` is one of those that its connector has planned.
     fn start(config: Config, context: Context) -> impl Future<Output = Result<Self>> + Send;
 
-    /// Waits for data. The future is dropped only when the task is.
+    /// Waits for data. The future is dropped only together with the task, so it need not be
+    /// cancel-safe.
     fn poll(&mut self) -> impl Future<Output = Result<SourceBatch>> + Send;
 
     /// Checks an offset that someone wants to set through the REST API. The error says what is wrong.
@@ -59,7 +60,7 @@ impl SourceBatch {
         Self { rows: Some((topic.into(), records)), ..Self::default() }
     }
 
-    /// One that has only offsets, or nothing.
+    /// Makes a batch without records. It can still carry offsets.
     pub fn empty() -> Self {
         Self::default()
     }
@@ -71,7 +72,8 @@ impl SourceBatch {
         self
     }
 
-    /// Likewise has a stored offset deleted.
+    /// Deletes the stored offset of a part of the source, once Kafka has these rows and all before
+    /// them.
     pub fn without_offset(mut self, partition: Fields) -> Self {
         self.offsets.push((partition, None));
         self

@@ -18,7 +18,7 @@ use tokio::time::sleep;
 use super::follower::{self, Files, Following, Listing};
 use crate::config::FromNode;
 use crate::error::{Error, Result};
-use crate::runtime::elsewhere;
+use crate::runtime::run_blocking;
 use crate::worker::api::{
     Config, Connector, Context, Fields, Setting, SettingType, SourceBatch, SourceTask,
 };
@@ -95,7 +95,7 @@ impl FileMonitorSource {
     /// In order.
     async fn hashes(&self) -> Result<Vec<u64>> {
         let (folder, context) = (self.folder.clone(), self.context.clone());
-        elsewhere(move || {
+        run_blocking(move || {
             let listing = Listing::take(&folder, |_| false)
                 .map_err(|error| Error::io(format_args!("list {:?}", folder.path), error))?;
             let selected = listing.files.keys().filter(|path| folder.selects(path));

@@ -15,16 +15,16 @@ use crate::worker::api::{Config, Connector, Context, Objection, Setting};
 use crate::worker::plugin::{Plugin, Tasks};
 
 pub fn plugins() -> [Plugin; 3] {
-    fn plugin<K: Kind>() -> Plugin {
+    fn plugin<K: SinkType>() -> Plugin {
         Plugin::new::<Sink<K>>(Tasks::Sink(|config, context| {
-            K::check_reach(&config, &context)?;
+            K::check_access(&config, &context)?;
             Ok(output::<K>(&config)?)
         }))
     }
     [plugin::<FileStream>(), plugin::<Parquet>(), plugin::<Http>()]
 }
 
-trait Kind: Send + 'static {
+trait SinkType: Send + 'static {
     const CLASS: &'static str;
 
     fn settings() -> Vec<Setting>;
@@ -35,7 +35,7 @@ trait Kind: Send + 'static {
     fn add_undeclared(_: &Config, _: &mut Node) {}
 
     /// Checks the paths that it uses beyond those in its settings.
-    fn check_reach(_: &Config, _: &Context) -> Result<()> {
+    fn check_access(_: &Config, _: &Context) -> Result<()> {
         Ok(())
     }
 }
@@ -43,7 +43,7 @@ trait Kind: Send + 'static {
 /// Its tasks are all alike, and their consumer group divides the work.
 struct Sink<K>(Config, PhantomData<K>);
 
-impl<K: Kind> Connector for Sink<K> {
+impl<K: SinkType> Connector for Sink<K> {
     type Task = ();
 
     const CLASS: &'static str = K::CLASS;
@@ -79,7 +79,7 @@ impl<K: Kind> Connector for Sink<K> {
     }
 }
 
-fn output<K: Kind>(config: &Config) -> Result<Output, ConfigError> {
+fn output<K: SinkType>(config: &Config) -> Result<Output, ConfigError> {
     let mut tree = Node::default();
     for Setting { name, .. } in K::settings() {
         config.get(&name).iter().for_each(|value| tree.set(&stream_key(&name), Node::text(value)));
@@ -95,7 +95,7 @@ fn stream_key(name: &str) -> String {
 
 struct FileStream;
 
-impl Kind for FileStream {
+impl SinkType for FileStream {
     const CLASS: &'static str = "org.apache.kafka.connect.file.FileStreamSinkConnector";
 
     fn settings() -> Vec<Setting> {
@@ -113,7 +113,7 @@ impl Kind for FileStream {
 
 struct Parquet;
 
-impl Kind for Parquet {
+impl SinkType for Parquet {
     const CLASS: &'static str = "kafletch.ParquetSinkConnector";
 
     fn settings() -> Vec<Setting> {
@@ -140,7 +140,7 @@ impl Kind for Parquet {
     }
 
     /// What lies in its folder may be a link that leads out of it.
-    fn check_reach(config: &Config, context: &Context) -> Result<()> {
+    fn check_access(config: &Config, context: &Context) -> Result<()> {
         let root: PathBuf = config.parse("path")?;
         let folders = [root.join(".offsets"), root].into_iter().flat_map(std::fs::read_dir);
         folders.flatten().flatten().try_for_each(|entry| context.check_path(entry.path()))
@@ -149,7 +149,7 @@ impl Kind for Parquet {
 
 struct Http;
 
-impl Kind for Http {
+impl SinkType for Http {
     const CLASS: &'static str = "kafletch.HttpSinkConnector";
 
     fn settings() -> Vec<Setting> {

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::Member;
 use super::member::{Call, Reply, foreign_group};
 use super::protocol::PROTOCOL_TYPE;
-use crate::cluster::{Cluster, ClusterConfig, Lane, Reins, Role, Shared, at_startup};
+use crate::cluster::{Cluster, ClusterConfig, DriverGuard, Lane, Role, Shared, at_startup};
 use crate::error::Result;
 use crate::wire::Request;
 use crate::worker::settings::Distributed;
@@ -32,9 +32,9 @@ pub fn join(
 ) -> Arc<Shared<Member>> {
     let member = Shared::new(Member::new(settings.clone(), url, Instant::now()));
     // Connections of its own, so that no other request holds up a heartbeat.
-    let (reins, driver) =
-        (Reins(member.clone()), Driver { cluster: Cluster::new(cluster), settings, catalog });
-    tokio::spawn(async move { reins.0.drive(|call| driver.perform(call)).await });
+    let (driver_guard, driver) =
+        (DriverGuard(member.clone()), Driver { cluster: Cluster::new(cluster), settings, catalog });
+    tokio::spawn(async move { driver_guard.0.drive(|call| driver.perform(call)).await });
     member
 }
 
@@ -69,10 +69,10 @@ impl Driver {
         &self,
         lane: Lane,
         request: R,
-        patience: Duration,
+        time_limit: Duration,
     ) -> Result<R::Response> {
         self.cluster
-            .ask_coordinator((Role::Group, &self.settings.group), lane, request, patience)
+            .ask_coordinator((Role::Group, &self.settings.group), lane, request, time_limit)
             .await
     }
 }

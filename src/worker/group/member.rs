@@ -11,8 +11,8 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::placement::place;
-use super::protocol::{Claim, Grant, PROTOCOL, PROTOCOL_TYPE};
-use crate::cluster::{Complaints, Machine, Retry, Turn};
+use super::protocol::{PROTOCOL, PROTOCOL_TYPE, WorkerAssignment, WorkerSubscription};
+use crate::cluster::{Machine, PollContext, Retry, WarningLimiter};
 use crate::error::{Error, Result};
 use crate::wire::ErrorCode;
 use crate::wire::messages::*;
@@ -20,14 +20,14 @@ use crate::worker::settings::Distributed;
 use crate::worker::store::Unit;
 
 /// Leaving is a courtesy, not worth a longer wait.
-const FAREWELL_PATIENCE: Duration = Duration::from_secs(3);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct Member {
     settings: Distributed,
     url: String,
     phase: Phase,
     id: String,
-    standing: Standing,
+    group_view: GroupView,
     owes_rejoin: bool,
     /// The tasks that the worker runs or is stopping.
     holding: BTreeSet<Unit>,
@@ -43,13 +43,13 @@ pub struct Member {
     /// When the coordinator last heard from us, at the earliest.
     heard_at: Instant,
     retry: Retry,
-    complaints: Complaints,
-    is_stirred: bool,
+    warning_limiter: WarningLimiter,
+    needs_poll: bool,
 }
 
 /// What the group has last decided.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Standing {
+pub struct GroupView {
     pub generation: i32,
     /// Counts the times that it has been out of the group.
     pub session: u64,
@@ -99,7 +99,7 @@ impl Member {
             url,
             phase: Phase::Joining,
             id: String::new(),
-            standing: Standing::default(),
+            group_view: GroupView::default(),
             owes_rejoin: false,
             holding: BTreeSet::new(),
             placed: BTreeSet::new(),
@@ -112,51 +112,51 @@ impl Member {
             synced_at: now,
             heard_at: now,
             retry: Retry::default(),
-            complaints: Complaints::default(),
-            is_stirred: false,
+            warning_limiter: WarningLimiter::default(),
+            needs_poll: false,
         }
     }
 
-    /// Takes the time, as a process that was frozen may be asked before the next turn.
-    pub fn standing(&mut self, now: Instant) -> &Standing {
-        if self.standing.leader_url.is_some()
+    /// Takes the time, as a process that was frozen may be asked before the next poll.
+    pub fn group_view(&mut self, now: Instant) -> &GroupView {
+        if self.group_view.leader_url.is_some()
             && now >= self.heard_at + self.settings.session_timeout
         {
             self.expire();
         }
-        &self.standing
+        &self.group_view
     }
 
     pub fn term(&mut self) -> Option<u64> {
-        self.standing(Instant::now()).term
+        self.group_view(Instant::now()).term
     }
 
     /// Says which tasks the worker has not finished with, and which tasks there are.
     pub fn update(&mut self, holding: BTreeSet<Unit>, wanted: BTreeSet<Unit>) {
-        self.is_stirred |= holding != self.holding || wanted != self.wanted;
+        self.needs_poll |= holding != self.holding || wanted != self.wanted;
         (self.holding, self.wanted) = (holding, wanted);
     }
 
     /// Someone else has written as the leader. It does not lead until the group says so again.
     pub fn doubt(&mut self) {
-        self.standing.term = None;
-        (self.owes_rejoin, self.is_stirred) = (true, true);
+        self.group_view.term = None;
+        (self.owes_rejoin, self.needs_poll) = (true, true);
     }
 
     pub fn leave(&mut self, now: Instant) {
         self.lose();
         if !self.is_closed() {
-            (self.phase, self.is_asking) = (Phase::Leaving(now + FAREWELL_PATIENCE), false);
+            (self.phase, self.is_asking) = (Phase::Leaving(now + CLOSE_TIMEOUT), false);
         }
     }
 
     fn lose(&mut self) {
-        self.standing = Standing {
-            session: self.standing.session + 1,
-            failure: self.standing.failure.take(),
-            ..Standing::default()
+        self.group_view = GroupView {
+            session: self.group_view.session + 1,
+            failure: self.group_view.failure.take(),
+            ..GroupView::default()
         };
-        self.is_stirred = true;
+        self.needs_poll = true;
         self.rejoin();
     }
 
@@ -169,12 +169,15 @@ impl Member {
 
     fn next_call(&self) -> Option<Call> {
         let (group_id, member_id, generation_id) =
-            (self.settings.group.clone(), self.id.clone(), self.standing.generation);
+            (self.settings.group.clone(), self.id.clone(), self.group_view.generation);
         Some(match &self.phase {
             Phase::Joining => {
-                let assigned = self.standing.tasks.clone();
-                let claim =
-                    Claim { url: self.url.clone(), stopping: &self.holding - &assigned, assigned };
+                let assigned = self.group_view.tasks.clone();
+                let claim = WorkerSubscription {
+                    url: self.url.clone(),
+                    stopping: &self.holding - &assigned,
+                    assigned,
+                };
                 Call::Join(JoinGroupRequest {
                     group_id,
                     member_id,
@@ -214,8 +217,8 @@ impl Member {
         }
         self.check(joined.error_code)?;
         let leads = joined.leader == joined.member_id;
-        (self.id, self.standing.generation) = (joined.member_id, joined.generation_id);
-        self.standing.term.take_if(|_| !leads);
+        (self.id, self.group_view.generation) = (joined.member_id, joined.generation_id);
+        self.group_view.term.take_if(|_| !leads);
         self.phase =
             if leads { Phase::Placing(joined.members) } else { Phase::Syncing(Vec::new()) };
         Ok(())
@@ -225,15 +228,20 @@ impl Member {
         let Phase::Placing(members) = &self.phase else { return };
         // Of those that share a URL, the leader counts, or else the one with the most tasks.
         let mut claims = Vec::from_iter(
-            members.iter().map(|it| (it.member_id.clone(), Claim::decode(&it.metadata))),
+            members
+                .iter()
+                .map(|it| (it.member_id.clone(), WorkerSubscription::decode(&it.metadata))),
         );
         claims.sort_by_key(|(id, claim)| Reverse((*id == self.id, claim.assigned.len())));
         let mut urls = BTreeSet::new();
         let (counted, duplicates): (Vec<_>, Vec<_>) =
             claims.into_iter().partition(|(_, it)| urls.insert(it.url.clone()));
         let (ids, claims): (Vec<_>, Vec<_>) = counted.into_iter().unzip();
-        let refusal =
-            Grant { leader_url: self.url.clone(), is_duplicate: true, ..Grant::default() };
+        let refusal = WorkerAssignment {
+            leader_url: self.url.clone(),
+            is_duplicate: true,
+            ..WorkerAssignment::default()
+        };
         let grants = ids.into_iter().zip(place(&tasks, &claims, &self.url));
         let grants = grants.chain(duplicates.into_iter().map(|(id, _)| (id, refusal.clone())));
         self.phase = Phase::Syncing(
@@ -244,22 +252,22 @@ impl Member {
                 })
                 .collect(),
         );
-        self.standing.members = claims.into_iter().map(|it| it.url).collect();
+        self.group_view.members = claims.into_iter().map(|it| it.url).collect();
         (self.placed, self.wanted) = (tasks.clone(), tasks);
     }
 
     fn synced(&mut self, synced: SyncGroupResponse, now: Instant) -> Result<()> {
         self.check(synced.error_code)?;
         let leads = matches!(&self.phase, Phase::Syncing(assignments) if !assignments.is_empty());
-        if leads && self.standing.term.is_none() {
+        if leads && self.group_view.term.is_none() {
             tracing::info!("this worker leads group {:?}", self.settings.group);
             self.terms += 1;
-            self.standing.term = Some(self.terms);
+            self.group_view.term = Some(self.terms);
         }
-        let Grant { leader_url, tasks, owes_rejoin, is_duplicate } =
-            Grant::decode(&synced.assignment);
-        (self.standing.is_duplicate, self.synced_at) = (is_duplicate, now);
-        (self.standing.leader_url, self.standing.tasks, self.owes_rejoin) =
+        let WorkerAssignment { leader_url, tasks, owes_rejoin, is_duplicate } =
+            WorkerAssignment::decode(&synced.assignment);
+        (self.group_view.is_duplicate, self.synced_at) = (is_duplicate, now);
+        (self.group_view.leader_url, self.group_view.tasks, self.owes_rejoin) =
             (Some(leader_url), tasks, owes_rejoin);
         // A process that was frozen reads the answer long after it was given.
         (self.phase, self.heard_at) = (Phase::Stable, self.heard_at.max(self.asked_at));
@@ -269,7 +277,7 @@ impl Member {
 
     fn heard(&mut self, generation: i32, code: ErrorCode) {
         let is_current =
-            generation == self.standing.generation && matches!(self.phase, Phase::Stable);
+            generation == self.group_view.generation && matches!(self.phase, Phase::Stable);
         match code {
             ErrorCode::NONE => self.heard_at = self.heard_at.max(self.beat_at),
             ErrorCode::REBALANCE_IN_PROGRESS => {
@@ -287,7 +295,7 @@ impl Member {
 
     /// Either the clock or the coordinator may be the first to tell.
     fn expire(&mut self) {
-        if self.standing.leader_url.is_some() {
+        if self.group_view.leader_url.is_some() {
             tracing::warn!(
                 "the session in group {:?} has run out, so this worker stops its tasks",
                 self.settings.group
@@ -314,10 +322,10 @@ impl Member {
             Some(code) if !error.is_retriable() => {
                 self.lose();
                 let is_foreign = code == ErrorCode::INCONSISTENT_GROUP_PROTOCOL;
-                self.standing.failure = Some(if is_foreign { foreign_group() } else { error });
+                self.group_view.failure = Some(if is_foreign { foreign_group() } else { error });
                 self.phase = Phase::Closed;
             }
-            _ => self.complaints.retrying(&mut self.retry, &error, now),
+            _ => self.warning_limiter.retrying(&mut self.retry, &error, now),
         }
     }
 }
@@ -333,45 +341,46 @@ impl Machine for Member {
     type Call = Call;
     type Reply = Reply;
 
-    fn poll(&mut self, turn: &mut Turn<Call>) {
-        if self.standing(turn.now).leader_url.is_some() {
-            turn.reached(self.heard_at + self.settings.session_timeout);
-            if !self.is_beating && turn.reached(self.beat_at + self.settings.heartbeat_interval) {
-                (self.is_beating, self.beat_at) = (true, turn.now);
-                turn.send(Call::Heartbeat(HeartbeatRequest {
+    fn poll(&mut self, context: &mut PollContext<Call>) {
+        if self.group_view(context.now).leader_url.is_some() {
+            context.reached(self.heard_at + self.settings.session_timeout);
+            if !self.is_beating && context.reached(self.beat_at + self.settings.heartbeat_interval)
+            {
+                (self.is_beating, self.beat_at) = (true, context.now);
+                context.send(Call::Heartbeat(HeartbeatRequest {
                     group_id: self.settings.group.clone(),
-                    generation_id: self.standing.generation,
+                    generation_id: self.group_view.generation,
                     member_id: self.id.clone(),
                     group_instance_id: None,
                 }));
             }
         }
         // Until then, the other one may be this worker's own earlier process, which was killed as it joined.
-        if self.standing.is_duplicate
-            && turn.reached(self.synced_at + 2 * self.settings.session_timeout)
+        if self.group_view.is_duplicate
+            && context.reached(self.synced_at + 2 * self.settings.session_timeout)
         {
             let why = format_args!(
                 "must tell it from the other workers, but one of them is at {} too",
                 self.url
             );
-            self.standing
+            self.group_view
                 .failure
                 .get_or_insert_with(|| Error::setting("rest.advertised.host.name", why));
         }
-        let has_let_go = self.owes_rejoin && self.holding.is_subset(&self.standing.tasks);
-        if has_let_go || (self.standing.term.is_some() && self.wanted != self.placed) {
+        let has_let_go = self.owes_rejoin && self.holding.is_subset(&self.group_view.tasks);
+        if has_let_go || (self.group_view.term.is_some() && self.wanted != self.placed) {
             self.rejoin();
         }
-        if matches!(self.phase, Phase::Leaving(deadline) if turn.reached(deadline) || self.id.is_empty())
+        if matches!(self.phase, Phase::Leaving(deadline) if context.reached(deadline) || self.id.is_empty())
         {
             self.phase = Phase::Closed;
         }
         if !self.is_asking
-            && self.retry.is_due(turn)
+            && self.retry.is_due(context)
             && let Some(call) = self.next_call()
         {
-            (self.is_asking, self.asked_at) = (true, turn.now);
-            turn.send(call);
+            (self.is_asking, self.asked_at) = (true, context.now);
+            context.send(call);
         }
     }
 
@@ -391,8 +400,8 @@ impl Machine for Member {
         outcome.unwrap_or_else(|error| self.recover(error, now));
     }
 
-    fn take_stir(&mut self) -> bool {
-        std::mem::take(&mut self.is_stirred)
+    fn take_needs_poll(&mut self) -> bool {
+        std::mem::take(&mut self.needs_poll)
     }
 
     fn is_closed(&self) -> bool {

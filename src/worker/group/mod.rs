@@ -8,7 +8,7 @@ mod protocol;
 #[cfg(feature = "internals")]
 pub use self::{
     placement::place,
-    protocol::{Claim, Grant},
+    protocol::{WorkerAssignment, WorkerSubscription},
 };
 pub use driver::{check_group, join};
-pub use member::{Member, Standing};
+pub use member::{GroupView, Member};

@@ -3,13 +3,17 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use super::protocol::{Claim, Grant};
+use super::protocol::{WorkerAssignment, WorkerSubscription};
 use crate::worker::store::Unit;
 
 /// Gives a grant for each claim. A task that someone may still be running goes to nobody else yet.
-pub fn place(tasks: &BTreeSet<Unit>, claims: &[Claim], leader_url: &str) -> Vec<Grant> {
+pub fn place(
+    tasks: &BTreeSet<Unit>,
+    claims: &[WorkerSubscription],
+    leader_url: &str,
+) -> Vec<WorkerAssignment> {
     let mut free = tasks.clone();
-    let keep = |claim: &Claim| {
+    let keep = |claim: &WorkerSubscription| {
         BTreeSet::from_iter(claim.assigned.iter().filter_map(|task| free.take(task)))
     };
     let mut shares = Vec::from_iter(claims.iter().map(keep));
@@ -41,7 +45,7 @@ pub fn place(tasks: &BTreeSet<Unit>, claims: &[Claim], leader_url: &str) -> Vec<
         }
         shares[member].insert(task);
     }
-    let grant = |(claim, share): (&Claim, BTreeSet<Unit>)| Grant {
+    let grant = |(claim, share): (&WorkerSubscription, BTreeSet<Unit>)| WorkerAssignment {
         leader_url: leader_url.into(),
         tasks: &share - &awaited,
         owes_rejoin: awaited.iter().any(|task| holds(claim, task)),
@@ -50,7 +54,7 @@ pub fn place(tasks: &BTreeSet<Unit>, claims: &[Claim], leader_url: &str) -> Vec<
     claims.iter().zip(shares).map(grant).collect()
 }
 
-fn holds(claim: &Claim, task: &Unit) -> bool {
+fn holds(claim: &WorkerSubscription, task: &Unit) -> bool {
     claim.assigned.contains(task) || claim.stopping.contains(task)
 }
 
@@ -66,11 +70,14 @@ mod tests {
     #[test]
     fn two_rounds_even_out_any_change_move_no_more_than_needed_and_never_overlap() {
         for seed in 0..300 {
-            let (mut random, mut claims, mut tasks) =
-                (fastrand::Rng::with_seed(seed), vec![Claim::default()], BTreeSet::new());
+            let (mut random, mut claims, mut tasks) = (
+                fastrand::Rng::with_seed(seed),
+                vec![WorkerSubscription::default()],
+                BTreeSet::new(),
+            );
             for _ in 0..12 {
                 match (random.u8(..4), ["a", "b", "c"][random.usize(..3)]) {
-                    (0, _) => claims.push(Claim::default()),
+                    (0, _) => claims.push(WorkerSubscription::default()),
                     (1, _) if claims.len() > 1 => _ = claims.remove(random.usize(..claims.len())),
                     (_, name) => {
                         tasks.retain(|it: &Unit| it.connector != name);
@@ -117,7 +124,7 @@ mod tests {
         let tasks = BTreeSet::from_iter(
             ["a", "b"].into_iter().flat_map(|name| (0..3).map(move |task| Unit::task(name, task))),
         );
-        let grants = place(&tasks, &vec![Claim::default(); 3], "");
+        let grants = place(&tasks, &vec![WorkerSubscription::default(); 3], "");
         assert!(grants.iter().all(|it| siblings(&it.tasks, &Unit::task("a", 0)) == 1));
     }
 }

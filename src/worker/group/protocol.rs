@@ -13,7 +13,7 @@ pub const PROTOCOL: &str = "sticky-1";
 
 /// What a worker joins with.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Claim {
+pub struct WorkerSubscription {
     pub url: String,
     pub assigned: BTreeSet<Unit>,
     /// Those that it has lost, and has yet to stop.
@@ -22,7 +22,7 @@ pub struct Claim {
 
 /// What the leader answers.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Grant {
+pub struct WorkerAssignment {
     pub leader_url: String,
     pub tasks: BTreeSet<Unit>,
     /// Whether to join again once its other tasks have stopped, as someone waits for them.
@@ -31,7 +31,7 @@ pub struct Grant {
     pub is_duplicate: bool,
 }
 
-impl Claim {
+impl WorkerSubscription {
     pub fn encode(&self) -> Bytes {
         json!({"url": self.url, "assigned": list(&self.assigned), "stopping": list(&self.stopping)})
             .to_string()
@@ -48,7 +48,7 @@ impl Claim {
     }
 }
 
-impl Grant {
+impl WorkerAssignment {
     pub fn encode(&self) -> Bytes {
         json!({"leader": self.leader_url, "tasks": list(&self.tasks), "rejoin": self.owes_rejoin, "duplicate": self.is_duplicate})
             .to_string()

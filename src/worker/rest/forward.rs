@@ -14,29 +14,31 @@ use sha2::Sha256;
 use tokio::time::{Instant, sleep};
 
 use super::message::{Outcome, Reply, Request};
-use super::server::PATIENCE;
+use super::server::TIMEOUT;
 use crate::config::FromNode;
 use crate::error::Error;
 use crate::security::http::{Answer, Client, Service, Url};
 use crate::wire::records::now_millis;
-use crate::worker::run::Hub;
+use crate::worker::run::WorkerState;
 
 /// `TIME IS_TRUSTED SIGNATURE`
 const HEADER: HeaderName = HeaderName::from_static("x-kafletch-forwarded");
 /// How far the workers' clocks may be apart.
 const MAX_AGE_MILLIS: u64 = 300_000;
 const MAX_ANSWER_BYTES: usize = 16 << 20;
-const REBALANCE_PATIENCE: Duration = Duration::from_secs(15);
+const REBALANCE_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// The leader's URL, or `None` if that is this worker.
-pub async fn leader(hub: &Hub) -> Outcome<Option<String>> {
-    let deadline = Instant::now() + REBALANCE_PATIENCE;
+pub async fn leader(worker_state: &WorkerState) -> Outcome<Option<String>> {
+    let deadline = Instant::now() + REBALANCE_TIMEOUT;
     while Instant::now() < deadline {
-        let standing = hub.standing();
-        match standing.leader_url {
-            _ if standing.term.is_some() => return Ok(None),
-            _ if standing.is_duplicate => sleep(Duration::from_millis(200)).await,
-            Some(url) if url != hub.url && hub.catalog.read().session_key.is_some() => {
+        let group_view = worker_state.group_view();
+        match group_view.leader_url {
+            _ if group_view.term.is_some() => return Ok(None),
+            _ if group_view.is_duplicate => sleep(Duration::from_millis(200)).await,
+            Some(url)
+                if url != worker_state.url && worker_state.catalog.read().session_key.is_some() =>
+            {
                 return Ok(Some(url));
             }
             _ => sleep(Duration::from_millis(20)).await,
@@ -45,17 +47,17 @@ pub async fn leader(hub: &Hub) -> Outcome<Option<String>> {
     Err(Reply::rebalancing("the group has no leader that this worker knows of"))
 }
 
-pub async fn send(hub: &Hub, leader: &str, request: &Request) -> Outcome {
+pub async fn send(worker_state: &WorkerState, leader: &str, request: &Request) -> Outcome {
     let stamp = format!("{} {}", now_millis(), request.is_trusted);
-    let signature = mac(hub, &stamp, request)
+    let signature = mac(worker_state, &stamp, request)
         .map(|it| STANDARD.encode(it.finalize().into_bytes()))
         .unwrap_or_default();
     let headers = HeaderMap::from_iter(
         HeaderValue::try_from(format!("{stamp} {signature}")).map(|it| (HEADER, it)),
     );
-    let tls = hub.settings.rest.tls.as_ref().map(|it| it.0.clone());
+    let tls = worker_state.settings.rest.tls.as_ref().map(|it| it.0.clone());
     let service =
-        Url::from_text(leader).ok().and_then(|url| Service::new(url, tls, headers, PATIENCE));
+        Url::from_text(leader).ok().and_then(|url| Service::new(url, tls, headers, TIMEOUT));
     let service = service.ok_or_else(|| {
         Error::permanent(format_args!(
             "the leader's address {leader:?} is no URL, or needs `listeners.https.` settings here"
@@ -63,7 +65,7 @@ pub async fn send(hub: &Hub, leader: &str, request: &Request) -> Outcome {
     })?;
     let client = Client::new(service, "the leader", MAX_ANSWER_BYTES);
     let replaced = async {
-        while hub.standing().leader_url.as_deref() == Some(leader) {
+        while worker_state.group_view().leader_url.as_deref() == Some(leader) {
             sleep(Duration::from_millis(200)).await;
         }
     };
@@ -80,11 +82,15 @@ pub async fn send(hub: &Hub, leader: &str, request: &Request) -> Outcome {
 }
 
 /// Gives whether another worker has sent it, and notes what that says of it.
-pub fn verify(hub: &Hub, headers: &HeaderMap, request: &mut Request) -> Outcome<bool> {
+pub fn verify(
+    worker_state: &WorkerState,
+    headers: &HeaderMap,
+    request: &mut Request,
+) -> Outcome<bool> {
     let Some(header) = headers.get(HEADER) else { return Ok(false) };
     let is_trusted = || {
         let (stamp, signature) = header.to_str().ok()?.rsplit_once(' ')?;
-        mac(hub, stamp, request)?.verify_slice(&STANDARD.decode(signature).ok()?).ok()?;
+        mac(worker_state, stamp, request)?.verify_slice(&STANDARD.decode(signature).ok()?).ok()?;
         let (time, is_trusted) = stamp.split_once(' ')?;
         (now_millis().abs_diff(time.parse().ok()?) <= MAX_AGE_MILLIS)
             .then_some(is_trusted == "true")
@@ -99,8 +105,8 @@ pub fn verify(hub: &Hub, headers: &HeaderMap, request: &mut Request) -> Outcome<
     Ok(true)
 }
 
-fn mac(hub: &Hub, stamp: &str, request: &Request) -> Option<Hmac<Sha256>> {
-    let mac = Hmac::new_from_slice(hub.catalog.read().session_key.as_ref()?).ok()?;
+fn mac(worker_state: &WorkerState, stamp: &str, request: &Request) -> Option<Hmac<Sha256>> {
+    let mac = Hmac::new_from_slice(worker_state.catalog.read().session_key.as_ref()?).ok()?;
     let head = format!("{stamp}\n{}\n{}\n", request.method, request.target);
     Some(Mac::chain_update(mac, head).chain_update(&request.body))
 }

@@ -11,12 +11,12 @@ use sha2::{Digest, Sha256};
 
 use super::message::{Outcome, Reply, Request};
 use crate::config::Secret;
-use crate::worker::run::Hub;
+use crate::worker::run::WorkerState;
 use crate::worker::settings::{Credentials, RestSettings};
 
-pub fn admit(hub: &Hub, headers: &HeaderMap, request: &Request) -> Outcome<()> {
+pub fn admit(worker_state: &WorkerState, headers: &HeaderMap, request: &Request) -> Outcome<()> {
     let header = |name: HeaderName| headers.get(name).map(|it| it.to_str().unwrap_or_default());
-    let (settings, host) = (&hub.settings.rest, header(HOST));
+    let (settings, host) = (&worker_state.settings.rest, header(HOST));
     if settings.credentials.are_set() {
         if !header(AUTHORIZATION).is_some_and(|it| proves(it, &settings.credentials)) {
             return Err(Reply::refusal(

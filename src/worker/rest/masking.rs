@@ -2,7 +2,7 @@
 
 use super::message::{Outcome, Reply};
 use crate::worker::api::{Properties, SettingType};
-use crate::worker::run::Hub;
+use crate::worker::run::WorkerState;
 use crate::worker::settings::{HIDDEN, Secrets};
 
 /// A key that has one of these words holds a secret, whether or not any connector declares it.
@@ -30,8 +30,9 @@ pub struct Masking {
 }
 
 impl Masking {
-    pub fn of(hub: &Hub, config: &Properties) -> Self {
-        let plugin = config.get("connector.class").and_then(|class| hub.plugins.find(class));
+    pub fn of(worker_state: &WorkerState, config: &Properties) -> Self {
+        let plugin =
+            config.get("connector.class").and_then(|class| worker_state.plugins.find(class));
         let settings = plugin.into_iter().flat_map(|it| &it.settings);
         Self { declared: settings.map(|it| (it.name.clone(), it.kind)).collect() }
     }

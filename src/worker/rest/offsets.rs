@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::changes::STOP_PATIENCE;
+use super::changes::STOP_TIMEOUT;
 use super::message::{Outcome, Reply};
 use super::views;
 use crate::cluster::{TopicName, at_startup};
@@ -14,46 +14,56 @@ use crate::error::Error;
 use crate::partition::TopicPartition;
 use crate::worker::api::{Fields, Offset};
 use crate::worker::plugin::Tasks;
-use crate::worker::run::{Hub, Pen};
+use crate::worker::run::{ConfigLock, WorkerState};
 use crate::worker::settings::{Target, sink_group};
-use crate::worker::store::{Catalog, Entry};
+use crate::worker::store::{Catalog, ConnectorEntry};
 
-/// Where they are kept.
-enum Keeper {
+/// Where a connector's offsets are kept.
+enum OffsetLocation {
     /// With the source's own check.
     Store(fn(&Fields, &Fields) -> Result<(), String>),
     Group(String),
 }
 
-pub async fn list(hub: &Arc<Hub>, name: &str) -> Outcome<Value> {
-    let offsets = current(hub, name, &keeper(hub, name, &views::entry(hub, name)?)?).await?;
-    let references = hub.references(name).await?;
+pub async fn list(worker_state: &Arc<WorkerState>, name: &str) -> Outcome<Value> {
+    let offsets = current(
+        worker_state,
+        name,
+        &location(worker_state, name, &views::entry(worker_state, name)?)?,
+    )
+    .await?;
+    let references = worker_state.references(name).await?;
     let shown = |fields: &Fields| fields.map_text(|text| references.mask(text)).to_json();
     let item = |(partition, offset): &(Fields, Fields)| json!({"partition": shown(partition), "offset": shown(offset)});
     Ok(json!({"offsets": Value::from_iter(offsets.iter().map(item))}))
 }
 
-/// Comes before the pen is taken, so that other changes need not wait too.
-pub async fn await_stop(hub: &Hub, name: &str) {
-    if views::entry(hub, name).is_ok_and(|it| it.target == Target::Stopped) {
-        hub.await_quiet(name, i64::MAX, STOP_PATIENCE).await;
+/// Comes before the config lock is taken, so that other changes need not wait too.
+pub async fn await_stop(worker_state: &WorkerState, name: &str) {
+    if views::entry(worker_state, name).is_ok_and(|it| it.target == Target::Stopped) {
+        worker_state.await_quiet(name, i64::MAX, STOP_TIMEOUT).await;
     }
 }
 
-/// Without a body, resets them all. The pen keeps the connector from being resumed meanwhile.
-pub async fn alter(hub: &Arc<Hub>, mut pen: Pen<'_>, name: &str, body: Option<&Value>) -> Outcome {
-    let (asked, entry) = (body.map(read).transpose()?, views::entry(hub, name)?);
+/// Without a body, resets them all. The config lock keeps the connector from being resumed meanwhile.
+pub async fn alter(
+    worker_state: &Arc<WorkerState>,
+    mut config_lock: ConfigLock<'_>,
+    name: &str,
+    body: Option<&Value>,
+) -> Outcome {
+    let (asked, entry) = (body.map(read).transpose()?, views::entry(worker_state, name)?);
     if entry.target != Target::Stopped {
         return Err(Reply::bad(
             "the connector must be STOPPED for its offsets to be changed; use PUT /connectors/NAME/stop",
         ));
     }
-    if !hub.await_quiet(name, i64::MAX, Duration::ZERO).await {
+    if !worker_state.await_quiet(name, i64::MAX, Duration::ZERO).await {
         return Err(Reply::rebalancing("some of its tasks have not stopped yet"));
     }
-    let keeper = keeper(hub, name, &entry)?;
-    let stored = current(hub, name, &keeper).await?;
-    let references = hub.references(name).await?;
+    let location = location(worker_state, name, &entry)?;
+    let stored = current(worker_state, name, &location).await?;
+    let references = worker_state.references(name).await?;
     let meant = |fields: Fields| fields.map_text(|text| references.unmask(text));
     let asked = asked.map(|it| {
         Vec::from_iter(
@@ -62,17 +72,17 @@ pub async fn alter(hub: &Arc<Hub>, mut pen: Pen<'_>, name: &str, body: Option<&V
     });
     let offsets = asked
         .unwrap_or_else(|| stored.into_iter().map(|(partition, _)| (partition, None)).collect());
-    match keeper {
-        Keeper::Store(check) => {
+    match location {
+        OffsetLocation::Store(check) => {
             offsets
                 .iter()
                 .try_for_each(|(partition, offset)| {
                     offset.iter().try_for_each(|it| check(partition, it))
                 })
                 .map_err(Reply::bad)?;
-            pen.write_offsets(&hub.offsets, name, &offsets).await?;
+            config_lock.write_offsets(&worker_state.offsets, name, &offsets).await?;
         }
-        Keeper::Group(group) => {
+        OffsetLocation::Group(group) => {
             let wrong = || {
                 Reply::bad(
                     "each partition needs a `kafka_topic` and a `kafka_partition`, and each offset a `kafka_offset` from 0",
@@ -82,9 +92,9 @@ pub async fn alter(hub: &Arc<Hub>, mut pen: Pen<'_>, name: &str, body: Option<&V
                 offsets.iter().map(in_kafka).collect::<Option<Vec<_>>>().ok_or_else(wrong)?;
             // A group's offsets cannot all be changed in a transaction. This write changes nothing, and
             // fails if another worker leads by now.
-            pen.write(&[Catalog::aim(name, Target::Stopped)]).await?;
+            config_lock.write(&[Catalog::aim(name, Target::Stopped)]).await?;
             for (at, offset) in offsets {
-                at_startup(|| hub.admin.cluster.alter_offset(&group, &at, offset)).await?;
+                at_startup(|| worker_state.admin.cluster.alter_offset(&group, &at, offset)).await?;
             }
         }
     }
@@ -94,27 +104,35 @@ pub async fn alter(hub: &Arc<Hub>, mut pen: Pen<'_>, name: &str, body: Option<&V
     ))
 }
 
-fn keeper(hub: &Hub, name: &str, entry: &Entry) -> Outcome<Keeper> {
-    let plugin = hub.plugins.find(entry.definition.get("connector.class"));
+fn location(
+    worker_state: &WorkerState,
+    name: &str,
+    entry: &ConnectorEntry,
+) -> Outcome<OffsetLocation> {
+    let plugin = worker_state.plugins.find(entry.definition.get("connector.class"));
     Ok(
         match plugin
             .ok_or_else(|| Error::permanent("this worker lacks the connector's class"))?
             .tasks
         {
-            Tasks::Source { check_offset, .. } => Keeper::Store(check_offset),
-            Tasks::Sink(_) => Keeper::Group(sink_group(
+            Tasks::Source { check_offset, .. } => OffsetLocation::Store(check_offset),
+            Tasks::Sink(_) => OffsetLocation::Group(sink_group(
                 name,
                 entry.definition.get("consumer.override.group.id"),
-                &hub.settings,
+                &worker_state.settings,
             )),
         },
     )
 }
 
-async fn current(hub: &Hub, name: &str, keeper: &Keeper) -> Outcome<Vec<(Fields, Fields)>> {
-    let Keeper::Group(group) = keeper else {
-        hub.offsets.store.catch_up().await?;
-        return Ok(hub.offsets.all_of(name));
+async fn current(
+    worker_state: &WorkerState,
+    name: &str,
+    location: &OffsetLocation,
+) -> Outcome<Vec<(Fields, Fields)>> {
+    let OffsetLocation::Group(group) = location else {
+        worker_state.offsets.store.catch_up().await?;
+        return Ok(worker_state.offsets.all_of(name));
     };
     let item = |(at, offset): (TopicPartition, i64)| {
         let partition = Fields::new()
@@ -122,7 +140,11 @@ async fn current(hub: &Hub, name: &str, keeper: &Keeper) -> Outcome<Vec<(Fields,
             .with_integer("kafka_partition", at.partition.into());
         (partition, Fields::new().with_integer("kafka_offset", offset))
     };
-    Ok(at_startup(|| hub.admin.cluster.committed(group)).await?.into_iter().map(item).collect())
+    Ok(at_startup(|| worker_state.admin.cluster.committed(group))
+        .await?
+        .into_iter()
+        .map(item)
+        .collect())
 }
 
 fn read(body: &Value) -> Outcome<Vec<Offset>> {

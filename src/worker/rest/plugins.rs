@@ -10,14 +10,14 @@ use super::masking::Masking;
 use super::message::{Outcome, Reply};
 use crate::config::FromNode;
 use crate::worker::api::{Setting, SettingType};
-use crate::worker::run::Hub;
+use crate::worker::run::WorkerState;
 use crate::worker::settings::converter::{CLASSES, Converter};
 use crate::worker::settings::{HIDDEN, all_settings};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-pub fn list(hub: &Hub, connectors_only: bool) -> Value {
-    let connectors = hub.plugins.iter().map(|it| (it.class, it.kind(), it.version));
+pub fn list(worker_state: &WorkerState, connectors_only: bool) -> Value {
+    let connectors = worker_state.plugins.iter().map(|it| (it.class, it.kind(), it.version));
     let converters = CLASSES
         .iter()
         .filter(|_| !connectors_only)
@@ -28,8 +28,12 @@ pub fn list(hub: &Hub, connectors_only: bool) -> Value {
         .collect()
 }
 
-pub fn settings(hub: &Hub, class: &str, version: Option<String>) -> Outcome<Value> {
-    let of_connector = hub.plugins.find(class).map(|it| (all_settings(it), it.version));
+pub fn settings(
+    worker_state: &WorkerState,
+    class: &str,
+    version: Option<String>,
+) -> Outcome<Value> {
+    let of_connector = worker_state.plugins.find(class).map(|it| (all_settings(it), it.version));
     let found =
         of_connector.or_else(|| Some((Converter::from_text(class).ok()?.settings(), VERSION)));
     let (settings, own) = found.ok_or_else(|| Reply::missing(format_args!("plug-in {class:?}")))?;
@@ -39,20 +43,30 @@ pub fn settings(hub: &Hub, class: &str, version: Option<String>) -> Outcome<Valu
     Ok(settings.iter().enumerate().map(definition).collect())
 }
 
-pub async fn validate(hub: &Arc<Hub>, class: &str, config: &Value) -> Outcome<Value> {
+pub async fn validate(
+    worker_state: &Arc<WorkerState>,
+    class: &str,
+    config: &Value,
+) -> Outcome<Value> {
     let mut given = flat(config)?;
     // Without a stored value, a mask is validated as the text that it is.
-    _ = unmask(hub, &mut given);
-    let (masking, given) = (Masking::of(hub, &given), Arc::new(untrusted(given)));
-    let plugin = hub
+    _ = unmask(worker_state, &mut given);
+    let (masking, given) = (Masking::of(worker_state, &given), Arc::new(untrusted(given)));
+    let plugin = worker_state
         .plugins
         .find(class)
         .ok_or_else(|| Reply::bad(format_args!("there is no connector of the class {class:?}")))?;
-    if hub.plugins.find(given.get("connector.class")).is_none_or(|it| it.class != plugin.class) {
+    if worker_state
+        .plugins
+        .find(given.get("connector.class"))
+        .is_none_or(|it| it.class != plugin.class)
+    {
         return Err(Reply::bad("`connector.class` is missing, or is not that in the URL"));
     }
-    let (faults, mut settings) =
-        (hub.recipe(given.clone()).await?.err().unwrap_or_default(), all_settings(plugin));
+    let (faults, mut settings) = (
+        worker_state.checked_config(given.clone()).await?.err().unwrap_or_default(),
+        all_settings(plugin),
+    );
     let undeclared = BTreeSet::from_iter(
         faults.iter().map(|it| &it.0).filter(|key| settings.iter().all(|it| it.name != **key)),
     );

@@ -8,22 +8,22 @@ use tokio::time::timeout;
 
 use super::message::{Outcome, Reply, Request};
 use super::{changes, forward, offsets, plugins, views};
-use crate::worker::run::Hub;
+use crate::worker::run::WorkerState;
 use crate::worker::settings::Target;
 
 /// After this, a look is answered from what the worker has.
-const CATCH_UP_PATIENCE: Duration = Duration::from_secs(2);
+const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy)]
 enum Route<'a> {
     /// Any worker answers it.
-    Look(Look<'a>),
+    ReadRoute(ReadRoute<'a>),
     /// Only the leader does.
-    Change(Change<'a>),
+    WriteRoute(WriteRoute<'a>),
 }
 
 #[derive(Clone, Copy)]
-enum Look<'a> {
+enum ReadRoute<'a> {
     Root,
     Metrics,
     Connectors,
@@ -41,7 +41,7 @@ enum Look<'a> {
 }
 
 #[derive(Clone, Copy)]
-enum Change<'a> {
+enum WriteRoute<'a> {
     Create,
     Put(&'a str),
     Patch(&'a str),
@@ -54,51 +54,55 @@ enum Change<'a> {
 }
 
 fn find<'a>(method: &str, path: &[&'a str]) -> Option<Route<'a>> {
-    use self::{Change::*, Look::*};
+    use self::{ReadRoute::*, WriteRoute::*};
     Some(match (method, path) {
-        ("GET", []) => Route::Look(Root),
-        ("GET", ["metrics"]) => Route::Look(Metrics),
-        ("GET", ["connectors"]) => Route::Look(Connectors),
-        ("POST", ["connectors"]) => Route::Change(Create),
-        ("GET", ["connector-plugins"]) => Route::Look(Plugins),
-        ("GET", ["connector-plugins", class, "config"]) => Route::Look(PluginSettings(class)),
-        ("PUT", ["connector-plugins", class, "config", "validate"]) => Route::Look(Validate(class)),
+        ("GET", []) => Route::ReadRoute(Root),
+        ("GET", ["metrics"]) => Route::ReadRoute(Metrics),
+        ("GET", ["connectors"]) => Route::ReadRoute(Connectors),
+        ("POST", ["connectors"]) => Route::WriteRoute(Create),
+        ("GET", ["connector-plugins"]) => Route::ReadRoute(Plugins),
+        ("GET", ["connector-plugins", class, "config"]) => Route::ReadRoute(PluginSettings(class)),
+        ("PUT", ["connector-plugins", class, "config", "validate"]) => {
+            Route::ReadRoute(Validate(class))
+        }
         (_, ["connectors", name, rest @ ..]) => match (method, rest) {
-            ("GET", []) => Route::Look(Info(name)),
-            ("GET", ["config"]) => Route::Look(Config(name)),
-            ("GET", ["status"]) => Route::Look(Status(name)),
-            ("GET", ["tasks"]) => Route::Look(Tasks(name)),
-            ("GET", ["tasks", task, "status"]) => Route::Look(TaskStatus(name, task.parse().ok()?)),
-            ("GET", ["offsets"]) => Route::Look(Offsets(name)),
-            ("GET", ["topics"]) => Route::Look(Topics(name)),
-            ("PUT", ["topics", "reset"]) => Route::Look(ResetTopics(name)),
-            ("DELETE", []) => Route::Change(Delete(name)),
-            ("PUT", ["config"]) => Route::Change(Put(name)),
-            ("PATCH", ["config"]) => Route::Change(Patch(name)),
-            ("PUT", ["pause"]) => Route::Change(Aim(name, Target::Paused)),
-            ("PUT", ["resume"]) => Route::Change(Aim(name, Target::Running)),
-            ("PUT", ["stop"]) => Route::Change(Aim(name, Target::Stopped)),
-            ("POST", ["restart"]) => Route::Change(Restart(name)),
-            ("POST", ["tasks", task, "restart"]) => {
-                Route::Change(RestartTask(name, task.parse().ok()?))
+            ("GET", []) => Route::ReadRoute(Info(name)),
+            ("GET", ["config"]) => Route::ReadRoute(Config(name)),
+            ("GET", ["status"]) => Route::ReadRoute(Status(name)),
+            ("GET", ["tasks"]) => Route::ReadRoute(Tasks(name)),
+            ("GET", ["tasks", task, "status"]) => {
+                Route::ReadRoute(TaskStatus(name, task.parse().ok()?))
             }
-            ("PATCH", ["offsets"]) => Route::Change(AlterOffsets(name)),
-            ("DELETE", ["offsets"]) => Route::Change(ResetOffsets(name)),
+            ("GET", ["offsets"]) => Route::ReadRoute(Offsets(name)),
+            ("GET", ["topics"]) => Route::ReadRoute(Topics(name)),
+            ("PUT", ["topics", "reset"]) => Route::ReadRoute(ResetTopics(name)),
+            ("DELETE", []) => Route::WriteRoute(Delete(name)),
+            ("PUT", ["config"]) => Route::WriteRoute(Put(name)),
+            ("PATCH", ["config"]) => Route::WriteRoute(Patch(name)),
+            ("PUT", ["pause"]) => Route::WriteRoute(Aim(name, Target::Paused)),
+            ("PUT", ["resume"]) => Route::WriteRoute(Aim(name, Target::Running)),
+            ("PUT", ["stop"]) => Route::WriteRoute(Aim(name, Target::Stopped)),
+            ("POST", ["restart"]) => Route::WriteRoute(Restart(name)),
+            ("POST", ["tasks", task, "restart"]) => {
+                Route::WriteRoute(RestartTask(name, task.parse().ok()?))
+            }
+            ("PATCH", ["offsets"]) => Route::WriteRoute(AlterOffsets(name)),
+            ("DELETE", ["offsets"]) => Route::WriteRoute(ResetOffsets(name)),
             _ => return None,
         },
         _ => return None,
     })
 }
 
-pub async fn route(hub: &Arc<Hub>, request: &Request) -> Outcome {
+pub async fn route(worker_state: &Arc<WorkerState>, request: &Request) -> Outcome {
     let segments = request.segments();
     let path = Vec::from_iter(segments.iter().map(String::as_str));
     match find(&request.method.as_str().replace("HEAD", "GET"), &path) {
-        Some(Route::Look(what)) => look(hub, what, request).await,
-        Some(Route::Change(what)) => match forward::leader(hub).await? {
-            None => change(hub, what, request).await,
+        Some(Route::ReadRoute(what)) => look(worker_state, what, request).await,
+        Some(Route::WriteRoute(what)) => match forward::leader(worker_state).await? {
+            None => change(worker_state, what, request).await,
             Some(_) if request.is_forwarded => Err(Reply::rebalancing("the leader has changed")),
-            Some(leader) => forward::send(hub, &leader, request).await,
+            Some(leader) => forward::send(worker_state, &leader, request).await,
         },
         None if ["GET", "POST", "PUT"].iter().any(|method| find(method, &path).is_some()) => {
             Err(Reply::refusal(
@@ -110,43 +114,63 @@ pub async fn route(hub: &Arc<Hub>, request: &Request) -> Outcome {
     }
 }
 
-async fn look(hub: &Arc<Hub>, what: Look<'_>, request: &Request) -> Outcome {
+async fn look(worker_state: &Arc<WorkerState>, what: ReadRoute<'_>, request: &Request) -> Outcome {
     // So that a change shows on every worker as soon as it has been answered.
-    _ = timeout(CATCH_UP_PATIENCE, hub.catalog.catch_up()).await;
+    _ = timeout(CATCH_UP_TIMEOUT, worker_state.catalog.catch_up()).await;
     Ok(Reply::ok(match what {
-        Look::Root => views::root(hub),
-        Look::Metrics => return Ok(views::metrics(hub)),
-        Look::Connectors => views::connectors(hub, &request.query("expand")),
-        Look::Info(name) => views::info(hub, name)?,
-        Look::Config(name) => views::info(hub, name)?["config"].take(),
-        Look::Status(name) => views::status(hub, name, &[])?,
-        Look::Tasks(name) => views::tasks(hub, name)?,
-        Look::TaskStatus(name, task) => views::task_status(hub, name, task)?,
-        Look::Offsets(name) => offsets::list(hub, name).await?,
-        Look::Topics(name) => views::topics(hub, name).await?,
-        Look::ResetTopics(name) => return changes::reset_topics(hub, name).await,
-        Look::Plugins => plugins::list(hub, request.flag("connectorsOnly").unwrap_or(true)),
-        Look::PluginSettings(class) => {
-            plugins::settings(hub, class, request.query("version").pop())?
+        ReadRoute::Root => views::root(worker_state),
+        ReadRoute::Metrics => return Ok(views::metrics(worker_state)),
+        ReadRoute::Connectors => views::connectors(worker_state, &request.query("expand")),
+        ReadRoute::Info(name) => views::info(worker_state, name)?,
+        ReadRoute::Config(name) => views::info(worker_state, name)?["config"].take(),
+        ReadRoute::Status(name) => views::status(worker_state, name, &[])?,
+        ReadRoute::Tasks(name) => views::tasks(worker_state, name)?,
+        ReadRoute::TaskStatus(name, task) => views::task_status(worker_state, name, task)?,
+        ReadRoute::Offsets(name) => offsets::list(worker_state, name).await?,
+        ReadRoute::Topics(name) => views::topics(worker_state, name).await?,
+        ReadRoute::ResetTopics(name) => return changes::reset_topics(worker_state, name).await,
+        ReadRoute::Plugins => {
+            plugins::list(worker_state, request.flag("connectorsOnly").unwrap_or(true))
         }
-        Look::Validate(class) => plugins::validate(hub, class, &request.json()?).await?,
+        ReadRoute::PluginSettings(class) => {
+            plugins::settings(worker_state, class, request.query("version").pop())?
+        }
+        ReadRoute::Validate(class) => {
+            plugins::validate(worker_state, class, &request.json()?).await?
+        }
     }))
 }
 
-async fn change(hub: &Arc<Hub>, what: Change<'_>, request: &Request) -> Outcome {
-    if let Change::AlterOffsets(name) | Change::ResetOffsets(name) = what {
-        offsets::await_stop(hub, name).await;
+async fn change(
+    worker_state: &Arc<WorkerState>,
+    what: WriteRoute<'_>,
+    request: &Request,
+) -> Outcome {
+    if let WriteRoute::AlterOffsets(name) | WriteRoute::ResetOffsets(name) = what {
+        offsets::await_stop(worker_state, name).await;
     }
-    let pen = hub.scribe.pen().await?;
+    let config_lock = worker_state.config_writer.config_lock().await?;
     match what {
-        Change::Create => changes::create(hub, pen, request).await,
-        Change::Put(name) => changes::put(hub, pen, name, request).await,
-        Change::Patch(name) => changes::patch(hub, pen, name, &request.json()?).await,
-        Change::Delete(name) => changes::delete(hub, pen, name).await,
-        Change::Aim(name, target) => changes::aim(hub, pen, name, target).await,
-        Change::Restart(name) => changes::restart(hub, pen, name, request).await,
-        Change::RestartTask(name, task) => changes::restart_task(hub, pen, name, task).await,
-        Change::AlterOffsets(name) => offsets::alter(hub, pen, name, Some(&request.json()?)).await,
-        Change::ResetOffsets(name) => offsets::alter(hub, pen, name, None).await,
+        WriteRoute::Create => changes::create(worker_state, config_lock, request).await,
+        WriteRoute::Put(name) => changes::put(worker_state, config_lock, name, request).await,
+        WriteRoute::Patch(name) => {
+            changes::patch(worker_state, config_lock, name, &request.json()?).await
+        }
+        WriteRoute::Delete(name) => changes::delete(worker_state, config_lock, name).await,
+        WriteRoute::Aim(name, target) => {
+            changes::aim(worker_state, config_lock, name, target).await
+        }
+        WriteRoute::Restart(name) => {
+            changes::restart(worker_state, config_lock, name, request).await
+        }
+        WriteRoute::RestartTask(name, task) => {
+            changes::restart_task(worker_state, config_lock, name, task).await
+        }
+        WriteRoute::AlterOffsets(name) => {
+            offsets::alter(worker_state, config_lock, name, Some(&request.json()?)).await
+        }
+        WriteRoute::ResetOffsets(name) => {
+            offsets::alter(worker_state, config_lock, name, None).await
+        }
     }
 }

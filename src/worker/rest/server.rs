@@ -26,15 +26,15 @@ use super::{changes, forward, guard, routes};
 use crate::error::{Error, Result};
 use crate::listener::{Activity, accept_all};
 use crate::security::http::encode_segment;
-use crate::worker::run::Hub;
+use crate::worker::run::WorkerState;
 use crate::worker::settings::{Definition, RestSettings, Target};
 
 /// A config must fit a record.
 const MAX_BODY_BYTES: usize = 1_000_000;
 const MAX_HEAD_BYTES: usize = 64 << 10;
 /// For a handshake, for the next request's head, and for its body.
-const READ_PATIENCE: Duration = Duration::from_secs(30);
-pub(super) const PATIENCE: Duration = Duration::from_secs(90);
+const READ_TIMEOUT: Duration = Duration::from_secs(30);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(90);
 
 /// It serves until it is dropped.
 pub struct Server {
@@ -45,7 +45,7 @@ pub struct Server {
 
 #[derive(Default)]
 struct Stage {
-    hub: OnceLock<Arc<Hub>>,
+    worker_state: OnceLock<Arc<WorkerState>>,
     /// Set once it is in its group, and has the connectors of its command line.
     ready: OnceLock<()>,
 }
@@ -89,13 +89,13 @@ impl Server {
 
     pub async fn open(
         &mut self,
-        hub: Arc<Hub>,
+        worker_state: Arc<WorkerState>,
         connectors: Vec<(Definition, Target)>,
     ) -> Result<()> {
-        _ = self.stage.hub.set(hub.clone());
-        while forward::leader(&hub).await.is_err() {}
+        _ = self.stage.worker_state.set(worker_state.clone());
+        while forward::leader(&worker_state).await.is_err() {}
         for (definition, target) in connectors {
-            changes::submit(&hub, &definition, target).await?;
+            changes::submit(&worker_state, &definition, target).await?;
         }
         _ = self.stage.ready.set(());
         Ok(())
@@ -114,7 +114,7 @@ async fn secure(
     stage: Arc<Stage>,
 ) {
     let Some(tls) = tls else { return talk(socket, activity, "http", stage).await };
-    if let Ok(Ok(socket)) = timeout(READ_PATIENCE, tls.accept(socket)).await {
+    if let Ok(Ok(socket)) = timeout(READ_TIMEOUT, tls.accept(socket)).await {
         talk(socket, activity, "https", stage).await;
     }
 }
@@ -135,44 +135,43 @@ async fn talk(
             )
         };
         let (Ok(reply) | Err(reply)) =
-            timeout(PATIENCE, Box::pin(answer(stage, activity, &head, body)))
+            timeout(TIMEOUT, Box::pin(answer(stage, activity, &head, body)))
                 .await
                 .map_err(late)
                 .flatten();
         Ok::<_, Infallible>(response(reply, scheme, &head))
     });
     let mut builder = http1::Builder::new();
-    builder
-        .timer(TokioTimer::new())
-        .header_read_timeout(READ_PATIENCE)
-        .max_buf_size(MAX_HEAD_BYTES);
+    builder.timer(TokioTimer::new()).header_read_timeout(READ_TIMEOUT).max_buf_size(MAX_HEAD_BYTES);
     _ = builder.serve_connection(TokioIo::new(socket), service).await;
 }
 
 async fn answer(stage: &Stage, activity: &Activity, head: &Parts, body: Incoming) -> Outcome {
-    let hub = stage.hub.get();
+    let worker_state = stage.worker_state.get();
     if head.uri.path() == "/health" {
-        let (status, word, message) =
-            match hub.filter(|_| stage.ready.get().is_some()).map(|it| it.standing().leader_url) {
-                None => (StatusCode::SERVICE_UNAVAILABLE, "starting", "The worker is starting."),
-                Some(None) => (
-                    StatusCode::INTERNAL_SERVER_ERROR,
-                    "unhealthy",
-                    "The worker is cut off from its group.",
-                ),
-                Some(Some(_)) => (StatusCode::OK, "healthy", "The worker is ready."),
-            };
+        let (status, word, message) = match worker_state
+            .filter(|_| stage.ready.get().is_some())
+            .map(|it| it.group_view().leader_url)
+        {
+            None => (StatusCode::SERVICE_UNAVAILABLE, "starting", "The worker is starting."),
+            Some(None) => (
+                StatusCode::INTERNAL_SERVER_ERROR,
+                "unhealthy",
+                "The worker is cut off from its group.",
+            ),
+            Some(Some(_)) => (StatusCode::OK, "healthy", "The worker is ready."),
+        };
         return Ok(Reply::json(status, json!({"status": word, "message": message})));
     }
     let starting = || Reply::refusal(StatusCode::SERVICE_UNAVAILABLE, "the worker is starting");
-    let hub = hub.ok_or_else(starting)?;
+    let worker_state = worker_state.ok_or_else(starting)?;
     let too_large = |_| {
         Reply::refusal(
             StatusCode::PAYLOAD_TOO_LARGE,
             format_args!("the body is cut short, or has more than {MAX_BODY_BYTES} bytes"),
         )
     };
-    let body = timeout(READ_PATIENCE, Limited::new(body, MAX_BODY_BYTES).collect()).await;
+    let body = timeout(READ_TIMEOUT, Limited::new(body, MAX_BODY_BYTES).collect()).await;
     let body = body
         .map_err(|_| Reply::refusal(StatusCode::REQUEST_TIMEOUT, "the body has not arrived"))?
         .map_err(too_large)?
@@ -186,15 +185,17 @@ async fn answer(stage: &Stage, activity: &Activity, head: &Parts, body: Incoming
         is_trusted: false,
         is_forwarded: false,
     };
-    if !forward::verify(hub, &head.headers, &mut request)? {
-        guard::admit(hub, &head.headers, &request)?;
+    if !forward::verify(worker_state, &head.headers, &mut request)? {
+        guard::admit(worker_state, &head.headers, &request)?;
         stage.ready.get().ok_or_else(starting)?;
     }
     let _busy = activity.begin_answer();
     // A change is seen through even if its client hangs up.
-    let hub = hub.clone();
+    let worker_state = worker_state.clone();
     let work =
-        tokio::spawn(async move { timeout(2 * PATIENCE, routes::route(&hub, &request)).await });
+        tokio::spawn(
+            async move { timeout(2 * TIMEOUT, routes::route(&worker_state, &request)).await },
+        );
     work.await.map_err(Error::permanent)?.map_err(Error::permanent)?
 }
 

@@ -9,24 +9,29 @@ use serde_json::{Map, Value, json};
 use super::masking::Masking;
 use super::message::{Body, Outcome, Reply};
 use crate::stream::{escape_label, render};
-use crate::worker::run::Hub;
+use crate::worker::run::WorkerState;
 use crate::worker::settings::Target;
-use crate::worker::store::{Entry, State, Status, Unit};
+use crate::worker::store::{ConnectorEntry, State, Status, Unit};
 
-pub fn entry(hub: &Hub, name: &str) -> Outcome<Entry> {
-    hub.catalog.read().get(name).cloned().ok_or_else(|| Reply::missing(Unit::planner(name)))
+pub fn entry(worker_state: &WorkerState, name: &str) -> Outcome<ConnectorEntry> {
+    worker_state
+        .catalog
+        .read()
+        .get(name)
+        .cloned()
+        .ok_or_else(|| Reply::missing(Unit::planner(name)))
 }
 
-pub fn root(hub: &Hub) -> Value {
-    json!({"version": env!("CARGO_PKG_VERSION"), "commit": "kafletch", "kafka_cluster_id": hub.admin.cluster.id()})
+pub fn root(worker_state: &WorkerState) -> Value {
+    json!({"version": env!("CARGO_PKG_VERSION"), "commit": "kafletch", "kafka_cluster_id": worker_state.admin.cluster.id()})
 }
 
-pub fn connectors(hub: &Hub, expansions: &[String]) -> Value {
-    let names = Vec::from_iter(hub.catalog.read().iter().map(|(name, _)| name.clone()));
+pub fn connectors(worker_state: &WorkerState, expansions: &[String]) -> Value {
+    let names = Vec::from_iter(worker_state.catalog.read().iter().map(|(name, _)| name.clone()));
     let expand = |name: String| {
         let parts = expansions.iter().filter_map(|part| match part.as_str() {
-            "status" => Some((part.clone(), status(hub, &name, &[]).ok()?)),
-            "info" => Some((part.clone(), info(hub, &name).ok()?)),
+            "status" => Some((part.clone(), status(worker_state, &name, &[]).ok()?)),
+            "info" => Some((part.clone(), info(worker_state, &name).ok()?)),
             _ => None,
         });
         (name.clone(), Value::from(Map::from_iter(parts)))
@@ -38,31 +43,33 @@ pub fn connectors(hub: &Hub, expansions: &[String]) -> Value {
     }
 }
 
-pub fn info(hub: &Hub, name: &str) -> Outcome<Value> {
-    let entry = entry(hub, name)?;
+pub fn info(worker_state: &WorkerState, name: &str) -> Outcome<Value> {
+    let entry = entry(worker_state, name)?;
     let config = &entry.definition.properties;
-    let config = Masking::of(hub, config).mask(config);
+    let config = Masking::of(worker_state, config).mask(config);
     let tasks = Value::from_iter(
         (0..entry.tasks.len()).map(|task| json!({"connector": name, "task": task})),
     );
-    Ok(json!({"name": name, "config": config, "tasks": tasks, "type": plugin_of(hub, &entry).0}))
+    Ok(
+        json!({"name": name, "config": config, "tasks": tasks, "type": plugin_of(worker_state, &entry).0}),
+    )
 }
 
-pub fn tasks(hub: &Hub, name: &str) -> Outcome<Value> {
-    let entry = entry(hub, name)?;
+pub fn tasks(worker_state: &WorkerState, name: &str) -> Outcome<Value> {
+    let entry = entry(worker_state, name)?;
     let connector = &entry.definition.properties;
-    let masking = Masking::of(hub, connector);
+    let masking = Masking::of(worker_state, connector);
     let configs = entry.tasks.iter().map(|task| masking.mask_task(task, connector));
     let task = |(task, config)| json!({"id": {"connector": name, "task": task}, "config": config});
     Ok(configs.enumerate().map(task).collect())
 }
 
 /// `restarting` are the units that are about to.
-pub fn status(hub: &Hub, name: &str, restarting: &[Unit]) -> Outcome<Value> {
-    let entry = entry(hub, name)?;
-    let (kind, version) = plugin_of(hub, &entry);
+pub fn status(worker_state: &WorkerState, name: &str, restarting: &[Unit]) -> Outcome<Value> {
+    let entry = entry(worker_state, name)?;
+    let (kind, version) = plugin_of(worker_state, &entry);
     let describe = |unit: Unit| {
-        let Status { state, trace, worker, .. } = hub.status(&unit);
+        let Status { state, trace, worker, .. } = worker_state.status(&unit);
         let state = if restarting.contains(&unit) { State::Restarting } else { state };
         let parts = [
             ("id", unit.task.into()),
@@ -80,29 +87,33 @@ pub fn status(hub: &Hub, name: &str, restarting: &[Unit]) -> Outcome<Value> {
     )
 }
 
-pub fn task_status(hub: &Hub, name: &str, task: usize) -> Outcome<Value> {
-    status(hub, name, &[])?["tasks"]
+pub fn task_status(worker_state: &WorkerState, name: &str, task: usize) -> Outcome<Value> {
+    status(worker_state, name, &[])?["tasks"]
         .get(task)
         .cloned()
         .ok_or_else(|| Reply::missing(Unit::task(name, task)))
 }
 
-pub async fn topics(hub: &Arc<Hub>, name: &str) -> Outcome<Value> {
-    if !hub.settings.tracks_topics {
+pub async fn topics(worker_state: &Arc<WorkerState>, name: &str) -> Outcome<Value> {
+    if !worker_state.settings.tracks_topics {
         return Err(Reply::refusal(StatusCode::FORBIDDEN, "`topic.tracking.enable` is false"));
     }
-    let references = hub.references(name).await?;
+    let references = worker_state.references(name).await?;
     Ok(
-        json!({name: {"topics": Value::from_iter(hub.statuses.read().topics_of(name).map(|it| references.mask(it)))}}),
+        json!({name: {"topics": Value::from_iter(worker_state.statuses.read().topics_of(name).map(|it| references.mask(it)))}}),
     )
 }
 
 /// The connectors' gauges are of the whole group, and the tasks' counters of this worker.
-pub fn metrics(hub: &Hub) -> Reply {
+pub fn metrics(worker_state: &WorkerState) -> Reply {
     let shapes = Vec::from_iter(
-        hub.catalog.read().iter().map(|(name, it)| (name.clone(), it.tasks.len(), it.target)),
+        worker_state
+            .catalog
+            .read()
+            .iter()
+            .map(|(name, it)| (name.clone(), it.tasks.len(), it.target)),
     );
-    let is_running = |unit: Unit| usize::from(hub.status(&unit).state == State::Running);
+    let is_running = |unit: Unit| usize::from(worker_state.status(&unit).state == State::Running);
     let samples = Vec::from_iter(shapes.iter().map(|(name, count, target)| {
         let running = (0..*count).map(|task| is_running(Unit::task(name, task))).sum();
         (
@@ -121,7 +132,7 @@ pub fn metrics(hub: &Hub) -> Reply {
         ("task_config_count", "The tasks that it has planned."),
         ("paused", "1 if its user has paused or stopped it."),
     ];
-    let mut text = render(&hub.counters());
+    let mut text = render(&worker_state.counters());
     for (index, (name, help)) in gauges.into_iter().enumerate() {
         let name = format!("kafka_connect_connector_{name}");
         _ = writeln!(text, "# HELP {name} {help}\n# TYPE {name} gauge");
@@ -133,8 +144,12 @@ pub fn metrics(hub: &Hub) -> Reply {
 }
 
 /// Its kind and its version.
-fn plugin_of(hub: &Hub, entry: &Entry) -> (&'static str, Option<&'static str>) {
-    hub.plugins
+fn plugin_of(
+    worker_state: &WorkerState,
+    entry: &ConnectorEntry,
+) -> (&'static str, Option<&'static str>) {
+    worker_state
+        .plugins
         .find(entry.definition.get("connector.class"))
         .map_or(("unknown", None), |it| (it.kind(), Some(it.version)))
 }

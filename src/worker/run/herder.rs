@@ -9,22 +9,22 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 use tracing::Instrument;
 
-use super::hub::Local;
 use super::opening::supervise;
-use super::{Hub, reporter};
+use super::worker_state::Local;
+use super::{WorkerState, reporter};
 use crate::cluster::Machine;
 use crate::error::Result;
 use crate::runtime::{Stop, Watch, catch_panic};
 use crate::sync::{lock, maybe};
 use crate::worker::api::Properties;
 use crate::worker::settings::{Definition, Target};
-use crate::worker::store::{Entry, State, Unit};
+use crate::worker::store::{ConnectorEntry, State, Unit};
 
 /// For the last statuses, when the cluster may be gone.
-const FAREWELL_PATIENCE: Duration = Duration::from_secs(3);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct Herder {
-    hub: Arc<Hub>,
+    worker_state: Arc<WorkerState>,
     runners: BTreeMap<Unit, Runner>,
     running: JoinSet<Unit>,
 }
@@ -49,8 +49,8 @@ struct Runner {
 }
 
 impl Herder {
-    pub fn new(hub: Arc<Hub>) -> Self {
-        Self { hub, runners: BTreeMap::new(), running: JoinSet::new() }
+    pub fn new(worker_state: Arc<WorkerState>) -> Self {
+        Self { worker_state, runners: BTreeMap::new(), running: JoinSet::new() }
     }
 
     /// When `end` completes, stops every unit and leaves the group.
@@ -58,26 +58,31 @@ impl Herder {
         mut self,
         mut end: impl Future<Output = Result<()>> + Unpin,
     ) -> Result<()> {
-        let (hub, mut chores, mut outcome) = (self.hub.clone(), JoinSet::new(), None);
-        chores.spawn(reporter::keep_reporting(hub.clone()));
-        chores.spawn(reporter::keep_fencing(hub.clone()));
-        let mut catalog = hub.catalog.subscribe();
+        let (worker_state, mut chores, mut outcome) =
+            (self.worker_state.clone(), JoinSet::new(), None);
+        chores.spawn(reporter::keep_reporting(worker_state.clone()));
+        chores.spawn(reporter::keep_fencing(worker_state.clone()));
+        let mut catalog = worker_state.catalog.subscribe();
         loop {
-            let next_turn = hub.member.as_ref().map(|it| it.next_turn());
+            let next_poll = worker_state.member.as_ref().map(|it| it.next_poll());
             self.reconcile(if outcome.is_none() { self.wanted() } else { BTreeMap::new() });
             if outcome.is_some() && self.runners.is_empty() {
                 break;
             }
             tokio::select! {
                 ended = &mut end, if outcome.is_none() => outcome = Some(ended),
-                Some(Ok(unit)) = self.running.join_next() => self.runners.get_mut(&unit).into_iter().for_each(|it| it.has_ended = true),
+                Some(Ok(unit)) = self.running.join_next() => {
+                    if let Some(runner) = self.runners.get_mut(&unit) {
+                        runner.has_ended = true;
+                    }
+                }
                 _ = catalog.changed() => {}
-                () = maybe(next_turn) => {}
+                () = maybe(next_poll) => {}
             }
         }
         chores.shutdown().await;
-        _ = timeout(FAREWELL_PATIENCE, reporter::report(&hub)).await;
-        if let Some(member) = &hub.member {
+        _ = timeout(CLOSE_TIMEOUT, reporter::report(&worker_state)).await;
+        if let Some(member) = &worker_state.member {
             member.with(|it| it.leave(Instant::now()));
             member.wait_for(|it| it.is_closed().then_some(())).await;
         }
@@ -85,20 +90,22 @@ impl Herder {
     }
 
     fn wanted(&self) -> BTreeMap<Unit, Spec> {
-        let standing = self.hub.standing();
-        let catalog = self.hub.catalog.read();
-        let planners =
-            catalog.iter().filter(|_| standing.term.is_some()).map(|(name, _)| Unit::planner(name));
+        let group_view = self.worker_state.group_view();
+        let catalog = self.worker_state.catalog.read();
+        let planners = catalog
+            .iter()
+            .filter(|_| group_view.term.is_some())
+            .map(|(name, _)| Unit::planner(name));
         let spec = |unit: Unit| {
             Spec::new(catalog.get(&unit.connector)?, unit.task).map(|spec| (unit, spec))
         };
-        planners.chain(standing.tasks).filter_map(spec).collect()
+        planners.chain(group_view.tasks).filter_map(spec).collect()
     }
 
     fn reconcile(&mut self, wanted: BTreeMap<Unit, Spec>) {
         // In one step, so that a unit which restarts never seems to be gone.
-        let hub = self.hub.clone();
-        let mut local = lock(&hub.local);
+        let worker_state = self.worker_state.clone();
+        let mut local = lock(&worker_state.local);
         self.runners.retain(|unit, runner| {
             if wanted.get(unit) != Some(&runner.spec) && runner.running.take().is_some() {
                 local.entry(unit.clone()).and_modify(|it| it.fixed = Some(it.status("").state));
@@ -112,10 +119,10 @@ impl Herder {
             }
         }
         drop(local);
-        if let Some(member) = &hub.member {
+        if let Some(member) = &worker_state.member {
             let (holding, all) = (
                 self.runners.keys().filter(|it| it.task.is_some()).cloned(),
-                hub.catalog.read().tasks(),
+                worker_state.catalog.read().tasks(),
             );
             member.with(|it| it.update(holding.collect(), all));
         }
@@ -128,7 +135,7 @@ impl Herder {
             // At the highest level, so that every line that is logged says whose it is.
             let span = tracing::error_span!("connector", name = unit.connector, task = unit.task);
             let work = supervise(
-                self.hub.clone(),
+                self.worker_state.clone(),
                 unit.clone(),
                 spec.clone(),
                 watch.clone(),
@@ -146,12 +153,15 @@ impl Herder {
 
 impl Drop for Herder {
     fn drop(&mut self) {
-        self.hub.member.iter().for_each(|member| member.with(|it| it.leave(Instant::now())));
+        self.worker_state
+            .member
+            .iter()
+            .for_each(|member| member.with(|it| it.leave(Instant::now())));
     }
 }
 
 impl Spec {
-    fn new(entry: &Entry, task: Option<usize>) -> Option<Self> {
+    fn new(entry: &ConnectorEntry, task: Option<usize>) -> Option<Self> {
         let rest = match entry.target {
             Target::Paused => Some(State::Paused),
             Target::Stopped => Some(State::Stopped),

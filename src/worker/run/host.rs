@@ -3,28 +3,32 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::Hub;
+use super::WorkerState;
 use crate::format::Format;
 use crate::worker::api::{Context, Fields, Host};
-use crate::worker::settings::{Reach, Recipe, Role, Secrets};
+use crate::worker::settings::{AccessPolicy, CheckedConfig, Role, Secrets};
 use crate::worker::store::{OffsetStore, Unit};
 
-pub fn context_for(hub: &Hub, unit: &Unit, recipe: &Recipe) -> Context {
-    let keeps_bytes = match &recipe.role {
+pub fn context_for(
+    worker_state: &WorkerState,
+    unit: &Unit,
+    checked_config: &CheckedConfig,
+) -> Context {
+    let keeps_bytes = match &checked_config.role {
         Role::Source(_, client) => client.output.value_format() == Format::Bytes,
         Role::Sink(..) => false,
     };
     let host = Arc::new(UnitHost {
-        offsets: hub.offsets.clone(),
-        reach: recipe.reach.clone(),
-        secrets: recipe.secrets.clone(),
+        offsets: worker_state.offsets.clone(),
+        access: checked_config.access.clone(),
+        secrets: checked_config.secrets.clone(),
     });
     Context { connector: unit.connector.clone(), task: unit.task, host, keeps_bytes }
 }
 
 struct UnitHost {
     offsets: Arc<OffsetStore>,
-    reach: Reach,
+    access: AccessPolicy,
     secrets: Secrets,
 }
 
@@ -38,7 +42,7 @@ impl Host for UnitHost {
     }
 
     fn check_path(&self, path: &Path) -> Result<(), String> {
-        self.reach.check_path(path)
+        self.access.check_path(path)
     }
 
     fn mask(&self, text: &str) -> String {

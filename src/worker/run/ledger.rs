@@ -41,7 +41,7 @@ impl Ledger {
     }
 
     /// Notes that the offsets given so far should be stored as soon as they may be.
-    pub fn hurry(&mut self) {
+    pub fn request_flush(&mut self) {
         self.urgent_before = Some(self.first + self.open.len());
     }
 

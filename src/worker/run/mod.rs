@@ -1,15 +1,15 @@
 //! Keeping running what the catalog and the group ask of this worker.
 
+mod config_writer;
 mod herder;
 mod host;
-mod hub;
 mod ledger;
 mod opening;
 mod planner;
 mod reporter;
-mod scribe;
 mod source;
+mod worker_state;
 
+pub use config_writer::ConfigLock;
 pub use herder::Herder;
-pub use hub::Hub;
-pub use scribe::Pen;
+pub use worker_state::WorkerState;

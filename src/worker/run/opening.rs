@@ -8,34 +8,42 @@ use futures_util::FutureExt;
 use super::herder::Spec;
 use super::host::context_for;
 use super::planner::Planner;
-use super::{Hub, source};
+use super::{WorkerState, source};
 use crate::cluster::at_startup;
 use crate::config::{FromNode, Origin};
 use crate::consumer::Topics;
 use crate::error::{Error, Result};
 use crate::input::NewTopic;
-use crate::runtime::{Stop, Supervisor, Task, Watch, catch_panic, elsewhere};
+use crate::runtime::{Stop, Supervisor, Task, Watch, catch_panic, run_blocking};
 use crate::stream::{Output, Stream};
 use crate::sync::lock;
-use crate::worker::settings::{Recipe, Role, Secrets, SinkClient};
+use crate::worker::settings::{CheckedConfig, Role, Secrets, SinkClient};
 use crate::worker::store::Unit;
 
 /// Runs it until it is stopped, or has failed for good.
-pub async fn supervise(hub: Arc<Hub>, unit: Unit, spec: Spec, watch: Arc<Watch>, stop: Stop) {
-    let policy = catch_panic(recipe(&hub, &spec)).await.flatten().map(|it| it.policy);
+pub async fn supervise(
+    worker_state: Arc<WorkerState>,
+    unit: Unit,
+    spec: Spec,
+    watch: Arc<Watch>,
+    stop: Stop,
+) {
     let policy =
-        policy.unwrap_or_else(|_| Recipe::fallback_policy(&spec.definition, &hub.settings));
+        catch_panic(checked_config(&worker_state, &spec)).await.flatten().map(|it| it.policy);
+    let policy = policy.unwrap_or_else(|_| {
+        CheckedConfig::fallback_policy(&spec.definition, &worker_state.settings)
+    });
     let secrets = Arc::<Mutex<Secrets>>::default();
     let (number, own_watch, latest) = (unit.task.unwrap_or(0), watch.clone(), secrets.clone());
     let reword =
         Box::new(move |error: Error| Error::permanent(lock(&latest).mask(&error.to_string())));
     let open = Arc::new(move |_, stop| {
-        let (hub, unit, spec, watch, secrets) =
-            (hub.clone(), unit.clone(), spec.clone(), own_watch.clone(), secrets.clone());
+        let (worker_state, unit, spec, watch, secrets) =
+            (worker_state.clone(), unit.clone(), spec.clone(), own_watch.clone(), secrets.clone());
         async move {
-            let recipe = recipe(&hub, &spec).await?;
-            *lock(&secrets) = recipe.secrets.clone();
-            open(hub, unit, spec, recipe, watch, stop).await
+            let checked_config = checked_config(&worker_state, &spec).await?;
+            *lock(&secrets) = checked_config.secrets.clone();
+            open(worker_state, unit, spec, checked_config, watch, stop).await
         }
         .boxed()
     });
@@ -43,38 +51,42 @@ pub async fn supervise(hub: Arc<Hub>, unit: Unit, spec: Spec, watch: Arc<Watch>,
 }
 
 /// It is made anew for each attempt, as a secret may have been rotated and a link changed.
-async fn recipe(hub: &Arc<Hub>, spec: &Spec) -> Result<Arc<Recipe>> {
-    let recipe = hub.recipe(spec.definition.clone()).await?;
-    Ok(recipe.map_err(|faults| Recipe::error(faults, |_| Origin::Code))?.into())
+async fn checked_config(
+    worker_state: &Arc<WorkerState>,
+    spec: &Spec,
+) -> Result<Arc<CheckedConfig>> {
+    let checked_config = worker_state.checked_config(spec.definition.clone()).await?;
+    Ok(checked_config.map_err(|faults| CheckedConfig::error(faults, |_| Origin::Code))?.into())
 }
 
 async fn open(
-    hub: Arc<Hub>,
+    worker_state: Arc<WorkerState>,
     unit: Unit,
     spec: Spec,
-    recipe: Arc<Recipe>,
+    checked_config: Arc<CheckedConfig>,
     watch: Arc<Watch>,
     stop: Stop,
 ) -> Result<Task> {
-    let context = context_for(&hub, &unit, &recipe);
+    let context = context_for(&worker_state, &unit, &checked_config);
     let (Some(number), Some((stored, plan))) = (unit.task, spec.task) else {
-        return Planner::open(hub, context, spec.defined_at, recipe).await;
+        return Planner::open(worker_state, context, spec.defined_at, checked_config).await;
     };
-    let shared = recipe.clone();
-    let config = elsewhere(move || shared.reveal(&stored)).await?;
-    match recipe.role {
+    let shared = checked_config.clone();
+    let config = run_blocking(move || shared.reveal(&stored)).await?;
+    match checked_config.role {
         Role::Sink(output, ref client) => {
-            let output = elsewhere(move || output(config, context)).await?;
-            open_sink(&hub, (unit.connector, number), client, output, stop).await
+            let output = run_blocking(move || output(config, context)).await?;
+            open_sink(&worker_state, (unit.connector, number), client, output, stop).await
         }
         Role::Source(start, ref client) => {
-            source::open(hub, context, plan, (start, (**client).clone()), config, watch).await
+            source::open(worker_state, context, plan, (start, (**client).clone()), config, watch)
+                .await
         }
     }
 }
 
 async fn open_sink(
-    hub: &Hub,
+    worker_state: &WorkerState,
     (name, number): (String, usize),
     client: &SinkClient,
     output: Output,
@@ -82,10 +94,10 @@ async fn open_sink(
 ) -> Result<Task> {
     let mut input = client.input(&name, number);
     if let Some(topic) = &client.dead_letters {
-        provide_topic(hub, topic.name(), Some(topic.clone())).await?;
+        provide_topic(worker_state, topic.name(), Some(topic.clone())).await?;
     }
     if let Some(names) = input.consumer.topics.names().map(<[_]>::to_vec) {
-        let cluster = &hub.admin.cluster;
+        let cluster = &worker_state.admin.cluster;
         at_startup(|| cluster.invite_topics(&names)).await?;
         // Topics that are yet to come are waited for, as those of a pattern are.
         if let Err(Error::UnknownTopic { topic }) =
@@ -99,17 +111,24 @@ async fn open_sink(
                 input.consumer.metadata_max_age.min(Duration::from_secs(2));
         }
     }
-    let tasks = hub.catalog.read().get(&name).map_or(1, |it| it.tasks.len()).max(number + 1);
+    let tasks =
+        worker_state.catalog.read().get(&name).map_or(1, |it| it.tasks.len()).max(number + 1);
     let (_, open) =
         Stream::from_kafka(name, input).with_tasks(tasks).with_output(output).into_opener();
     open(number, stop).await
 }
 
 /// If it is missing, creates it as `creation` says, or else leaves that to the broker's own setting.
-pub async fn provide_topic(hub: &Hub, name: &str, creation: Option<NewTopic>) -> Result<()> {
-    let (cluster, names) = (&hub.admin.cluster, [name.to_owned()]);
+pub async fn provide_topic(
+    worker_state: &WorkerState,
+    name: &str,
+    creation: Option<NewTopic>,
+) -> Result<()> {
+    let (cluster, names) = (&worker_state.admin.cluster, [name.to_owned()]);
     match (at_startup(|| cluster.topic(name)).await, creation) {
-        (Err(Error::UnknownTopic { .. }), Some(topic)) => hub.admin.ensure_topic(topic).await,
+        (Err(Error::UnknownTopic { .. }), Some(topic)) => {
+            worker_state.admin.ensure_topic(topic).await
+        }
         (Err(Error::UnknownTopic { .. }), None) => {
             at_startup(|| cluster.invite_topics(&names)).await
         }

@@ -8,88 +8,97 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::Hub;
-use super::hub::id_in;
-use crate::cluster::Complaints;
+use super::WorkerState;
+use super::worker_state::id_in;
+use crate::cluster::WarningLimiter;
 use crate::error::Result;
 use crate::sync::lock;
 use crate::worker::store::{Change, State, Status, Statuses};
 
 const INTERVAL: Duration = Duration::from_millis(200);
 
-pub async fn keep_reporting(hub: Arc<Hub>) {
-    let mut complaints = Complaints::default();
+pub async fn keep_reporting(worker_state: Arc<WorkerState>) {
+    let mut warning_limiter = WarningLimiter::default();
     loop {
-        report(&hub).await.unwrap_or_else(|error| complaints.warn(&error, Instant::now()));
+        report(&worker_state)
+            .await
+            .unwrap_or_else(|error| warning_limiter.warn(&error, Instant::now()));
         sleep(INTERVAL).await;
     }
 }
 
 /// A new leader does not wait with that until it has something to write.
-pub async fn keep_fencing(hub: Arc<Hub>) {
-    let (Some(member), mut complaints, mut fenced) = (&hub.member, Complaints::default(), None)
+pub async fn keep_fencing(worker_state: Arc<WorkerState>) {
+    let (Some(member), mut warning_limiter, mut fenced) =
+        (&worker_state.member, WarningLimiter::default(), None)
     else {
         return;
     };
     loop {
         let term = member.wait_for(|it| it.term().filter(|term| Some(*term) != fenced)).await;
-        match hub.scribe.pen().await.map(drop) {
+        match worker_state.config_writer.config_lock().await.map(drop) {
             Ok(()) => fenced = Some(term),
             Err(error) => {
-                complaints.warn(&error, Instant::now());
+                warning_limiter.warn(&error, Instant::now());
                 sleep(5 * INTERVAL).await;
             }
         }
     }
 }
 
-pub async fn report(hub: &Hub) -> Result<()> {
-    hub.statuses.write(&corrections(hub)).await
+pub async fn report(worker_state: &WorkerState) -> Result<()> {
+    worker_state.statuses.write(&corrections(worker_state)).await
 }
 
-fn corrections(hub: &Hub) -> Vec<Change> {
-    let (standing, local) = (hub.standing(), lock(&hub.local).clone());
+fn corrections(worker_state: &WorkerState) -> Vec<Change> {
+    let (group_view, local) = (worker_state.group_view(), lock(&worker_state.local).clone());
     // Outside the group, statuses under its id may be those of another worker.
-    if standing.leader_url.is_none() || standing.is_duplicate {
+    if group_view.leader_url.is_none() || group_view.is_duplicate {
         return Vec::new();
     }
-    let (catalog, stored, mut changes) = (hub.catalog.read(), hub.statuses.read(), Vec::new());
+    let (catalog, stored, mut changes) =
+        (worker_state.catalog.read(), worker_state.statuses.read(), Vec::new());
     let report =
-        |unit, status: Option<&Status>| Statuses::report(unit, status, standing.generation);
+        |unit, status: Option<&Status>| Statuses::report(unit, status, group_view.generation);
     for (unit, own) in &local {
-        let (status, known) = (own.status(hub.id()), stored.units.get(unit));
+        let (status, known) = (own.status(worker_state.id()), stored.units.get(unit));
         // One that it is only stopping may have a new owner by now.
         let is_owner = if unit.task.is_some() {
-            standing.tasks.contains(unit)
+            group_view.tasks.contains(unit)
         } else {
-            standing.term.is_some()
+            group_view.term.is_some()
         };
-        if known != Some(&status) && (is_owner || known.is_some_and(|it| it.worker == hub.id())) {
+        if known != Some(&status)
+            && (is_owner || known.is_some_and(|it| it.worker == worker_state.id()))
+        {
             changes.push(report(unit, Some(&status)));
         }
-        for topic in own.watch.take_topics().iter().filter(|_| hub.settings.tracks_topics) {
+        for topic in own.watch.take_topics().iter().filter(|_| worker_state.settings.tracks_topics)
+        {
             if catalog.has(unit) && stored.topics_of(&unit.connector).all(|known| known != topic) {
                 changes.push(Statuses::note_topic(&unit.connector, topic, unit.task));
             }
         }
     }
     for (unit, status) in stored.units.iter().filter(|(unit, _)| !local.contains_key(unit)) {
-        let is_own = status.worker == hub.id();
+        let is_own = status.worker == worker_state.id();
         let is_orphan = || {
             !status.state.is_active()
-                || standing.members.iter().all(|url| id_in(url) != status.worker)
+                || group_view.members.iter().all(|url| id_in(url) != status.worker)
         };
-        if !catalog.has(unit) && (is_own || (standing.term.is_some() && is_orphan())) {
+        if !catalog.has(unit) && (is_own || (group_view.term.is_some() && is_orphan())) {
             changes.push(report(unit, None));
         } else if is_own && status.state != State::Unassigned {
-            changes
-                .push(report(unit, Some(&Status { worker: hub.id().into(), ..Status::default() })));
+            changes.push(report(
+                unit,
+                Some(&Status { worker: worker_state.id().into(), ..Status::default() }),
+            ));
         }
     }
     let forgotten = stored
         .topics
         .iter()
-        .filter(|(connector, _)| standing.term.is_some() && catalog.get(connector).is_none());
+        .filter(|(connector, _)| group_view.term.is_some() && catalog.get(connector).is_none());
     changes
         .extend(forgotten.map(|(connector, topic)| Statuses::note_topic(connector, topic, None)));
     changes

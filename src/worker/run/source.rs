@@ -12,7 +12,7 @@ use tokio::task::{JoinSet, yield_now};
 use tokio::time::{Instant, sleep, timeout};
 use tracing::Instrument;
 
-use super::Hub;
+use super::WorkerState;
 use super::ledger::Ledger;
 use super::opening::provide_topic;
 use crate::batch::{is_records, names};
@@ -31,13 +31,13 @@ use crate::worker::settings::SourceClient;
 use crate::worker::store::Unit;
 
 /// How long a task waits for those of the plan before, and for its last offsets to be stored.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 /// The least time between two stores of urgent offsets.
 const URGENT_INTERVAL: Duration = Duration::from_millis(500);
 
-/// What the two sides share.
-struct Books {
-    hub: Arc<Hub>,
+/// The state that the polling side and the offset-storing side of a source task share.
+struct SourceState {
+    worker_state: Arc<WorkerState>,
     unit: Unit,
     /// Of the worker in its group, when the task began.
     session: u64,
@@ -54,12 +54,12 @@ struct Books {
 
 struct Polls {
     task: Box<dyn AnySourceTask>,
-    books: Arc<Books>,
+    state: Arc<SourceState>,
     storing: JoinSet<()>,
 }
 
 struct Topics {
-    books: Arc<Books>,
+    state: Arc<SourceState>,
     client: SourceClient,
     watch: Arc<Watch>,
     outputs: HashMap<String, KafkaOutput>,
@@ -67,7 +67,7 @@ struct Topics {
 }
 
 pub async fn open(
-    hub: Arc<Hub>,
+    worker_state: Arc<WorkerState>,
     context: Context,
     plan: i64,
     (start, client): (StartSource, SourceClient),
@@ -76,16 +76,16 @@ pub async fn open(
 ) -> Result<Task> {
     // Otherwise a part of the source that the new plan has moved would go on from a stale offset.
     let unit = Unit { connector: context.connector.clone(), task: context.task };
-    let session = hub.standing().session;
-    hub.await_quiet(&unit.connector, plan, PATIENCE).await;
-    hub.offsets.store.catch_up().await?;
+    let session = worker_state.group_view().session;
+    worker_state.await_quiet(&unit.connector, plan, TIMEOUT).await;
+    worker_state.offsets.store.catch_up().await?;
     let task = start(config, context).await?;
 
     let (ledger, has_urgent_offsets, data_losses, connecting_since, topic, failure, producers) =
         Default::default();
-    let (books, mut storing) = (
-        Arc::new(Books {
-            hub,
+    let (state, mut storing) = (
+        Arc::new(SourceState {
+            worker_state,
             unit,
             session,
             ledger,
@@ -98,28 +98,30 @@ pub async fn open(
         }),
         JoinSet::new(),
     );
-    storing.spawn(books.clone().keep_storing().in_current_span());
+    storing.spawn(state.clone().keep_storing().in_current_span());
     let topics = Topics {
-        books: books.clone(),
+        state: state.clone(),
         client,
         watch,
         outputs: HashMap::new(),
         deliveries: JoinSet::new(),
     };
     Ok(Task {
-        source: Box::new(Polls { task, books, storing }),
+        source: Box::new(Polls { task, state, storing }),
         sinks: vec![Box::new(topics)],
         probe: None,
     })
 }
 
-impl Books {
+impl SourceState {
     async fn keep_storing(self: Arc<Self>) {
         loop {
-            let is_urgent =
-                timeout(self.hub.settings.flush_interval, self.has_urgent_offsets.notified())
-                    .await
-                    .is_ok();
+            let is_urgent = timeout(
+                self.worker_state.settings.flush_interval,
+                self.has_urgent_offsets.notified(),
+            )
+            .await
+            .is_ok();
             let awaits_more = lock(&self.ledger).awaits_urgent();
             if let Err(error) = self.store().await {
                 tracing::warn!("offsets are not stored yet: {error}");
@@ -128,34 +130,34 @@ impl Books {
                 self.has_urgent_offsets.notify_one();
             }
             if is_urgent {
-                sleep(URGENT_INTERVAL.min(self.hub.settings.flush_interval)).await;
+                sleep(URGENT_INTERVAL.min(self.worker_state.settings.flush_interval)).await;
             }
         }
     }
 
     /// Has the offsets given so far stored as soon as Kafka has their records.
-    fn hurry(&self) {
-        lock(&self.ledger).hurry();
+    fn request_flush(&self) {
+        lock(&self.ledger).request_flush();
         self.has_urgent_offsets.notify_one();
     }
 
     async fn store(&self) -> Result<()> {
         let offsets = lock(&self.ledger).unstored();
         // Another worker may have gone on from the stored offsets by now, or someone have reset them.
-        if !offsets.is_empty() && self.hub.standing().session != self.session {
-            self.hub.statuses.catch_up().await?;
+        if !offsets.is_empty() && self.worker_state.group_view().session != self.session {
+            self.worker_state.statuses.catch_up().await?;
             if self
-                .hub
+                .worker_state
                 .statuses
                 .read()
                 .units
                 .get(&self.unit)
-                .is_none_or(|it| it.worker != self.hub.id())
+                .is_none_or(|it| it.worker != self.worker_state.id())
             {
                 return Ok(());
             }
         }
-        self.hub.offsets.put(&self.unit.connector, &offsets).await?;
+        self.worker_state.offsets.put(&self.unit.connector, &offsets).await?;
         lock(&self.ledger).stored(&offsets);
         Ok(())
     }
@@ -165,7 +167,7 @@ impl AnySource for Polls {
     /// It is only cancelled at the end, as its sink never asks for a flush.
     fn next_event(&mut self) -> BoxFuture<'_, Result<Option<Event>>> {
         Box::pin(async {
-            let mut failure = self.books.failure.subscribe();
+            let mut failure = self.state.failure.subscribe();
             loop {
                 let failed = async {
                     failure.wait_for(Option::is_some).await.ok().and_then(|it| it.clone())
@@ -175,13 +177,13 @@ impl AnySource for Polls {
                     Some(error) = failed => return Err(error),
                     batch = self.task.poll() => batch?,
                 };
-                self.books.data_losses.fetch_add(data_losses, Ordering::Relaxed);
+                self.state.data_losses.fetch_add(data_losses, Ordering::Relaxed);
                 // A task that always has data would keep its thread from all others.
                 yield_now().await;
                 let Some((topic, batch)) = rows.filter(|(_, batch)| batch.num_rows() > 0) else {
-                    lock(&self.books.ledger).append(offsets);
+                    lock(&self.state.ledger).append(offsets);
                     if has_urgent_offsets {
-                        self.books.hurry();
+                        self.state.request_flush();
                     }
                     continue;
                 };
@@ -193,13 +195,15 @@ impl AnySource for Polls {
                         ),
                     });
                 }
-                *lock(&self.books.topic) = topic;
-                let (number, books) = (lock(&self.books.ledger).send(offsets), self.books.clone());
+                *lock(&self.state.topic) = topic;
+                let (number, state) = (lock(&self.state.ledger).send(offsets), self.state.clone());
                 if has_urgent_offsets {
-                    self.books.hurry();
+                    self.state.request_flush();
                 }
                 let ack = Ack::from_fn(move |is_acked| {
-                    _ = is_acked.then(|| lock(&books.ledger).confirm(number))
+                    if is_acked {
+                        lock(&state.ledger).confirm(number);
+                    }
                 });
                 return Ok(Some(Event::Batch(batch, ack)));
             }
@@ -214,12 +218,12 @@ impl AnySource for Polls {
                     "its last offsets could not be stored in time, so some records will come again",
                 )
             };
-            timeout(PATIENCE, self.books.store()).await.map_err(late)?
+            timeout(TIMEOUT, self.state.store()).await.map_err(late)?
         })
     }
 
     fn has_progressed(&self) -> bool {
-        lock(&self.books.ledger).has_progressed()
+        lock(&self.state.ledger).has_progressed()
     }
 }
 
@@ -227,13 +231,13 @@ impl Topics {
     async fn connect(&mut self, topic: &str) -> Result<()> {
         TopicName::from_text(topic)
             .map_err(|why| Error::Unwritable { cause: format!("the topic {why}") })?;
-        provide_topic(&self.books.hub, topic, self.client.new_topic(topic)).await?;
+        provide_topic(&self.state.worker_state, topic, self.client.new_topic(topic)).await?;
         let output = KafkaOutput::connect(OutputConfig {
             topic: topic.into(),
             ..self.client.output.clone()
         })
         .await?;
-        lock(&self.books.producers).push(output.client.producer.clone());
+        lock(&self.state.producers).push(output.client.producer.clone());
         self.outputs.insert(topic.into(), output);
         Ok(())
     }
@@ -242,18 +246,18 @@ impl Topics {
 impl AnySink for Topics {
     fn write(&mut self, batch: RecordBatch, ack: Ack) -> BoxFuture<'_, Result<()>> {
         Box::pin(async move {
-            let topic = std::mem::take(&mut *lock(&self.books.topic));
+            let topic = std::mem::take(&mut *lock(&self.state.topic));
             if !self.outputs.contains_key(&topic) {
-                *lock(&self.books.connecting_since) = Some(Instant::now());
+                *lock(&self.state.connecting_since) = Some(Instant::now());
                 let outcome = self.connect(&topic).await;
-                lock(&self.books.connecting_since)
+                lock(&self.state.connecting_since)
                     .take_if(|_| !matches!(outcome, Err(Error::Connection { .. })));
                 outcome?;
             }
             let delivery = self.outputs[&topic].send_batch(&batch).await?;
             self.watch.note_topic(&topic);
             while self.deliveries.try_join_next().is_some() {}
-            let (books, is_tolerant) = (self.books.clone(), self.client.is_tolerant);
+            let (state, is_tolerant) = (self.state.clone(), self.client.is_tolerant);
             let settle = async move {
                 match delivery.await {
                     Ok(()) => ack.ack(),
@@ -261,7 +265,7 @@ impl AnySink for Topics {
                         tracing::warn!("{error}; they are skipped");
                         ack.ack();
                     }
-                    Err(error) => books.failure.send_modify(|first| _ = first.get_or_insert(error)),
+                    Err(error) => state.failure.send_modify(|first| _ = first.get_or_insert(error)),
                 }
             };
             self.deliveries.spawn(settle.in_current_span());
@@ -282,14 +286,14 @@ impl AnySink for Topics {
     }
 
     fn probe(&self) -> Option<Probe> {
-        let books = self.books.clone();
+        let state = self.state.clone();
         Some(Box::new(move |counters, gauges| {
-            counters.data_losses += books.data_losses.load(Ordering::Relaxed);
+            counters.data_losses += state.data_losses.load(Ordering::Relaxed);
             gauges.add_health(Health {
-                outage_since: *lock(&books.connecting_since),
+                outage_since: *lock(&state.connecting_since),
                 ..Health::default()
             });
-            lock(&books.producers)
+            lock(&state.producers)
                 .iter()
                 .for_each(|it| it.with(|it| counters.add_output(it, gauges)));
         }))

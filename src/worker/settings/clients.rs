@@ -6,7 +6,7 @@ use super::converter::{self, Converter};
 use super::{Faults, WorkerSettings};
 use crate::batch::Raw;
 use crate::config::{ConfigProblem, FromNode, Node, Origin, Property, Section};
-use crate::input::{InputConfig, NewTopic, Postmark, Reject};
+use crate::input::{DeadLetterStamp, InputConfig, NewTopic, Reject};
 use crate::output::OutputConfig;
 use crate::security::Hooks;
 use crate::settings::{Side, foreign_serdes, is_reserved_for_worker, translate};
@@ -111,29 +111,30 @@ impl SinkClient {
         let (mut input, (classes, has_context)) =
             (self.input.clone(), (self.classes, self.has_context));
         let connector = connector.to_owned();
-        input.on_error.postmark = Postmark(Arc::new(move |reject: &Reject, raw: &Raw| {
-            let (stage, class) = match reject.part {
-                Some("key") => ("KEY_CONVERTER", classes[0]),
-                Some(_) => ("VALUE_CONVERTER", classes[1]),
-                None => ("TASK_PUT", classes[2]),
-            };
-            let context = [
-                ("__connect.errors.topic", reject.partition.topic().into()),
-                ("__connect.errors.partition", reject.partition.partition.to_string()),
-                ("__connect.errors.offset", reject.offset.to_string()),
-                ("__connect.errors.connector.name", connector.clone()),
-                ("__connect.errors.task.id", task.to_string()),
-                ("__connect.errors.stage", stage.into()),
-                ("__connect.errors.class.name", class.into()),
-                (
-                    "__connect.errors.exception.class.name",
-                    "org.apache.kafka.connect.errors.DataException".into(),
-                ),
-                ("__connect.errors.exception.message", reject.cause.clone()),
-                ("__connect.errors.exception.stacktrace", reject.cause.clone()),
-            ];
-            (raw.timestamp(reject.row), if has_context { context.into() } else { Vec::new() })
-        }));
+        input.on_error.dead_letter_stamp =
+            DeadLetterStamp(Arc::new(move |reject: &Reject, raw: &Raw| {
+                let (stage, class) = match reject.part {
+                    Some("key") => ("KEY_CONVERTER", classes[0]),
+                    Some(_) => ("VALUE_CONVERTER", classes[1]),
+                    None => ("TASK_PUT", classes[2]),
+                };
+                let context = [
+                    ("__connect.errors.topic", reject.partition.topic().into()),
+                    ("__connect.errors.partition", reject.partition.partition.to_string()),
+                    ("__connect.errors.offset", reject.offset.to_string()),
+                    ("__connect.errors.connector.name", connector.clone()),
+                    ("__connect.errors.task.id", task.to_string()),
+                    ("__connect.errors.stage", stage.into()),
+                    ("__connect.errors.class.name", class.into()),
+                    (
+                        "__connect.errors.exception.class.name",
+                        "org.apache.kafka.connect.errors.DataException".into(),
+                    ),
+                    ("__connect.errors.exception.message", reject.cause.clone()),
+                    ("__connect.errors.exception.stacktrace", reject.cause.clone()),
+                ];
+                (raw.timestamp(reject.row), if has_context { context.into() } else { Vec::new() })
+            }));
         input
     }
 }

@@ -120,7 +120,9 @@ impl Converter {
                 self.registry.extend([("username", user.into()), ("password", password.into())]);
             }
             _ if let Some((_, key, _)) = REGISTRY.iter().find(|it| it.0 == option) => {
-                self.registry.extend(has_registry.then(|| (*key, value.into())));
+                if has_registry {
+                    self.registry.push((*key, value.into()));
+                }
                 return Ok(has_registry);
             }
             _ if FIXED.contains(&(option, &plain)) => {}

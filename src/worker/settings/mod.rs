@@ -1,20 +1,20 @@
 //! From property files and REST bodies to what a worker and its tasks run with.
 
+mod access;
+mod checked_config;
 mod clients;
 mod common;
 pub mod converter;
 mod definition;
 mod listener;
-mod reach;
-mod recipe;
 mod secrets;
 mod worker;
 
+pub use access::AccessPolicy;
+pub use checked_config::{CheckedConfig, Role, all_settings};
 pub use clients::{SinkClient, SourceClient, sink_group};
 pub use definition::{Creation, Definition, Target, read_connector_file, text_map};
 pub use listener::{Credentials, RestSettings};
-pub use reach::Reach;
-pub use recipe::{Recipe, Role, all_settings};
 pub use secrets::{HIDDEN, Secrets};
 pub use worker::{Distributed, InternalTopic, Mode, WorkerSettings};
 

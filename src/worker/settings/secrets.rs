@@ -1,6 +1,6 @@
 //! Replacing a config's references, and keeping what they stand for from being shown.
 
-use super::{Faults, Reach};
+use super::{AccessPolicy, Faults};
 use crate::config::{Reference, expand};
 use crate::worker::api::{Config, Properties};
 
@@ -16,11 +16,16 @@ pub struct Secrets(Vec<(String, String)>);
 
 impl Secrets {
     /// A value whose references cannot be replaced is left out.
-    pub fn expand(&mut self, raw: &Properties, reach: &Reach, faults: &mut Faults) -> Config {
+    pub fn expand(
+        &mut self,
+        raw: &Properties,
+        access: &AccessPolicy,
+        faults: &mut Faults,
+    ) -> Config {
         let mut config = Config::new();
         for (key, text) in raw {
             let resolve = |reference: Reference<'_>| {
-                let value = reach.resolve(reference)?;
+                let value = access.resolve(reference)?;
                 self.add(
                     &value,
                     &match reference {
@@ -31,7 +36,7 @@ impl Secrets {
                 );
                 Ok(value)
             };
-            match expand(&reach.aliases.replace(text), MAX_VALUE_BYTES.max(text.len()), resolve) {
+            match expand(&access.aliases.replace(text), MAX_VALUE_BYTES.max(text.len()), resolve) {
                 Ok(value) => _ = config.0.insert(key.clone(), value),
                 Err(why) => faults
                     .push((key.clone(), format!("has a reference that cannot be used: {why}"))),
@@ -90,9 +95,9 @@ mod tests {
 
     #[test]
     fn what_a_connector_derives_from_a_reference_is_stored_and_shown_as_that_reference() {
-        let (mut secrets, reach) = (Secrets::default(), Reach::default());
+        let (mut secrets, access) = (Secrets::default(), AccessPolicy::default());
         let mut expand = |text: &str| {
-            secrets.expand(&[("k".into(), text.into())].into(), &reach, &mut Vec::new())
+            secrets.expand(&[("k".into(), text.into())].into(), &access, &mut Vec::new())
         };
         assert_eq!(expand("${env:CARGO_PKG_NAME}").get("k"), Some("kafletch"));
         let concealed = "a/${env:CARGO_PKG_NAME}/$${env:HOME}";

@@ -6,7 +6,9 @@ use std::time::Duration;
 use super::clients::new_topic;
 use super::converter::Converter;
 use super::listener::read_tls;
-use super::{Definition, Faults, Reach, RestSettings, UNSUPPORTED, common, is_among, take_under};
+use super::{
+    AccessPolicy, Definition, Faults, RestSettings, UNSUPPORTED, common, is_among, take_under,
+};
 use crate::cluster::{ClusterConfig, Name, TopicName};
 use crate::config::{
     ConfigError, ConfigProblem, FromNode, Node, Origin, Property, ProviderAliases, Section, Value,
@@ -37,7 +39,7 @@ pub struct WorkerSettings {
     pub(super) producer: Node,
     pub(super) converters: [Converter; 2],
     pub(super) policy: Policy,
-    pub(super) reach: Reach,
+    pub(super) access: AccessPolicy,
     pub(super) allows_overrides: bool,
     pub(super) creates_topics: bool,
     pub tracks_topics: bool,
@@ -143,7 +145,7 @@ impl WorkerSettings {
                 producer,
                 converters: read_converters(section, &config),
                 policy,
-                reach: Reach::read(section, aliases),
+                access: AccessPolicy::read(section, aliases),
                 allows_overrides: read_override_policy(section),
                 creates_topics: section.get("topic.creation.enable").unwrap_or(true),
                 tracks_topics: section.get("topic.tracking.enable").unwrap_or(true),
@@ -160,8 +162,8 @@ impl WorkerSettings {
         if problems.is_empty() { Ok(settings) } else { Err(problems) }
     }
 
-    pub fn reach_of(&self, definition: &Definition) -> Reach {
-        if definition.is_trusted { self.reach.unlimited() } else { self.reach.clone() }
+    pub fn access_of(&self, definition: &Definition) -> AccessPolicy {
+        if definition.is_trusted { self.access.unlimited() } else { self.access.clone() }
     }
 
     /// For one of the internal topics.
@@ -316,7 +318,7 @@ fn read_policy(section: &mut Section<'_>) -> Policy {
             1,
         ),
         stop_timeout: section.millis("task.shutdown.graceful.timeout.ms", 10_000, 0),
-        is_hopeful: true,
+        retries_permanent_errors: true,
         ..Policy::default()
     }
 }

@@ -16,13 +16,13 @@ use crate::worker::settings::{Definition, Target, text_map};
 #[derive(Default)]
 pub struct Catalog {
     /// Compaction can leave a connector's other records before its definition.
-    entries: BTreeMap<String, Entry>,
+    entries: BTreeMap<String, ConnectorEntry>,
     /// What workers sign their requests to each other with.
     pub session_key: Option<Vec<u8>>,
 }
 
 #[derive(Clone, Default)]
-pub struct Entry {
+pub struct ConnectorEntry {
     pub definition: Arc<Definition>,
     pub target: Target,
     pub tasks: Vec<Arc<Properties>>,
@@ -43,11 +43,11 @@ pub struct Unit {
 }
 
 impl Catalog {
-    pub fn get(&self, name: &str) -> Option<&Entry> {
+    pub fn get(&self, name: &str) -> Option<&ConnectorEntry> {
         self.entries.get(name).filter(|entry| entry.defined_at.is_some())
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&String, &Entry)> {
+    pub fn iter(&self) -> impl Iterator<Item = (&String, &ConnectorEntry)> {
         self.entries.iter().filter(|(_, entry)| entry.defined_at.is_some())
     }
 
@@ -116,7 +116,7 @@ impl Catalog {
         ("session-key".into(), Some(value))
     }
 
-    fn edit(&mut self, name: &str, change: impl FnOnce(&mut Entry)) {
+    fn edit(&mut self, name: &str, change: impl FnOnce(&mut ConnectorEntry)) {
         let entry = self.entries.entry(name.into()).or_default();
         change(entry);
         let is_blank =
@@ -166,7 +166,7 @@ impl Fold for Catalog {
                     (entry.definition, entry.defined_at) =
                         (Definition { properties, is_trusted }.into(), Some(offset))
                 }
-                (None, None) => *entry = Entry::default(),
+                (None, None) => *entry = ConnectorEntry::default(),
             });
         } else if key == "session-key" {
             self.session_key = value.and_then(|it| STANDARD.decode(it["key"].as_str()?).ok());
@@ -177,7 +177,7 @@ impl Fold for Catalog {
     }
 }
 
-impl Entry {
+impl ConnectorEntry {
     /// Whether its tasks were planned for the definition that it has now.
     pub fn is_planned(&self) -> bool {
         self.planned_at > self.defined_at
@@ -234,7 +234,7 @@ mod tests {
     #[test]
     fn compaction_at_any_point_changes_nothing_and_a_deleted_connector_leaves_nothing() {
         let summary = |catalog: &Catalog| {
-            let entry = |(name, it): (&String, &Entry)| {
+            let entry = |(name, it): (&String, &ConnectorEntry)| {
                 (
                     name.clone(),
                     it.definition.properties.clone(),

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 #[cfg(feature = "internals")]
 pub use self::{offset_file::parse as parse_offset_file, offsets::Offsets};
-pub use catalog::{Catalog, Entry, Unit};
+pub use catalog::{Catalog, ConnectorEntry, Unit};
 pub use offsets::OffsetStore;
 use serde_json::Value;
 pub use statuses::{State, Status, Statuses};
@@ -38,7 +38,7 @@ pub struct Store<S> {
 enum Backing {
     /// With the next offset.
     Memory(std::sync::Mutex<i64>),
-    /// The configs are written by the scribe alone.
+    /// The configs are written by the config writer alone.
     Topic(Box<Topic>, Option<Box<KafkaOutput>>),
 }
 

@@ -10,7 +10,7 @@ use tokio::sync::Mutex;
 use super::offset_file::OffsetFile;
 use super::{Change, Fold, Store};
 use crate::error::Result;
-use crate::runtime::elsewhere;
+use crate::runtime::run_blocking;
 use crate::worker::api::{Fields, Offset};
 
 pub struct OffsetStore {
@@ -71,7 +71,7 @@ impl OffsetStore {
         };
         // The lock and the update go along, so that a cancelled call cannot undo a later one.
         let (file, state) = (file.lock_owned().await, self.store.state.clone());
-        elsewhere(move || {
+        run_blocking(move || {
             let mut next = state.borrow().clone();
             changes.iter().for_each(|(key, value)| _ = next.apply(key, value.as_ref(), 0));
             file.save(

@@ -13,7 +13,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
 use super::{Backing, Change, Fold, Store};
-use crate::cluster::{IsolationLevel, Landmark, at_startup, find_topics};
+use crate::cluster::{IsolationLevel, OffsetSpec, at_startup, find_topics};
 use crate::error::{Error, Result};
 use crate::input::{Admin, KafkaInput};
 use crate::output::{KafkaOutput, Record};
@@ -25,7 +25,7 @@ use crate::worker::settings::{InternalTopic, WorkerSettings};
 const VERSION_HEADER: &str = "kafletch.format_version";
 const VERSION: &str = "1";
 /// How long reading may make no progress before a wait for it fails.
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 
 pub struct Topic {
     name: String,
@@ -75,7 +75,7 @@ impl Topic {
                 .list_offsets(
                     &metadata,
                     &partitions,
-                    Landmark::Latest,
+                    OffsetSpec::Latest,
                     IsolationLevel::ReadCommitted,
                 )
                 .await
@@ -138,7 +138,7 @@ impl Topic {
             self.failure.borrow().clone().map_or(Ok(()), Err)?;
             if frontiers != last {
                 (last, moved_at) = (frontiers, Instant::now());
-            } else if moved_at.elapsed() > PATIENCE {
+            } else if moved_at.elapsed() > TIMEOUT {
                 return Err(Error::transient(format_args!(
                     "topic {:?} cannot be read to its end",
                     self.name
@@ -182,7 +182,10 @@ async fn follow<S: Fold>(input: Arc<KafkaInput>, state: Arc<watch::Sender<S>>) -
     while let Some((batch, ack)) = input.read().await? {
         let mut outcome = Ok(());
         state.send_modify(|state| outcome = fold(&batch, state));
-        outcome.inspect_err(|_| ack.undo())?;
+        if let Err(error) = outcome {
+            ack.undo();
+            return Err(error);
+        }
         ack.ack();
     }
     Ok(())

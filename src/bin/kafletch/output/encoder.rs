@@ -20,11 +20,11 @@ pub struct Encoder {
     format: Format,
     is_terminal: bool,
     /// Made for the first batch, as records can bring their own columns.
-    kind: Option<(SchemaRef, Kind)>,
+    kind: Option<(SchemaRef, FormatWriter)>,
     bytes: Vec<u8>,
 }
 
-enum Kind {
+enum FormatWriter {
     Text { escapes: bool },
     Jsonl,
     Table { table: Table, header: Option<Vec<String>> },
@@ -32,22 +32,22 @@ enum Kind {
     Parquet(Box<ArrowWriter<Vec<u8>>>),
 }
 
-impl Kind {
+impl FormatWriter {
     fn new(format: Format, schema: &SchemaRef, is_terminal: bool) -> io::Result<Self> {
         Ok(match format {
-            Format::Text => Kind::Text { escapes: is_terminal },
-            Format::Jsonl => Kind::Jsonl,
+            Format::Text => FormatWriter::Text { escapes: is_terminal },
+            Format::Jsonl => FormatWriter::Jsonl,
             Format::Table => {
                 let header = schema.fields().iter().map(|field| field.name().clone()).collect();
-                Kind::Table { table: Table::default(), header: Some(header) }
+                FormatWriter::Table { table: Table::default(), header: Some(header) }
             }
-            Format::Arrow => Kind::Arrow(
+            Format::Arrow => FormatWriter::Arrow(
                 StreamWriter::try_new(Vec::new(), schema).map_err(io::Error::other)?.into(),
             ),
             Format::Parquet => {
                 let properties =
                     WriterProperties::builder().set_compression(Compression::SNAPPY).build();
-                Kind::Parquet(
+                FormatWriter::Parquet(
                     ArrowWriter::try_new(Vec::new(), schema.clone(), Some(properties))?.into(),
                 )
             }
@@ -65,17 +65,17 @@ impl Encoder {
     pub fn encode(&mut self, batch: &RecordBatch, originals: &Originals) -> io::Result<&[u8]> {
         let kind = match self.kind.take() {
             Some((schema, kind)) if self.format.is_binary() || schema == batch.schema() => kind,
-            _ => Kind::new(self.format, batch.schema_ref(), self.is_terminal)?,
+            _ => FormatWriter::new(self.format, batch.schema_ref(), self.is_terminal)?,
         };
         self.bytes.clear();
         let out = &mut self.bytes;
         match &mut self.kind.insert((batch.schema(), kind)).1 {
-            Kind::Text { escapes } => {
+            FormatWriter::Text { escapes } => {
                 write_values(batch, originals[1].as_deref(), false, *escapes, out)
                     .map_err(io::Error::other)?
             }
-            Kind::Jsonl => write_jsonl(batch, originals, out).map_err(io::Error::other)?,
-            Kind::Table { table, header } => {
+            FormatWriter::Jsonl => write_jsonl(batch, originals, out).map_err(io::Error::other)?,
+            FormatWriter::Table { table, header } => {
                 let cells = |row| {
                     let columns = batch.schema_ref().fields().iter().zip(batch.columns());
                     columns.map(|(field, it)| Cell::show(field, it, row)).collect()
@@ -85,8 +85,8 @@ impl Encoder {
                 let rows: Vec<_> = rows.collect::<Result<_, String>>().map_err(io::Error::other)?;
                 table.write(&rows, out)?;
             }
-            Kind::Arrow(writer) => writer.write(batch).map_err(io::Error::other)?,
-            Kind::Parquet(writer) => {
+            FormatWriter::Arrow(writer) => writer.write(batch).map_err(io::Error::other)?,
+            FormatWriter::Parquet(writer) => {
                 writer.write(batch)?;
                 if writer.memory_size() >= ROW_GROUP_BYTES {
                     writer.flush()?;
@@ -100,8 +100,8 @@ impl Encoder {
     pub fn finish(&mut self) -> io::Result<&[u8]> {
         self.bytes.clear();
         match &mut self.kind {
-            Some((_, Kind::Arrow(writer))) => writer.finish().map_err(io::Error::other)?,
-            Some((_, Kind::Parquet(writer))) => _ = writer.finish()?,
+            Some((_, FormatWriter::Arrow(writer))) => writer.finish().map_err(io::Error::other)?,
+            Some((_, FormatWriter::Parquet(writer))) => _ = writer.finish()?,
             _ => {}
         }
         Ok(self.take())
@@ -110,8 +110,12 @@ impl Encoder {
     /// The Arrow writers own their buffer, so they get our empty one in exchange.
     fn take(&mut self) -> &[u8] {
         match &mut self.kind {
-            Some((_, Kind::Arrow(writer))) => std::mem::swap(writer.get_mut(), &mut self.bytes),
-            Some((_, Kind::Parquet(writer))) => std::mem::swap(writer.inner_mut(), &mut self.bytes),
+            Some((_, FormatWriter::Arrow(writer))) => {
+                std::mem::swap(writer.get_mut(), &mut self.bytes)
+            }
+            Some((_, FormatWriter::Parquet(writer))) => {
+                std::mem::swap(writer.inner_mut(), &mut self.bytes)
+            }
             _ => {}
         }
         &self.bytes

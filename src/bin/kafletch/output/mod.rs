@@ -57,14 +57,17 @@ impl Output {
         ack: Ack,
     ) -> Result<(), Failure> {
         let written = self.with_sink(|sink| sink.write(batch, originals)).and_then(|fit| {
-            fit.map_err(|flaw| {
+            fit.map_err(|error| {
                 Failure::Incomplete(format!(
-                    "{flaw}, and a stream cannot change its columns; the earlier batches are written. \
+                    "{error}, and a stream cannot change its columns; the earlier batches are written. \
                      Write to a file with -o, or state the types with --value-schema or --key-schema"
                 ))
             })
         });
-        written.inspect_err(|_| ack.undo())?;
+        if let Err(failure) = written {
+            ack.undo();
+            return Err(failure);
+        }
         for ack in ack.split_by_partition() {
             let partition = ack.segments()[0].partition();
             match self.held.get(partition) {

@@ -11,7 +11,7 @@ use arrow_ipc::reader::StreamReader;
 use arrow_ipc::writer::StreamWriter;
 use kafletch::arrow_array::RecordBatch;
 use kafletch::arrow_schema::{ArrowError, Fields, SchemaRef};
-use kafletch::cli_support::{Flaw, Originals, Store, Widest, conform};
+use kafletch::cli_support::{Originals, Store, ValueError, Widest, conform};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 
 use super::Format;
@@ -76,7 +76,7 @@ impl Sink {
         &mut self,
         batch: &RecordBatch,
         originals: &Originals,
-    ) -> io::Result<Result<(), Flaw>> {
+    ) -> io::Result<Result<(), ValueError>> {
         if !self.settings.format.is_binary() {
             self.destination.write(self.encoder.encode(batch, originals)?)?;
             return Ok(Ok(()));
@@ -95,7 +95,7 @@ impl Sink {
         for part in conform(batch, &fields.clone()) {
             match part {
                 Ok(part) => self.encode(&part)?,
-                Err(flaw) => return Ok(Err(flaw)),
+                Err(error) => return Ok(Err(error)),
             }
         }
         Ok(Ok(()))
@@ -189,6 +189,6 @@ fn read_stream<R: io::Read>(reader: R) -> io::Result<StreamReader<R>> {
     StreamReader::try_new(reader, None).map_err(io::Error::other)
 }
 
-fn unfit(flaw: Flaw) -> io::Error {
-    io::Error::other(flaw.to_string())
+fn unfit(error: ValueError) -> io::Error {
+    io::Error::other(error.to_string())
 }

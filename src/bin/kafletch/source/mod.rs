@@ -19,7 +19,7 @@ use crate::failure::Failure;
 const THREAD_NAME: &str = "source";
 const CHUNK_BYTES: usize = 256 << 10;
 
-pub enum Kind {
+pub enum InputKind {
     Lines(LineFormat),
     Arrow,
     Parquet,
@@ -35,7 +35,7 @@ type Emit<'a> = &'a dyn Fn(RecordBatch) -> io::Result<()>;
 
 impl Source {
     /// Without a path, reads stdin.
-    pub fn open(path: Option<&Path>, kind: Kind) -> Result<Self, Failure> {
+    pub fn open(path: Option<&Path>, kind: InputKind) -> Result<Self, Failure> {
         let name = path.map_or("stdin".into(), |path| format!("{path:?}"));
         let stdin = || io::stdin().as_fd().try_clone_to_owned().map(File::from);
         let (sender, batches) = mpsc::channel(2);
@@ -62,13 +62,13 @@ impl Source {
     }
 }
 
-fn read(file: File, kind: Kind, emit: Emit<'_>) -> io::Result<()> {
+fn read(file: File, kind: InputKind, emit: Emit<'_>) -> io::Result<()> {
     match kind {
-        Kind::Lines(format) => {
+        InputKind::Lines(format) => {
             lines::read(BufReader::with_capacity(CHUNK_BYTES, file), format, emit)
         }
-        Kind::Arrow => columnar::read_ipc(file, emit),
-        Kind::Parquet => columnar::read_parquet(file, emit),
+        InputKind::Arrow => columnar::read_ipc(file, emit),
+        InputKind::Parquet => columnar::read_parquet(file, emit),
     }
 }
 

@@ -22,13 +22,13 @@ const NO_SHARED_ETYPE: i64 = 14;
 pub struct Kerberos {
     service_name: String,
     principal: Principal,
-    proof: Proof,
+    proof: KerberosCredential,
     conf: Conf,
     /// By the server that they are for.
     tickets: Mutex<BTreeMap<Principal, Lease<Ticket>>>,
 }
 
-enum Proof {
+enum KerberosCredential {
     /// Read again for each first ticket, since keys are rotated.
     Keytab(PathBuf),
     Password(Secret),
@@ -43,8 +43,8 @@ impl Kerberos {
         }
         let keytab = section
             .get::<String>("keytab")
-            .map(|path| Proof::Keytab(path.trim_start_matches("FILE:").into()));
-        let proof = section.get("password").map(Proof::Password).or(keytab);
+            .map(|path| KerberosCredential::Keytab(path.trim_start_matches("FILE:").into()));
+        let proof = section.get("password").map(KerberosCredential::Password).or(keytab);
         let path = section
             .get("krb5_conf")
             .or(std::env::var("KRB5_CONFIG").ok())
@@ -157,7 +157,7 @@ impl Kerberos {
     }
 
     fn stored_keys(&self) -> Result<Vec<Key>, String> {
-        let Proof::Keytab(path) = &self.proof else { return Ok(Vec::new()) };
+        let KerberosCredential::Keytab(path) = &self.proof else { return Ok(Vec::new()) };
         keys_of(
             &self.principal,
             &read_bytes(path).map_err(|error| format!("cannot be read from {path:?}: {error}"))?,
@@ -166,7 +166,7 @@ impl Kerberos {
 
     /// Our keys of one type.
     fn keys(&self, etype: i32, stored: &[Key], hints: &[KeyHint]) -> Vec<Key> {
-        let Proof::Password(password) = &self.proof else {
+        let KerberosCredential::Password(password) = &self.proof else {
             return stored.iter().filter(|key| key.etype() == etype).cloned().collect();
         };
         let hint = hints.iter().find(|hint| hint.etype == etype);

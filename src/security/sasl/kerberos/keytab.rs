@@ -27,13 +27,13 @@ pub fn keys_of(principal: &Principal, bytes: &[u8]) -> Result<Vec<Key>, String> 
     Ok(keys)
 }
 
-struct Entry {
+struct KeytabEntry {
     principal: Principal,
     version: u32,
     key: Option<Key>,
 }
 
-fn entries(bytes: &[u8]) -> Option<Vec<Entry>> {
+fn entries(bytes: &[u8]) -> Option<Vec<KeytabEntry>> {
     let (mut rest, mut entries) = (bytes.strip_prefix(MAGIC)?, Vec::new());
     while let Some(size) = rest.try_get_i32().ok().filter(|size| *size != 0) {
         let record = rest.split_off(..size.unsigned_abs() as usize)?;
@@ -45,7 +45,7 @@ fn entries(bytes: &[u8]) -> Option<Vec<Entry>> {
     Some(entries)
 }
 
-fn entry(mut record: &[u8]) -> Option<Entry> {
+fn entry(mut record: &[u8]) -> Option<KeytabEntry> {
     let rest = &mut record;
     let text =
         |rest: &mut &[u8]| sized(rest, 2).map(|bytes| String::from_utf8_lossy(bytes).into_owned());
@@ -55,5 +55,5 @@ fn entry(mut record: &[u8]) -> Option<Entry> {
     let key = Key::new(rest.try_get_u16().ok()?.into(), sized(rest, 2)?);
     let version =
         rest.try_get_u32().ok().filter(|version| *version != 0).unwrap_or(short_version.into());
-    Some(Entry { principal: Principal { parts, realm }, version, key })
+    Some(KeytabEntry { principal: Principal { parts, realm }, version, key })
 }

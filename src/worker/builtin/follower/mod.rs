@@ -22,7 +22,7 @@ use super::lines::Lines;
 use super::mark::Mark;
 use super::tail::{Tail, identity};
 use crate::error::{Error, Result};
-use crate::runtime::elsewhere;
+use crate::runtime::run_blocking;
 use crate::sync::lock;
 use crate::worker::api::{Config, Context, Fields, Setting, SettingType, SourceBatch};
 
@@ -169,7 +169,7 @@ impl<F: Files> Following<F> {
     pub async fn next_batch(&mut self) -> Result<SourceBatch> {
         loop {
             let follower = self.follower.clone();
-            match elsewhere(move || lock(&follower).poll(Instant::now())).await? {
+            match run_blocking(move || lock(&follower).poll(Instant::now())).await? {
                 Some(batch) => return Ok(batch),
                 None => sleep(self.interval).await,
             }

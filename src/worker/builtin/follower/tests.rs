@@ -168,7 +168,7 @@ async fn a_file_that_is_truncated_or_replaced_is_read_from_its_start() {
 
 #[tokio::test]
 async fn rotation_and_deletion_lose_no_line_and_repeat_none() {
-    let (mut bench, elsewhere) = (Bench::new(), TempDir::new().unwrap());
+    let (mut bench, run_blocking) = (Bench::new(), TempDir::new().unwrap());
     bench.append("log", "same\n");
     assert_eq!(bench.lines().await, ["same"]);
     bench.append("log", "before\n");
@@ -180,7 +180,7 @@ async fn rotation_and_deletion_lose_no_line_and_repeat_none() {
 
     bench.append("log", "moved\nopen");
     bench.append("log.1", "deleted\n");
-    fs::rename(bench.path("log"), elsewhere.path().join("log")).unwrap();
+    fs::rename(bench.path("log"), run_blocking.path().join("log")).unwrap();
     fs::remove_file(bench.path("log.1")).unwrap();
     assert_eq!(bench.lines().await, ["deleted", "moved"]);
     // The next task takes them over, and each new line prolongs that.
@@ -188,7 +188,7 @@ async fn rotation_and_deletion_lose_no_line_and_repeat_none() {
     bench.now += GRACE / 2;
     File::options()
         .append(true)
-        .open(elsewhere.path().join("log"))
+        .open(run_blocking.path().join("log"))
         .unwrap()
         .write_all(b" late\nopen")
         .unwrap();
@@ -204,7 +204,7 @@ async fn rotation_and_deletion_lose_no_line_and_repeat_none() {
 
 #[tokio::test]
 async fn a_longer_copy_and_a_link_repeat_nothing_and_an_endless_line_holds_up_no_other_file() {
-    let (mut bench, elsewhere) = (Bench::new(), TempDir::new().unwrap());
+    let (mut bench, run_blocking) = (Bench::new(), TempDir::new().unwrap());
     File::create(bench.path("hole")).unwrap().set_len(65 << 20).unwrap();
     std::os::unix::fs::symlink("log", bench.path("current")).unwrap();
     for (text, expected) in [
@@ -212,8 +212,8 @@ async fn a_longer_copy_and_a_link_repeat_nothing_and_an_endless_line_holds_up_no
         ("1\n2\n3\n", &["3"]),
         ("1\n4\n3\n5\n", &["1", "3", "4", "5"]),
     ] {
-        fs::write(elsewhere.path().join("copy"), text).unwrap();
-        fs::rename(elsewhere.path().join("copy"), bench.path("log")).unwrap();
+        fs::write(run_blocking.path().join("copy"), text).unwrap();
+        fs::rename(run_blocking.path().join("copy"), bench.path("log")).unwrap();
         assert_eq!(bench.lines().await, expected);
     }
 }

@@ -13,7 +13,7 @@ use crate::worker::api::Offset;
 use crate::worker::group::Member;
 use crate::worker::store::{Catalog, Change, Fold, OffsetStore, Store};
 
-pub struct Scribe {
+pub struct ConfigWriter {
     catalog: Arc<Store<Catalog>>,
     /// `None` when standalone.
     group: Option<(Arc<Shared<Member>>, OutputConfig)>,
@@ -21,13 +21,13 @@ pub struct Scribe {
     output: Mutex<Option<(u64, KafkaOutput)>>,
 }
 
-/// While one is held, the catalog is up to date and changes only through it.
-pub struct Pen<'a> {
-    scribe: &'a Scribe,
+/// While this lock is held, the catalog is up to date and changes only through the lock.
+pub struct ConfigLock<'a> {
+    config_writer: &'a ConfigWriter,
     output: MutexGuard<'a, Option<(u64, KafkaOutput)>>,
 }
 
-impl Scribe {
+impl ConfigWriter {
     pub fn new(
         catalog: Arc<Store<Catalog>>,
         group: Option<(Arc<Shared<Member>>, OutputConfig)>,
@@ -36,34 +36,34 @@ impl Scribe {
     }
 
     /// Fails with [`Error::Fenced`] unless this worker leads.
-    pub async fn pen(&self) -> Result<Pen<'_>> {
-        let mut pen = Pen { scribe: self, output: self.output.lock().await };
-        let Some((member, config)) = &self.group else { return Ok(pen) };
-        let term = || member.with(|it| it.term()).ok_or_else(|| deposed(config));
+    pub async fn config_lock(&self) -> Result<ConfigLock<'_>> {
+        let mut config_lock = ConfigLock { config_writer: self, output: self.output.lock().await };
+        let Some((member, config)) = &self.group else { return Ok(config_lock) };
+        let term = || member.with(|it| it.term()).ok_or_else(|| fenced_error(config));
         let current = term()?;
-        if pen.output.as_ref().is_none_or(|(own, _)| *own != current) {
-            *pen.output = None;
+        if config_lock.output.as_ref().is_none_or(|(own, _)| *own != current) {
+            *config_lock.output = None;
             let output = KafkaOutput::connect(config.clone()).await?;
             self.catalog.catch_up().await?;
             // It may have been frozen meanwhile, and have fenced its successor.
             if term()? != current {
-                return Err(deposed(config));
+                return Err(fenced_error(config));
             }
-            *pen.output = Some((current, output));
+            *config_lock.output = Some((current, output));
         }
         if self.catalog.read().session_key.is_none() {
             let mut key = [0; 32];
             getrandom::fill(&mut key).map_err(Error::transient)?;
-            pen.write(&[Catalog::new_session_key(&key)]).await?;
+            config_lock.write(&[Catalog::new_session_key(&key)]).await?;
         }
-        Ok(pen)
+        Ok(config_lock)
     }
 }
 
-impl Pen<'_> {
+impl ConfigLock<'_> {
     /// All of them or none.
     pub async fn write(&mut self, changes: &[Change]) -> Result<()> {
-        self.write_to(&self.scribe.catalog, changes).await
+        self.write_to(&self.config_writer.catalog, changes).await
     }
 
     /// Changes a source's offsets, unless another worker leads by now.
@@ -73,7 +73,7 @@ impl Pen<'_> {
         connector: &str,
         offsets: &[Offset],
     ) -> Result<()> {
-        match self.scribe.group {
+        match self.config_writer.group {
             Some(_) => self.write_to(&store.store, &store.changes(connector, offsets)).await,
             None => store.put(connector, offsets).await,
         }
@@ -81,23 +81,23 @@ impl Pen<'_> {
 
     async fn write_to(&mut self, store: &Store<impl Fold>, changes: &[Change]) -> Result<()> {
         let (Some((member, config)), Some(topic), false) =
-            (&self.scribe.group, store.topic(), changes.is_empty())
+            (&self.config_writer.group, store.topic(), changes.is_empty())
         else {
             return store.write(changes).await;
         };
-        // If this fails or is cancelled, the next pen connects anew, and so learns what became of it.
-        let (term, output) = self.output.take().ok_or_else(|| deposed(config))?;
+        // If this fails or is cancelled, the next config lock connects anew, and so learns what became of it.
+        let (term, output) = self.output.take().ok_or_else(|| fenced_error(config))?;
         let outcome = tokio::select! {
             outcome = topic.write(&output, changes) => outcome,
             // Its successor decides what becomes of the transaction.
-            () = member.wait_for(|it| (it.term() != Some(term)).then_some(())) => return Err(deposed(config)),
+            () = member.wait_for(|it| (it.term() != Some(term)).then_some(())) => return Err(fenced_error(config)),
         };
         match outcome {
             Ok(()) => *self.output = Some((term, output)),
             Err(error) if is_fencing(&error) => {
                 tracing::warn!("{error}; asking the group who leads");
                 member.with(Member::doubt);
-                return Err(deposed(config));
+                return Err(fenced_error(config));
             }
             Err(error) => return Err(error),
         }
@@ -117,7 +117,7 @@ fn is_fencing(error: &Error) -> bool {
     }
 }
 
-fn deposed(config: &OutputConfig) -> Error {
+fn fenced_error(config: &OutputConfig) -> Error {
     let transactional_id =
         config.producer.transaction.as_ref().map(|it| it.id.clone()).unwrap_or_default();
     Error::Fenced { transactional_id, timed_out: false }

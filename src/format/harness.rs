@@ -4,20 +4,20 @@ use arrow_array::{BinaryArray, LargeBinaryArray, RecordBatch};
 use futures_util::FutureExt;
 
 use super::framing::{Label, SchemaId};
-use super::registry::Entry;
+use super::registry::RegisteredSchema;
 use super::schema::{Document, Schema};
 use super::settings::Source;
-use super::{Allowance, Column, Decoder, Encoder, Format, Framed, Part, protobuf};
+use super::{Column, DecodeBudget, Decoder, Encoder, Format, Framed, Part, protobuf};
 use crate::batch::Typed;
 use crate::error::Error;
 
 /// Records that are to be told apart by their schemas, as a registry would have them.
-pub struct Trial<'a> {
+pub struct FormatHarness<'a> {
     pub part: Part,
     pub writers: Vec<&'a str>,
 }
 
-impl<'a> Trial<'a> {
+impl<'a> FormatHarness<'a> {
     pub fn new(format: Format, writers: &[&'a str]) -> Self {
         let part = Part {
             name: "value",
@@ -46,10 +46,10 @@ impl<'a> Trial<'a> {
 
     /// Gives the good records, and what is wrong with the others.
     pub fn decode(&self, records: &[impl AsRef<[u8]>]) -> (Typed, Vec<String>) {
-        let (typed, flaws) = self.decode_only(records);
+        let (typed, errors) = self.decode_only(records);
         typed.array.to_data().validate_full().expect("the array is valid");
-        assert_eq!(typed.array.len() + flaws.len(), records.len());
-        (typed, flaws)
+        assert_eq!(typed.array.len() + errors.len(), records.len());
+        (typed, errors)
     }
 
     /// Without checking the outcome.
@@ -68,7 +68,7 @@ impl<'a> Trial<'a> {
             };
             decoder.learn(
                 label,
-                text.map(|text| Entry {
+                text.map(|text| RegisteredSchema {
                     id: None,
                     format: self.part.format,
                     document: Document::new(*text),
@@ -107,24 +107,24 @@ fn decode_all<'a>(
     decoder: &Decoder,
     records: impl ExactSizeIterator<Item = Framed<'a>>,
 ) -> (Typed, Vec<String>) {
-    let (mut decoded, mut flaws) = (decoder.begin(records.len()), Vec::new());
+    let (mut decoded, mut errors) = (decoder.begin(records.len()), Vec::new());
     for (index, record) in records.enumerate() {
-        if let Err(flaw) = decoded.push(Some(record)) {
-            decoded.truncate(index - flaws.len());
-            flaws.push(flaw.to_string());
+        if let Err(error) = decoded.push(Some(record)) {
+            decoded.truncate(index - errors.len());
+            errors.push(error.to_string());
         }
     }
-    (decoded.finish().expect("good rows make an array"), flaws)
+    (decoded.finish().expect("good rows make an array"), errors)
 }
 
 /// Nothing may panic, and a record must decode the same whatever has come before it.
 pub fn exercise(format: Format, schemas: &[&str], record: &[u8]) {
-    let trial = Trial::new(format, schemas);
+    let harness = FormatHarness::new(format, schemas);
     let framed = |writer, body: &[u8]| {
-        if schemas.is_empty() { body.into() } else { trial.frame(writer, body) }
+        if schemas.is_empty() { body.into() } else { harness.frame(writer, body) }
     };
     let half = &record[..record.len() / 2];
-    let (typed, _) = trial.decode(&[
+    let (typed, _) = harness.decode(&[
         framed(0, record),
         framed(schemas.len().saturating_sub(1), half),
         framed(0, record),
@@ -138,7 +138,7 @@ pub fn exercise(format: Format, schemas: &[&str], record: &[u8]) {
     )
     .expect("it has its field's type");
     let Some(Ok(with_reader)) =
-        schemas.last().map(|it| Trial::new(format, schemas).with_reader(it))
+        schemas.last().map(|it| FormatHarness::new(format, schemas).with_reader(it))
     else {
         return;
     };
@@ -158,15 +158,22 @@ pub fn text_of(typed: &Typed, row: usize) -> String {
 /// The direct way must agree with prost-reflect, but for the order and the repeats in maps.
 fn compare_both_ways(schema: &protobuf::Schema, record: &[u8]) {
     let shape = schema.shape();
-    let [direct, by_cell] = [protobuf::Plan::new(schema, &shape), protobuf::Plan::by_cell(schema)]
-        .map(|plan| {
-            let (mut column, field) = (Column::new(&shape, 1), shape.field(""));
-            let mut rest = Vec::new();
-            plan.decode(record, (&shape, &mut column), &mut rest, &mut Allowance::new()).ok()?;
-            let array = column.finish(&field).expect("a good row makes an array");
-            let rest = BinaryArray::from(vec![Some(&rest[..]).filter(|it| !it.is_empty())]);
-            let typed = Typed { rest: Some(std::sync::Arc::new(rest)), ..Typed::new(field, array) };
-            Some(serde_json::from_str::<serde_json::Value>(&text_of(&typed, 0)).unwrap_or_default())
-        });
+    let [direct, by_cell] =
+        [protobuf::ProtobufPlan::new(schema, &shape), protobuf::ProtobufPlan::by_cell(schema)].map(
+            |plan| {
+                let (mut column, field) = (Column::new(&shape, 1), shape.field(""));
+                let mut rest = Vec::new();
+                plan.decode(record, (&shape, &mut column), &mut rest, &mut DecodeBudget::new())
+                    .ok()?;
+                let array = column.finish(&field).expect("a good row makes an array");
+                let rest = BinaryArray::from(vec![Some(&rest[..]).filter(|it| !it.is_empty())]);
+                let typed =
+                    Typed { rest: Some(std::sync::Arc::new(rest)), ..Typed::new(field, array) };
+                Some(
+                    serde_json::from_str::<serde_json::Value>(&text_of(&typed, 0))
+                        .unwrap_or_default(),
+                )
+            },
+        );
     assert_eq!(direct, by_cell);
 }

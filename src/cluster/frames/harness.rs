@@ -10,7 +10,7 @@ use tokio::time::timeout;
 
 use super::{Incoming, Socket};
 
-const PATIENCE: Duration = Duration::from_secs(15);
+const TIMEOUT: Duration = Duration::from_secs(15);
 
 /// A frame of `size` bytes, which is written `piece` bytes at a time, and its last byte alone.
 pub struct Answer {
@@ -36,7 +36,7 @@ pub async fn exercise(answers: &[Answer]) {
         };
         let read = poll_fn(|cx| incoming.poll_frame(&mut socket, cx));
         // The reader goes first, so that it has taken each piece before the next is written.
-        let both = timeout(PATIENCE, async { tokio::join!(biased; read, write) });
+        let both = timeout(TIMEOUT, async { tokio::join!(biased; read, write) });
         let (body, ()) = both.await.expect("the reader is woken");
         assert!(body.expect("the length is allowed") == frame[4..], "the bytes have changed");
     }

@@ -10,11 +10,11 @@ pub const MAX_DEPTH: usize = 100;
 pub const MAX_DECODED_BYTES: usize = 256 << 20;
 const MAX_MESSAGE_CHARS: usize = 600;
 
-pub type Checked<T> = Result<T, Flaw>;
+pub type ValueResult<T> = Result<T, ValueError>;
 
-/// Boxed, so that results fit registers.
+/// What is wrong with one key or value. It is boxed, so that results fit in registers.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Flaw(Box<Details>);
+pub struct ValueError(Box<Details>);
 
 #[derive(Debug, Clone, PartialEq)]
 struct Details {
@@ -24,7 +24,7 @@ struct Details {
     halts: bool,
 }
 
-impl Flaw {
+impl ValueError {
     /// `cause` continues a sentence that starts with "it".
     #[cold]
     pub fn new(cause: impl fmt::Display) -> Self {
@@ -57,7 +57,7 @@ impl Flaw {
     }
 }
 
-impl fmt::Display for Flaw {
+impl fmt::Display for ValueError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let path = Vec::from_iter(self.0.path.iter().rev().take(10).map(String::as_str)).join(".");
         let subject = if path.is_empty() { "it".into() } else { format!("field `{path}`") };
@@ -67,13 +67,13 @@ impl fmt::Display for Flaw {
 }
 
 /// What one record may still take.
-pub struct Allowance {
+pub struct DecodeBudget {
     spent: usize,
     most: usize,
     levels_left: usize,
 }
 
-impl Allowance {
+impl DecodeBudget {
     pub fn new() -> Self {
         Self { spent: 0, most: MAX_DECODED_BYTES, levels_left: MAX_DEPTH }
     }
@@ -88,21 +88,22 @@ impl Allowance {
     }
 
     #[inline]
-    pub fn spend(&mut self, bytes: usize) -> Checked<()> {
+    pub fn spend(&mut self, bytes: usize) -> ValueResult<()> {
         self.spent = self.spent.saturating_add(bytes);
         match self.spent <= self.most {
             true => Ok(()),
-            false => {
-                Err(Flaw::new(format_args!("decodes to more than {} MiB", MAX_DECODED_BYTES >> 20)))
-            }
+            false => Err(ValueError::new(format_args!(
+                "decodes to more than {} MiB",
+                MAX_DECODED_BYTES >> 20
+            ))),
         }
     }
 
     /// Runs `work` one level further down.
     #[inline]
-    pub fn nested<T>(&mut self, work: impl FnOnce(&mut Self) -> Checked<T>) -> Checked<T> {
+    pub fn nested<T>(&mut self, work: impl FnOnce(&mut Self) -> ValueResult<T>) -> ValueResult<T> {
         if self.levels_left == 0 {
-            return Err(Flaw::new(format_args!("is nested more than {MAX_DEPTH} deep")));
+            return Err(ValueError::new(format_args!("is nested more than {MAX_DEPTH} deep")));
         }
         self.levels_left -= 1;
         let outcome = work(self);

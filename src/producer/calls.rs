@@ -10,11 +10,11 @@ use crate::partition::TopicPartition;
 use crate::wire::messages::*;
 use crate::wire::records::{Body, Stamp};
 
-pub type Turn = crate::cluster::Turn<Call>;
+pub type PollContext = crate::cluster::PollContext<Call>;
 
 pub enum Call {
     Metadata(Vec<String>),
-    Produce(Flight, Vec<(Body, Stamp)>),
+    Produce(InFlightRequest, Vec<(Body, Stamp)>),
     /// For a producer without transactions.
     NewId,
     Transaction(TransactionCall),
@@ -22,7 +22,7 @@ pub enum Call {
 
 pub enum Reply {
     Metadata(Result<Metadata>),
-    Produce(Flight, Result<Produced>),
+    Produce(InFlightRequest, Result<Produced>),
     NewId(Result<Identity>),
     Transaction(Result<TransactionReply>),
 }
@@ -35,7 +35,7 @@ pub enum TransactionReply {
 }
 
 /// One produce request.
-pub struct Flight {
+pub struct InFlightRequest {
     pub number: u64,
     pub broker: BrokerId,
     pub partitions: Vec<TopicPartition>,

@@ -9,9 +9,9 @@ use crate::config::{ProviderAliases, Reference, Section};
 /// As many as Linux follows.
 const MAX_LINKS: usize = 40;
 
-/// Unlimited by default.
+/// The paths and references that a connector's config may use. The default allows all.
 #[derive(Clone, Default)]
-pub struct Reach {
+pub struct AccessPolicy {
     limits: Option<Arc<Limits>>,
     /// The other names under which a config may ask for variables and files.
     pub(super) aliases: ProviderAliases,
@@ -23,8 +23,8 @@ struct Limits {
     files: Vec<PathBuf>,
 }
 
-impl Reach {
-    /// That of configs which arrive by REST.
+impl AccessPolicy {
+    /// Reads the policy for configs that arrive by REST.
     pub(super) fn read(section: &mut Section<'_>, aliases: ProviderAliases) -> Self {
         let paths = section.get("allowed.paths").unwrap_or_default();
         let mut limits = Limits { paths, variables: Vec::new(), files: Vec::new() };

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::partition::TopicPartition;
 use crate::wire::messages::*;
 
-pub type Turn = crate::cluster::Turn<Call>;
+pub type PollContext = crate::cluster::PollContext<Call>;
 
 /// One attempt at a request. Each gets exactly one [`Reply`] of the same name.
 #[derive(Debug)]

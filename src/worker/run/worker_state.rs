@@ -6,26 +6,26 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::scribe::Scribe;
+use super::config_writer::ConfigWriter;
 use crate::cluster::{Shared, at_startup};
 use crate::error::{Error, Result};
 use crate::input::Admin;
-use crate::runtime::{TaskState, TaskStatus, Watch, elsewhere};
+use crate::runtime::{TaskState, TaskStatus, Watch, run_blocking};
 use crate::sync::{lock, maybe};
-use crate::worker::group::{self, Member, Standing};
+use crate::worker::group::{self, GroupView, Member};
 use crate::worker::plugin::Plugins;
-use crate::worker::settings::{Definition, Faults, Mode, Recipe, Secrets, WorkerSettings};
+use crate::worker::settings::{CheckedConfig, Definition, Faults, Mode, Secrets, WorkerSettings};
 use crate::worker::store::{Catalog, OffsetStore, State, Status, Statuses, Store, Unit};
 
 /// A trace must fit a record.
 const MAX_TRACE_CHARS: usize = 4000;
 
-pub struct Hub {
+pub struct WorkerState {
     pub settings: WorkerSettings,
     pub plugins: Plugins,
     pub admin: Arc<Admin>,
     pub catalog: Arc<Store<Catalog>>,
-    pub scribe: Scribe,
+    pub config_writer: ConfigWriter,
     pub statuses: Store<Statuses>,
     pub offsets: Arc<OffsetStore>,
     /// Where other workers reach this one.
@@ -44,7 +44,7 @@ pub(super) struct Local {
     pub fixed: Option<State>,
 }
 
-impl Hub {
+impl WorkerState {
     pub async fn connect(
         settings: WorkerSettings,
         plugins: Plugins,
@@ -79,14 +79,14 @@ impl Hub {
                 (catalog, statuses, OffsetStore::in_topic(offsets), Some((member, writer)))
             }
         };
-        let (member, scribe) =
-            (group.as_ref().map(|it| it.0.clone()), Scribe::new(catalog.clone(), group));
+        let (member, config_writer) =
+            (group.as_ref().map(|it| it.0.clone()), ConfigWriter::new(catalog.clone(), group));
         Ok(Arc::new(Self {
             settings,
             plugins,
             admin,
             catalog,
-            scribe,
+            config_writer,
             statuses,
             offsets: offsets.into(),
             url,
@@ -100,15 +100,15 @@ impl Hub {
         id_in(&self.url)
     }
 
-    pub fn standing(&self) -> Standing {
+    pub fn group_view(&self) -> GroupView {
         match &self.member {
-            Some(member) => member.with(|it| it.standing(Instant::now()).clone()),
-            None => Standing {
+            Some(member) => member.with(|it| it.group_view(Instant::now()).clone()),
+            None => GroupView {
                 tasks: self.catalog.read().tasks(),
                 leader_url: Some(self.url.clone()),
                 term: Some(0),
                 members: vec![self.url.clone()],
-                ..Standing::default()
+                ..GroupView::default()
             },
         }
     }
@@ -118,7 +118,7 @@ impl Hub {
         let refused = self
             .member
             .as_ref()
-            .map(|it| it.wait_for(|it| it.standing(Instant::now()).failure.clone()));
+            .map(|it| it.wait_for(|it| it.group_view(Instant::now()).failure.clone()));
         tokio::select! {
             error = maybe(refused) => error,
             error = self.catalog.failure() => error,
@@ -127,21 +127,24 @@ impl Hub {
         }
     }
 
-    pub async fn recipe(
+    pub async fn checked_config(
         self: &Arc<Self>,
         definition: Arc<Definition>,
-    ) -> Result<Result<Recipe, Faults>> {
-        let hub = self.clone();
-        elsewhere(move || Ok(Recipe::new(&definition, &hub.settings, &hub.plugins))).await
+    ) -> Result<Result<CheckedConfig, Faults>> {
+        let worker_state = self.clone();
+        run_blocking(move || {
+            Ok(CheckedConfig::new(&definition, &worker_state.settings, &worker_state.plugins))
+        })
+        .await
     }
 
     /// What a connector's references stand for.
     pub async fn references(self: &Arc<Self>, connector: &str) -> Result<Secrets> {
         let definition =
             self.catalog.read().get(connector).map(|it| it.definition.clone()).unwrap_or_default();
-        let (reach, mut references) = (self.settings.reach_of(&definition), Secrets::default());
-        elsewhere(move || {
-            references.expand(&definition.properties, &reach, &mut Faults::new());
+        let (access, mut references) = (self.settings.access_of(&definition), Secrets::default());
+        run_blocking(move || {
+            references.expand(&definition.properties, &access, &mut Faults::new());
             Ok(references)
         })
         .await
@@ -162,9 +165,9 @@ impl Hub {
 
     /// Waits until none of a connector's tasks runs anywhere with a plan before `plan`, and so until their
     /// offsets are stored. Gives whether that came about in time.
-    pub async fn await_quiet(&self, connector: &str, plan: i64, patience: Duration) -> bool {
+    pub async fn await_quiet(&self, connector: &str, plan: i64, time_limit: Duration) -> bool {
         let (deadline, tasks) = (
-            Instant::now() + patience,
+            Instant::now() + time_limit,
             Unit::task(connector, 0)..=Unit::task(connector, usize::MAX),
         );
         _ = self.statuses.catch_up().await;

@@ -7,9 +7,9 @@ use crate::sync::lock;
 
 /// Why forwarded rows were undone, until the caller has been told or has gone on.
 #[derive(Clone, Default)]
-pub struct Setback(Arc<Mutex<Option<Error>>>);
+pub struct ForwardFailure(Arc<Mutex<Option<Error>>>);
 
-impl Setback {
+impl ForwardFailure {
     /// The rows must be undone by now: a caller that goes on counts on reading them again.
     pub fn note(&self, error: Error) {
         let error = if error.is_fatal() { error } else { Error::Undone { cause: error.into() } };

@@ -11,12 +11,12 @@ use arrow_schema::SchemaRef;
 use arrow_select::filter::{filter, filter_record_batch};
 
 use super::rejects::{Refusals, Reject, Rejects};
-use super::{Ack, Event, Held, InputConfig};
+use super::{Ack, AckGuard, Event, InputConfig};
 use crate::batch::{Raw, Typed, contiguous_batch, with_typed};
 use crate::consumer::{Load, Segment};
 use crate::error::{Error, Result};
 use crate::format::{
-    Contexts, Decoded, Decoder, Flaw, Format, MAX_DECODED_BYTES, Originals, Part, Registry,
+    Contexts, Decoded, Decoder, Format, MAX_DECODED_BYTES, Originals, Part, Registry, ValueError,
     rest_field,
 };
 use crate::sync::lock;
@@ -24,7 +24,7 @@ use crate::sync::lock;
 /// Fewer are not worth a thread.
 const ROWS_PER_THREAD: usize = 256;
 
-pub struct Typing {
+pub struct BatchDecoder {
     /// Of the key and of the value.
     decoders: Mutex<[Option<Decoder>; 2]>,
     registry: Option<Registry>,
@@ -47,7 +47,7 @@ struct Sorted {
     rejects: Vec<Reject>,
 }
 
-impl Typing {
+impl BatchDecoder {
     /// `None` if keys and values stay bytes.
     pub async fn connect(config: &InputConfig) -> Result<Option<Arc<Self>>> {
         if !config.formats.is_typed() {
@@ -92,42 +92,42 @@ impl Typing {
         self: Arc<Self>,
         batch: RecordBatch,
         raw: Raw,
-        mut held: Held,
+        mut guard: AckGuard,
     ) -> Result<Option<Event>> {
-        let segments = held.get().segments().to_vec();
+        let segments = guard.get().segments().to_vec();
         for index in 0..2 {
             self.learn_schemas(index, &raw, batch.num_rows(), &segments).await?;
         }
         let is_whole = |ack: &Ack| ack.segments().iter().all(Segment::is_whole);
         if let Some(batch) = self.decode_in_parts(&batch, &raw) {
-            self.keep_originals(&batch, &raw, None, held.get_mut())?;
-            return Ok(is_whole(held.get()).then(|| Event::Batch(batch, held.into_inner())));
+            self.keep_originals(&batch, &raw, None, guard.get_mut())?;
+            return Ok(is_whole(guard.get()).then(|| Event::Batch(batch, guard.into_inner())));
         }
         let started = Instant::now();
-        let mut sorted = self.sort(&batch, &raw, held.get(), &Refusals::new())?;
+        let mut sorted = self.sort(&batch, &raw, guard.get(), &Refusals::new())?;
         lock(&self.load).add(started.elapsed(), Instant::now());
         if self.widen_for(&sorted.rejects, &raw, batch.num_rows()) {
-            sorted = self.sort(&batch, &raw, held.get(), &Refusals::new())?;
+            sorted = self.sort(&batch, &raw, guard.get(), &Refusals::new())?;
         }
-        if is_whole(held.get()) {
+        if is_whole(guard.get()) {
             let refusals = self.rejects.dispose(&sorted.rejects, &raw).await;
             if !refusals.is_empty() {
-                sorted = self.sort(&batch, &raw, held.get(), &refusals)?;
+                sorted = self.sort(&batch, &raw, guard.get(), &refusals)?;
             }
         }
-        if !is_whole(held.get()) {
+        if !is_whole(guard.get()) {
             return Ok(None);
         }
         let Sorted { batch, kept, ends, rejects } = sorted;
         if kept.len() > batch.num_rows() {
-            held.get_mut().keep(kept.values(), &ends);
-            if let Some(consumer) = held.get().consumer() {
+            guard.get_mut().keep(kept.values(), &ends);
+            if let Some(consumer) = guard.get().consumer() {
                 self.rejects.report(rejects, kept.len() - batch.num_rows(), consumer);
             }
         }
         let kept = Some(&kept).filter(|it| it.len() > batch.num_rows());
-        self.keep_originals(&batch, &raw, kept, held.get_mut())?;
-        Ok((batch.num_rows() > 0).then(|| Event::Batch(batch, held.into_inner())))
+        self.keep_originals(&batch, &raw, kept, guard.get_mut())?;
+        Ok((batch.num_rows() > 0).then(|| Event::Batch(batch, guard.into_inner())))
     }
 
     /// If wider columns would hold any of the rejects, widens them for the whole batch. Gives whether
@@ -271,14 +271,14 @@ impl Typing {
             while row < segment.rows.end && size < MAX_DECODED_BYTES {
                 match push_row(&mut columns, raw, row) {
                     Ok(bytes) => (count, size) = (count + 1, size + bytes),
-                    Err((part, flaw)) => {
+                    Err((part, error)) => {
                         columns.iter_mut().flatten().for_each(|column| column.truncate(count));
                         let (partition, offset) = (segment.partition.clone(), ack.offsets()[row]);
                         let (halts, refusal) = (
-                            flaw.halts() || self.rejects.halts() || refusals.contains_key(&row),
+                            error.halts() || self.rejects.halts() || refusals.contains_key(&row),
                             refusals.get(&row).cloned(),
                         );
-                        let (cause, part) = (part.blame(&flaw), Some(part.name));
+                        let (cause, part) = (part.blame(&error), Some(part.name));
                         rejects.push(Reject {
                             partition,
                             offset,
@@ -325,10 +325,10 @@ fn push_row<'a>(
     columns: &mut [Option<Decoded<'a>>; 2],
     raw: &Raw,
     row: usize,
-) -> Result<usize, (&'a Part, Flaw)> {
+) -> Result<usize, (&'a Part, ValueError)> {
     columns.iter_mut().flatten().try_fold(0, |size, column| {
         let part = column.part();
         let pushed = column.push(part.framed(raw, row));
-        pushed.map(|bytes| size + bytes).map_err(|flaw| (part, flaw))
+        pushed.map(|bytes| size + bytes).map_err(|error| (part, error))
     })
 }

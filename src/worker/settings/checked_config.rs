@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use super::converter::Converter;
 use super::{
-    Definition, Faults, HIDDEN, Reach, Secrets, SinkClient, SourceClient, WorkerSettings, common,
-    is_among,
+    AccessPolicy, Definition, Faults, HIDDEN, Secrets, SinkClient, SourceClient, WorkerSettings,
+    common, is_among,
 };
 use crate::config::{ConfigError, ConfigProblem, Origin};
 use crate::error::Result;
@@ -25,11 +25,11 @@ const FAMILIES: [&str; 6] = [
     "http.headers.*",
 ];
 
-pub struct Recipe {
+pub struct CheckedConfig {
     pub plugin: Arc<Plugin>,
     pub config: Config,
     pub policy: Policy,
-    pub reach: Reach,
+    pub access: AccessPolicy,
     pub role: Role,
     /// The keys that have no effect.
     pub inert: Vec<String>,
@@ -54,7 +54,7 @@ pub fn all_settings(plugin: &Plugin) -> Vec<Setting> {
     settings
 }
 
-impl Recipe {
+impl CheckedConfig {
     /// May read files.
     pub fn new(
         definition: &Definition,
@@ -68,15 +68,15 @@ impl Recipe {
                 format!("must be one of {known}; Java's plug-ins are not loaded"),
             )]
         })?;
-        let reach = worker.reach_of(definition);
+        let access = worker.access_of(definition);
         let (settings, mut references, mut faults) =
             (all_settings(plugin), Secrets::default(), Faults::new());
-        let mut config = references.expand(&definition.properties, &reach, &mut faults);
+        let mut config = references.expand(&definition.properties, &access, &mut faults);
         let mut secrets = references.clone();
         for setting in settings.iter().filter(|it| it.kind == SettingType::Password) {
             secrets.add(config.get(&setting.name).unwrap_or_default(), HIDDEN);
         }
-        settle(&mut config, &settings, &reach, &mut faults);
+        settle(&mut config, &settings, &access, &mut faults);
 
         let mut inert = Vec::new();
         for (key, value) in
@@ -116,10 +116,10 @@ impl Recipe {
         };
         let (plugin, policy, raw) =
             (plugin.clone(), policy(&config, worker.policy), definition.properties.clone());
-        Ok(Self { plugin, config, policy, reach, role, inert, references, secrets, raw })
+        Ok(Self { plugin, config, policy, access, role, inert, references, secrets, raw })
     }
 
-    /// For a config that cannot be used just now, and so has no recipe.
+    /// For a config that cannot be used just now, and so has no checked config.
     pub fn fallback_policy(definition: &Definition, worker: &WorkerSettings) -> Policy {
         policy(&Config(definition.properties.clone()), worker.policy)
     }
@@ -147,10 +147,10 @@ impl Recipe {
     /// The way back. May read files.
     pub fn reveal(&self, stored: &Properties) -> Result<Config> {
         let mut faults = Faults::new();
-        let mut config = Secrets::default().expand(stored, &self.reach, &mut faults);
+        let mut config = Secrets::default().expand(stored, &self.access, &mut faults);
         let mut settings = self.plugin.settings.clone();
         settings.iter_mut().for_each(|it| it.is_required = false);
-        settle(&mut config, &settings, &self.reach, &mut faults);
+        settle(&mut config, &settings, &self.access, &mut faults);
         if faults.is_empty() {
             Ok(config)
         } else {
@@ -160,7 +160,7 @@ impl Recipe {
 }
 
 /// Checks each setting, and fills in the defaults.
-fn settle(config: &mut Config, settings: &[Setting], reach: &Reach, faults: &mut Faults) {
+fn settle(config: &mut Config, settings: &[Setting], access: &AccessPolicy, faults: &mut Faults) {
     for setting in settings {
         let accepted = match config
             .get(&setting.name)
@@ -184,7 +184,7 @@ fn settle(config: &mut Config, settings: &[Setting], reach: &Reach, faults: &mut
         .filter_map(|it| Some((&*it.name, config.get(&it.name)?)))
         .chain(Converter::paths(config))
     {
-        faults.extend(reach.check_path(Path::new(path)).err().map(|why| (key.into(), why)));
+        faults.extend(access.check_path(Path::new(path)).err().map(|why| (key.into(), why)));
     }
 }
 

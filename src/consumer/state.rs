@@ -8,13 +8,13 @@ use tokio::time::Instant;
 use super::Settings;
 use super::inbox::Inbox;
 use super::partition::Partition;
-use super::plan::Plan;
+use super::plan::StartPlan;
 use super::topics::TopicWatch;
 use crate::partition::{TopicId, TopicPartition};
 
-pub struct Holdings {
+pub struct ConsumerState {
     pub settings: Arc<Settings>,
-    pub plan: Plan,
+    pub plan: StartPlan,
     pub topics: TopicWatch,
     /// The partitions that are owned now, with those that are being revoked.
     pub partitions: BTreeMap<TopicPartition, Partition>,
@@ -25,8 +25,8 @@ pub struct Holdings {
     pub inbox: Inbox,
 }
 
-impl Holdings {
-    pub fn new(settings: Arc<Settings>, plan: Plan, now: Instant) -> Self {
+impl ConsumerState {
+    pub fn new(settings: Arc<Settings>, plan: StartPlan, now: Instant) -> Self {
         Self {
             topics: TopicWatch::new(settings.clone(), plan.metadata.clone(), now),
             plan: match &settings.first_plan {
