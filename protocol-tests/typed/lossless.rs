@@ -63,13 +63,28 @@ fn json_keeps_its_bytes_on_the_way_to_a_topic_or_to_lines() {
 }
 
 #[test]
-fn a_json_key_is_restored_from_parquet_with_its_bytes_so_that_its_tombstone_meets_it() {
-    let (source, target, dir) = (Topic::new(1), Topic::new(1), TempDir::new().unwrap());
-    let keys = [r#"{"id": 1}"#, r#"{"zone":"eu","id":2.50}"#, r#"{"id":3,"zone":null}"#];
-    Producer::java(&source, json!({})).send(&keys.map(|key| Row::keyed(key, "v")));
-    source.consume("--until end --key-format json -o all.parquet").current_dir(&dir).succeeds();
-    target.produce("--key-format json -i all.parquet").current_dir(&dir).succeeds();
-    assert_eq!(contents(&target), contents(&source));
+fn a_json_key_is_restored_from_a_file_with_its_bytes_so_that_its_tombstone_meets_it() {
+    let (source, dir) = (Topic::new(1), TempDir::new().unwrap());
+    let keys = [
+        r#"{"id": 1}"#,
+        r#"{"zone":"eu","id":2.50}"#,
+        r#"{"id":"x","zone":null}"#,
+        r#" {"id":3,"id":NaN}"#,
+    ];
+    let rows = keys
+        .into_iter()
+        .zip(["5", r#""a""#, "{}", "null"])
+        .map(|(key, value)| Row::keyed(key, value));
+    Producer::java(&source, json!({})).send(&Vec::from_iter(rows));
+    let formats = "--key-format json --value-format json";
+    for (name, layout) in [("a.parquet", "records"), ("b.jsonl", "records"), ("c.jsonl", "meta")] {
+        let flags =
+            format!("--until end {formats} --set batch_max_rows=1 --layout {layout} -o {name}");
+        source.consume(&flags).current_dir(&dir).succeeds();
+        let target = Topic::new(1);
+        target.produce(&format!("{formats} -i {name}")).current_dir(&dir).succeeds();
+        assert_eq!(contents(&target), contents(&source), "{name}");
+    }
 }
 
 #[test]
@@ -188,6 +203,13 @@ fn bytes_and_logical_types_keep_their_meaning_from_one_schema_to_another() {
         target.produce(&flags(to.0)).arg(to.1).stdin(stdin(lines)).succeeds();
         assert_eq!(target.oracle()[0].value, blob(to.2));
     }
+
+    let (source, target) = (Topic::new(1), Topic::new(1));
+    let union = r#"--format jsonl --value-format avro --value-schema [{"type":"map","values":"string"},"bytes"]"#;
+    Producer::java(&source, json!({})).send(&[Row::valued(b"\x02\x08word")]);
+    let lines = source.consume(&format!("--until end {union}")).succeeds();
+    target.produce(union).stdin(stdin(lines)).succeeds();
+    assert_eq!(contents(&target), contents(&source));
 
     let (source, target, dir) = (Topic::new(1), Topic::new(1), TempDir::new().unwrap());
     source.produce("").stdin(stdin(r#""AQ==""#)).succeeds();

@@ -164,6 +164,7 @@ fn a_property_file_gives_the_registry_and_its_login_in_each_form_of_javas_client
             .consume(&format!("--until end {flags} -F"))
             .arg(file)
             .env("LOGIN", "app:a-secret")
+            .env("SOURCE", "USER_INFO")
             .exits_with(code)
     };
     let tokens = serve_http(true, |request| {
@@ -183,6 +184,7 @@ fn a_property_file_gives_the_registry_and_its_login_in_each_form_of_javas_client
         }),
         json!({"basic.auth.credentials.source": "USER_INFO", "basic.auth.user.info": "app:a-secret"}),
         json!({"schema.registry.basic.auth.user.info": "${env:LOGIN}"}),
+        json!({"basic.auth.credentials.source": "${env:SOURCE}", "basic.auth.user.info": "app:a-secret"}),
         json!({
             "schema.registry.url": basic.url.replace("//", "//app:a-secret@"), "basic.auth.credentials.source": "URL",
             "basic.auth.user.info": "left:over", "bearer.auth.client.id": "left-over",

@@ -146,7 +146,7 @@ fn recast_fields(array: &StructArray, before: &Fields, now: &Fields) -> Option<V
 
 fn recast_values(array: &ArrayRef, from: &Field, to: &Field) -> Option<ArrayRef> {
     let (before, shape) = (Shape::of(from).ok()?, Shape::of(to).ok()?);
-    let is_text = matches!(before, Shape::Text | Shape::Bytes | Shape::Time(..));
+    let is_text = before == Shape::Text;
     // A mixed column has its values' types in the rest, and so may an object.
     if (shape == Shape::Mixed && !is_text)
         || before == Shape::Mixed

@@ -205,3 +205,30 @@ fn long_lists_that_gain_many_columns_come_in_small_parts() {
     assert_eq!(sizes.iter().map(|it| it.0).sum::<usize>(), 200);
     assert!(sizes.iter().all(|it| it.1 < 40 << 20), "{sizes:?}");
 }
+
+#[test]
+fn bytes_and_distant_times_in_a_column_of_text_are_written_back_as_they_were() {
+    let millis = json!({"type": "long", "logicalType": "timestamp-millis"});
+    for (of, value) in [(json!("bytes"), json!({"base64": "/wA="})), (millis, json!(i64::MAX))] {
+        let schemas =
+            [json!("string"), of].map(|of| tests::record(json!([{"name": "a", "type": of}])));
+        let records = [
+            tests::encode(Format::Avro, &schemas[0], r#"{"a": "word"}"#),
+            tests::encode(Format::Avro, &schemas[1], &json!({"a": value}).to_string()),
+        ];
+        let (mut widest, mut last) = (Widest::new(Store::Folder), None);
+        for (schema, record) in schemas.iter().zip(&records) {
+            let (typed, _) = tests::local(Format::Avro, schema).decode(&[record]);
+            let bytes = RecordBatch::try_from_iter([("value", typed.array.clone())]).unwrap();
+            let batch = with_typed(&bytes, None, Some(typed), &rest_field()).unwrap();
+            widest.admit(&batch).unwrap();
+            last = widest.conform(&batch).next();
+        }
+        let stored = Typed::value_of(&last.unwrap().unwrap());
+        assert_eq!(tests::columns(&stored), "a Mixed");
+        assert_eq!(
+            tests::local(Format::Avro, &schemas[1]).encode(&stored),
+            [Ok(records[1].clone())]
+        );
+    }
+}

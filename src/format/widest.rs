@@ -300,7 +300,8 @@ fn descend<T>(path: &mut String, step: &str, work: impl FnOnce(&mut String) -> T
 /// Whether values of one shape may have parts that the columns of the other cannot show.
 fn leaves_rest(from: &Shape, to: &Shape) -> bool {
     match (from, to) {
-        (Shape::Null, _) => false,
+        (Shape::Null, _) | (Shape::Text | Shape::Mixed, Shape::Mixed) => false,
+        (_, Shape::Mixed) => true,
         (Shape::Struct(from), Shape::Struct(to)) | (Shape::Union(from), Shape::Union(to)) => {
             from.list.iter().enumerate().any(|(guess, member)| {
                 let index = to.find(&member.name, guess);

@@ -2,6 +2,8 @@
 //!
 //! In a list there, null stands for an item of which nothing is left.
 
+use std::collections::HashMap;
+
 use super::{Cell, Time};
 use crate::format::Shape;
 
@@ -48,6 +50,14 @@ impl Cell<'_> {
                 let cut = Self::Time(Time { nanos: time.nanos - finer, ..time });
                 (finer != 0).then(|| std::mem::replace(cell, cut))
             }
+            (Self::Binary(bytes), Shape::Mixed) => Some(Self::wrapped(bytes)),
+            (Self::Bytes(bytes), Shape::Mixed) if str::from_utf8(bytes).is_err() => {
+                Some(Self::wrapped(bytes))
+            }
+            // A time beyond the calendar is a number.
+            (Self::Time(time), Shape::Mixed) if time.text().is_none() => {
+                Some(Self::Integer(time.ticks()))
+            }
             (Self::Bytes(_) | Self::Binary(_) | Self::Time(_), _) => None,
             (cell, Shape::Mixed) => Some(cell.clone()),
             _ => None,
@@ -56,16 +66,20 @@ impl Cell<'_> {
 
     /// Whether columns that hold this JSON value would give this cell.
     pub fn shows(&self, json: &Self) -> bool {
-        fn present<'a, 'b>(members: &'a [(Cell<'b>, Cell<'b>)]) -> Vec<&'a (Cell<'b>, Cell<'b>)> {
-            members.iter().filter(|(_, value)| *value != Cell::Null).collect()
+        /// Of two members with one name, the second counts.
+        fn present<'a, 'b>(members: &'a [(Cell<'b>, Cell<'b>)]) -> HashMap<String, &'a Cell<'b>> {
+            let mut last =
+                HashMap::from_iter(members.iter().map(|(name, it)| (name.to_string(), it)));
+            last.retain(|_, value| **value != Cell::Null);
+            last
         }
         match (self, json) {
             (Self::Object(own), Self::Object(members)) => {
                 let (own, members) = (present(own), present(members));
-                let is_shown = |(name, value): &&(Self, Self)| {
-                    own.iter().any(|(own, cell)| own == name && cell.shows(value))
-                };
-                own.len() == members.len() && members.iter().all(is_shown)
+                own.len() == members.len()
+                    && members
+                        .iter()
+                        .all(|(name, value)| own.get(name).is_some_and(|it| it.shows(value)))
             }
             (Self::List(own), Self::List(items)) => {
                 own.len() == items.len() && own.iter().zip(items).all(|(own, it)| own.shows(it))
@@ -73,11 +87,15 @@ impl Cell<'_> {
             (Self::Time(time), _) => {
                 json.to_time(time.clock).is_some_and(|it| it.nanos == time.nanos)
             }
-            (Self::Double(number), _) => json.to_double() == Some(*number),
+            _ if self == json => true,
+            (Self::Double(_) | Self::Numeral(_), _) | (Self::Bytes(_), Self::Double(_)) => {
+                let both = self.to_double().zip(json.to_double());
+                both.is_some_and(|(own, other)| own == other || (own.is_nan() && other.is_nan()))
+            }
             (Self::Single(number), _) => json.to_single() == Some(*number),
             (Self::Decimal(digits, scale), _) => json.to_decimal(76, *scale) == Some(*digits),
             (Self::Integer(number), _) => json.to_integer() == Some(*number),
-            _ => self == json,
+            _ => false,
         }
     }
 

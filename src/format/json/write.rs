@@ -53,15 +53,21 @@ impl Cell<'_> {
     #[cfg(feature = "pipelines")]
     pub fn wrap_binary(&mut self) {
         match self {
-            Self::Binary(bytes) => {
-                *self =
-                    Self::Object(vec![(Self::text("base64"), Self::text(STANDARD.encode(bytes)))])
-            }
+            Self::Binary(bytes) => *self = Self::wrapped(bytes),
             Self::List(items) => items.iter_mut().for_each(Self::wrap_binary),
             Self::Object(members) => members.iter_mut().for_each(|(_, it)| it.wrap_binary()),
-            Self::Branch { value, .. } => value.wrap_binary(),
+            Self::Branch { value, .. } => match &mut **value {
+                // In a union, an object would be taken for another branch.
+                Self::Binary(bytes) => **value = Self::Bytes(std::mem::take(bytes)),
+                other => other.wrap_binary(),
+            },
             _ => {}
         }
+    }
+
+    /// The object `{"base64": ...}` that stands for these bytes.
+    pub(in crate::format) fn wrapped(bytes: &[u8]) -> Self {
+        Self::Object(vec![(Self::text("base64"), Self::text(STANDARD.encode(bytes)))])
     }
 
     /// As JSON, but with no quotes around the whole.

@@ -46,7 +46,7 @@ pub fn write_jsonl(
             match verbatim[index].map(|original| original.text(row)) {
                 Some(Some(text)) => write_one_line(text, true, out).map_err(within)?,
                 Some(None) => out.extend(b"null"),
-                // `{}` is no other record's rest. It tells the record `null` from a tombstone.
+                // Beside a null, `{}` tells the record `null` from a tombstone.
                 None if is_null_record(field, column, row) => out.extend(b"{}"),
                 None if blank[index] => out.extend(b"null"),
                 None => match Cell::of(field, column, row).map_err(within)? {

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use crate::batch::{KEY_REST, REST, field_name, is_meta, is_records};
+use crate::batch::{KEY_REST, KEY_TEXT, REST, field_name, is_meta, is_records};
 use crate::format::json::members_of;
 use crate::format::{Cell, ValueError, ValueResult};
 
@@ -42,7 +42,20 @@ pub fn take_typed(
     }
     let [key_rest, rest] = rests.map(|rest| rest.filter(|it| *it != Cell::Null));
     let object = if is_value_typed { Cell::Object(fields) } else { Cell::Null };
-    Ok([join(key, Cell::Null, key_rest)?, join(value, object, rest)?])
+    let key = join(key, Cell::Null, key_rest)?;
+    let written = others.get(KEY_TEXT).and_then(Value::as_str).map(str::as_bytes);
+    let key = match key.as_ref().zip(written) {
+        Some((key, written)) if is_same_json(key, written) => Some(written.into()),
+        _ => key,
+    };
+    Ok([key, join(value, object, rest)?])
+}
+
+fn is_same_json(shown: &[u8], written: &[u8]) -> bool {
+    Cell::from_json(shown)
+        .ok()
+        .zip(Cell::from_json(written).ok())
+        .is_some_and(|it| it.0.shows(&it.1))
 }
 
 /// Gives the text of a key or a value with its rest. `otherwise` stands in if the line has no text.
@@ -51,7 +64,7 @@ fn join<'a>(
     otherwise: Cell<'a>,
     rest: Option<Cell<'a>>,
 ) -> ValueResult<Option<Vec<u8>>> {
-    if rest == Some(Cell::Object(Vec::new())) {
+    if text.is_none_or(|it| it == "null") && rest == Some(Cell::Object(Vec::new())) {
         return Ok(Some(b"null".into()));
     }
     let mut cell = match text {

@@ -59,7 +59,10 @@ pub(crate) fn translate_registry(properties: &[Property]) -> Result<Node, Vec<Co
     );
     let sources = ["basic", "bearer"].map(|kind| {
         let key = format!("{kind}.auth.credentials.source");
-        own.iter().rfind(|it| it.key.ends_with(&key)).map(|it| it.raw.trim().to_uppercase())
+        let stated = own.iter().filter(|it| it.key.ends_with(&key));
+        let value = stated.max_by_key(|it| it.key.starts_with(PREFIX))?.unescaped();
+        // A reference that fails is reported with the other keys.
+        Some(expanded(value).ok()?.trim().to_uppercase())
     });
     own.retain(|it| is_of_source(it.key.strip_prefix(PREFIX).unwrap_or(&it.key), &sources));
     // A key's own password wins over that of its store, and a login of its own over one that is in the
