@@ -112,9 +112,9 @@ pub mod cli_support {
         ["key", "value"].map(|part| ack.original_json(batch, part))
     }
 
-    /// Of the key and of the value.
-    pub fn formats(config: &crate::InputConfig) -> [crate::Format; 2] {
-        config.formats.parts().map(|part| part.format)
+    /// Whether the key and the value are decoded into typed columns.
+    pub fn is_decoded(config: &crate::InputConfig) -> [bool; 2] {
+        config.formats.parts().map(|part| part.format.has_typed_columns())
     }
 
     pub fn logging(pipeline: &crate::pipeline::Pipeline) -> Logging {

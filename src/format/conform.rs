@@ -77,7 +77,7 @@ fn conform_part(batch: &RecordBatch, fields: &Fields) -> ValueResult<RecordBatch
             }
         });
     }
-    // Without a column for it, a rest has only the types of what has become text.
+    // `Widest` adds a rest column wherever a rest can arise, so none is dropped here.
     for (name, rest) in rests {
         if let Some((index, _)) = fields.find(name) {
             columns[index] = rest;
@@ -146,9 +146,9 @@ fn recast_fields(array: &StructArray, before: &Fields, now: &Fields) -> Option<V
 
 fn recast_values(array: &ArrayRef, from: &Field, to: &Field) -> Option<ArrayRef> {
     let (before, shape) = (Shape::of(from).ok()?, Shape::of(to).ok()?);
-    let is_text = before == Shape::Text;
+
     // A mixed column has its values' types in the rest, and so may an object.
-    if (shape == Shape::Mixed && !is_text)
+    if (shape == Shape::Mixed && before != Shape::Text)
         || before == Shape::Mixed
         || !before.children().is_empty()
     {
@@ -162,7 +162,7 @@ fn recast_values(array: &ArrayRef, from: &Field, to: &Field) -> Option<ArrayRef>
     column.finish(to).ok()
 }
 
-/// The way for any change: each value is put together with its rest, and taken apart again.
+/// Handles any change of type, but slowly: each value is put together with its rest, and taken apart again.
 fn rebuild(typed: &Typed, field: &Field) -> ValueResult<(ArrayRef, ArrayRef)> {
     let (shape, rows) = (Shape::of(field)?, typed.array.len());
     let (mut column, mut rests) = (Column::new(&shape, rows), Column::new(&Shape::Json, rows));

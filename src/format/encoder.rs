@@ -64,7 +64,7 @@ impl Encoder {
         Ok((bytes.finish(), failures))
     }
 
-    /// One for each record name in the batch, or else why its rows cannot be written.
+    /// Gives a writer for each record name in the batch, or the reason why its rows are refused.
     async fn writers<'a>(
         &self,
         typed: &'a Typed,

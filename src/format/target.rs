@@ -185,7 +185,8 @@ impl Targets {
         })
     }
 
-    /// Gives the subject's latest instead, with its id, if that is somebody's own for this record type.
+    /// Derives a schema from the columns. If the record type's subject already has a schema that
+    /// kafletch did not derive, gives that schema and its id instead.
     async fn derive(
         &self,
         registry: &Registry,

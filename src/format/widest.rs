@@ -29,14 +29,14 @@ pub enum Store {
         allow(dead_code, reason = "only the binary writes single files")
     )]
     Parquet,
-    /// Of Parquet files, whose readers must cast the earlier ones to the widest schema.
+    /// A folder of Parquet files. Its readers must cast the earlier ones to the widest schema.
     Folder,
 }
 
 #[derive(Debug, Clone)]
 pub struct Widest {
     store: Store,
-    /// Those of a `nested` batch.
+    /// The columns, with the key and the value as one column each in either layout.
     fields: Fields,
     /// For each column of integers or decimals, how many digits its values have had before the point.
     /// Earlier rows are not at hand, and this tells whether a wider type holds them.
@@ -191,7 +191,8 @@ impl Widest {
         }
     }
 
-    /// Also gives whether some of the values will be in the rest.
+    /// Gives the type that holds both the `known` rows and the `given` ones, and whether it needs a
+    /// rest column.
     fn widen(&self, known: &Shape, given: &Shape, part: &str, is_stored: bool) -> (Shape, bool) {
         let is_full = known.count_columns() >= MAX_COLUMNS;
         let incoming =
@@ -209,7 +210,8 @@ impl Widest {
         (widest, has_rest)
     }
 
-    /// The types that a batch asks the store for, beside the `known` ones that earlier rows have.
+    /// Replaces the types of a batch that the store's readers could not use. `known` is the type of
+    /// the earlier rows. If `is_full`, fields that it lacks are left out.
     fn storable(&self, shape: &Shape, known: &Shape, is_full: bool) -> Shape {
         use Shape::*;
         let each = |members: &Members| -> Arc<Members> {

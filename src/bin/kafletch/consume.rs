@@ -20,8 +20,7 @@ pub async fn run(args: Consume, progress: &Progress) -> Result<(), Failure> {
         return Err(Failure::Usage("this format is binary; use -o FILE, or a pipe".into()));
     }
     let commits = config.commits_offsets();
-    let is_decoded = cli_support::formats(&config)
-        .map(|it| !matches!(it, kafletch::Format::Bytes | kafletch::Format::String));
+    let is_decoded = cli_support::is_decoded(&config);
     if let Some(group) = config.consumer_group().filter(|_| !commits) {
         tracing::warn!(
             "nothing is committed for group {group:?}, as `enable.auto.commit` or `commit_offsets` is false"

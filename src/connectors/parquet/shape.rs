@@ -40,7 +40,7 @@ pub enum ColumnKind {
 
 impl RowShape {
     pub fn is_decoded(self) -> bool {
-        self.formats.iter().any(|it| !matches!(it, Format::Bytes | Format::String))
+        self.formats.into_iter().any(Format::has_typed_columns)
     }
 
     pub fn of(input: &InputConfig) -> Self {

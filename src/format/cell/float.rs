@@ -12,8 +12,8 @@ const EXACT_DIGITS: usize = 800;
 
 /// Whether `float`, which was parsed from `numeral`, gives the same digits back.
 ///
-/// Some programs print a double with last digits that are not the nearest. So a number of no more
-/// digits than they print, with more than 6 places, counts as a printed float whatever its last digit is.
+/// Some programs print a double with last digits that are not the nearest. So a number counts as
+/// held if it has more than 6 decimal places and at most 17 digits, or at most 9 for an `f32`.
 pub fn holds_digits<T: LowerExp + Copy + Into<f64>>(float: T, numeral: &str) -> bool {
     let Some((digits, exponent)) = significant(numeral) else { return false };
     if digits.is_empty() {

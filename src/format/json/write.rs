@@ -25,7 +25,7 @@ impl Cell<'_> {
             },
             Self::Bytes(bytes) => match str::from_utf8(bytes) {
                 Ok(text) => write_string(text, out),
-                Err(_) => plain(format_args!(r#"{{"base64":"{}"}}"#, STANDARD.encode(bytes)), out),
+                Err(_) => Self::wrapped(bytes).write_json(out),
             },
             Self::Binary(bytes) => write_string(&STANDARD.encode(bytes), out),
             Self::List(items) => enclose(b"[]", items, out, Self::write_json),
