@@ -4,7 +4,6 @@ use nix::sys::resource::{Resource, getrlimit};
 
 /// The usual soft limit of 1,024 is only for the sake of `select`, which nothing here calls. Each
 /// task has several sockets, so a program with many would reach it.
-#[cfg(feature = "worker")]
 pub fn raise_open_file_limit() {
     // Some systems refuse "unlimited". Running out is then reported where it happens.
     _ = getrlimit(Resource::RLIMIT_NOFILE)

@@ -327,7 +327,6 @@ impl Error {
         Self::Config(ConfigProblem::of_key(&Origin::Code, key, message).into())
     }
 
-    #[cfg(feature = "pipelines")]
     pub(crate) fn io(action: impl fmt::Display, error: io::Error) -> Self {
         Self::Io { action: action.to_string(), kind: error.kind(), cause: error.to_string() }
     }

@@ -28,6 +28,9 @@
 //! The crate runs on tokio, with its I/O and time drivers enabled, and logs through `tracing`.
 //! Types of Arrow and rustls are part of its API, so it re-exports the versions that it uses.
 
+// Without the layers above the client, the parts of it that only they call are unused.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+
 // Each module uses only those above it, and the small ones at the end.
 mod config;
 

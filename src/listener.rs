@@ -28,7 +28,6 @@ const LEAST_IDLE_TIME: Duration = Duration::from_millis(100);
 pub struct Activity(Arc<Mutex<Option<Instant>>>);
 
 /// Keeps its connection from being closed as idle.
-#[cfg(feature = "worker")]
 pub struct Busy(Activity);
 
 struct Listener {
@@ -122,7 +121,6 @@ impl Listener {
     }
 }
 
-#[cfg(feature = "worker")]
 impl Activity {
     pub fn begin_answer(&self) -> Busy {
         *lock(&self.0) = None;
@@ -130,7 +128,6 @@ impl Activity {
     }
 }
 
-#[cfg(feature = "worker")]
 impl Drop for Busy {
     fn drop(&mut self) {
         *lock(&self.0.0) = Some(Instant::now());

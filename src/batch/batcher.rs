@@ -32,7 +32,6 @@ const MAX_ROWS: i64 = 1 << 24;
 #[derive(Debug, Clone)]
 pub struct BatchSettings {
     pub layout: Layout,
-    #[cfg(feature = "pipelines")]
     pub is_layout_stated: bool,
     pub contiguous: bool,
     pub fixed_schema: bool,
@@ -49,7 +48,6 @@ impl BatchSettings {
             max_rows: bound("batch_max_rows", 1024, MAX_ROWS),
             max_bytes: bound("batch_max_bytes", 8 << 20, i32::MAX.into()),
             layout: section.get("layout").unwrap_or_default(),
-            #[cfg(feature = "pipelines")]
             is_layout_stated: section.has("layout"),
             contiguous: section.get("contiguous").unwrap_or(false),
             fixed_schema: section.get("fixed_schema").unwrap_or(false),

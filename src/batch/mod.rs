@@ -15,7 +15,6 @@ mod views;
 #[cfg(test)]
 mod tests;
 
-#[cfg(feature = "pipelines")]
 pub use self::{
     ext::{HEADER_PREFIX, TOPIC},
     typed::{KEY_REST, KEY_TEXT, REST, field_name, flattened, is_meta, is_records, names, nested},

@@ -69,7 +69,6 @@ impl Raw {
     }
 }
 
-#[cfg(feature = "pipelines")]
 impl Raw {
     /// About what a row takes in a copy.
     pub fn size(&self, row: usize) -> usize {

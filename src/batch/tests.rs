@@ -13,7 +13,6 @@ use crate::wire::records::{BatchHeader, Parsed, RecordSink, Records};
 
 fn settings(layout: Layout) -> BatchSettings {
     BatchSettings {
-        #[cfg(feature = "pipelines")]
         is_layout_stated: true,
         layout,
         contiguous: false,

@@ -58,7 +58,6 @@ impl Extras {
     }
 
     /// `None` unless it is the key or the value of a [`nested`] batch.
-    #[cfg(feature = "pipelines")]
     pub fn of_column(name: &str) -> Option<&'static Self> {
         match name {
             "key" | "__meta_key" => Some(&Self::KEY),
@@ -131,7 +130,6 @@ pub fn with_typed(
 
 /// Gathers the fields that the `meta` layout has as columns into `__value__`. Then the key and the
 /// value are one column each, in either layout.
-#[cfg(feature = "pipelines")]
 pub fn nested(batch: &RecordBatch) -> RecordBatch {
     if !is_meta(names(batch)) || batch.column_by_name("__value__").is_some() {
         return batch.clone();
@@ -146,7 +144,6 @@ pub fn nested(batch: &RecordBatch) -> RecordBatch {
 }
 
 /// The reverse of [`nested`].
-#[cfg(feature = "pipelines")]
 pub fn flattened(batch: &RecordBatch) -> Result<RecordBatch, ArrowError> {
     let Some((index, field)) = batch.schema_ref().fields().find("__value__") else {
         return Ok(batch.clone());

@@ -15,7 +15,6 @@ use crate::wire::{ErrorCode, Request, Response};
 #[derive(Debug, Clone, Default)]
 pub struct GroupState {
     pub state: String,
-    #[cfg_attr(not(feature = "worker"), allow(dead_code))]
     pub protocol_type: String,
     pub members: Vec<MemberInfo>,
 }
@@ -158,7 +157,6 @@ impl Cluster {
     }
 }
 
-#[cfg(feature = "worker")]
 impl Cluster {
     /// Sets one offset of a group that has no members, or deletes it.
     pub async fn alter_offset(

@@ -27,7 +27,6 @@ pub use machine::{DriverGuard, Machine, PollContext, Shared};
 pub use metadata::Placement;
 pub use metadata::{BrokerId, Metadata, Topic};
 pub use offsets::{IsolationLevel, OffsetSpec, list_offsets_request, read_listed};
-#[cfg(feature = "pipelines")]
 pub use retry::doubled;
 pub use retry::{Backoff, LONGEST_PAUSE, Retry, STARTUP_TIMEOUT, WarningLimiter, at_startup};
 pub use routing::{Cluster, Lane, Role};

@@ -57,7 +57,6 @@ impl Retry {
         self.not_before = Some(now + pause);
     }
 
-    #[cfg(feature = "pipelines")]
     pub fn failing_since(&self) -> Option<Instant> {
         self.failing_since
     }

@@ -38,7 +38,6 @@ impl Cluster {
     }
 
     /// Has the broker create those that are missing, if it is set to.
-    #[cfg(feature = "worker")]
     pub async fn invite_topics(&self, names: &[String]) -> Result<()> {
         let topic =
             |name: &String| MetadataRequestTopic { name: name.clone(), ..Default::default() };

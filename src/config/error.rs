@@ -51,12 +51,10 @@ impl ConfigProblem {
         self.origin.line()
     }
 
-    #[cfg(feature = "worker")]
     pub(crate) fn message(&self) -> &str {
         &self.message
     }
 
-    #[cfg(feature = "worker")]
     pub(crate) fn origin(&self) -> &Origin {
         &self.origin
     }

@@ -4,6 +4,8 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+use encoding_rs::UTF_8;
+
 /// Far above any config or certificate bundle. A wrong path such as `/dev/zero` ends here.
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
@@ -21,24 +23,17 @@ pub(crate) fn read_text(path: &Path) -> io::Result<String> {
     decode_text(&read_bytes(path)?).map_err(io::Error::other)
 }
 
-pub(crate) fn decode_text(bytes: &[u8]) -> Result<String, String> {
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => decode_utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => decode_utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => match str::from_utf8(rest) {
-            Ok(text) => Ok(text.into()),
-            Err(error) => {
-                let line = rest[..error.valid_up_to()].split(|byte| *byte == b'\n').count();
-                Err(format!("line {line} is not UTF-8; save the file as UTF-8"))
-            }
-        },
-    }
-}
 
-fn decode_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, String> {
-    let (pairs, odd) = bytes.as_chunks();
-    let text: Result<String, _> = char::decode_utf16(pairs.iter().copied().map(unit)).collect();
-    text.ok().filter(|_| odd.is_empty()).ok_or_else(|| "it is not valid UTF-16".into())
+
+
+/// Decodes UTF-8, or whatever a byte order mark announces, and drops that mark.
+pub(crate) fn decode_text(bytes: &[u8]) -> Result<String, String> {
+    let (text, encoding, has_errors) = UTF_8.decode(bytes);
+    if has_errors {
+        let line = text.split('\n').take_while(|it| !it.contains('\u{fffd}')).count() + 1;
+        return Err(format!("line {line} is not {}; save the file as UTF-8", encoding.name()));
+    }
+    Ok(text.into())
 }
 
 #[cfg(test)]

@@ -23,7 +23,6 @@ pub enum Format {
 
 named_values!(Format { Bytes = "bytes", String = "string", Json = "json", Avro = "avro", Protobuf = "protobuf", ConnectJson = "connect_json" });
 
-#[cfg(feature = "pipelines")]
 impl Format {
     /// Whether records of this format become typed columns, which later records can change.
     pub(crate) fn has_typed_columns(self) -> bool {

@@ -18,10 +18,8 @@ pub(crate) use node::{Node, Origin, Value};
 pub(crate) use properties::{Property, parse_properties, parse_properties_with};
 pub(crate) use providers::ProviderAliases;
 pub(crate) use reference::expand_references;
-#[cfg(feature = "worker")]
 pub(crate) use reference::{Reference, expand};
 pub(crate) use secret::Secret;
 pub(crate) use section::{FromNode, Section, named_values};
 pub(crate) use yaml::yaml_block;
-#[cfg(feature = "pipelines")]
 pub(crate) use yaml::yaml_document;

@@ -205,7 +205,6 @@ fn nearest(key: &str, known: &[&'static str]) -> Option<&'static str> {
     known.iter().copied().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
 }
 
-#[cfg(feature = "pipelines")]
 impl<'a> Section<'a> {
     /// Like [`Self::read`], but gives the value along with its problems.
     pub fn read_all<T>(
@@ -247,7 +246,6 @@ impl<'a> Section<'a> {
     }
 
     /// Gives the keys that were not asked for, which are then the caller's to judge.
-    #[cfg(feature = "worker")]
     pub fn take_unread(&mut self) -> Vec<&'a str> {
         self.allows_all = true;
         let keys = self.node.entries().iter().map(|(key, _)| key.as_str());

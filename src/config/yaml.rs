@@ -31,7 +31,6 @@ pub(crate) fn yaml_block(text: &str, file: &str, key: &str) -> Result<Node, Conf
 }
 
 /// Gives the whole document with its references replaced, and those that could not be.
-#[cfg(feature = "pipelines")]
 pub(crate) fn yaml_document(
     text: &str,
     file: &str,
@@ -42,7 +41,7 @@ pub(crate) fn yaml_document(
 }
 
 fn parse(text: &str, file: &str) -> Result<Node, ConfigProblem> {
-    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+    let text = &*encoding_rs::UTF_8.decode(text.as_bytes()).0;
     let mut loader = Loader {
         parser: Parser::new_from_str(text),
         file: file.into(),

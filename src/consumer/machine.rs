@@ -31,7 +31,6 @@ pub struct Consumer {
     locator: Locator,
     pub(super) committer: Committer,
     pub(super) fetchers: Fetchers,
-    #[cfg(feature = "pipelines")]
     pub(super) health: super::health::HealthWatch,
     ending: Ending,
     lifecycle: Lifecycle,
@@ -65,7 +64,6 @@ impl Machine for Consumer {
             state.inbox.stats.rebalances += u64::from(generation != self.generation);
             self.generation = generation;
         }
-        #[cfg(feature = "pipelines")]
         self.health.poll(state, identity.is_some(), context.now);
         self.committer.poll(context, state, identity);
         self.locator.poll(context, state);
@@ -90,7 +88,6 @@ impl Machine for Consumer {
     }
 
     fn handle(&mut self, reply: Reply, now: Instant) {
-        #[cfg(feature = "pipelines")]
         self.health.note(&reply, now);
         let state = &mut self.state;
         match reply {
@@ -132,7 +129,6 @@ impl Consumer {
             locator: Locator::default(),
             committer: Committer::new(&settings, now),
             fetchers: Fetchers::default(),
-            #[cfg(feature = "pipelines")]
             health: Default::default(),
             ending: Ending::default(),
             lifecycle: Lifecycle::Open,

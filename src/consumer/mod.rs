@@ -22,7 +22,6 @@ mod ending;
 mod fetch;
 mod group;
 mod handover;
-#[cfg(feature = "pipelines")]
 mod health;
 mod inbox;
 mod load;
@@ -30,7 +29,6 @@ mod machine;
 mod offsets;
 mod ownership;
 mod partition;
-#[cfg(feature = "pipelines")]
 mod pipeline;
 mod plan;
 mod reading;
@@ -50,7 +48,6 @@ pub use self::{
     fetch::{Chunk, Decoder, Progress},
     group::assignor::{Counts, assign},
 };
-#[cfg(feature = "pipelines")]
 pub use self::{
     health::{FAILURE_GRACE, Health},
     offsets::{Gaps, Outputs, Position, StoredEnd},

@@ -33,7 +33,6 @@ pub struct Partition {
     pub is_paused: bool,
     pub revocation: Option<Revocation>,
     /// Whether an open transaction keeps `log_end` below the high watermark.
-    #[cfg_attr(not(feature = "pipelines"), allow(dead_code))]
     pub has_open_transaction: bool,
     pub ticket: Ticket,
     pub retry: Retry,

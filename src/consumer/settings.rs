@@ -64,7 +64,6 @@ pub struct Settings {
     /// Whether each partition waits for what a pipeline's outputs hold of it.
     pub awaits_output_offsets: bool,
     /// How long a pipeline's outputs may rightly keep a row without acking it.
-    #[cfg_attr(not(feature = "pipelines"), allow(dead_code))]
     pub longest_hold: Option<Duration>,
     /// Which task this is, and of how many. They divide `partitions` among them.
     pub share: (usize, usize),

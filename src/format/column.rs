@@ -78,7 +78,6 @@ impl Column {
         }
     }
 
-    #[cfg(feature = "pipelines")]
     pub fn omit_wrappers(&mut self) {
         self.omits_wrappers = true;
         self.children.iter_mut().for_each(Self::omit_wrappers);

@@ -93,7 +93,6 @@ impl<'a> Decoded<'a> {
     }
 
     /// Has unions that become JSON text written without the names of their types.
-    #[cfg(feature = "pipelines")]
     pub fn omit_wrappers(&mut self) {
         self.column.omit_wrappers();
     }

@@ -79,7 +79,6 @@ impl Decoder {
     }
 
     /// One with the same settings that has seen no record.
-    #[cfg(feature = "pipelines")]
     pub(super) fn blank(&self) -> Self {
         Self::new(self.part.clone(), self.reader.clone(), self.has_registry)
     }

@@ -9,7 +9,6 @@
 mod avro;
 mod cell;
 mod column;
-#[cfg(feature = "pipelines")]
 mod conform;
 mod connect;
 mod contexts;
@@ -18,7 +17,6 @@ mod decoder;
 mod encoder;
 mod framing;
 mod json;
-#[cfg(feature = "pipelines")]
 mod lines;
 mod logical;
 mod originals;
@@ -33,11 +31,9 @@ mod shape;
 mod subject;
 mod target;
 mod terminal;
-#[cfg(feature = "pipelines")]
 mod transcriber;
 mod value_error;
 mod widen;
-#[cfg(feature = "pipelines")]
 mod widest;
 
 #[cfg(all(feature = "protobuf", any(test, feature = "internals")))]
@@ -47,10 +43,9 @@ pub mod harness;
 mod tests;
 #[cfg(all(test, feature = "protobuf"))]
 mod value_tests;
-#[cfg(all(test, feature = "cli"))]
+#[cfg(all(test, feature = "protobuf"))]
 mod widening_tests;
 
-#[cfg(feature = "pipelines")]
 pub use self::{
     conform::conform,
     json::write_string,

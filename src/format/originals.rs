@@ -28,7 +28,6 @@ pub struct Originals {
 
 impl Originals {
     /// For a batch that has only the `kept` rows of the one that `original` is of.
-    #[cfg(feature = "pipelines")]
     pub fn keep_some(
         &mut self,
         batch: &RecordBatch,

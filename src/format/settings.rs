@@ -96,7 +96,6 @@ impl Formats {
     }
 
     /// Leaves keys and values as bytes.
-    #[cfg(feature = "pipelines")]
     pub fn switch_off(&mut self) {
         (self.key.format, self.value.format) = (Format::Bytes, Format::Bytes);
     }

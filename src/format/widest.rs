@@ -24,10 +24,6 @@ const LEAST_WIDE_DIGITS: u8 = 28;
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Store {
     Arrow,
-    #[cfg_attr(
-        not(feature = "cli"),
-        allow(dead_code, reason = "only the binary writes single files")
-    )]
     Parquet,
     /// A folder of Parquet files. Its readers must cast the earlier ones to the widest schema.
     Folder,
@@ -57,7 +53,6 @@ impl Widest {
 
     /// The columns for a stream, which cannot change them. Those without a type yet take any value,
     /// and a key or a value that `is_decoded` has a rest for new fields.
-    #[cfg(feature = "cli")]
     pub fn fields_for_any_value(&self, is_decoded: [bool; 2]) -> Fields {
         let open = |leaf: &Shape| match leaf {
             Shape::Null => Shape::Mixed,

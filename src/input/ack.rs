@@ -245,7 +245,6 @@ impl Ack {
     }
 }
 
-#[cfg(feature = "pipelines")]
 impl Ack {
     /// Gives an ack for each of `count` outputs. A row is acked when all have acked it.
     pub(crate) fn fork(self, count: usize) -> Vec<Self> {
@@ -355,7 +354,6 @@ impl AckGuard {
     }
 }
 
-#[cfg(feature = "pipelines")]
 impl AckGuard {
     pub fn split_at(self, row: usize) -> (Self, Self) {
         let (before, after) = self.into_inner().split_at(row);

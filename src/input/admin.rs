@@ -55,7 +55,6 @@ impl NewTopic {
         self
     }
 
-    #[cfg(feature = "worker")]
     pub(crate) fn name(&self) -> &str {
         &self.0.name
     }
@@ -256,7 +255,6 @@ impl fmt::Debug for Admin {
     }
 }
 
-#[cfg(feature = "worker")]
 impl Admin {
     /// It is no failure if someone else has created it first.
     pub(crate) async fn ensure_topic(&self, topic: NewTopic) -> Result<()> {

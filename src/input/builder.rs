@@ -105,7 +105,6 @@ impl InputConfigBuilder {
     }
 
     /// For a reader that acks all that it reads. Call it before a property file is taken.
-    #[cfg(feature = "cli")]
     pub(crate) fn acking_automatically(mut self) -> Self {
         self.layers.acks_automatically = true;
         self

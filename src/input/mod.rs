@@ -10,9 +10,7 @@ mod event;
 mod kafka_input;
 mod rejects;
 
-#[cfg(feature = "worker")]
 pub(crate) use self::rejects::DeadLetterStamp;
-#[cfg(feature = "pipelines")]
 pub(crate) use self::{
     kafka_input::Waiting,
     rejects::{Reject, RejectSettings, Rejects},

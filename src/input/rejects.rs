@@ -38,7 +38,6 @@ pub struct RejectSettings {
     action: OnError,
     topic: Option<String>,
     pub dead_letter_stamp: DeadLetterStamp,
-    #[cfg_attr(not(feature = "pipelines"), allow(dead_code))]
     pub is_stated: bool,
 }
 
@@ -55,7 +54,6 @@ pub struct Reject {
     pub row: usize,
     pub cause: String,
     /// `key` or `value`, if that cannot be decoded.
-    #[cfg_attr(not(feature = "worker"), allow(dead_code))]
     pub part: Option<&'static str>,
     /// Whether its partition stops before it.
     pub halts: bool,
@@ -124,7 +122,6 @@ impl Rejects {
         matches!(self, Self::Fail)
     }
 
-    #[cfg(feature = "pipelines")]
     pub fn needs_raw(&self) -> bool {
         matches!(self, Self::DeadLetter(_))
     }

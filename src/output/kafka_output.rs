@@ -188,7 +188,6 @@ impl KafkaOutput {
         self.client.producer.with(|producer| producer.stats())
     }
 
-    #[cfg(feature = "pipelines")]
     pub(crate) fn is_paired(&self) -> bool {
         self.transactor.as_ref().is_some_and(|transactor| transactor.input().is_some())
     }

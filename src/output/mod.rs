@@ -16,6 +16,5 @@ mod tests;
 pub use builder::OutputConfigBuilder;
 pub use config::OutputConfig;
 pub use kafka_output::KafkaOutput;
-#[cfg(feature = "pipelines")]
 pub use pairing::{Mismatch, check_pairing};
 pub use record::Record;

@@ -7,7 +7,6 @@ use crate::input::InputConfig;
 pub enum Mismatch {
     Input(&'static str, String),
     /// With the number that the output was given.
-    #[cfg_attr(not(feature = "pipelines"), allow(dead_code, reason = "a lone pair has one output"))]
     Output(usize, &'static str, String),
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::session::Identity;
+use super::sequence::Identity;
 use crate::cluster::{BrokerId, Metadata};
 use crate::error::Result;
 use crate::partition::TopicPartition;

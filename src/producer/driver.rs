@@ -11,7 +11,8 @@ use tracing::Instrument;
 
 use super::calls::{Call, InFlightRequest, Produced, Reply, TransactionCall, TransactionReply};
 use super::markers::Markers;
-use super::session::{Idempotence, Identity, Session};
+use super::sequence::Identity;
+use super::session::{Idempotence, Session};
 use super::settings::USUAL_REQUEST_BYTES;
 use super::transaction::Transaction;
 use super::{Producer, Settings, TransactionCommand};

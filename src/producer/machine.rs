@@ -199,7 +199,6 @@ impl Producer {
     }
 
     /// Since when writes have been failing, if they are.
-    #[cfg(feature = "pipelines")]
     pub fn failing_since(&mut self) -> Option<Instant> {
         let of_coordinator = match &self.session {
             Session::Transactional(transaction) => transaction.failing_since(),

@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::session::Identity;
+use super::sequence::Identity;
 use crate::cluster::Metadata;
 use crate::partition::TopicPartition;
 

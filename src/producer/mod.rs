@@ -23,6 +23,7 @@ mod partitioner;
 mod queue;
 mod receipt;
 mod sender;
+mod sequence;
 mod session;
 mod settings;
 mod transaction;

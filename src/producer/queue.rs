@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::Written;
 use super::batch::Batch;
-use super::session::Sequence;
+use super::sequence::Sequence;
 use crate::cluster::{BrokerId, Retry};
 use crate::error::Error;
 use crate::partition::TopicPartition;

@@ -9,6 +9,7 @@ use super::transaction::Transaction;
 use crate::cluster::Retry;
 use crate::error::Result;
 use crate::wire::records::Stamp;
+use super::sequence::{Identity, Sequence};
 
 pub enum Session {
     /// A retry may write a batch twice.
@@ -17,44 +18,8 @@ pub enum Session {
     Transactional(Box<Transaction>),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Identity {
-    pub producer_id: i64,
-    pub epoch: i16,
-}
 
-/// Where one partition stands. A batch gets its number when it is sent, and keeps it in retries.
-#[derive(Debug, Default)]
-pub struct Sequence {
-    next: Stamp,
-    /// Whether a batch has gone out under `next`.
-    is_used: bool,
-    /// Whether the broker may expect another number than `next`.
-    is_broken: bool,
-}
 
-impl Sequence {
-    pub fn advance(&mut self, count: usize) {
-        (self.next, self.is_used) = (self.next.after(count), false);
-    }
-
-    pub fn abandon(&mut self) {
-        self.is_broken |= self.is_used;
-    }
-
-    fn restart(&mut self, Identity { producer_id, epoch }: Identity) {
-        *self = Self { next: Stamp { producer_id, epoch, sequence: 0 }, ..Self::default() };
-    }
-
-    fn identity(&self) -> Identity {
-        Identity { producer_id: self.next.producer_id, epoch: self.next.epoch }
-    }
-
-    fn take(&mut self) -> Stamp {
-        self.is_used = true;
-        self.next
-    }
-}
 
 impl Session {
     /// `None` if the batch must wait. What it waits for is asked for in the same poll.

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use super::buffer::Buffer;
 use super::calls::{Call, PollContext, TransactionCall, TransactionReply};
 use super::markers::{MarkerStep, Markers};
-use super::session::Identity;
+use super::sequence::Identity;
 use super::settings::TransactionSettings;
 use crate::cluster::Retry;
 use crate::error::{Error, Result};
@@ -113,7 +113,6 @@ impl Transaction {
     }
 
     /// Since when the coordinator has been failing.
-    #[cfg(feature = "pipelines")]
     pub fn failing_since(&self) -> Option<Instant> {
         self.retry.failing_since()
     }

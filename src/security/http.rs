@@ -61,7 +61,6 @@ pub struct Client {
 
 pub struct Answer {
     pub status: StatusCode,
-    #[cfg_attr(not(feature = "pipelines"), allow(dead_code))]
     pub headers: HeaderMap,
     /// Cut off at the client's limit.
     pub body: Vec<u8>,
@@ -120,7 +119,6 @@ impl Service {
     }
 
     /// `tls` is used if the URL is https.
-    #[cfg(feature = "worker")]
     pub fn new(
         url: Url,
         tls: Option<Arc<Tls>>,
@@ -199,7 +197,6 @@ impl Client {
     }
 
     /// Has it take the status for the answer. A body that breaks off or trickles is then cut short.
-    #[cfg(feature = "pipelines")]
     pub fn needing_only_the_status(self) -> Self {
         Self { needs_body: false, ..self }
     }

@@ -5,9 +5,7 @@ mod properties;
 mod side;
 
 pub(crate) use layers::{Layers, layered_builder, record_setters, setters, text, texts};
-#[cfg(any(feature = "internals", feature = "worker"))]
 pub(crate) use properties::translate;
-#[cfg(feature = "worker")]
 pub(crate) use properties::{foreign_serdes, is_connection_key, is_reserved_for_worker};
 #[cfg(feature = "internals")]
 pub(crate) use properties::{parse_client_properties, translate_registry};

@@ -60,7 +60,6 @@ impl Fetchers {
     }
 
     /// Since when fetches from this broker have been failing, or their answer has been overdue.
-    #[cfg(feature = "pipelines")]
     pub fn failing_since(
         &self,
         broker: BrokerId,

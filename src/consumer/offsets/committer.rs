@@ -136,7 +136,6 @@ impl Committer {
     }
 
     /// Since when commits have been failing, if they are.
-    #[cfg(feature = "pipelines")]
     pub fn failing_since(&self) -> Option<Instant> {
         self.last_error.as_ref().and(self.retry.failing_since())
     }

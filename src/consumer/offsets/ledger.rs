@@ -81,7 +81,6 @@ impl Ledger {
     }
 
     /// Notes that delivered rows await an ack from one more branch.
-    #[cfg(feature = "pipelines")]
     pub fn branch(&mut self, segment: &Segment) {
         self.open.resize_with(self.open.len().max(segment.branch + 1), Ranges::default);
         self.open[segment.branch].add(segment.live_offsets());

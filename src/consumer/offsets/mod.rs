@@ -15,5 +15,4 @@ pub use locator::Locator;
 pub use segment::{Segment, Verdict};
 pub use start::{Loss, OffsetLookup, OutputOffsets, Position};
 pub use stored::{Continuity, Outputs};
-#[cfg(feature = "pipelines")]
 pub use stored::{Gaps, StoredEnd};

@@ -25,7 +25,6 @@ pub struct StoredEnd {
 
 /// Whether an output may go on after offsets that it has never seen.
 #[derive(Debug, Clone, Copy, PartialEq)]
-#[cfg_attr(not(feature = "pipelines"), allow(dead_code))]
 pub enum Gaps {
     Refused,
     /// Its data is of a release that did not note the offsets without rows. If Kafka has deleted

@@ -130,7 +130,6 @@ impl Cell<'_> {
 
     /// Removes the null fields of each object that becomes text in these columns. A struct has null
     /// for every field that only other rows have.
-    #[cfg(feature = "pipelines")]
     pub fn omit_nulls_in_text(&mut self, shape: &Shape) {
         match (self, shape) {
             (Self::Object(fields), Shape::Struct(members)) => {

@@ -20,7 +20,6 @@ pub struct Schema {
 
 /// What a field's default stands for.
 #[derive(Debug, Clone, Copy, PartialEq)]
-#[cfg_attr(not(feature = "worker"), allow(dead_code))]
 pub enum Defaults {
     ForAbsent,
     /// As in JsonConverter under `replace.null.with.default=true`.

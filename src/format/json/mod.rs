@@ -13,5 +13,4 @@ pub use logical::{read_logical, write_logical};
 pub use scan::{check, members_of};
 pub use schema::{Schema, declared};
 pub use write::omit_optional_nulls;
-#[cfg(feature = "pipelines")]
 pub use write::write_string;

@@ -50,7 +50,6 @@ impl Cell<'_> {
     }
 
     /// Turns its binary values into `{"base64": ...}`, which every format takes for the same bytes.
-    #[cfg(feature = "pipelines")]
     pub fn wrap_binary(&mut self) {
         match self {
             Self::Binary(bytes) => *self = Self::wrapped(bytes),

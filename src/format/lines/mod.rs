@@ -1,6 +1,5 @@
 //! Rows as lines of text or JSON, and back.
 
-#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports, reason = "only it reads lines"))]
 
 mod jsonl;
 mod read;

@@ -13,7 +13,8 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
-use super::material::{Material, Source};
+use super::material::Material;
+use super::source::Source;
 use super::verifier::{Lenient, Skipped};
 use super::{provider, refusal_in};
 use crate::config::{Secret, Section, named_values};
@@ -135,7 +136,6 @@ impl Tls {
     }
 
     /// For a server with the same certificate and key.
-    #[cfg(feature = "worker")]
     pub fn acceptor(&self) -> Result<tokio_rustls::TlsAcceptor, String> {
         let (files, _) = &*lock(&self.loaded);
         let key = files.key.as_ref().ok_or("has no key")?;

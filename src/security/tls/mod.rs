@@ -4,8 +4,10 @@ mod client;
 mod encrypted;
 mod explain;
 pub mod material;
+mod parse;
 mod pem;
 mod provider;
+mod source;
 mod stores;
 mod verifier;
 

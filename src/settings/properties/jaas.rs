@@ -3,7 +3,7 @@
 use std::iter::Peekable;
 use std::str::Chars;
 
-use super::translate::{Settings, token_endpoint};
+use super::keys::{Settings, token_endpoint};
 
 /// An error never quotes the text, which holds passwords.
 pub fn translate(text: &str) -> Result<Settings, String> {

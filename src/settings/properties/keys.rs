@@ -210,3 +210,19 @@ pub fn concerns(key: &str, side: Side) -> bool {
         Side::Admin => !is_of_readers && !is_of_writers && REFUSED.iter().all(|it| it.0 != key),
     }
 }
+
+/// Dotted keys and their values. `None` is a block that is merely present.
+pub type Settings = Vec<(String, Option<String>)>;
+
+/// Gives the setting for a token endpoint. Java takes a `file:` URL for a file of tokens.
+pub fn token_endpoint(url: &str) -> (String, Option<String>) {
+    match url.strip_prefix("file:") {
+        Some(path) => (
+            "security.sasl.oauth.token_file".into(),
+            Some(path.strip_prefix("//").unwrap_or(path).into()),
+        ),
+        None => ("security.sasl.oauth.token_endpoint".into(), Some(url.into())),
+    }
+}
+
+

@@ -10,5 +10,4 @@ mod tests;
 
 pub(crate) use registry::{is_registry_key, translate_registry};
 pub(crate) use translate::{foreign_serdes, manual_commits, parse_client_properties, translate};
-#[cfg(feature = "worker")]
 pub(crate) use translate::{is_connection_key, is_reserved_for_worker};

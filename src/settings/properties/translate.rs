@@ -4,8 +4,7 @@ use std::collections::HashSet;
 
 use super::jaas;
 use super::keys::{
-    AUTO_COMMIT, JAVA, LIBRDKAFKA, READING, REFUSED, SECURITY_PREFIXES, SERDES, WRITING, concerns,
-    is_harmless,
+    AUTO_COMMIT, JAVA, LIBRDKAFKA, READING, REFUSED, SECURITY_PREFIXES, SERDES, Settings, WRITING, concerns, is_harmless, token_endpoint,
 };
 use crate::config::{
     ConfigProblem, FromNode, Node, Origin, Property, Value, expand_references,
@@ -13,8 +12,6 @@ use crate::config::{
 };
 use crate::settings::Side;
 
-/// Dotted keys and their values. `None` is a block that is merely present.
-pub type Settings = Vec<(String, Option<String>)>;
 
 /// Reads a client's file. The last line of a key wins.
 pub(crate) fn parse_client_properties(text: &str, file: &str) -> Vec<Property> {
@@ -128,14 +125,12 @@ pub(crate) fn translate(properties: Vec<Property>, side: Side) -> Result<Node, V
 }
 
 /// Whether it says where the cluster is, or how to talk to it.
-#[cfg(feature = "worker")]
 pub(crate) fn is_connection_key(key: &str) -> bool {
     JAVA.iter().chain(LIBRDKAFKA).any(|it| it.0 == key)
         || SECURITY_PREFIXES.iter().any(|it| key.starts_with(it))
 }
 
 /// Whether it says whom to trust, where the cluster is, or which transactions to fence.
-#[cfg(feature = "worker")]
 pub(crate) fn is_reserved_for_worker(key: &str) -> bool {
     let is_tuning = ["client.id", "request.timeout.ms", "metadata.max.age.ms"].contains(&key);
     (is_connection_key(key) && !is_tuning) || key.starts_with("transaction")
@@ -333,12 +328,3 @@ fn is_standard(class: &str) -> bool {
         && known.iter().any(|it| class.ends_with(it))
 }
 
-pub fn token_endpoint(url: &str) -> (String, Option<String>) {
-    match url.strip_prefix("file:") {
-        Some(path) => (
-            "security.sasl.oauth.token_file".into(),
-            Some(path.strip_prefix("//").unwrap_or(path).into()),
-        ),
-        None => ("security.sasl.oauth.token_endpoint".into(), Some(url.into())),
-    }
-}

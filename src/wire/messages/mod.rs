@@ -5,7 +5,6 @@ mod fetch;
 mod group;
 mod group_admin;
 mod leader_epoch;
-#[cfg(any(test, feature = "worker"))]
 mod offset_delete;
 mod offsets;
 mod produce;
@@ -20,7 +19,6 @@ pub use fetch::*;
 pub use group::*;
 pub use group_admin::*;
 pub use leader_epoch::*;
-#[cfg(any(test, feature = "worker"))]
 pub use offset_delete::*;
 pub use offsets::*;
 pub use produce::*;

@@ -1,6 +1,6 @@
 //! The header of a record batch.
 
-use super::{Codec, RecordError, Stamp};
+use super::{Codec, RecordError};
 
 /// The base offset and the length field, which the length does not count.
 pub const LENGTH_END: usize = 12;
@@ -121,3 +121,26 @@ impl BatchHeader {
 fn field<const N: usize, const LEN: usize>(header: &[u8; LEN], at: usize) -> [u8; N] {
     *header[at..].first_chunk().expect("the places are constants within the header")
 }
+
+/// Who wrote a batch, and where it comes in their sequence. The default is nobody.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Stamp {
+    pub producer_id: i64,
+    pub epoch: i16,
+    pub sequence: i32,
+}
+
+impl Default for Stamp {
+    fn default() -> Self {
+        Self { producer_id: -1, epoch: -1, sequence: -1 }
+    }
+}
+
+impl Stamp {
+    /// The stamp of the batch that follows `count` records. Sequences wrap to 0, not to a negative.
+    pub fn after(self, count: usize) -> Self {
+        Self { sequence: self.sequence.wrapping_add(count as i32) & i32::MAX, ..self }
+    }
+}
+
+

@@ -7,6 +7,7 @@ use zrip::frame::header::parse_frame_header;
 
 use super::spares::Spares;
 use super::{Codec, RecordError, lz4};
+use super::output::{Failure, Output};
 
 /// What Java's snappy library starts its framing with. Eight bytes of versions follow, which
 /// some producers write byte-swapped, so they are not looked at.
@@ -67,56 +68,13 @@ impl Decompressor {
     }
 }
 
-pub(super) enum Failure {
-    TooLarge,
-    Invalid(String),
-}
 
-impl Failure {
-    pub fn invalid(cause: impl ToString) -> Self {
-        Self::Invalid(cause.to_string())
-    }
-}
 
-impl From<&str> for Failure {
-    fn from(cause: &str) -> Self {
-        Self::invalid(cause)
-    }
-}
 
-/// The bytes after those that are filled are left from an earlier use, and so need no zeroing.
-pub(super) struct Output {
-    pub bytes: Vec<u8>,
-    pub filled: usize,
-    limit: usize,
-}
 
 impl Output {
-    /// Counts so many more bytes as filled, and gives them.
-    pub fn extend(&mut self, size: usize) -> Result<&mut [u8], Failure> {
-        let start = self.filled;
-        self.filled =
-            start.checked_add(size).filter(|end| *end <= self.limit).ok_or(Failure::TooLarge)?;
-        if self.bytes.len() < self.filled {
-            self.bytes.resize(self.filled, 0);
-        }
-        Ok(&mut self.bytes[start..self.filled])
-    }
 
-    /// What is filled, and the room after it.
-    pub fn split(&mut self) -> (&[u8], &mut [u8]) {
-        let end = self.bytes.capacity().min(self.limit);
-        self.bytes.resize(end, 0);
-        let (filled, room) = self.bytes.split_at_mut(self.filled);
-        (filled, room)
-    }
 
-    /// Makes that room larger.
-    pub fn grow(&mut self) -> Result<(), Failure> {
-        let size = self.bytes.len();
-        self.bytes.reserve_exact(size.max(64).min(self.limit - size));
-        if size < self.limit { Ok(()) } else { Err(Failure::TooLarge) }
-    }
 
     fn gzip(&mut self, input: &[u8]) -> Result<(), Failure> {
         let mut stream = flate2::bufread::MultiGzDecoder::new(input);

@@ -4,40 +4,12 @@ use bytes::Bytes;
 use crc_fast::{CrcAlgorithm, Digest};
 
 use super::batch::{ATTRIBUTES_AT, CRC_AT, LENGTH_END, TRANSACTIONAL};
-use super::{BatchHeader, Codec, Compressor, Records};
+use super::{BatchHeader, Codec, Compressor, NewRecord, Records, Stamp};
 use crate::wire::messages::RecordBytes;
 
-/// What a record may take besides its key, value and headers.
-const MAX_OVERHEAD: usize = 36;
-const MAX_HEADER_OVERHEAD: usize = 10;
 
-pub type Header<'a> = (&'a [u8], Option<&'a [u8]>);
 
-/// A record to be written.
-#[derive(Clone, Copy)]
-pub struct NewRecord<'a> {
-    /// Milliseconds since the epoch, or -1 for none.
-    pub timestamp: i64,
-    pub key: Option<&'a [u8]>,
-    pub value: Option<&'a [u8]>,
-    pub headers: &'a [Header<'a>],
-}
 
-impl NewRecord<'_> {
-    /// The bytes of the key, the value and the headers.
-    #[inline]
-    pub fn payload_size(&self) -> usize {
-        let len = |bytes: Option<&[u8]>| bytes.map_or(0, <[u8]>::len);
-        let headers: usize = self.headers.iter().map(|(key, value)| key.len() + len(*value)).sum();
-        len(self.key) + len(self.value) + headers
-    }
-
-    /// At least its size once encoded.
-    #[inline]
-    pub fn size_bound(&self) -> usize {
-        self.payload_size() + MAX_OVERHEAD + self.headers.len() * MAX_HEADER_OVERHEAD
-    }
-}
 
 /// A batch that still takes records.
 #[derive(Default)]
@@ -60,26 +32,8 @@ struct Summary {
     max_timestamp: i64,
 }
 
-/// Who wrote a batch, and where it comes in their sequence. The default is nobody.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Stamp {
-    pub producer_id: i64,
-    pub epoch: i16,
-    pub sequence: i32,
-}
 
-impl Default for Stamp {
-    fn default() -> Self {
-        Self { producer_id: -1, epoch: -1, sequence: -1 }
-    }
-}
 
-impl Stamp {
-    /// The stamp of the batch that follows `count` records. Sequences wrap to 0, not to a negative.
-    pub fn after(self, count: usize) -> Self {
-        Self { sequence: self.sequence.wrapping_add(count as i32) & i32::MAX, ..self }
-    }
-}
 
 impl Draft {
     pub fn with_capacity(bytes: usize) -> Self {

@@ -7,14 +7,17 @@ mod draft;
 #[cfg(any(test, feature = "testing"))]
 pub mod fixture;
 mod lz4;
+mod new_record;
+mod output;
 mod record;
 mod scan;
 mod spares;
 
-pub use batch::BatchHeader;
+pub use batch::{BatchHeader, Stamp};
 pub use compress::{Codec, Compressor};
 pub use decompress::{Decompressed, Decompressor};
-pub use draft::{Body, Draft, Header, NewRecord, Stamp, now_millis};
+pub use draft::{Body, Draft, now_millis};
+pub use new_record::{Header, NewRecord};
 pub use record::{MAX_HEADERS, Parsed, Records, Room};
 pub use scan::Span;
 

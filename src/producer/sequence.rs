@@ -1,0 +1,43 @@
+//! A producer's id and epoch, and the sequence numbers of one partition.
+
+use crate::wire::records::Stamp;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Identity {
+    pub producer_id: i64,
+    pub epoch: i16,
+}
+
+/// Where one partition stands. A batch gets its number when it is sent, and keeps it in retries.
+#[derive(Debug, Default)]
+pub struct Sequence {
+    pub next: Stamp,
+    /// Whether a batch has gone out under `next`.
+    pub is_used: bool,
+    /// Whether the broker may expect another number than `next`.
+    pub is_broken: bool,
+}
+
+impl Sequence {
+    pub fn advance(&mut self, count: usize) {
+        (self.next, self.is_used) = (self.next.after(count), false);
+    }
+
+    pub fn abandon(&mut self) {
+        self.is_broken |= self.is_used;
+    }
+
+    pub fn restart(&mut self, Identity { producer_id, epoch }: Identity) {
+        *self = Self { next: Stamp { producer_id, epoch, sequence: 0 }, ..Self::default() };
+    }
+
+    pub fn identity(&self) -> Identity {
+        Identity { producer_id: self.next.producer_id, epoch: self.next.epoch }
+    }
+
+    pub fn take(&mut self) -> Stamp {
+        self.is_used = true;
+        self.next
+    }
+}
+
