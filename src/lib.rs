@@ -39,6 +39,8 @@ mod metrics;
 #[allow(missing_docs, reason = "only `internals` shows any of it")]
 mod wire;
 
+mod http;
+
 mod security;
 
 mod cluster;
@@ -57,27 +59,48 @@ mod input;
 
 mod output;
 
+mod admin;
+
 #[cfg(feature = "pipelines")]
 mod runtime;
 
 #[cfg(feature = "pipelines")]
-mod connectors;
+pub mod connectors;
 
 #[cfg(feature = "pipelines")]
 mod stream;
 
-/// Streams of tasks that move batches from a source to sinks, and restart when they fail.
+/// Streams of tasks that move batches from a source through processors to sinks, and restart when
+/// they fail.
+///
+/// [`Source`](pipeline::Source), [`Processor`](pipeline::Processor) and [`Sink`](pipeline::Sink) move
+/// the rows. [`Connector`](pipeline::Connector) and [`ProcessorPlugin`](pipeline::ProcessorPlugin) give
+/// them a name and settings, so that a [`Registry`](pipeline::Registry) can offer them to stream files
+/// and workers.
 #[cfg(feature = "pipelines")]
 pub mod pipeline {
-    pub use crate::runtime::{Monitor, Sink, Source, TaskContext, TaskState, TaskStatus};
-    pub use crate::stream::{Pipeline, Stream};
+    pub use crate::consumer::{Gaps, SinkOffsets, StoredEnd};
+    pub use crate::runtime::{
+        Blocking, Config, Connector, Context, Fields, Flush, Frontiers, InputNeeds, Metric,
+        Metrics, Monitor, Objection, Processed, Processor, ProcessorPlugin, Readings, Registry,
+        Setting, SettingType, Sink, SinkTask, Source, SourceBatch, SourceTask, TaskContext,
+        TaskState, TaskStatus, run_blocking, run_once,
+    };
+    pub use crate::stream::{Logging, Pipeline, Stream};
 
     /// Calling an HTTP service, or a function, with a topic's records.
     pub mod trigger {
-        pub use crate::connectors::trigger::{
+        pub use crate::connectors::http::{
             Entry, Envelope, Failure, TriggerConfig, TriggerConfigBuilder,
         };
     }
+}
+
+/// Rows to and from single files and pipes, as `kafletch consume` and `kafletch produce` have them.
+#[cfg(feature = "pipelines")]
+pub mod files {
+    pub use crate::connectors::file::{FileFormat, FileWriter, ReadFormat, Table, read_file};
+    pub use crate::format::{LineFormat, escape};
 }
 
 #[cfg(feature = "worker")]
@@ -90,71 +113,41 @@ pub mod testing;
 #[doc(hidden)]
 pub mod internals;
 
-/// What the binary shares with the library. Not part of the API.
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod cli_support {
-    pub use crate::connectors::{has_lost_its_reader, own_file};
-    pub use crate::descriptors::raise_open_file_limit;
-    pub use crate::format::{
-        Cell, LineDecoder, LineFormat, Store, ValueError, Widest, conform, escape, write_jsonl,
-        write_values,
-    };
-    pub use crate::signals::listen as listen_for_signals;
-    pub use crate::stream::Logging;
-
-    /// A builder for a reader that acks all that it reads, and so honours `enable.auto.commit`.
-    pub fn automatic_input() -> crate::InputConfigBuilder {
-        crate::InputConfig::builder().acking_automatically()
-    }
-
-    /// The JSON that a batch's keys and values were decoded from.
-    pub type Originals = [Option<std::sync::Arc<crate::format::OriginalJson>>; 2];
-
-    pub fn originals(batch: &arrow_array::RecordBatch, ack: &crate::Ack) -> Originals {
-        ["key", "value"].map(|part| ack.original_json(batch, part))
-    }
-
-    /// Whether the key and the value are decoded into typed columns.
-    pub fn is_decoded(config: &crate::InputConfig) -> [bool; 2] {
-        config.formats.parts().map(|part| part.format.has_typed_columns())
-    }
-
-    pub fn logging(pipeline: &crate::pipeline::Pipeline) -> Logging {
-        pipeline.logging
-    }
-}
-
-#[cfg(feature = "pipelines")]
-mod descriptors;
 mod error;
+#[cfg(feature = "pipelines")]
+mod folder;
 #[cfg(feature = "pipelines")]
 mod listener;
 #[cfg(all(test, feature = "worker"))]
 mod manual;
 mod net;
 mod partition;
-#[cfg(feature = "worker")]
-mod signals;
+mod pool;
+#[cfg(feature = "pipelines")]
+pub mod process;
 mod sync;
 
 pub use {arrow_array, arrow_buffer, arrow_schema, rustls};
 
+pub use crate::admin::{
+    Admin, AdminConfig, AdminConfigBuilder, GroupInfo, GroupOffset, NewTopic, PartitionInfo,
+    TopicInfo,
+};
 pub use crate::batch::{Layout, compact};
 pub use crate::cluster::{IsolationLevel, MemberInfo};
 pub use crate::config::{ConfigError, ConfigProblem};
 pub use crate::consumer::{
     Assignor, GroupProtocol, OffsetReset, PartitionStatus, Segment, Start, Until,
 };
-pub use crate::error::{Error, FailedRows, LossCause, Result};
-pub use crate::format::Format;
+pub use crate::error::{Error, ErrorKind, FailedRows, LossCause, Result, SharedError};
+pub use crate::format::{Format, OriginalJson};
 pub use crate::input::{
-    Ack, Admin, AdminConfig, AdminConfigBuilder, Event, GroupInfo, GroupOffset, InputConfig,
-    InputConfigBuilder, KafkaInput, NewTopic, OnError, PartitionInfo, TopicInfo,
+    Ack, AckGuard, BadRecord, BadRecordHandler, Event, FlowControl, InputConfig,
+    InputConfigBuilder, KafkaInput, OnError,
 };
 pub use crate::metrics::{InputStats, OutputStats};
 pub use crate::output::{KafkaOutput, OutputConfig, OutputConfigBuilder, Record};
-pub use crate::partition::{TopicId, TopicPartition};
+pub use crate::partition::{PartitionLog, Position, TopicId, TopicPartition};
 pub use crate::producer::{Compression, Delivery, Partitioner, RequiredAcks, Written};
 pub use crate::security::Security;
 pub use crate::security::sasl::{SaslMechanism, Token, TokenProvider};

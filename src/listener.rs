@@ -13,7 +13,7 @@ use tokio::task::{AbortHandle, Id, JoinSet};
 use tokio::time::{Instant, sleep};
 
 use crate::cluster::WarningLimiter;
-use crate::descriptors::open_file_limit;
+use crate::process::open_file_limit;
 use crate::sync::lock;
 
 /// Beyond this many, a new connection takes the place of the one that has been idle for longest.

@@ -1,19 +1,10 @@
 //! Keeps the manual's tables of settings true to the code.
 
-use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use crate::pipeline::Pipeline;
-
-thread_local! {
-    /// Each key that this thread's sections have asked for, and its default if that is a number.
-    static ASKED: RefCell<BTreeSet<(&'static str, Option<i64>)>> = RefCell::default();
-}
-
-pub fn note(key: &'static str, default: Option<i64>) {
-    ASKED.with_borrow_mut(|asked| asked.insert((key, default)));
-}
+use crate::config::asked;
+use crate::pipeline::{Pipeline, Registry};
 
 /// It has every kind of block, so that each is read. It need not be valid.
 const STREAMS: &str = "
@@ -26,9 +17,8 @@ streams:
     outputs:
       - {type: kafka, security: {sasl: {mechanism: oauthbearer, oauth: {token_endpoint: 'https://a'}}}}
       - {type: kafka, security: {sasl: {mechanism: plain}}}
-      - {type: parquet}
-      - {type: file}
-      - {type: http, url: 'https://a'}";
+      - {type: stdout}
+  - input: {type: file_stream}";
 
 fn pages() -> String {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("docs").read_dir().unwrap();
@@ -47,9 +37,20 @@ fn every_setting_is_in_the_manual_with_its_default_and_no_other_is() {
     assert!(Pipeline::from_yaml(STREAMS).is_err());
     let mut file = tempfile::NamedTempFile::new().unwrap();
     std::io::Write::write_all(&mut file, b"bootstrap.servers=a\ngroup.id=g").unwrap();
-    let mut known = crate::worker::keys_of_connectors_after_reading(file.path());
-    let (asked, pages) = (ASKED.take(), pages());
-    known.extend(asked.iter().map(|(key, _)| *key).chain(["bootstrap.servers"]).map(String::from));
+    let common = crate::worker::common_settings_after_reading(file.path());
+    let mut known = BTreeSet::from_iter(common.into_iter().map(|it| it.name));
+    let (mut asked, pages) = (asked::take(), pages());
+    for plugin in Registry::new().plugins() {
+        assert!(
+            pages.contains(plugin.class) && pages.contains(&format!("`{}`", plugin.type_name()))
+        );
+        for setting in &plugin.settings {
+            let default = setting.default.as_ref().and_then(|it| it.parse().ok());
+            let keys = setting.stream_key().split('.');
+            asked.extend(keys.map(|key| (key.to_owned(), default)));
+        }
+    }
+    known.extend(asked.iter().map(|(key, _)| key.clone()).chain(["bootstrap.servers".into()]));
 
     // Each key in the first cell of a table of settings, with its rows.
     let (mut rows, mut is_of_settings) = (BTreeMap::<_, String>::new(), false);
@@ -78,11 +79,11 @@ fn every_setting_is_in_the_manual_with_its_default_and_no_other_is() {
     let states =
         |row: &str, default: i64| row.split([' ', ',']).any(|word| word == default.to_string());
     let wrong = asked.iter().filter(|(key, default)| {
-        rows.get(key).zip(*default).is_some_and(|(row, it)| !states(row, it))
+        rows.get(key.as_str()).zip(*default).is_some_and(|(row, it)| !states(row, it))
     });
     // These depend on the machine or on other settings.
     let wrong = Vec::from_iter(wrong.filter(|(key, _)| {
-        !["decode_threads", "heartbeat.interval.ms", "rest.advertised.port"].contains(key)
+        !["decode_threads", "heartbeat.interval.ms", "rest.advertised.port"].contains(&key.as_str())
     }));
     assert!(asked.len() > 100);
     assert_eq!((unnamed, unknown, wrong), Default::default());

@@ -121,3 +121,25 @@ pub(crate) fn partitions_of<N: IntoIterator<Item = i32>>(
     let topic: Arc<str> = topic.into();
     numbers.into_iter().map(move |number| TopicPartition::new(topic.clone(), number))
 }
+
+/// A place in a partition's log: the offset of the next record to read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Position {
+    /// The offset of the next record.
+    pub offset: i64,
+    /// The leader epoch of the record before it, or -1 if that is unknown. It lets the broker
+    /// detect that the log was truncated.
+    pub epoch: i32,
+}
+
+/// A partition, with the ids that tell its log from an earlier one of the same name.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct PartitionLog {
+    /// The topic's name and the partition's number.
+    pub partition: TopicPartition,
+    /// The topic's id, if the cluster has such ids. It changes when the topic is re-created.
+    pub topic_id: Option<TopicId>,
+    /// The cluster's id, if it has one.
+    pub cluster_id: Option<String>,
+}

@@ -23,5 +23,5 @@ pub use batcher::{BatchSettings, Batcher, Run};
 pub use columns::{ColumnChoice, Replacement};
 pub use compact::{compact, contiguous_batch};
 pub use layout::Layout;
-pub use raw::Raw;
+pub use raw::{Raw, as_views};
 pub use typed::{Extras, Typed, decoded_columns, with_typed};

@@ -23,9 +23,6 @@ pub(crate) fn read_text(path: &Path) -> io::Result<String> {
     decode_text(&read_bytes(path)?).map_err(io::Error::other)
 }
 
-
-
-
 /// Decodes UTF-8, or whatever a byte order mark announces, and drops that mark.
 pub(crate) fn decode_text(bytes: &[u8]) -> Result<String, String> {
     let (text, encoding, has_errors) = UTF_8.decode(bytes);

@@ -2,10 +2,12 @@
 
 use std::fmt::Display;
 use std::ops::RangeInclusive;
-use std::path::PathBuf;
+
 use std::time::Duration;
 
-use super::{ConfigError, ConfigProblem, Node, Origin, Value};
+use super::{ConfigError, ConfigProblem, FromNode, Node, Origin, Value};
+
+static EMPTY: Node = Node { value: Value::Null, origin: Origin::Code };
 
 /// One block of settings. A getter that meets a bad value notes the problem and gives `None` or
 /// the default, so that one pass finds every problem.
@@ -13,7 +15,7 @@ pub(crate) struct Section<'a> {
     node: &'a Node,
     /// The dotted path of this block, with a final dot unless it is the root.
     prefix: String,
-    known: Vec<&'static str>,
+    known: Vec<String>,
     /// Keys that are no settings, but that have an error of their own.
     refused: Vec<&'static str>,
     allows_all: bool,
@@ -28,16 +30,62 @@ impl<'a> Section<'a> {
         if problems.is_empty() { Ok(value) } else { Err(ConfigError { problems }) }
     }
 
+    /// Like [`Self::read`], but gives the value along with its problems.
+    pub fn read_all<T>(
+        node: &'a Node,
+        read: impl FnOnce(&mut Self) -> T,
+    ) -> (T, Vec<ConfigProblem>) {
+        Self::visit(node, String::new(), read)
+    }
+
+    /// Runs `read` on each block of the list under `key`, with its index.
+    pub fn list<T>(&mut self, key: &str, mut read: impl FnMut(&mut Self, usize) -> T) -> Vec<T> {
+        self.known.push(key.into());
+        let is_block = |item: &Node| matches!(item.value, Value::Map(_));
+        let items = match self.node.get(key).map(|node| &node.value) {
+            Some(Value::List(items)) if !items.is_empty() && items.iter().all(is_block) => items,
+            _ => {
+                self.reject(key, "must be a list of one or more blocks, each after a `-`");
+                return Vec::new();
+            }
+        };
+        let read_item = |(index, item)| {
+            let (value, problems) =
+                Self::visit(item, format!("{}{key}[{index}].", self.prefix), |it| read(it, index));
+            self.problems.extend(problems);
+            value
+        };
+        items.iter().enumerate().map(read_item).collect()
+    }
+
+    /// Whether there is anything under `key` but an empty list.
+    pub fn has_items(&self, key: &str) -> bool {
+        self.node.get(key).is_some_and(|node| {
+            !node.is_blank() && !matches!(&node.value, Value::List(items) if items.is_empty())
+        })
+    }
+
+    /// Gives the keys that were not asked for, which are then the caller's to judge.
+    pub fn take_unread(&mut self) -> Vec<&'a str> {
+        self.allows_all = true;
+        let keys = self.node.entries().iter().map(|(key, _)| key.as_str());
+        keys.filter(|key| !self.knows(key)).collect()
+    }
+
+    /// For a block whose kind is unknown, and with it which keys it may have.
+    pub fn allow_all(&mut self) {
+        self.allows_all = true;
+    }
+
     /// Runs `read` on the block under `key`. A key with nothing under it is an empty block.
-    pub fn block<T>(&mut self, key: &'static str, read: impl FnOnce(&mut Self) -> T) -> Option<T> {
-        self.known.push(key);
+    pub fn block<T>(&mut self, key: &str, read: impl FnOnce(&mut Self) -> T) -> Option<T> {
+        self.known.push(key.into());
         self.node.get(key).is_some().then(|| self.block_or_empty(key, read))
     }
 
     /// Runs `read` on the block under `key`, or on an empty one.
-    pub fn block_or_empty<T>(&mut self, key: &'static str, read: impl FnOnce(&mut Self) -> T) -> T {
-        static EMPTY: Node = Node { value: Value::Null, origin: Origin::Code };
-        self.known.push(key);
+    pub fn block_or_empty<T>(&mut self, key: &str, read: impl FnOnce(&mut Self) -> T) -> T {
+        self.known.push(key.into());
         let node = self.node.get(key).unwrap_or(&EMPTY);
         if !node.is_blank() && !matches!(node.value, Value::Map(_)) {
             self.reject(key, "must be a block of settings");
@@ -48,8 +96,16 @@ impl<'a> Section<'a> {
     }
 
     /// Marks keys as known that may not be asked for.
-    pub fn allow(&mut self, keys: &[&'static str]) {
-        self.known.extend(keys);
+    pub fn allow(&mut self, keys: &[&str]) {
+        self.known.extend(keys.iter().map(|key| key.to_string()));
+    }
+
+    /// Marks the keys that `read` asks for as known. Their values are not looked at.
+    pub fn allow_keys_of<T>(&mut self, read: impl FnOnce(&mut Self) -> T) {
+        let mut empty = Self::new(&EMPTY, String::new());
+        read(&mut empty);
+        self.known.extend(empty.known);
+        self.refused.extend(empty.refused);
     }
 
     pub fn has(&self, key: &str) -> bool {
@@ -89,22 +145,22 @@ impl<'a> Section<'a> {
         !self.problems.is_empty()
     }
 
-    pub fn get<T: FromNode>(&mut self, key: &'static str) -> Option<T> {
-        self.known.push(key);
+    pub fn get<T: FromNode>(&mut self, key: &str) -> Option<T> {
+        self.known.push(key.into());
         let node = self.node.get(key).filter(|_| self.has(key))?;
         T::from_node(node).map_err(|message| self.reject(key, message)).ok()
     }
 
-    pub fn require<T: FromNode>(&mut self, key: &'static str) -> Option<T> {
+    pub fn require<T: FromNode>(&mut self, key: &str) -> Option<T> {
         if !self.has(key) {
             self.reject(key, "is required");
         }
         self.get(key)
     }
 
-    pub fn number(&mut self, key: &'static str, default: i64, range: RangeInclusive<i64>) -> i64 {
-        #[cfg(all(test, feature = "worker"))]
-        crate::manual::note(key, Some(default));
+    pub fn number(&mut self, key: &str, default: i64, range: RangeInclusive<i64>) -> i64 {
+        #[cfg(test)]
+        super::asked::note(key, Some(default));
         match self.get(key) {
             Some(number) if range.contains(&number) => return number,
             Some(number) => {
@@ -117,13 +173,14 @@ impl<'a> Section<'a> {
     }
 
     /// A time that fits the protocol's 32 bits.
-    pub fn millis(&mut self, key: &'static str, default: i64, least: i64) -> Duration {
+    pub fn millis(&mut self, key: &str, default: i64, least: i64) -> Duration {
         Duration::from_millis(self.number(key, default, least..=i32::MAX.into()) as u64)
     }
 
     /// Notes a problem. `message` continues a sentence that starts with the key.
     pub fn reject(&mut self, key: &str, message: impl Display) {
-        let origin = &self.node.get(key).unwrap_or(self.node).origin;
+        let nested = || key.split('.').fold(self.node, |node, step| node.get(step).unwrap_or(node));
+        let origin = &self.node.get(key).unwrap_or_else(nested).origin;
         self.problems.push(ConfigProblem::of_key(
             origin,
             &format!("{}{key}", self.prefix),
@@ -140,31 +197,31 @@ impl<'a> Section<'a> {
         ));
     }
 
+    fn new(node: &'a Node, prefix: String) -> Self {
+        let (known, refused, problems) = Default::default();
+        Self { node, prefix, known, refused, allows_all: false, problems }
+    }
+
+    fn knows(&self, key: &str) -> bool {
+        self.known.iter().any(|known| known == key)
+    }
+
     fn visit<T>(
         node: &'a Node,
         prefix: String,
         read: impl FnOnce(&mut Self) -> T,
     ) -> (T, Vec<ConfigProblem>) {
-        let mut section = Self {
-            node,
-            prefix,
-            known: Vec::new(),
-            refused: Vec::new(),
-            allows_all: false,
-            problems: Vec::new(),
-        };
+        let mut section = Self::new(node, prefix);
         let value = read(&mut section);
-        #[cfg(all(test, feature = "worker"))]
-        section.known.iter().for_each(|key| crate::manual::note(key, None));
+        #[cfg(test)]
+        section.known.iter().for_each(|key| super::asked::note(key, None));
         for (key, node) in node.entries() {
-            if section.allows_all
-                || section.known.iter().chain(&section.refused).any(|it| it == key)
-            {
+            if section.allows_all || section.knows(key) || section.refused.contains(&key.as_str()) {
                 continue;
             }
             let is_word =
                 key.bytes().all(|byte| byte.is_ascii_alphabetic() || b"_.-".contains(&byte));
-            if (section.prefix.contains("security.") || section.known.contains(&"password"))
+            if (section.prefix.contains("security.") || section.knows("password"))
                 && (node.is_blank() || !is_word)
             {
                 // A comma or a missing space can turn a part of a password into a key.
@@ -198,165 +255,9 @@ fn spelled_out(key: &str, node: &Node) -> String {
     }
 }
 
-fn nearest(key: &str, known: &[&'static str]) -> Option<&'static str> {
+fn nearest<'a>(key: &str, known: &'a [String]) -> Option<&'a str> {
     let key: String = key.to_lowercase().replace(['.', '-'], "_").chars().take(100).collect();
     let likeness =
         |name: &str| strsim::jaro_winkler(&key, name) + strsim::sorensen_dice(&key, name);
-    known.iter().copied().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+    known.iter().map(String::as_str).max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
 }
-
-impl<'a> Section<'a> {
-    /// Like [`Self::read`], but gives the value along with its problems.
-    pub fn read_all<T>(
-        node: &'a Node,
-        read: impl FnOnce(&mut Self) -> T,
-    ) -> (T, Vec<ConfigProblem>) {
-        Self::visit(node, String::new(), read)
-    }
-
-    /// Runs `read` on each block of the list under `key`, with its index.
-    pub fn list<T>(
-        &mut self,
-        key: &'static str,
-        mut read: impl FnMut(&mut Self, usize) -> T,
-    ) -> Vec<T> {
-        self.known.push(key);
-        let is_block = |item: &Node| matches!(item.value, Value::Map(_));
-        let items = match self.node.get(key).map(|node| &node.value) {
-            Some(Value::List(items)) if !items.is_empty() && items.iter().all(is_block) => items,
-            _ => {
-                self.reject(key, "must be a list of one or more blocks, each after a `-`");
-                return Vec::new();
-            }
-        };
-        let read_item = |(index, item)| {
-            let (value, problems) =
-                Self::visit(item, format!("{}{key}[{index}].", self.prefix), |it| read(it, index));
-            self.problems.extend(problems);
-            value
-        };
-        items.iter().enumerate().map(read_item).collect()
-    }
-
-    /// Whether there is anything under `key` but an empty list.
-    pub fn has_items(&self, key: &str) -> bool {
-        self.node.get(key).is_some_and(|node| {
-            !node.is_blank() && !matches!(&node.value, Value::List(items) if items.is_empty())
-        })
-    }
-
-    /// Gives the keys that were not asked for, which are then the caller's to judge.
-    pub fn take_unread(&mut self) -> Vec<&'a str> {
-        self.allows_all = true;
-        let keys = self.node.entries().iter().map(|(key, _)| key.as_str());
-        keys.filter(|key| !self.known.contains(key)).collect()
-    }
-
-    /// For a block whose kind is unknown, and with it which keys it may have.
-    pub fn allow_all(&mut self) {
-        self.allows_all = true;
-    }
-}
-
-/// A type that a setting can have.
-pub(crate) trait FromNode: Sized {
-    /// An error continues a sentence that starts with the key.
-    fn from_text(text: &str) -> Result<Self, String>;
-
-    fn from_node(node: &Node) -> Result<Self, String> {
-        match &node.value {
-            Value::Text(text) => Self::from_text(text),
-            Value::Null => Err("has an empty entry".into()),
-            Value::List(_) => Err("must be one value, not a list".into()),
-            Value::Map(_) => Err("must be a value, not a block".into()),
-        }
-    }
-}
-
-/// For a setting that may be text or a block.
-impl FromNode for Node {
-    fn from_text(text: &str) -> Result<Self, String> {
-        Ok(Self::text(text))
-    }
-
-    fn from_node(node: &Node) -> Result<Self, String> {
-        Ok(node.clone())
-    }
-}
-
-impl FromNode for String {
-    fn from_text(text: &str) -> Result<Self, String> {
-        Ok(text.into())
-    }
-}
-
-impl FromNode for PathBuf {
-    fn from_text(text: &str) -> Result<Self, String> {
-        match text {
-            "" => Err("must not be empty".into()),
-            _ if text.starts_with("~/") => {
-                Err("starts with ~, which only a shell replaces; use ${env:HOME}".into())
-            }
-            _ => Ok(text.into()),
-        }
-    }
-}
-
-impl FromNode for bool {
-    fn from_text(text: &str) -> Result<Self, String> {
-        match text.trim().to_lowercase().as_str() {
-            "true" | "yes" | "on" => Ok(true),
-            "false" | "no" | "off" => Ok(false),
-            _ => Err(format!("must be true or false, not {text:?}")),
-        }
-    }
-}
-
-impl FromNode for i64 {
-    fn from_text(text: &str) -> Result<Self, String> {
-        let digits = text.trim().replace('_', "");
-        digits.parse().map_err(|_| format!("must be a whole number, not {text:?}"))
-    }
-}
-
-/// A list, or one comma-separated string. Never empty.
-impl<T: FromNode> FromNode for Vec<T> {
-    fn from_text(text: &str) -> Result<Self, String> {
-        text.split(',').map(str::trim).filter(|item| !item.is_empty()).map(T::from_text).collect()
-    }
-
-    fn from_node(node: &Node) -> Result<Self, String> {
-        let nodes = match &node.value {
-            Value::List(nodes) => nodes.as_slice(),
-            _ => std::slice::from_ref(node),
-        };
-        let mut items = Vec::new();
-        for node in nodes {
-            items.extend(Self::from_text(&String::from_node(node)?)?);
-        }
-        if items.is_empty() { Err("must not be empty".into()) } else { Ok(items) }
-    }
-}
-
-/// Gives an enum its names in settings: `FromNode` in any letter case, and `name`.
-macro_rules! named_values {
-    ($type:ty { $($variant:ident = $name:literal),* $(,)? }) => {
-        impl $type {
-            pub(crate) fn name(self) -> &'static str {
-                match self {
-                    $(Self::$variant => $name,)*
-                }
-            }
-        }
-
-        impl $crate::config::FromNode for $type {
-            fn from_text(text: &str) -> Result<Self, String> {
-                let mut values = [$(Self::$variant),*].into_iter();
-                let found = values.find(|value| value.name().eq_ignore_ascii_case(text.trim()));
-                found.ok_or_else(|| format!("must be one of {}, not {text:?}", [$($name),*].join(", ")))
-            }
-        }
-    };
-}
-
-pub(crate) use named_values;

@@ -1,25 +1,39 @@
-//! The sources and sinks that are built in.
+//! The built-in connectors, for [`Stream::with_output`](crate::pipeline::Stream::with_output) and
+//! [`Stream::from_connector`](crate::pipeline::Stream::from_connector).
+//!
+//! They are written against [`pipeline`](crate::pipeline), as a connector of your own would be.
 
-mod claim;
-mod kafka;
-mod lines;
-pub mod parquet;
-pub mod trigger;
+pub(crate) mod file;
+pub(crate) mod http;
+pub(crate) mod kafka;
+pub(crate) mod parquet;
 
-#[cfg(feature = "cli")]
-pub use self::{claim::own_file, lines::has_lost_its_reader};
-#[cfg(feature = "worker")]
-pub use claim::is_marker;
-pub use kafka::{KafkaSink, KafkaSource, probe};
-pub use lines::{LineSettings, LineSink};
+pub use self::file::{
+    FileMonitorSourceConnector, FileSinkConnector, FileStreamSinkConnector,
+    FileStreamSourceConnector, StdoutSinkConnector,
+};
+pub use self::http::HttpSinkConnector;
+pub use self::parquet::ParquetSinkConnector;
+use crate::pipeline::Registry;
 
-/// Creates a folder and those above it, so that they outlast a power cut.
-pub fn create_folder(path: &std::path::Path) -> std::io::Result<()> {
-    let path = std::path::absolute(path)?;
-    let missing = path.ancestors().take_while(|folder| !folder.exists()).count();
-    std::fs::create_dir_all(&path)?;
-    path.ancestors()
-        .skip(1)
-        .take(missing)
-        .try_for_each(|parent| std::fs::File::open(parent)?.sync_all())
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+impl Registry {
+    /// Makes a registry with the built-in connectors.
+    pub fn new() -> Self {
+        Self::empty()
+            .with_source::<FileStreamSourceConnector>()
+            .with_source::<FileMonitorSourceConnector>()
+            .with_sink::<ParquetSinkConnector>()
+            .with_sink::<FileSinkConnector>()
+            .with_sink::<StdoutSinkConnector>()
+            .with_sink::<HttpSinkConnector>()
+            .with_sink::<FileStreamSinkConnector>()
+    }
+}
+
+impl Default for Registry {
+    fn default() -> Self {
+        Self::new()
+    }
 }

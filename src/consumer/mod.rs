@@ -50,8 +50,7 @@ pub use self::{
 };
 pub use self::{
     health::{FAILURE_GRACE, Health},
-    offsets::{Gaps, Outputs, Position, StoredEnd},
-    pipeline::Provenance,
+    offsets::{Gaps, Position, SinkOffsets, StoredEnd},
 };
 pub use driver::{Handle, connect};
 pub use group::Assignor;

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use super::calls::PollContext;
-use super::offsets::{Committer, OutputOffsets, Outputs};
+use super::offsets::{Committer, OutputOffsets, SinkOffsets};
 use super::partition::{Partition, Revocation};
 use super::state::ConsumerState;
 use crate::partition::TopicPartition;
@@ -73,7 +73,7 @@ impl ConsumerState {
         let output_offsets = if self.settings.awaits_output_offsets {
             OutputOffsets::Awaited
         } else {
-            OutputOffsets::Given(Outputs::default())
+            OutputOffsets::Given(SinkOffsets::default())
         };
         self.partitions
             .insert(at.clone(), Partition::new(topic_id, self.plan.end_of(at), output_offsets));

@@ -1,28 +1,18 @@
 //! What a pipeline's task needs of the consumer besides reading.
 
-use std::sync::atomic::Ordering;
-
-use super::offsets::{OutputOffsets, Outputs, Position};
+use super::offsets::{OutputOffsets, Position, SinkOffsets};
 use super::partition::Partition;
 use super::{Consumer, Segment};
-use crate::partition::{TopicId, TopicPartition};
-
-/// Which log a partition's offsets belong to.
-#[derive(Debug, Clone)]
-pub struct Provenance {
-    pub partition: TopicPartition,
-    pub topic_id: TopicId,
-    pub cluster_id: Option<String>,
-}
+use crate::partition::{PartitionLog, TopicPartition};
 
 impl Consumer {
-    pub fn provenance(&self, at: &TopicPartition) -> Option<Provenance> {
-        let topic_id = self.state.partitions.get(at)?.topic_id;
-        Some(Provenance { partition: at.clone(), topic_id, cluster_id: self.cluster_id() })
+    pub fn partition_log(&self, at: &TopicPartition) -> Option<PartitionLog> {
+        let topic_id = self.state.partitions.get(at)?.topic_id.known();
+        Some(PartitionLog { partition: at.clone(), topic_id, cluster_id: self.cluster_id() })
     }
 
     /// Lets a partition start, unless it has been assigned anew since the reader heard of it.
-    pub fn set_output_offsets(&mut self, at: &TopicPartition, outputs: Outputs) {
+    pub fn set_output_offsets(&mut self, at: &TopicPartition, outputs: SinkOffsets) {
         let is_announced = self.state.inbox.has_announced(at);
         if let Some(partition) = self.state.partitions.get_mut(at).filter(|_| is_announced) {
             (partition.output_offsets, self.needs_poll) = (OutputOffsets::Given(outputs), true);
@@ -57,16 +47,5 @@ impl Consumer {
         let partition =
             self.state.partitions.get(&segment.partition).filter(|_| segment.is_whole())?;
         Some(partition.ledger.epoch_before(offset))
-    }
-}
-
-impl Segment {
-    /// Whether the log has lost any of its rows, so that others may come under their offsets.
-    pub(crate) fn is_truncated(&self) -> bool {
-        self.delivery_epoch.truncated_at.load(Ordering::Relaxed) < self.offsets.end
-    }
-
-    pub(crate) fn in_branch(&self, branch: usize) -> Self {
-        Self { branch, ..self.clone() }
     }
 }

@@ -4,7 +4,7 @@
 //! way from bytes to a [`Column`] for the usual types. All else, and all writing, goes through a
 //! [`Cell`], which can hold any value.
 
-#![allow(missing_docs, reason = "only the binary sees any of it")]
+#![allow(missing_docs, reason = "only `internals` shows most of it")]
 
 mod avro;
 mod cell;

@@ -3,6 +3,7 @@
 //! Columns cannot tell 1 from 1.0, nor null from absent. A batch counts as unchanged while it has
 //! the very arrays that were decoded, and the text is kept for as long as those arrays are.
 
+use std::fmt;
 use std::sync::{Arc, Weak};
 
 use arrow_array::{Array, ArrayRef, BinaryViewArray, RecordBatch};
@@ -62,16 +63,22 @@ impl Originals {
 
 impl OriginalJson {
     /// Whether this part of the batch is as it was decoded.
-    pub fn is_of(&self, batch: &RecordBatch, part: &str) -> bool {
+    pub(crate) fn is_of(&self, batch: &RecordBatch, part: &str) -> bool {
         let address = |column: &ArrayRef| Arc::as_ptr(column).cast::<()>();
         let own = self.columns.iter().map(|column| column.as_ptr().cast::<()>());
         self.part == part && decoded_columns(batch, part).map(address).eq(own)
     }
 
-    /// Without its schema id. `None` is a tombstone, or the lack of a key.
+    /// The JSON of one row, without its schema id. `None` is a tombstone, or the lack of a key.
     pub fn text(&self, row: usize) -> Option<&[u8]> {
         let record = self.records.is_valid(row).then(|| self.records.value(row))?;
         let body = has_label(record).then(|| split_label(record, false).ok()).flatten();
         Some(body.map_or(record, |(_, body)| body))
+    }
+}
+
+impl fmt::Debug for OriginalJson {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("OriginalJson").field("part", &self.part).finish_non_exhaustive()
     }
 }

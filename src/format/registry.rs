@@ -13,8 +13,8 @@ use super::schema::{Document, Import, MAX_IMPORTS};
 use crate::cluster::{Backoff, WarningLimiter, at_startup};
 use crate::config::Section;
 use crate::error::{Error, Result};
+use crate::http::{Client, Service, encode_segment};
 use crate::security::Hooks;
-use crate::security::http::{Client, Service, encode_segment};
 
 const MEDIA_TYPE: &str = "application/vnd.schemaregistry.v1+json";
 const TYPES: &str = "/schemas/types";

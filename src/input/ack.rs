@@ -5,12 +5,16 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
-use arrow_array::RecordBatch;
+use arrow_array::{BooleanArray, RecordBatch};
 use arrow_buffer::{BooleanBuffer, ScalarBuffer};
 
+use super::bad_records::BadRecord;
+use super::flow_control::FlowControl;
+use super::rejects::Reject;
 use crate::batch::Raw;
 use crate::consumer::{Handle, Segment, Verdict};
-use crate::format::OriginalJson;
+use crate::format::{OriginalJson, Originals};
+use crate::partition::Position;
 use crate::sync::lock;
 
 /// Settles the rows of one batch, or a part of them.
@@ -32,13 +36,24 @@ pub struct Ack {
     segments: Vec<Segment>,
     /// The offset of each row of the whole batch.
     offsets: ScalarBuffer<i64>,
-    raw: Option<Arc<Raw>>,
+    /// The records as they were fetched, if they may become dead letters.
+    fetched: Option<Fetched>,
     /// The text of the batch's JSON keys and values, for as long as their columns exist.
     pub(crate) originals: [Weak<OriginalJson>; 2],
+    /// Owns that text for a batch that [`truncate`](Self::truncate) has made.
+    truncated_originals: Option<Arc<Originals>>,
     is_settled: AtomicBool,
 }
 
-/// Whom an ack answers to.
+/// Some of a batch's records, as they were fetched.
+#[derive(Clone)]
+struct Fetched {
+    records: Arc<Raw>,
+    /// The row of the batch that the first of them is.
+    first_row: usize,
+}
+
+/// Who is told when an ack is settled.
 #[derive(Clone)]
 enum Issuer {
     Kafka(Arc<Handle>),
@@ -53,6 +68,12 @@ struct Callback {
     unsettled_parts: AtomicUsize,
     call: Mutex<Option<Call>>,
     witness: OnceLock<Arc<AtomicBool>>,
+}
+
+impl From<Raw> for Fetched {
+    fn from(records: Raw) -> Self {
+        Self { records: records.into(), first_row: 0 }
+    }
 }
 
 impl Callback {
@@ -79,8 +100,9 @@ impl Ack {
             issuer: Issuer::Kafka(consumer),
             segments,
             offsets,
-            raw: raw.map(Arc::new),
+            fetched: raw.map(Fetched::from),
             originals: Default::default(),
+            truncated_originals: None,
             is_settled: false.into(),
         }
     }
@@ -100,8 +122,9 @@ impl Ack {
             issuer,
             segments: Vec::new(),
             offsets,
-            raw: None,
+            fetched: None,
             originals: Default::default(),
+            truncated_originals: None,
             is_settled: false.into(),
         }
     }
@@ -160,18 +183,103 @@ impl Ack {
         parts
     }
 
-    /// The offset of each row of the whole batch.
-    pub(crate) fn offsets(&self) -> &[i64] {
+    /// Cuts a batch and its ack down to the first `rows` rows, and undoes the others. Unlike a slice
+    /// of the batch, the result keeps its [original JSON](Self::original_json).
+    pub fn truncate(self, batch: RecordBatch, rows: usize) -> (RecordBatch, Self) {
+        if rows >= batch.num_rows() {
+            return (batch, self);
+        }
+        let (mut ack, surplus) = self.split_at(rows);
+        surplus.undo();
+        let (head, mut originals) = (batch.slice(0, rows), Originals::default());
+        ack.move_originals(&batch, &head, &vec![true; rows].into(), &mut originals);
+        ack.truncated_originals = Some(originals.into());
+        (head, ack)
+    }
+
+    /// Has the original JSON follow the `kept` rows from one batch to another. `owner` keeps it.
+    pub(crate) fn move_originals(
+        &mut self,
+        from: &RecordBatch,
+        to: &RecordBatch,
+        kept: &BooleanArray,
+        owner: &mut Originals,
+    ) {
+        self.originals = ["key", "value"].map(|part| {
+            let original = self.original_json(from, part);
+            original.map(|it| owner.keep_some(to, &it, kept)).unwrap_or_default()
+        });
+    }
+
+    /// The Kafka offset of each row, by the row's number in the batch. It is right also after a
+    /// processor has dropped rows or columns. Empty if the rows are not from Kafka.
+    pub fn offsets(&self) -> &[i64] {
         &self.offsets
     }
 
-    /// What the `key` or the `value` of a batch was decoded from, if that is JSON and is unchanged.
-    pub(crate) fn original_json(
-        &self,
-        batch: &RecordBatch,
-        part: &str,
-    ) -> Option<Arc<OriginalJson>> {
+    /// The position after a row, for a sink to store with that row. `None` if the ack does not
+    /// cover the row, or if the row's segment will be delivered again.
+    pub fn position_after(&self, row: usize) -> Option<Position> {
+        let (segment, offset) = (self.segment_of(row)?, self.offsets[row] + 1);
+        let epoch = self.consumer()?.with(|consumer| consumer.epoch_before(segment, offset))?;
+        Some(Position { offset, epoch })
+    }
+
+    /// Whether any of its rows will be delivered again, or belong to a partition that is being
+    /// revoked. A sink need not begin work on such rows.
+    pub fn is_stale(&self) -> bool {
+        let Some(consumer) = self.consumer() else { return false };
+        let is_revoking = |it: &Segment| consumer.with(|own| own.is_revoking(&it.partition));
+        self.segments.iter().any(|it| !it.is_whole() || is_revoking(it))
+    }
+
+    /// The JSON text that the batch's `part`, which is `key` or `value`, was decoded from. `None`
+    /// if it is not JSON, or if its columns are no longer the ones that were decoded. So the text
+    /// never holds anything that a processor has removed.
+    pub fn original_json(&self, batch: &RecordBatch, part: &str) -> Option<Arc<OriginalJson>> {
         self.originals.iter().filter_map(Weak::upgrade).find(|it| it.is_of(batch, part))
+    }
+
+    /// Lets a sink pause the partitions of the input that gave this ack. `None` if the rows are not
+    /// from Kafka.
+    pub fn flow_control(&self) -> Option<FlowControl> {
+        self.consumer().cloned().map(FlowControl)
+    }
+
+    /// Describes a row that a sink cannot store, for a [`BadRecordHandler`](crate::BadRecordHandler).
+    /// `None` if the ack does not cover the row, or if the row is not from Kafka.
+    pub fn bad_record(&self, row: usize, cause: impl fmt::Display) -> Option<BadRecord> {
+        let reject = Reject {
+            partition: self.segment_of(row)?.partition.clone(),
+            offset: self.offsets[row],
+            row: row - self.fetched.as_ref().map_or(0, |it| it.first_row),
+            cause: cause.to_string(),
+            part: None,
+            halts: false,
+            refusal: None,
+        };
+        let fetched = self.fetched.as_ref().map(|it| it.records.clone());
+        Some(BadRecord { reject, fetched, consumer: self.consumer()?.clone() })
+    }
+
+    /// Copies the records that it keeps for dead letters, so that it keeps no fetch response alive,
+    /// and gives their size in bytes. That is 0 unless its sink has asked for them.
+    pub fn compact(&mut self) -> usize {
+        let span = self.segments.first().zip(self.segments.last());
+        let (Some(Fetched { records, first_row }), Some((first, last))) =
+            (self.fetched.take(), span)
+        else {
+            return 0;
+        };
+        let rows = first.rows.start - first_row..last.rows.end - first_row;
+        let copy = records.copy(rows.clone()).into();
+        self.fetched = Some(Fetched { records: copy, first_row: first.rows.start });
+        rows.map(|row| records.size(row)).sum()
+    }
+
+    fn segment_of(&self, row: usize) -> Option<&Segment> {
+        let index = self.segments.partition_point(|it| it.rows.end <= row);
+        self.segments.get(index).filter(|it| it.rows.contains(&row))
     }
 
     /// Fits it to a batch that has only the `kept` rows. Each segment is undone from its row in
@@ -193,7 +301,7 @@ impl Ack {
             next_row += count;
         }
         self.offsets = kept.set_indices().map(|row| self.offsets[row]).collect();
-        self.raw = self.raw.take().map(|raw| raw.copy(kept.set_indices()).into());
+        self.fetched = self.fetched.take().map(|it| it.records.copy(kept.set_indices()).into());
     }
 
     pub(crate) fn consumer(&self) -> Option<&Arc<Handle>> {
@@ -224,8 +332,9 @@ impl Ack {
             issuer: self.issuer.clone(),
             segments,
             offsets: self.offsets.clone(),
-            raw: self.raw.clone(),
+            fetched: self.fetched.clone(),
             originals: self.originals.clone(),
+            truncated_originals: self.truncated_originals.clone(),
             is_settled: is_settled.into(),
         }
     }
@@ -260,27 +369,20 @@ impl Ack {
         acks
     }
 
-    /// The leader epoch of a row of the first segment, by the offset after it. `None` if any of
-    /// the segment is void.
-    pub(crate) fn epoch_before(&self, offset: i64) -> Option<i32> {
-        let Issuer::Kafka(consumer) = &self.issuer else { return None };
-        consumer.with(|consumer| consumer.epoch_before(self.segments.first()?, offset))
+    /// Makes it the ack of a batch that has only the `kept` rows. The other rows are settled with
+    /// their neighbours, as transaction markers are.
+    pub(crate) fn filter(&mut self, kept: &BooleanBuffer) {
+        match self.issuer {
+            Issuer::Kafka(_) => {
+                self.keep(kept, &Vec::from_iter(self.segments.iter().map(|it| it.rows.end)));
+            }
+            Issuer::Callback(..) => self.narrow(0..kept.count_set_bits()),
+        }
     }
 
-    /// The records of the whole batch as they were fetched, if the input keeps them.
-    pub(crate) fn raw(&self) -> Option<&Arc<Raw>> {
-        self.raw.as_ref()
-    }
-
-    /// Whether any of its rows are void, or of a partition that is being revoked.
-    pub(crate) fn is_stale(&self) -> bool {
-        let is_stale = |it: &Segment| {
-            !it.is_whole()
-                || self.consumer().is_some_and(|consumer| {
-                    consumer.with(|consumer| consumer.is_revoking(&it.partition))
-                })
-        };
-        self.segments.iter().any(is_stale)
+    /// Lets go of the records that it keeps for dead letters.
+    pub(crate) fn forget_fetched(&mut self) {
+        self.fetched = None;
     }
 
     /// Tells an ack of [`from_fn`](Self::from_fn) how many rows its batch has, and has it set
@@ -292,9 +394,9 @@ impl Ack {
         }
     }
 
-    /// Takes out the rows that lie before their partitions' [least commits](crate::consumer::Consumer::least_commit),
-    /// and gives which rows it still has. `None` if that is all of them.
-    pub(crate) fn leave_out_committed(&mut self) -> Option<BooleanBuffer> {
+    /// Which rows lie at or after their partitions' [least commits](crate::consumer::Consumer::least_commit).
+    /// `None` if all do.
+    pub(crate) fn uncommitted_rows(&self) -> Option<BooleanBuffer> {
         let least_commits = self.consumer()?.with(|consumer| {
             Vec::from_iter(
                 self.segments.iter().map(|it| consumer.least_commit(&it.partition).unwrap_or(0)),
@@ -307,9 +409,7 @@ impl Ack {
         let kept = limits().flat_map(|(segment, least)| {
             self.offsets[segment.rows()].iter().map(move |offset| offset >= least)
         });
-        let kept = BooleanBuffer::from_iter(kept);
-        self.keep(&kept, &Vec::from_iter(self.segments.iter().map(|it| it.rows.end)));
-        Some(kept)
+        Some(kept.collect())
     }
 }
 
@@ -324,51 +424,5 @@ impl Drop for Ack {
 impl fmt::Debug for Ack {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_map().entries(self.segments.iter().map(|it| (&it.partition, &it.offsets))).finish()
-    }
-}
-
-/// An ack whose rows come again unless it is acked, however it is let go.
-pub(crate) struct AckGuard(Option<Ack>);
-
-impl AckGuard {
-    pub fn new(ack: Ack) -> Self {
-        Self(Some(ack))
-    }
-
-    pub fn get(&self) -> &Ack {
-        self.0.as_ref().expect("it is only taken at the end")
-    }
-
-    pub(super) fn get_mut(&mut self) -> &mut Ack {
-        self.0.as_mut().expect("it is only taken at the end")
-    }
-
-    pub(super) fn into_inner(mut self) -> Ack {
-        self.0.take().expect("it is only taken at the end")
-    }
-
-    pub fn ack(mut self) {
-        if let Some(ack) = self.0.take() {
-            ack.ack();
-        }
-    }
-}
-
-impl AckGuard {
-    pub fn split_at(self, row: usize) -> (Self, Self) {
-        let (before, after) = self.into_inner().split_at(row);
-        (Self::new(before), Self::new(after))
-    }
-
-    /// Lets go of the fetched buffers.
-    pub fn without_raw(mut self) -> Self {
-        self.get_mut().raw = None;
-        self
-    }
-}
-
-impl Drop for AckGuard {
-    fn drop(&mut self) {
-        self.0.iter().for_each(Ack::undo);
     }
 }

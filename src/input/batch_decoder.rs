@@ -19,6 +19,7 @@ use crate::format::{
     Contexts, Decoded, Decoder, Format, MAX_DECODED_BYTES, Originals, Part, Registry, ValueError,
     rest_field,
 };
+use crate::pool::decode_pool;
 use crate::sync::lock;
 
 /// Fewer are not worth a thread.
@@ -237,16 +238,16 @@ impl BatchDecoder {
             }
             finish(columns).ok()
         };
-        let typed = std::thread::scope(|scope| {
-            let spawn =
-                |part| std::thread::Builder::new().spawn_scoped(scope, move || decode(part));
-            let helpers = Vec::from_iter((1..parts).map(spawn));
-            let first = decode(0);
+        let mut typed = Vec::from_iter((0..parts).map(|_| None));
+        let (first, others) = typed.split_first_mut()?;
+        decode_pool()?.in_place_scope(|scope| {
+            for (part, slot) in (1..).zip(others) {
+                scope.spawn(move |_| *slot = decode(part));
+            }
+            *first = decode(0);
             lock(&self.load).add(started.elapsed() * parts as u32, Instant::now());
-            let others =
-                Vec::from_iter(helpers.into_iter().map(|helper| helper.ok()?.join().ok()?));
-            [first].into_iter().chain(others).collect::<Option<Vec<_>>>()
-        })?;
+        });
+        let typed = typed.into_iter().collect::<Option<Vec<_>>>()?;
         let [key, value] = [0, 1].map(|index| {
             Typed::concat(&Vec::from_iter(typed.iter().filter_map(|it| it[index].as_ref())))
         });

@@ -104,8 +104,9 @@ impl InputConfigBuilder {
         Self { until: Some(until), ..self }
     }
 
-    /// For a reader that acks all that it reads. Call it before a property file is taken.
-    pub(crate) fn acking_automatically(mut self) -> Self {
+    /// Says that the program acks everything that it reads. A property file's
+    /// `enable.auto.commit=false` then turns commits off. Call it before such a file is taken.
+    pub fn acking_automatically(mut self) -> Self {
         self.layers.acks_automatically = true;
         self
     }

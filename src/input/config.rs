@@ -6,7 +6,7 @@ use crate::batch::{BatchSettings, Layout};
 use crate::cluster::ClusterConfig;
 use crate::config::Section;
 use crate::consumer::Settings;
-use crate::format::Formats;
+use crate::format::{Format, Formats};
 use crate::security::Hooks;
 
 /// The settings of a [`KafkaInput`](crate::KafkaInput), all checked.
@@ -42,10 +42,29 @@ impl InputConfig {
         self.batch.layout
     }
 
+    /// What the keys are decoded as.
+    pub fn key_format(&self) -> Format {
+        self.formats.key.format
+    }
+
+    /// What the values are decoded as.
+    pub fn value_format(&self) -> Format {
+        self.formats.value.format
+    }
+
     pub(crate) fn read(section: &mut Section<'_>, hooks: &Hooks) -> Self {
         section.expect_type("kafka");
-        section.refuse_arkflows(&[("codec", "`value_format` says what the values are")]);
         let cluster = ClusterConfig::read(section, hooks);
+        Self::read_for(cluster, section, hooks)
+    }
+
+    /// Reads all settings but those of the connection to the cluster.
+    pub(crate) fn read_for(
+        cluster: ClusterConfig,
+        section: &mut Section<'_>,
+        hooks: &Hooks,
+    ) -> Self {
+        section.refuse_arkflows(&[("codec", "`value_format` says what the values are")]);
         let consumer = Settings::read(section, cluster.request_timeout);
         let (formats, on_error) = (Formats::read(section, hooks), RejectSettings::read(section));
         if let Some(why) = on_error.goes_round(&consumer.topics) {

@@ -1,26 +1,24 @@
-//! The public face of reading: settings, the input, its events and acks, and a look at the cluster.
+//! The public face of reading: the settings, the input, and its events and acks.
 
 mod ack;
-mod admin;
-mod admin_config;
+mod ack_guard;
+mod bad_records;
 mod batch_decoder;
 mod builder;
 mod config;
 mod event;
+mod flow_control;
 mod kafka_input;
 mod rejects;
 
-pub(crate) use self::rejects::DeadLetterStamp;
-pub(crate) use self::{
-    kafka_input::Waiting,
-    rejects::{Reject, RejectSettings, Rejects},
-};
 pub use ack::Ack;
-pub(crate) use ack::AckGuard;
-pub use admin::{Admin, GroupInfo, GroupOffset, NewTopic, PartitionInfo, TopicInfo};
-pub use admin_config::{AdminConfig, AdminConfigBuilder};
+pub use ack_guard::AckGuard;
+pub use bad_records::{BadRecord, BadRecordHandler};
 pub use builder::InputConfigBuilder;
 pub use config::InputConfig;
 pub use event::Event;
+pub use flow_control::FlowControl;
 pub use kafka_input::KafkaInput;
+pub(crate) use kafka_input::Waiting;
 pub use rejects::OnError;
+pub(crate) use rejects::{DeadLetterStamp, Reject};

@@ -33,7 +33,7 @@ pub enum OnError {
 
 named_values!(OnError { Fail = "fail", Skip = "skip", DeadLetter = "dead_letter" });
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct RejectSettings {
     action: OnError,
     topic: Option<String>,
@@ -76,24 +76,28 @@ pub struct DeadLetterWriter {
 }
 
 impl RejectSettings {
+    /// An error has the setting at fault, and the rest of a sentence that starts with it.
+    pub fn new(
+        action: OnError,
+        topic: Option<String>,
+    ) -> Result<Self, (&'static str, &'static str)> {
+        match (action == OnError::DeadLetter, &topic) {
+            (true, None) => Err(("on_error", "needs `dead_letter_topic`")),
+            (false, Some(_)) => Err(("dead_letter_topic", "needs `on_error: dead_letter`")),
+            _ => Ok(Self { action, topic, is_stated: true, ..Self::default() }),
+        }
+    }
+
     pub fn read(section: &mut Section<'_>) -> Self {
         let action = section.get("on_error").unwrap_or_default();
         let topic = section.get("dead_letter_topic").map(|TopicName(name)| name);
-        match (action == OnError::DeadLetter, &topic) {
-            (true, None) if !section.has("dead_letter_topic") => {
-                section.reject("on_error", "needs `dead_letter_topic`")
-            }
-            (false, Some(_)) => {
-                section.reject("dead_letter_topic", "needs `on_error: dead_letter`")
-            }
-            _ => {}
+        let is_topic_invalid = topic.is_none() && section.has("dead_letter_topic");
+        match Self::new(action, topic) {
+            Ok(settings) => return Self { is_stated: section.has("on_error"), ..settings },
+            Err(_) if is_topic_invalid => {}
+            Err((key, why)) => section.reject(key, why),
         }
-        Self {
-            action,
-            topic,
-            dead_letter_stamp: DeadLetterStamp(Arc::new(own_stamp)),
-            is_stated: section.has("on_error"),
-        }
+        Self::default()
     }
 
     /// Why `dead_letter_topic` cannot serve an input of these topics, if so.
@@ -120,10 +124,6 @@ impl Rejects {
 
     pub fn halts(&self) -> bool {
         matches!(self, Self::Fail)
-    }
-
-    pub fn needs_raw(&self) -> bool {
-        matches!(self, Self::DeadLetter(_))
     }
 
     /// The offsets of those that are not refused may then be committed.
@@ -223,6 +223,12 @@ fn own_stamp(reject: &Reject, raw: &Raw) -> (i64, Vec<(&'static str, String)>) {
         ("kafletch.error.timestamp", raw.timestamp(reject.row).to_string()),
     ];
     (now_millis(), headers)
+}
+
+impl Default for DeadLetterStamp {
+    fn default() -> Self {
+        Self(Arc::new(own_stamp))
+    }
 }
 
 impl fmt::Debug for DeadLetterStamp {

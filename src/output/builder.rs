@@ -21,6 +21,8 @@ impl OutputConfigBuilder {
     setters! {
         /// The topic to write to. It must exist. Required.
         topic(impl AsRef<str>) by text;
+        /// In a stream, the column that names each row's topic, in place of `topic`.
+        topic_field(impl AsRef<str>) by text;
         /// How record batches are compressed. Default: none.
         compression(Compression) by |it: Compression| text(it.name());
         /// Who must have a record before it counts as written. Default: all.

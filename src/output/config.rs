@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::OutputConfigBuilder;
 use crate::batch::ColumnChoice;
 use crate::cluster::{ClusterConfig, Name, TopicName};
-use crate::config::Section;
+use crate::config::{Node, Section};
 use crate::format::{Format, Formats};
 use crate::producer::Settings;
 use crate::security::Hooks;
@@ -15,7 +15,10 @@ use crate::security::Hooks;
 pub struct OutputConfig {
     pub(crate) cluster: ClusterConfig,
     pub(crate) producer: Settings,
+    /// Empty if the rows name their topics.
     pub(crate) topic: String,
+    /// In a stream, the column that names each row's topic.
+    pub(crate) topic_field: Option<String>,
     pub(crate) columns: ColumnChoice,
     /// `None` leaves it to the numbers of partitions.
     pub(crate) keep_partitions: Option<bool>,
@@ -58,6 +61,7 @@ impl OutputConfig {
             cluster: ClusterConfig::read(section, hooks),
             producer: Settings::read(section),
             topic: read_topic(section).map(|TopicName(name)| name).unwrap_or_default(),
+            topic_field: section.get("topic_field"),
             columns: ColumnChoice::read(section, formats.value.format != Format::Bytes),
             keep_partitions: section.get("keep_partitions"),
             formats,
@@ -66,6 +70,9 @@ impl OutputConfig {
             instance: section.get("instance").map(|Name(name)| name),
         };
         match &config.producer.transaction {
+            Some(_) if config.topic_field.is_some() => {
+                section.reject("topic_field", "cannot be combined with `exactly_once`");
+            }
             None if config.offset_commit_group.is_some() => {
                 section.reject("offset_commit_group", "needs `exactly_once: true`");
             }
@@ -90,6 +97,12 @@ impl OutputConfig {
 
 /// A name, or ArkFlow's `{type: value, value: NAME}`.
 fn read_topic(section: &mut Section<'_>) -> Option<TopicName> {
+    if section.has("topic_field") {
+        if section.get::<Node>("topic").is_some() {
+            section.reject("topic", "cannot stand beside `topic_field`");
+        }
+        return None;
+    }
     if !section.has_block("topic") {
         return section.require("topic");
     }

@@ -192,9 +192,20 @@ impl KafkaOutput {
         self.transactor.as_ref().is_some_and(|transactor| transactor.input().is_some())
     }
 
+    /// Makes an output to another topic that shares this one's producer. Neither may have
+    /// transactions, and closing one closes both.
+    pub(crate) async fn sibling(&self, config: OutputConfig) -> Result<Self> {
+        self.client.prepare(&config.topic, 0).await?;
+        let encoding = Box::pin(Encoding::connect(&config)).await?;
+        Ok(Self::new(self.client.clone(), encoding, config, None))
+    }
+
     async fn connect_client(config: &OutputConfig) -> Result<(Arc<Client>, Encoding)> {
         if config.instance.is_some() {
             return Err(Error::setting("instance", "is for the output of a stream"));
+        }
+        if config.topic_field.is_some() {
+            return Err(Error::setting("topic_field", "is for the output of a stream"));
         }
         let settings = Arc::new(config.producer.clone());
         // Boxed, so that the depth of these futures does not add to the caller's.

@@ -40,4 +40,3 @@ impl Sequence {
         self.next
     }
 }
-

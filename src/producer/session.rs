@@ -5,11 +5,11 @@ use tokio::time::Instant;
 use super::buffer::Tally;
 use super::calls::{Call, PollContext};
 use super::queue::Queue;
+use super::sequence::{Identity, Sequence};
 use super::transaction::Transaction;
 use crate::cluster::Retry;
 use crate::error::Result;
 use crate::wire::records::Stamp;
-use super::sequence::{Identity, Sequence};
 
 pub enum Session {
     /// A retry may write a batch twice.
@@ -17,9 +17,6 @@ pub enum Session {
     Idempotent(Idempotence),
     Transactional(Box<Transaction>),
 }
-
-
-
 
 impl Session {
     /// `None` if the batch must wait. What it waits for is asked for in the same poll.

@@ -1,19 +1,24 @@
 //! What the tasks are doing, for those who watch from outside.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
+use prometheus_client::metrics::histogram::Histogram;
 use tokio::time::Instant;
 
-use crate::consumer::{FAILURE_GRACE, Health};
+use super::{Metric, Readings};
+use crate::consumer::FAILURE_GRACE;
 use crate::error::Error;
-use crate::producer::Producer;
 use crate::sync::lock;
+
+/// The upper bounds of every histogram's buckets, in seconds.
+const BUCKETS: [f64; 10] = [0.001, 0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0, 120.0];
 
 /// Shows a pipeline's tasks while it runs, and afterwards. Cheap to clone.
 #[derive(Clone, Default)]
-pub struct Monitor(Arc<Mutex<Vec<Arc<Watch>>>>);
+pub struct Monitor(Arc<Mutex<Vec<Metrics>>>);
 
 /// A snapshot of one task's state and counts.
 #[derive(Debug, Clone)]
@@ -29,8 +34,8 @@ pub struct TaskStatus {
     pub rows: u64,
     /// How often it has failed.
     pub failures: u64,
-    pub(crate) counters: Counters,
-    pub(crate) gauges: Gauges,
+    pub(super) readings: Readings,
+    pub(super) histograms: BTreeMap<&'static str, (Metric, Histogram)>,
 }
 
 /// What a task is doing.
@@ -52,83 +57,164 @@ pub enum TaskState {
     Finished,
 }
 
-/// What a task's Kafka clients count.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Counters {
-    pub fetched_bytes: u64,
-    pub commits: u64,
-    pub rebalances: u64,
-    pub retries: u64,
-    pub data_losses: u64,
-    pub tombstones_skipped: u64,
-    pub records_skipped: u64,
-    pub records_dead_lettered: u64,
-    pub records_written: u64,
-    pub bytes_written: u64,
-    pub aborts: u64,
-    pub calls: u64,
-    pub calls_failed: u64,
-    pub records_delivered: u64,
-}
+/// Where the parts of one task report what they do. Counters and histograms go on across the task's
+/// restarts. Cheap to clone.
+#[derive(Clone)]
+pub struct Metrics(Arc<Mutex<TaskRecord>>);
 
-#[derive(Debug, Clone, Default)]
-pub struct Gauges {
-    pub input_buffer_bytes: u64,
-    pub output_buffer_bytes: u64,
-    pub health: Health,
-}
+type Probe = Box<dyn Fn(&mut Readings) + Send>;
 
-/// Adds what one attempt's clients have counted so far.
-pub type Probe = Box<dyn Fn(&mut Counters, &mut Gauges) + Send>;
-
-/// The status has the counts of earlier attempts, and the probes those of the present one.
-pub struct Watch {
-    counts: Mutex<(TaskStatus, Vec<Probe>)>,
-    attached_at: Mutex<Instant>,
+struct TaskRecord {
+    /// It has the counts of earlier attempts, and the probes have those of the present one.
+    status: TaskStatus,
+    probes: Vec<Probe>,
+    /// When the present attempt began to run. `None` while it connects, and between attempts.
+    running_since: Option<Instant>,
     /// The topics that the task has used since this set was last taken.
-    topics: Mutex<BTreeSet<String>>,
+    topics: BTreeSet<String>,
 }
 
-impl Counters {
-    pub fn add_output(&mut self, producer: &mut Producer, gauges: &mut Gauges) {
-        let stats = producer.stats();
-        gauges.add_health(Health { outage_since: producer.failing_since(), ..Health::default() });
-        self.records_written += stats.records;
-        self.bytes_written += stats.bytes;
-        self.commits += stats.commits;
-        self.aborts += stats.aborts;
-        self.retries += stats.retries;
-        gauges.output_buffer_bytes += stats.buffered_bytes;
+impl TaskStatus {
+    /// The value of a counter or a gauge. It is 0 if nothing has reported it.
+    pub fn value(&self, metric: Metric) -> u64 {
+        self.readings.values.get(metric.name).map_or(0, |(_, value)| *value)
     }
 }
 
-impl Gauges {
-    /// Where two parts of a task report the same trouble, the older counts.
-    pub fn add_health(&mut self, Health { outage_since, stuck, lags }: Health) {
-        let own = &mut self.health;
-        own.outage_since = own.outage_since.into_iter().chain(outage_since).min();
-        own.lags.extend(lags);
-        for (at, since) in stuck {
-            own.stuck.entry(at).and_modify(|it| *it = since.min(*it)).or_insert(since);
-        }
-    }
+impl TaskState {
+    pub(crate) const NAMES: [&str; 6] =
+        ["starting", "running", "restarting", "failed", "finished", "stalled"];
 
-    fn is_stalled(&self) -> bool {
-        let Health { outage_since, stuck, .. } = &self.health;
-        !stuck.is_empty() || outage_since.is_some_and(|since| since.elapsed() >= FAILURE_GRACE)
+    pub(crate) fn name(&self) -> &'static str {
+        Self::NAMES[match self {
+            Self::Starting => 0,
+            Self::Running => 1,
+            Self::Restarting(_) => 2,
+            Self::Failed(_) => 3,
+            Self::Finished => 4,
+            Self::Stalled => 5,
+        }]
     }
 }
 
 impl Monitor {
     /// Every task of every stream. There are none before the pipeline runs.
     pub fn tasks(&self) -> Vec<TaskStatus> {
-        lock(&self.0).iter().map(|watch| watch.status()).collect()
+        lock(&self.0).iter().map(Metrics::status).collect()
     }
 
-    pub(crate) fn add(&self, stream: &str, task: usize) -> Arc<Watch> {
-        let watch = Watch::new(stream, task);
-        lock(&self.0).push(watch.clone());
-        watch
+    pub(crate) fn add(&self, stream: &str, task: usize) -> Metrics {
+        let metrics = Metrics::new(stream, task);
+        lock(&self.0).push(metrics.clone());
+        metrics
+    }
+}
+
+impl Metrics {
+    /// Adds to a counter.
+    pub fn count(&self, counter: Metric, amount: u64) {
+        lock(&self.0).status.readings.add(counter, amount);
+    }
+
+    /// Adds a duration to a histogram, whose name should end in `_seconds`.
+    pub fn observe(&self, histogram: Metric, duration: Duration) {
+        let histograms = &mut lock(&self.0).status.histograms;
+        let new = || (histogram, Histogram::new(BUCKETS));
+        histograms.entry(histogram.name).or_insert_with(new).1.observe(duration.as_secs_f64());
+    }
+
+    /// Has `read` called whenever the metrics are looked at, until the task ends or restarts. It
+    /// reports gauges, and counters as their totals since this call. It must not block, and
+    /// must not call these metrics.
+    pub fn probe(&self, read: impl Fn(&mut Readings) + Send + 'static) {
+        lock(&self.0).probes.push(Box::new(read));
+    }
+
+    /// Notes that the task has read from or written to a topic. A worker lists those topics.
+    pub fn note_topic(&self, topic: &str) {
+        let topics = &mut lock(&self.0).topics;
+        if !topics.contains(topic) {
+            topics.insert(topic.into());
+        }
+    }
+
+    pub(crate) fn new(stream: &str, task: usize) -> Self {
+        let (stream, state) = (stream.into(), TaskState::Starting);
+        let (readings, histograms, probes, topics) = Default::default();
+        let status = TaskStatus { stream, task, state, rows: 0, failures: 0, readings, histograms };
+        Self(Arc::new(TaskRecord { status, probes, running_since: None, topics }.into()))
+    }
+
+    pub(crate) fn state(&self) -> TaskState {
+        lock(&self.0).status.state.clone()
+    }
+
+    pub(crate) fn set_state(&self, state: TaskState) {
+        let record = &mut *lock(&self.0);
+        match state {
+            TaskState::Running => record.running_since = Some(Instant::now()),
+            TaskState::Restarting(_) | TaskState::Failed(_) => record.status.failures += 1,
+            TaskState::Finished => record.status.readings.health = Default::default(),
+            TaskState::Starting | TaskState::Stalled => {}
+        }
+        record.status.state = state;
+    }
+
+    /// Keeps what the clients of a failed attempt knew. Without them the lag would vanish, and with
+    /// it any alert.
+    pub(super) fn note_failure(&self, cause: &Error) {
+        let mut health = self.status().readings.health;
+        let last_known = &mut lock(&self.0).status.readings.health;
+        if let Some(partition) = cause.partition() {
+            let since = last_known.stuck.get(partition).copied().unwrap_or_else(Instant::now);
+            health.stuck.entry(partition.clone()).or_insert(since);
+        }
+        *last_known = health;
+    }
+
+    /// Keeps the counters of the attempt's probes, and drops the probes.
+    pub(super) fn end_attempt(&self) {
+        let (record, mut last) = (&mut *lock(&self.0), Readings::default());
+        record.probes.drain(..).for_each(|probe| probe(&mut last));
+        for (metric, value) in last.values.into_values().filter(|(it, _)| it.is_counter()) {
+            record.status.readings.add(metric, value);
+        }
+        record.running_since = None;
+    }
+
+    pub(super) fn count_rows(&self, rows: usize) {
+        lock(&self.0).status.rows += rows as u64;
+    }
+
+    pub(crate) fn take_topics(&self) -> BTreeSet<String> {
+        std::mem::take(&mut lock(&self.0).topics)
+    }
+
+    pub(crate) fn status(&self) -> TaskStatus {
+        let TaskRecord { status, probes, running_since, .. } = &*lock(&self.0);
+        let mut status = status.clone();
+        let readings = &mut status.readings;
+        if let Some(started) = *running_since {
+            let last_known = std::mem::take(&mut readings.health);
+            probes.iter().for_each(|probe| probe(readings));
+            let health = &mut readings.health;
+            // A new attempt knows no lag until it has joined its group and fetched.
+            if health.lags.is_empty() && started.elapsed() < FAILURE_GRACE {
+                health.lags = last_known.lags;
+            }
+            // An outage that it meets at once is the one that ended the last attempt.
+            if health.outage_since.is_some_and(|since| since < started + FAILURE_GRACE) {
+                health.outage_since = last_known.outage_since.or(health.outage_since);
+            }
+        }
+        let outage = readings.health.outage_since.map_or(0, |since| since.elapsed().as_secs());
+        readings.add(Metric::KAFKA_OUTAGE, outage);
+        readings.add(Metric::RECORDS_READ, status.rows);
+        readings.add(Metric::TASK_ERRORS, status.failures);
+        if status.state == TaskState::Running && readings.is_stalled() {
+            status.state = TaskState::Stalled;
+        }
+        status
     }
 }
 
@@ -138,96 +224,8 @@ impl fmt::Debug for Monitor {
     }
 }
 
-impl Watch {
-    pub fn new(stream: &str, task: usize) -> Arc<Self> {
-        let (stream, state, (counters, gauges)) =
-            (stream.into(), TaskState::Starting, Default::default());
-        let status = TaskStatus { stream, task, state, rows: 0, failures: 0, counters, gauges };
-        Arc::new(Self {
-            counts: Mutex::new((status, Vec::new())),
-            attached_at: Instant::now().into(),
-            topics: Mutex::default(),
-        })
-    }
-
-    #[cfg(feature = "worker")]
-    pub fn state(&self) -> TaskState {
-        lock(&self.counts).0.state.clone()
-    }
-
-    pub fn set_state(&self, state: TaskState) {
-        let (status, _) = &mut *lock(&self.counts);
-        status.failures +=
-            u64::from(matches!(state, TaskState::Restarting(_) | TaskState::Failed(_)));
-        if state == TaskState::Finished {
-            status.gauges = Gauges::default();
-        }
-        status.state = state;
-    }
-
-    /// Keeps what the clients of a failed attempt knew. Without them the lag would vanish, and with it
-    /// any alert. `cause` is the failure.
-    pub fn note_failure(&self, mut health: Health, cause: &Error) {
-        let (status, _) = &mut *lock(&self.counts);
-        let earlier = &status.gauges.health.stuck;
-        if let Some(at) = cause.partition() {
-            health
-                .stuck
-                .entry(at.clone())
-                .or_insert(earlier.get(at).copied().unwrap_or_else(Instant::now));
-        }
-        status.gauges.health = health;
-    }
-
-    pub fn count_rows(&self, rows: usize) {
-        lock(&self.counts).0.rows += rows as u64;
-    }
-
-    pub fn note_topic(&self, topic: &str) {
-        let topics = &mut *lock(&self.topics);
-        if !topics.contains(topic) {
-            topics.insert(topic.into());
-        }
-    }
-
-    #[cfg(feature = "worker")]
-    pub fn take_topics(&self) -> BTreeSet<String> {
-        std::mem::take(&mut lock(&self.topics))
-    }
-
-    pub fn set_sink_bytes(&self, bytes: usize) {
-        lock(&self.counts).0.gauges.output_buffer_bytes = bytes as u64;
-    }
-
-    pub fn attach(&self, next: Vec<Probe>) {
-        *lock(&self.attached_at) = Instant::now();
-        let (status, probes) = &mut *lock(&self.counts);
-        status.gauges.output_buffer_bytes = 0;
-        for last in std::mem::replace(probes, next) {
-            last(&mut status.counters, &mut Gauges::default());
-        }
-    }
-
-    pub fn status(&self) -> TaskStatus {
-        let (status, probes) = &*lock(&self.counts);
-        let mut status = status.clone();
-        if !probes.is_empty() {
-            let (last_known, attached_at) =
-                (std::mem::take(&mut status.gauges.health), *lock(&self.attached_at));
-            probes.iter().for_each(|probe| probe(&mut status.counters, &mut status.gauges));
-            let health = &mut status.gauges.health;
-            // A new attempt knows no lag until it has joined its group and fetched.
-            if health.lags.is_empty() && attached_at.elapsed() < FAILURE_GRACE {
-                health.lags = last_known.lags;
-            }
-            // An outage that it meets at once is the one that ended the last attempt.
-            if health.outage_since.is_some_and(|since| since < attached_at + FAILURE_GRACE) {
-                health.outage_since = last_known.outage_since.or(health.outage_since);
-            }
-        }
-        if status.state == TaskState::Running && status.gauges.is_stalled() {
-            status.state = TaskState::Stalled;
-        }
-        status
+impl fmt::Debug for Metrics {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Metrics").finish_non_exhaustive()
     }
 }

@@ -1,22 +1,43 @@
-//! Keeping one task running.
+//! Keeping one task or one planner running.
 
-use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
-use tokio::sync::watch;
+use futures_util::future::{BoxFuture, ok};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::monitor::Watch;
-use super::{Task, TaskState};
+use super::{Metrics, Stop, TaskState};
 use crate::cluster::doubled;
 use crate::config::Section;
 use crate::error::{Error, Result};
+use crate::sync::catch_panic;
 
-/// Connects the source and the sinks of the task with this number.
-pub type Opener = Arc<dyn Fn(usize, Stop) -> BoxFuture<'static, Result<Task>> + Send + Sync>;
+/// One attempt at the work that a supervisor keeps running.
+pub trait Job: Send {
+    /// Returns when the work is done, or soon after `stop`.
+    fn run<'a>(&'a mut self, stop: &'a Stop) -> BoxFuture<'a, Result<()>>;
+
+    /// Is called after a failure, before `close`.
+    fn abandon(&mut self) {}
+
+    /// Whether the attempt has got anything done, which resets the count of retries.
+    fn has_progressed(&self) -> bool;
+
+    fn close(&mut self) -> BoxFuture<'_, Result<()>> {
+        ok(()).boxed()
+    }
+}
+
+/// Connects the job, for each attempt.
+type OpenJob = Box<dyn Fn() -> BoxFuture<'static, Result<Box<dyn Job>>> + Send + Sync>;
+
+pub struct Supervisor {
+    open: OpenJob,
+    policy: Policy,
+    metrics: Metrics,
+    stop: Stop,
+    reword: Box<dyn Fn(Error) -> Error + Send + Sync>,
+}
 
 /// When a task is restarted, and when it is given up.
 #[derive(Debug, Clone, Copy)]
@@ -27,22 +48,8 @@ pub struct Policy {
     pub stop_timeout: Duration,
     /// Whether it is restarted after anything but bad data, as someone may mend the rest meanwhile.
     pub retries_permanent_errors: bool,
-    /// For this long, retriable failures do not count and do not show. With their longest pause.
+    /// How long retriable failures neither count nor show, and the longest pause in that time.
     pub grace: (Duration, Duration),
-}
-
-/// Dropping its sender asks for a stop.
-#[derive(Clone)]
-pub struct Stop(pub watch::Receiver<()>);
-
-pub struct Supervisor {
-    pub number: usize,
-    pub open: Opener,
-    pub policy: Policy,
-    pub watch: Arc<Watch>,
-    pub stop: Stop,
-    /// Sees each failure before it is shown.
-    pub reword: Box<dyn Fn(Error) -> Error + Send + Sync>,
 }
 
 /// What is remembered from one attempt to the next.
@@ -50,7 +57,7 @@ pub struct Supervisor {
 struct History {
     has_run: bool,
     failures: u32,
-    /// Those that the policy's grace has covered, and when the first was.
+    /// How many failures the policy's grace has covered, and when the first was.
     failures_in_grace: Option<(u32, Instant)>,
 }
 
@@ -93,29 +100,30 @@ impl Policy {
         }
     }
 
-    /// `None` once they are used up. `failures` counts from 1.
+    /// `None` once the retries are used up. `failures` counts from 1.
     fn pause_after(&self, failures: u32) -> Option<Duration> {
         let may_retry = self.max_retries.is_none_or(|most| failures <= most);
         may_retry.then(|| doubled((self.backoff, self.max_backoff), failures))
     }
 }
 
-impl Stop {
-    pub async fn wait(&self) {
-        _ = self.0.clone().changed().await;
-    }
-
-    fn is_asked(&self) -> bool {
-        self.0.has_changed().is_err()
-    }
-}
-
 impl Supervisor {
+    pub fn new(open: OpenJob, policy: Policy, metrics: Metrics, stop: Stop) -> Self {
+        Self { open, policy, metrics, stop, reword: Box::new(|error| error) }
+    }
+
+    /// Has each failure pass through `reword` before it is logged or shown, to hide secrets in it.
+    pub fn rewording(self, reword: impl Fn(Error) -> Error + Send + Sync + 'static) -> Self {
+        Self { reword: Box::new(reword), ..self }
+    }
+
     pub async fn run(self) -> Result<()> {
         let mut history = History::default();
         loop {
-            let Err(error) = self.attempt(&mut history).await else {
-                self.watch.set_state(TaskState::Finished);
+            let outcome = self.attempt(&mut history).await;
+            self.metrics.end_attempt();
+            let Err(error) = outcome else {
+                self.metrics.set_state(TaskState::Finished);
                 return Ok(());
             };
             let (is_retriable, may_help) = (error.is_retriable(), self.may_help(&error, &history));
@@ -131,15 +139,15 @@ impl Supervisor {
             history.failures = history.failures.saturating_add(1);
             let Some(pause) = self.policy.pause_after(history.failures).filter(|_| may_help) else {
                 tracing::error!("the task has failed: {error}{advice}");
-                self.watch.set_state(TaskState::Failed(error.clone()));
+                self.metrics.set_state(TaskState::Failed(error.clone()));
                 return Err(error);
             };
             tracing::warn!("the task will restart in {pause:.1?}: {error}{advice}");
-            self.watch.set_state(TaskState::Restarting(error.clone()));
+            self.metrics.set_state(TaskState::Restarting(error.clone()));
             tokio::select! {
                 () = sleep(pause) => {}
                 () = self.stop.wait() => {
-                    self.watch.set_state(TaskState::Failed(error.clone()));
+                    self.metrics.set_state(TaskState::Failed(error.clone()));
                     return Err(error);
                 }
             }
@@ -155,45 +163,35 @@ impl Supervisor {
             }
     }
 
-    fn graceful_pause(&self, history: &mut History) -> Option<Duration> {
-        let ((grace, longest), (count, since)) =
-            (self.policy.grace, history.failures_in_grace.get_or_insert((0, Instant::now())));
-        *count = count.saturating_add(1);
-        (since.elapsed() < grace).then(|| doubled((Duration::from_millis(300), longest), *count))
-    }
-
     async fn attempt(&self, history: &mut History) -> Result<()> {
-        let mut task = tokio::select! {
+        let mut job = tokio::select! {
             biased;
             () = self.stop.wait() => return Ok(()),
-            task = guarded(async { (self.open)(self.number, self.stop.clone()).await }) => task?,
+            job = guarded(async { (self.open)().await }) => job?,
         };
         history.has_run = true;
-        let probes = task.sinks.iter().filter_map(|sink| sink.probe());
-        self.watch.attach(probes.chain(task.probe.take()).collect());
-        self.watch.set_state(TaskState::Running);
-
+        self.metrics.set_state(TaskState::Running);
         let outcome = tokio::select! {
-            outcome = guarded(task.run(&self.stop, &self.watch)) => outcome,
+            outcome = guarded(job.run(&self.stop)) => outcome,
             () = self.stop.wait().then(|()| sleep(self.policy.stop_timeout)) => {
                 Err(Error::transient("an output is still busy after `stop_timeout_ms`, and its rows will come again"))
             }
         };
         if let Err(error) = &outcome {
-            self.watch.note_failure(self.watch.status().gauges.health, error);
-            // Their open acks end with them, so that closing the source does not wait.
-            _ = guarded(async {
-                task.sinks.clear();
-                Ok(())
-            })
-            .await;
-            if task.source.has_progressed() {
+            self.metrics.note_failure(error);
+            _ = catch_panic(async { job.abandon() }).await;
+            if job.has_progressed() {
                 (history.failures, history.failures_in_grace) = (0, None);
             }
         }
-        let closed = guarded(task.close()).await;
-        self.watch.attach(Vec::new());
-        outcome.and(closed)
+        outcome.and(guarded(job.close()).await)
+    }
+
+    fn graceful_pause(&self, history: &mut History) -> Option<Duration> {
+        let ((grace, longest), (count, since)) =
+            (self.policy.grace, history.failures_in_grace.get_or_insert((0, Instant::now())));
+        *count = count.saturating_add(1);
+        (since.elapsed() < grace).then(|| doubled((Duration::from_millis(300), longest), *count))
     }
 }
 
@@ -218,16 +216,6 @@ fn is_bad_data(error: &Error) -> bool {
 
 async fn guarded<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     catch_panic(work).await?
-}
-
-pub async fn catch_panic<T>(work: impl Future<Output = T>) -> Result<T> {
-    AssertUnwindSafe(work).catch_unwind().await.map_err(|panic| {
-        let text = panic
-            .downcast_ref::<String>()
-            .map(String::as_str)
-            .or(panic.downcast_ref::<&str>().copied());
-        Error::transient(format_args!("it panicked: {}", text.unwrap_or("with no message")))
-    })
 }
 
 #[cfg(test)]

@@ -1,19 +1,21 @@
-//! The loop that moves batches from one source to its sinks.
+//! The loop that moves batches from one source through its processors to its sinks.
 
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use arrow_array::{BooleanArray, RecordBatch};
-use arrow_select::filter::filter_record_batch;
-use futures_util::future::join_all;
+use arrow_array::RecordBatch;
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, join_all};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::monitor::Watch;
-use super::supervisor::Stop;
-use super::{AnySink, AnySource, Frontiers, Probe, Scope};
-use crate::consumer::Outputs;
-use crate::error::Result;
+use super::processor::filter_rows;
+use super::{AnySink, AnySource, Flush, Frontiers, Job, Metric, Metrics, Processor, Stop};
+use crate::consumer::SinkOffsets;
+use crate::error::{Error, Result};
 use crate::format::Originals;
-use crate::input::{Ack, Event};
+use crate::input::{Ack, AckGuard, Event};
 use crate::partition::TopicPartition;
 use crate::sync::maybe;
 
@@ -22,138 +24,271 @@ const BLOCKED: Duration = Duration::from_secs(2);
 /// How often the sinks that store offsets hear of the frontiers.
 const FRONTIER_INTERVAL: Duration = Duration::from_secs(1);
 
+const PROCESS_TIME: Metric =
+    Metric::new("process_duration_seconds", "How long the processors take for a batch.");
+const WRITE_TIME: Metric =
+    Metric::new("write_duration_seconds", "How long the outputs take to accept a batch.");
+const FLUSH_TIME: Metric =
+    Metric::new("flush_duration_seconds", "How long an output takes to flush written rows.");
+
 pub struct Task {
-    pub source: Box<dyn AnySource>,
-    pub sinks: Vec<Box<dyn AnySink>>,
-    pub probe: Option<Probe>,
+    source: Box<dyn AnySource>,
+    processors: Vec<Box<dyn Processor>>,
+    outputs: Vec<Output>,
+    metrics: Metrics,
+    /// The JSON text of the batches that filters have made.
+    originals: Originals,
+    /// Set by the acks of a source that is not Kafka.
+    is_any_acked: Arc<AtomicBool>,
+    /// `None` unless a sink stores offsets.
+    frontiers_due_at: Option<Instant>,
+}
+
+/// A sink, and what the task knows of it.
+struct Output {
+    sink: Box<dyn AnySink>,
+    /// The time of the first write since the last flush.
+    first_write: Option<Instant>,
+    stores_offsets: bool,
+    writes_dead_letters: bool,
+}
+
+/// Moves batches from a source to a sink until the source ends or `stop` completes, and then flushes
+/// and closes both. Nothing is restarted: the first failure is the result. For that, use a
+/// [`Stream`](crate::pipeline::Stream).
+pub async fn run_once(
+    source: impl super::Source,
+    sink: impl super::Sink,
+    stop: impl Future<Output = ()>,
+) -> Result<()> {
+    let mut task =
+        Task::new(Box::new(source), Vec::new(), vec![Box::new(sink)], Metrics::new("", 0));
+    let outcome = task.run_until(stop).await;
+    let closed = task.close().await;
+    if let (Err(first), Err(later)) = (&outcome, &closed) {
+        // The caller may take the first for no failure, as with a closed pipe.
+        if matches!(first, Error::Io { kind: std::io::ErrorKind::BrokenPipe, .. }) {
+            return closed;
+        }
+        tracing::warn!("{later}");
+    }
+    outcome.and(closed)
 }
 
 impl Task {
-    /// Returns with everything flushed, when the source has ended or on `stop`.
-    pub(super) async fn run(&mut self, stop: &Stop, watch: &Watch) -> Result<()> {
-        let (mut is_flushed, mut originals) = (true, Originals::default());
-        let mut frontiers_due_at =
-            self.sinks.iter().any(|sink| sink.stores_offsets()).then(Instant::now);
+    pub fn new(
+        source: Box<dyn AnySource>,
+        processors: Vec<Box<dyn Processor>>,
+        sinks: Vec<Box<dyn AnySink>>,
+        metrics: Metrics,
+    ) -> Self {
+        let output = |sink: Box<dyn AnySink>| Output {
+            writes_dead_letters: sink.input_needs().dead_letters,
+            sink,
+            first_write: None,
+            stores_offsets: false,
+        };
+        let outputs = sinks.into_iter().map(output).collect();
+        let (originals, is_any_acked, frontiers_due_at) = Default::default();
+        Self { source, processors, outputs, metrics, originals, is_any_acked, frontiers_due_at }
+    }
+
+    /// Returns with everything flushed, when the source has ended or `stop` has completed.
+    async fn run_until(&mut self, stop: impl Future<Output = ()>) -> Result<()> {
+        let (mut stop, mut is_flushed) = (pin!(stop), true);
         loop {
-            let due_at = self.sinks.iter().filter_map(|sink| sink.due_at()).min();
-            if due_at.is_some_and(|at| at <= Instant::now()) {
-                self.flush_due().await?;
-            }
-            if let Some(at) = frontiers_due_at.as_mut().filter(|at| **at <= Instant::now()) {
-                self.note_frontiers(false).await?;
-                *at = Instant::now() + FRONTIER_INTERVAL;
-            }
-            let due_at = due_at.into_iter().chain(frontiers_due_at).min();
-            watch.set_sink_bytes(self.sinks.iter().map(|sink| sink.buffered_bytes()).sum());
+            let due_at = self.do_what_is_due().await?;
             let event = tokio::select! {
                 biased;
-                () = stop.wait() => return self.flush(Scope::All).await,
+                () = &mut stop => return self.flush(Flush::All).await,
                 event = self.source.next_event() => event,
                 () = maybe(due_at.map(sleep_until)) => continue,
             };
             if event.is_err()
-                && let Err(error) = self.flush(Scope::Last).await
+                && let Err(error) = self.flush(Flush::Last).await
             {
                 tracing::warn!("the rows before the input's failure are not all stored: {error}");
             }
             match event? {
                 None if is_flushed => return self.note_frontiers(true).await,
                 // A flush can have rows read again, so the source is asked once more.
-                None => is_flushed = self.flush(Scope::All).await.map(|()| true)?,
+                None => {
+                    self.flush(Flush::All).await?;
+                    is_flushed = true;
+                }
                 Some(Event::Batch(batch, ack)) => {
-                    watch.count_rows(batch.num_rows());
-                    ack.segments().iter().for_each(|it| watch.note_topic(it.partition.topic()));
                     is_flushed = false;
-                    self.write(batch, ack, &mut originals).await?;
+                    if let Some((batch, ack)) = self.process(batch, ack)? {
+                        self.write(batch, ack).await?;
+                    }
                 }
                 Some(Event::Assigned(partitions)) => self.assign(&partitions).await?,
                 Some(Event::Revoking(partitions) | Event::Lost(partitions)) => {
-                    self.flush(Scope::Partitions(partitions)).await?;
+                    self.flush(Flush::Partitions(partitions)).await?;
                 }
             }
         }
     }
 
-    /// The source goes first, as its last commit may be a sink's to make.
-    pub(super) async fn close(&mut self) -> Result<()> {
-        let closed = self.source.close().await;
-        let outcomes = join_all(self.sinks.iter_mut().map(|sink| sink.close())).await;
-        outcomes.into_iter().chain([closed]).collect()
+    /// Gives the next deadline.
+    async fn do_what_is_due(&mut self) -> Result<Option<Instant>> {
+        let now = Instant::now();
+        let is_due = |output: &Output| output.deadline().is_some_and(|at| at <= now);
+        if self.outputs.iter().any(|it| it.sink.commits_offsets() && is_due(it)) {
+            self.flush(Flush::All).await?;
+        } else if self.outputs.iter().any(is_due) {
+            let due = self.outputs.iter_mut().filter(|it| is_due(it));
+            await_sinks(&mut *self.source, due.map(|it| it.flush(Flush::Due, &self.metrics)))
+                .await?;
+        }
+        if self.frontiers_due_at.is_some_and(|at| at <= now) {
+            self.note_frontiers(false).await?;
+        }
+        Ok(self.outputs.iter().filter_map(Output::deadline).chain(self.frontiers_due_at).min())
     }
 
-    /// `originals` keeps the JSON text of the batches that are made here.
-    async fn write(
+    /// `None` if the processors leave no row.
+    fn process(
         &mut self,
-        batch: RecordBatch,
-        ack: Ack,
-        originals: &mut Originals,
-    ) -> Result<()> {
-        let (acks, mut writes) = (ack.fork(self.sinks.len()), Vec::new());
-        let may_repeat_rows = self.sinks.iter().any(|sink| sink.stores_offsets());
-        for (sink, mut ack) in self.sinks.iter_mut().zip(acks) {
+        mut batch: RecordBatch,
+        mut ack: Ack,
+    ) -> Result<Option<(RecordBatch, Ack)>> {
+        let read = batch.num_rows();
+        ack.adopt(read, self.is_any_acked.clone());
+        self.metrics.count_rows(read);
+        for segment in ack.segments() {
+            self.metrics.note_topic(segment.partition().topic());
+        }
+        if self.processors.is_empty() {
+            return Ok(Some((batch, ack)));
+        }
+        let (mut guard, started) = (AckGuard::new(ack), Instant::now());
+        for processor in &mut self.processors {
+            if batch.num_rows() > 0 {
+                let processed = processor.process(batch.clone())?;
+                batch = processed.apply(&batch, guard.get_mut(), &mut self.originals)?;
+            }
+        }
+        self.metrics.observe(PROCESS_TIME, started.elapsed());
+        self.metrics.count(Metric::RECORDS_FILTERED, (read - batch.num_rows()) as u64);
+        if batch.num_rows() == 0 {
+            guard.ack();
+            return Ok(None);
+        }
+        Ok(Some((batch, guard.into_inner())))
+    }
+
+    async fn write(&mut self, batch: RecordBatch, ack: Ack) -> Result<()> {
+        let (acks, mut writes, started) =
+            (ack.fork(self.outputs.len()), Vec::new(), Instant::now());
+        let may_repeat_rows = self.outputs.iter().any(|it| it.stores_offsets);
+        for (output, mut ack) in self.outputs.iter_mut().zip(acks) {
+            if !output.writes_dead_letters {
+                ack.forget_fetched();
+            }
             let mut rows = batch.clone();
             // Rows that are read again for the sake of stored offsets are not for the other sinks.
             if may_repeat_rows
-                && !sink.stores_offsets()
-                && let Some(kept) = ack.leave_out_committed()
+                && !output.stores_offsets
+                && let Some(kept) = ack.uncommitted_rows()
             {
-                let kept = BooleanArray::new(kept, None);
-                rows = filter_record_batch(&batch, &kept)?;
-                ack.originals = ["key", "value"].map(|part| {
-                    let original = ack.original_json(&batch, part);
-                    original.map(|it| originals.keep_some(&rows, &it, &kept)).unwrap_or_default()
-                });
+                rows = filter_rows(&batch, kept, &mut ack, &mut self.originals)?;
                 if rows.num_rows() == 0 {
                     continue;
                 }
             }
-            writes.push(sink.write(rows, ack));
+            output.first_write.get_or_insert(started);
+            writes.push(output.sink.write(rows, ack));
         }
-        await_sinks(&mut *self.source, writes.into_iter()).await.map(drop)
+        await_sinks(&mut *self.source, writes.into_iter()).await?;
+        self.metrics.observe(WRITE_TIME, started.elapsed());
+        Ok(())
     }
 
-    async fn flush_due(&mut self) -> Result<()> {
-        let now = Instant::now();
-        let is_due = |sink: &dyn AnySink| sink.due_at().is_some_and(|at| at <= now);
-        if self.sinks.iter().any(|sink| sink.commits_offsets() && is_due(&**sink)) {
-            return self.flush(Scope::All).await;
-        }
-        let due = self.sinks.iter_mut().filter(|sink| is_due(&***sink));
-        await_sinks(&mut *self.source, due.map(|sink| sink.flush(Scope::Due))).await.map(drop)
-    }
-
-    /// A transaction holds rows of every partition, and waits until the others have them all.
-    async fn flush(&mut self, scope: Scope) -> Result<()> {
-        let scope =
-            if self.sinks.iter().any(|sink| sink.commits_offsets()) { Scope::All } else { scope };
+    /// A transaction holds rows of every partition, and waits until the other sinks have them all.
+    async fn flush(&mut self, reason: Flush) -> Result<()> {
+        let has_transaction = self.outputs.iter().any(|it| it.sink.commits_offsets());
+        let reason = if has_transaction { Flush::All } else { reason };
         for commits_offsets in [false, true] {
-            let sinks =
-                self.sinks.iter_mut().filter(|sink| sink.commits_offsets() == commits_offsets);
-            await_sinks(&mut *self.source, sinks.map(|sink| sink.flush(scope.clone()))).await?;
+            let outputs =
+                self.outputs.iter_mut().filter(|it| it.sink.commits_offsets() == commits_offsets);
+            let flushes = outputs.map(|it| it.flush(reason.clone(), &self.metrics));
+            await_sinks(&mut *self.source, flushes).await?;
         }
         self.note_frontiers(true).await
     }
 
     async fn note_frontiers(&mut self, is_after_flush: bool) -> Result<()> {
-        if !self.sinks.iter().any(|sink| sink.stores_offsets()) {
-            return Ok(());
-        }
+        let Some(due_at) = &mut self.frontiers_due_at else { return Ok(()) };
         let frontiers = Frontiers { positions: self.source.frontiers(), is_after_flush };
-        let stores = self.sinks.iter_mut().filter(|sink| sink.stores_offsets());
-        await_sinks(&mut *self.source, stores.map(|sink| sink.note_frontiers(frontiers.clone())))
-            .await
-            .map(drop)
+        let stores = self.outputs.iter_mut().filter(|it| it.stores_offsets);
+        await_sinks(&mut *self.source, stores.map(|it| it.sink.note_frontiers(&frontiers))).await?;
+        *due_at = Instant::now() + FRONTIER_INTERVAL;
+        Ok(())
     }
 
     async fn assign(&mut self, partitions: &[TopicPartition]) -> Result<()> {
-        let owned: Vec<_> = partitions.iter().filter_map(|at| self.source.provenance(at)).collect();
-        let any_follows_commit = self.sinks.iter().any(|sink| !sink.stores_offsets());
-        let stores = self.sinks.iter_mut().filter(|sink| sink.stores_offsets());
-        let ends =
-            await_sinks(&mut *self.source, stores.map(|sink| sink.assign(owned.clone()))).await?;
-        for (index, provenance) in owned.iter().enumerate() {
-            let stored = ends.iter().map(|ends| ends[index]).collect();
-            self.source.start(&provenance.partition, Outputs { stored, any_follows_commit });
+        let logs = Vec::from_iter(partitions.iter().filter_map(|it| self.source.partition_log(it)));
+        if logs.is_empty() {
+            return Ok(());
+        }
+        let calls = self.outputs.iter_mut().map(|it| it.sink.assign(&logs));
+        let ends = await_sinks(&mut *self.source, calls).await?;
+        for (output, ends) in self.outputs.iter_mut().zip(&ends) {
+            output.stores_offsets |= !ends.is_empty();
+            if output.stores_offsets && ends.len() != logs.len() {
+                let (given, asked) = (ends.len(), logs.len());
+                let why =
+                    format!("a sink's `assign` has given {given} ends for {asked} partitions");
+                return Err(Error::permanent(why));
+            }
+            if output.stores_offsets {
+                self.frontiers_due_at.get_or_insert_with(Instant::now);
+            }
+        }
+        let any_follows_commit = self.outputs.iter().any(|it| !it.stores_offsets);
+        for (index, log) in logs.iter().enumerate() {
+            let stored = ends.iter().filter_map(|ends| ends.get(index).copied()).collect();
+            self.source.start_partition(&log.partition, SinkOffsets { stored, any_follows_commit });
+        }
+        Ok(())
+    }
+}
+
+impl Job for Task {
+    fn run<'a>(&'a mut self, stop: &'a Stop) -> BoxFuture<'a, Result<()>> {
+        self.run_until(stop.wait()).boxed()
+    }
+
+    /// The sinks' open acks end with them, so that closing the source does not wait.
+    fn abandon(&mut self) {
+        self.outputs.clear();
+    }
+
+    fn has_progressed(&self) -> bool {
+        self.is_any_acked.load(Ordering::Relaxed) || self.source.has_progressed()
+    }
+
+    /// The source goes first, as its last commit may be a sink's to make.
+    fn close(&mut self) -> BoxFuture<'_, Result<()>> {
+        Box::pin(async {
+            let closed = self.source.close().await;
+            let outcomes = join_all(self.outputs.iter_mut().map(|it| it.sink.close())).await;
+            outcomes.into_iter().chain([closed]).collect()
+        })
+    }
+}
+
+impl Output {
+    fn deadline(&self) -> Option<Instant> {
+        self.sink.next_deadline(self.first_write)
+    }
+
+    async fn flush(&mut self, reason: Flush, metrics: &Metrics) -> Result<()> {
+        let (has_written, started) = (self.first_write.take().is_some(), Instant::now());
+        self.sink.flush_for(reason).await?;
+        if has_written {
+            metrics.observe(FLUSH_TIME, started.elapsed());
         }
         Ok(())
     }

@@ -2,10 +2,11 @@
 
 mod builder;
 pub mod der;
-pub mod http;
 pub mod sasl;
+mod service;
 mod settings;
 pub mod tls;
 
 pub use builder::{Hooks, Security};
+pub use service::basic;
 pub use settings::SecuritySettings;

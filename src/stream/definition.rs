@@ -1,28 +1,26 @@
-//! What a stream is made of, and the rules that span its parts.
+//! What a stream is made of.
 
-use std::collections::HashSet;
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::BoxFuture;
+use futures_util::future::ready;
 use futures_util::{FutureExt, TryFutureExt};
 
-use super::readers::Readers;
 use crate::batch::Layout;
-use crate::connectors::LineSettings;
-use crate::connectors::parquet::ParquetSettings;
-use crate::connectors::trigger::{Callee, Envelope, Failure, TriggerConfig};
+use crate::config::{ConfigProblem, Section};
 use crate::error::Result;
 use crate::input::InputConfig;
-use crate::output::{Mismatch, OutputConfig, check_pairing};
+use crate::output::OutputConfig;
 use crate::runtime::{
-    AnySink, AnySource, Policy, Sink, Source, TaskContext, adapt_sink, adapt_source,
+    AnySink, AnySource, Config, Connector, Context, Objection, Open, Plugin, Policy, Processor,
+    Setting, SettingType, Sink, SinkTask, Source, SourceTask, TaskContext, read_config,
 };
 
 pub(super) const MAX_TASKS: usize = 1024;
 
-/// One input, its outputs, and how many tasks move rows between them. A row is acked when every
-/// output has it.
+/// One input, its processors and outputs, and how many tasks move rows between them. A row is acked
+/// when every output has it.
 ///
 /// ```no_run
 /// use kafletch::pipeline::{Pipeline, Stream};
@@ -38,44 +36,52 @@ pub struct Stream {
     pub(super) tasks: usize,
     pub(super) policy: Policy,
     pub(super) input: Input,
+    pub(super) processors: Vec<Open<dyn Processor>>,
     pub(super) outputs: Vec<Output>,
+    /// What is wrong with the configs that were given in code. It is reported when the stream is run.
+    pub(super) problems: Vec<ConfigProblem>,
 }
 
 pub(super) enum Input {
     Kafka(Box<InputConfig>),
+    /// `has_topic` is false if its `topic` setting was left out.
+    Connector {
+        connector: Configured,
+        has_topic: bool,
+    },
     Custom(Open<dyn AnySource>),
 }
 
-pub(crate) enum Output {
+pub(super) enum Output {
     Kafka(Box<OutputConfig>),
-    Parquet(ParquetSettings),
-    Lines(LineSettings),
-    /// With the function, if one takes the service's place.
-    Trigger(Box<TriggerConfig>, Option<Callee>),
-    Custom(Open<dyn AnySink>),
+    Connector(Configured),
+    Custom(Open<dyn AnySink>, Box<CheckInput>),
 }
 
-type Open<Part> = Box<dyn Fn(TaskContext) -> BoxFuture<'static, Result<Box<Part>>> + Send + Sync>;
+type CheckInput = dyn Fn(Option<&InputConfig>) -> Vec<Objection> + Send + Sync;
 
-/// A broken rule. The message continues a sentence that starts with the key.
-pub(super) struct Objection {
-    pub stream: usize,
-    pub place: Place,
-    pub key: &'static str,
-    pub message: String,
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Place {
-    Stream,
-    Input,
-    Output(usize),
+/// A connector, and its checked settings.
+pub(super) struct Configured {
+    pub plugin: Arc<Plugin>,
+    pub config: Config,
 }
 
 impl Stream {
     /// A stream whose tasks are members of the input's `consumer_group`.
     pub fn from_kafka(id: impl Into<String>, input: InputConfig) -> Self {
         Self::new(id.into(), Input::Kafka(input.into()))
+    }
+
+    /// A stream that reads from a source connector. `config` has the keys of a stream file's `input`,
+    /// among them `offset_file`.
+    pub fn from_connector<C: Connector<Task: SourceTask>>(
+        id: impl Into<String>,
+        config: Config,
+    ) -> Self {
+        let read =
+            |section: &mut Section<'_>| Input::read_source(section, Plugin::source::<C>().into());
+        let (input, problems) = Section::read_all(&config.to_tree(), read);
+        Self { problems, ..Self::new(id.into(), input) }
     }
 
     /// A stream with a source of your own. `open` is called at each task's start and restart.
@@ -87,8 +93,40 @@ impl Stream {
         S: Source,
         F: Future<Output = Result<S>> + Send + 'static,
     {
-        let open = move |task| open(task).map_ok(adapt_source).boxed();
-        Self::new(id.into(), Input::Custom(Box::new(open)))
+        let open =
+            move |context: Context| open(context.into()).map_ok(|it| Box::new(it) as _).boxed();
+        Self::new(id.into(), Input::Custom(Arc::new(open)))
+    }
+
+    /// Adds a processor, after those added before. `open` is called at each task's start and restart.
+    pub fn with_processor<P: Processor>(
+        mut self,
+        open: impl Fn(TaskContext) -> Result<P> + Send + Sync + 'static,
+    ) -> Self {
+        let open =
+            move |context: Context| ready(open(context.into()).map(|it| Box::new(it) as _)).boxed();
+        self.processors.push(Arc::new(open));
+        self
+    }
+
+    /// Adds a sink connector: one of [`connectors`](crate::connectors), or your own. `config` has the
+    /// keys of a stream file's `output`. The input's layout then defaults to `records`.
+    ///
+    /// ```no_run
+    /// use kafletch::connectors::ParquetSinkConnector;
+    /// use kafletch::pipeline::{Config, Stream};
+    ///
+    /// # fn example(input: kafletch::InputConfig) {
+    /// let lake = Config::new().with("path", "./lake").with("roll_interval_ms", 60_000);
+    /// let stream = Stream::from_kafka("archive", input).with_output::<ParquetSinkConnector>(lake);
+    /// # }
+    /// ```
+    pub fn with_output<C: Connector<Task: SinkTask>>(mut self, config: Config) -> Self {
+        let read =
+            |section: &mut Section<'_>| Configured::read(section, Plugin::sink::<C>().into());
+        let (connector, problems) = Section::read_all(&config.to_tree(), read);
+        self.problems.extend(problems);
+        self.with_records_for(Output::Connector(connector))
     }
 
     /// Adds a sink of your own. `open` is called at each task's start and restart.
@@ -100,33 +138,16 @@ impl Stream {
         S: Sink,
         F: Future<Output = Result<S>> + Send + 'static,
     {
-        self.outputs
-            .push(Output::Custom(Box::new(move |task| open(task).map_ok(adapt_sink).boxed())));
+        let open =
+            move |context: Context| open(context.into()).map_ok(|it| Box::new(it) as _).boxed();
+        self.outputs.push(Output::Custom(Arc::new(open), Box::new(|_| Vec::new())));
         self
     }
 
     /// Adds a Kafka output. Each task has its own transactional id, made from that of `output`.
     /// The input's layout then defaults to `records`.
     pub fn with_kafka(self, output: OutputConfig) -> Self {
-        self.with_output(Output::Kafka(output.into()))
-    }
-
-    /// Adds a trigger that posts the records to the `url` of `config`.
-    pub fn with_http_trigger(self, config: TriggerConfig) -> Self {
-        self.with_output(Output::Trigger(config.into(), None))
-    }
-
-    /// Adds a trigger that calls a function. A panic or a timeout counts as an outage. The calls of one
-    /// task share a tokio task, so they must not block.
-    pub fn with_fn_trigger<F>(
-        self,
-        config: TriggerConfig,
-        function: impl Fn(Envelope) -> F + Send + Sync + 'static,
-    ) -> Self
-    where
-        F: Future<Output = Result<(), Failure>> + Send + 'static,
-    {
-        self.with_output(Output::Trigger(config.into(), Some(Callee::function(function))))
+        self.with_records_for(Output::Kafka(output.into()))
     }
 
     /// Sets the number of tasks. Default: 1.
@@ -152,10 +173,10 @@ impl Stream {
         self
     }
 
-    pub(crate) fn with_output(mut self, output: Output) -> Self {
-        // `meta` would damage headers and drop deletes.
-        if let (Input::Kafka(input), Output::Kafka(_) | Output::Trigger(..)) =
-            (&mut self.input, &output)
+    /// Adds an output, and has the layout default to `records`, as `meta` would damage headers and
+    /// drop deletes.
+    pub(super) fn with_records_for(mut self, output: Output) -> Self {
+        if let Input::Kafka(input) = &mut self.input
             && !input.batch.is_layout_stated
         {
             input.batch.layout = Layout::Records;
@@ -165,54 +186,52 @@ impl Stream {
     }
 
     pub(super) fn new(id: String, input: Input) -> Self {
-        Self { id, tasks: 1, policy: Policy::default(), input, outputs: Vec::new() }
+        let (policy, processors, outputs, problems) = Default::default();
+        Self { id, tasks: 1, policy, input, processors, outputs, problems }
     }
 
     pub(super) fn kafka_input(&self) -> Option<&InputConfig> {
         if let Input::Kafka(config) = &self.input { Some(config) } else { None }
     }
 
-    fn kafka_outputs(&self) -> impl Iterator<Item = (usize, &OutputConfig)> {
+    pub(super) fn kafka_outputs(&self) -> impl Iterator<Item = (usize, &OutputConfig)> {
         self.outputs.iter().enumerate().filter_map(|(index, output)| match output {
             Output::Kafka(config) => Some((index, &**config)),
             _ => None,
         })
     }
+}
 
-    fn check(&self, mut object: impl FnMut(Place, &'static str, String)) {
-        if !(1..=MAX_TASKS).contains(&self.tasks) {
-            object(Place::Stream, "tasks", format!("must be from 1 to {MAX_TASKS}"));
-        }
-        if self.outputs.is_empty() {
-            object(Place::Stream, "output", "is required, or else `outputs`".into());
-        }
-        let input = self.kafka_input();
-        if input.is_some_and(|input| input.consumer_group().is_none()) {
-            object(Place::Input, "consumer_group", "is required in a stream".into());
-        }
-        if input.is_some_and(|input| !input.consumer.commit_offsets) {
-            object(Place::Input, "commit_offsets", "cannot be false in a stream".into());
-        }
-        for mismatch in check_pairing(input, self.kafka_outputs()) {
-            match mismatch {
-                Mismatch::Input(key, message) => object(Place::Input, key, message),
-                Mismatch::Output(index, key, message) => object(Place::Output(index), key, message),
+impl Input {
+    /// Reads a source connector's settings, and those that a stream adds for storing its offsets.
+    pub fn read_source(section: &mut Section<'_>, plugin: Arc<Plugin>) -> Self {
+        let mut settings = vec![
+            Setting::new("offset.file", SettingType::Path, "The file for its offsets.").required(),
+            Setting::new(
+                "offset.flush.interval.ms",
+                SettingType::Int,
+                "How often they are stored.",
+            )
+            .with_default(5000)
+            .with_range(1..=i32::MAX.into()),
+        ];
+        // Only an output that goes by the rows' topics needs the source to name one.
+        let mut has_topic = true;
+        for mut setting in plugin.settings.iter().cloned() {
+            if setting.name == "topic" && setting.is_required && !section.has("topic") {
+                (setting.is_required, has_topic) = (false, false);
+                setting = setting.with_default(plugin.type_name());
             }
+            settings.push(setting);
         }
-        for (index, output) in self.outputs.iter().enumerate() {
-            if let Output::Trigger(config, function) = output {
-                config.check(input, function.is_some(), |key, message| {
-                    object(Place::Output(index), key, message.into())
-                });
-            }
-        }
-        let has_no_members = input.is_some_and(|input| input.consumer.partitions.is_some());
-        for (index, output) in self.kafka_outputs() {
-            if has_no_members && output.is_exactly_once() && output.instance.is_none() {
-                let message = "is required with `partitions`, where only the transactional id fences an old process";
-                object(Place::Output(index), "instance", message.into());
-            }
-        }
+        let config = read_config(section, &settings, plugin.validate);
+        Self::Connector { connector: Configured { plugin, config }, has_topic }
+    }
+}
+
+impl Configured {
+    pub fn read(section: &mut Section<'_>, plugin: Arc<Plugin>) -> Self {
+        Self { config: read_config(section, &plugin.settings, plugin.validate), plugin }
     }
 }
 
@@ -223,38 +242,4 @@ impl fmt::Debug for Stream {
             .field("tasks", &self.tasks)
             .finish_non_exhaustive()
     }
-}
-
-/// Checks each stream, and that none gets in another's way.
-pub(super) fn check(streams: &[Stream]) -> Vec<Objection> {
-    let (mut objections, mut ids, mut transactional_ids) =
-        (Vec::new(), HashSet::new(), HashSet::new());
-    let mut readers = Readers::default();
-    for (index, stream) in streams.iter().enumerate() {
-        let mut object =
-            |place, key, message| objections.push(Objection { stream: index, place, key, message });
-        stream.check(&mut object);
-        if !ids.insert(&stream.id) {
-            object(Place::Stream, "id", format!("is {:?} in two streams", stream.id));
-        }
-        if stream.kafka_input().is_some_and(|input| !readers.add(input)) {
-            let message = "is that of an earlier stream on the same topic, so each would get only some rows; use another group, or `outputs`";
-            object(Place::Input, "consumer_group", message.into());
-        }
-        for (place, output) in stream.kafka_outputs() {
-            let Some(transaction) = &output.producer.transaction else { continue };
-            if !transactional_ids.insert((
-                &output.cluster.brokers,
-                &transaction.id,
-                &output.instance,
-            )) {
-                object(
-                    Place::Output(place),
-                    "transactional_id",
-                    "is used twice, so the outputs would fence each other".into(),
-                );
-            }
-        }
-    }
-    objections
 }

@@ -2,55 +2,31 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::net::SocketAddr;
+use std::sync::Arc;
 
-use tracing::Level;
+use super::definition::{Configured, Input, MAX_TASKS, Output};
+use super::rules::{Place, Violation, check};
 
-use super::definition::{MAX_TASKS, Objection, Output, Place, check};
-use super::{Pipeline, Stream};
-use crate::batch::Layout;
+use super::{Logging, Pipeline, Stream};
 use crate::cluster::Name;
-use crate::config::{
-    ConfigError, ConfigProblem, FromNode, Node, Section, Value, named_values, yaml_document,
-};
-use crate::connectors::LineSettings;
-use crate::connectors::parquet::ParquetSettings;
-use crate::connectors::trigger::TriggerConfig;
+use crate::config::{ConfigError, ConfigProblem, FromNode, Node, Section, Value, yaml_document};
 use crate::input::InputConfig;
 use crate::output::OutputConfig;
-use crate::runtime::Policy;
+use crate::runtime::{Open, Plugin, Policy, Processor, Registry};
 use crate::security::Hooks;
 
-/// The `logging` block, which is for the binary to act on.
-#[derive(Debug, Clone, Copy, Default)]
-#[allow(missing_docs, dead_code, reason = "only the binary sees it")]
-pub struct Logging {
-    pub level: Option<Level>,
-    pub is_json: bool,
-}
-
-#[derive(Clone, Copy)]
-enum OutputType {
-    Kafka,
-    Parquet,
-    File,
-    Stdout,
-    Http,
-}
-
-named_values!(OutputType { Kafka = "kafka", Parquet = "parquet", File = "file", Stdout = "stdout", Http = "http" });
-
 /// `name` is what errors call the text.
-pub(super) fn read(text: &str, name: &str) -> Result<Pipeline, ConfigError> {
+pub(super) fn read(text: &str, name: &str, registry: &Registry) -> Result<Pipeline, ConfigError> {
     let (document, mut problems) = yaml_document(text, name)?;
-    let (pipeline, more) = Section::read_all(&document, read_pipeline);
-    let objections =
-        check(&pipeline.streams).into_iter().map(|objection| locate(objection, &document));
-    // A setting that could not be read causes further objections, which would only mislead.
+    let (pipeline, more) = Section::read_all(&document, |it| read_pipeline(it, registry));
+    let violations =
+        check(&pipeline.streams).into_iter().map(|violation| locate(violation, &document));
+    // A setting that could not be read causes further violations, which would only mislead.
     let keyless_lines = HashSet::<_>::from_iter(
         problems.iter().filter(|it| it.key().is_none()).map(ConfigProblem::line),
     );
     let mut keys = BTreeSet::from_iter(problems.iter().filter_map(|it| it.key().map(String::from)));
-    for problem in more.into_iter().chain(objections) {
+    for problem in more.into_iter().chain(violations) {
         if !keyless_lines.contains(&problem.line())
             && problem.key().is_none_or(|key| !touches(key, &keys))
         {
@@ -70,16 +46,16 @@ fn touches(key: &str, keys: &BTreeSet<String>) -> bool {
         || keys.range(inside.clone()..).next().is_some_and(|it| it.starts_with(&inside))
 }
 
-fn read_pipeline(section: &mut Section<'_>) -> Pipeline {
+fn read_pipeline(section: &mut Section<'_>, registry: &Registry) -> Pipeline {
     let mut pipeline = Pipeline::new();
     pipeline.metrics = section.block("metrics", |it| it.require("listen")).flatten();
     section.refuse_arkflows(&[("health_check", "`metrics.listen` serves /health and /ready")]);
     pipeline.logging = section.block_or_empty("logging", Logging::read);
     pipeline.streams = if section.has("streams") {
-        section.list("streams", read_stream)
+        section.list("streams", |it, index| read_stream(it, index, registry))
     } else if ["input", "output", "outputs"].iter().any(|key| section.has(key)) {
         section.allow(&["streams"]);
-        vec![read_stream(section, 0)]
+        vec![read_stream(section, 0, registry)]
     } else {
         section.allow(&["streams", "input", "output"]);
         section.reject("streams", "is required, or else `input` and `output`");
@@ -88,25 +64,32 @@ fn read_pipeline(section: &mut Section<'_>) -> Pipeline {
     pipeline
 }
 
-fn read_stream(section: &mut Section<'_>, index: usize) -> Stream {
+fn read_stream(section: &mut Section<'_>, index: usize, registry: &Registry) -> Stream {
     let id = section.get("id").map_or(format!("stream-{index}"), |Name(id)| id);
-    section.block("pipeline", refuse_processors);
+    if !section.has("input") {
+        section.reject("input", "is required");
+    }
+    let input = section.block_or_empty("input", |it| read_input(it, registry));
+
+    let mut processors = read_processors(section, registry);
+    let of_arkflow = section.block_or_empty("pipeline", |it| {
+        it.allow(&["thread_num"]);
+        read_processors(it, registry)
+    });
+    if !processors.is_empty() && !of_arkflow.is_empty() {
+        section.reject("processors", "cannot stand beside `pipeline.processors`");
+    }
+    processors.extend(of_arkflow);
+
     let mut outputs = Vec::new();
     if section.has("outputs") {
-        outputs = section.list("outputs", |it, _| read_output(it));
+        outputs = section.list("outputs", |it, _| read_output(it, registry));
     }
-    match section.block("output", read_output) {
+    match section.block("output", |it| read_output(it, registry)) {
         Some(_) if section.has("outputs") => {
             section.reject("output", "cannot stand beside `outputs`")
         }
         output => outputs.extend(output),
-    }
-    if !section.has("input") {
-        section.reject("input", "is required");
-    }
-    let mut input = section.block_or_empty("input", |it| InputConfig::read(it, &Hooks::default()));
-    if !input.batch.is_layout_stated {
-        input.batch.layout = Layout::Records;
     }
     section.refuse_arkflows(&[
         ("error_output", "for bad records, give the input `on_error: dead_letter`"),
@@ -117,50 +100,84 @@ fn read_stream(section: &mut Section<'_>, index: usize) -> Stream {
     let stream = Stream {
         tasks: section.number("tasks", 1, 1..=MAX_TASKS as i64) as usize,
         policy: Policy::read(section),
-        ..Stream::from_kafka(id, input)
+        processors,
+        ..Stream::new(id, input)
     };
-    outputs.into_iter().fold(stream, Stream::with_output)
+    outputs.into_iter().fold(stream, Stream::with_records_for)
 }
 
-fn read_output(section: &mut Section<'_>) -> Output {
-    section.get::<String>("name");
+fn read_input(section: &mut Section<'_>, registry: &Registry) -> Input {
+    if !section.has("type") || is_kafka(section) {
+        return Input::Kafka(InputConfig::read(section, &Hooks::default()).into());
+    }
+    match read_type(section, registry, "source") {
+        Some(plugin) => Input::read_source(section, plugin),
+        None => Input::Custom(never_opened()),
+    }
+}
+
+fn read_processors(section: &mut Section<'_>, registry: &Registry) -> Vec<Open<dyn Processor>> {
+    section.allow(&["processors"]);
+    if !section.has_items("processors") {
+        return Vec::new();
+    }
+    let read = |section: &mut Section<'_>, _| {
+        let plugin = read_type(section, registry, "transformation")?;
+        let Configured { plugin, config } = Configured::read(section, plugin);
+        Some(plugin.processor_task(config))
+    };
+    section.list("processors", read).into_iter().flatten().collect()
+}
+
+fn read_output(section: &mut Section<'_>, registry: &Registry) -> Output {
     section.refuse_arkflows(&[(
         "codec",
         "a Kafka output has `value_format`, and a file has `format`",
     )]);
-    match section.require("type") {
-        Some(OutputType::Kafka) => {
-            Output::Kafka(OutputConfig::read(section, &Hooks::default()).into())
-        }
-        Some(OutputType::Parquet) => Output::Parquet(ParquetSettings::read(section)),
-        Some(OutputType::File) => Output::Lines(LineSettings::read_file(section)),
-        Some(OutputType::Http) => {
-            Output::Trigger(TriggerConfig::read(section, &Hooks::default()).into(), None)
-        }
-        known => {
-            if known.is_none() {
-                section.allow_all();
-            }
-            Output::Lines(LineSettings::read_stdout(section))
-        }
+    if is_kafka(section) {
+        return Output::Kafka(OutputConfig::read(section, &Hooks::default()).into());
+    }
+    match read_type(section, registry, "sink") {
+        Some(plugin) => Output::Connector(Configured::read(section, plugin)),
+        None => Output::Custom(never_opened(), Box::new(|_| Vec::new())),
     }
 }
 
-/// ArkFlow's files have this block also where it does nothing.
-fn refuse_processors(section: &mut Section<'_>) {
-    section.allow(&["thread_num", "processors"]);
-    if section.has_items("processors") {
-        section.list("processors", |processor, _| {
-            let kind = processor.get::<String>("type").unwrap_or_default();
-            processor.allow_all();
-            processor.reject_block(format_args!(
-                "is the processor {kind:?}, but kafletch has no processors"
-            ));
-        });
-    }
+fn is_kafka(section: &mut Section<'_>) -> bool {
+    let name = section.get::<Node>("type").and_then(|it| String::from_node(&it).ok());
+    name.is_some_and(|it| it.trim().eq_ignore_ascii_case("kafka"))
 }
 
-fn locate(Objection { stream, place, key, message }: Objection, document: &Node) -> ConfigProblem {
+/// Finds the plug-in that a block's `type` names. Without one, the block's other keys cannot be judged.
+fn read_type(section: &mut Section<'_>, registry: &Registry, kind: &str) -> Option<Arc<Plugin>> {
+    // ArkFlow's files name their components.
+    section.allow(&["name"]);
+    let name = section.require::<String>("type");
+    let plugin = name.as_ref().and_then(|name| registry.find(kind, name)).cloned();
+    if plugin.is_some() {
+        return plugin;
+    }
+    section.allow_all();
+    let kafka = (kind != "transformation").then(|| "kafka".to_owned());
+    let known =
+        Vec::from_iter(kafka.into_iter().chain(registry.of_kind(kind).map(|it| it.type_name())));
+    let name = name?;
+    if known.is_empty() {
+        section.reject_block(format_args!(
+            "is the processor {name:?}, but this program has no processors"
+        ));
+    } else {
+        section.reject("type", format_args!("must be one of {}, not {name:?}", known.join(", ")));
+    }
+    None
+}
+
+/// Stands in for a part that could not be read, so that the rest of its stream is still checked.
+fn never_opened<T: ?Sized + 'static>() -> Open<T> {
+    Arc::new(|_| Box::pin(std::future::pending()))
+}
+
+fn locate(Violation { stream, place, key, message }: Violation, document: &Node) -> ConfigProblem {
     let mut steps = Vec::new();
     if document.get("streams").is_some() {
         steps.push(("streams", Some(stream)));
@@ -180,30 +197,12 @@ fn locate(Objection { stream, place, key, message }: Objection, document: &Node)
         Place::Output(index) if has_list => Some(("outputs", Some(index))),
         Place::Output(_) => Some(("output", None)),
     });
-    steps.push((key, None));
+    steps.extend(key.split('.').map(|step| (step, None)));
     let node = steps.iter().fold(document, |node, it| step(node, *it).unwrap_or(node));
     let name = |(key, index): &(&str, Option<usize>)| {
         index.map_or(key.to_string(), |index| format!("{key}[{index}]"))
     };
     ConfigProblem::of_key(&node.origin, &Vec::from_iter(steps.iter().map(name)).join("."), message)
-}
-
-impl Logging {
-    fn read(section: &mut Section<'_>) -> Self {
-        let format = section.get::<String>("format").unwrap_or("text".into()).to_lowercase();
-        if !["text", "plain", "json"].contains(&format.as_str()) {
-            section.reject("format", format_args!("must be text or json, not {format:?}"));
-        }
-        Self { level: section.get("level"), is_json: format == "json" }
-    }
-}
-
-impl FromNode for Level {
-    fn from_text(text: &str) -> Result<Self, String> {
-        text.trim()
-            .parse()
-            .map_err(|_| format!("must be one of error, warn, info, debug, trace, not {text:?}"))
-    }
 }
 
 impl FromNode for SocketAddr {

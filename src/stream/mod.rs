@@ -1,21 +1,23 @@
 //! Streams, from code or a YAML file, as running tasks.
 
 mod definition;
-mod exposition;
 mod file;
+mod logging;
+mod offsets;
 mod pipeline;
 mod readers;
+mod rules;
+mod runner;
 mod server;
+mod trigger;
 mod wiring;
 
 #[cfg(all(test, feature = "testing"))]
+mod connector_tests;
+#[cfg(all(test, feature = "testing"))]
 mod tests;
 
-#[cfg(feature = "worker")]
-pub(crate) use self::{
-    definition::Output,
-    exposition::{escape as escape_label, render},
-};
 pub use definition::Stream;
-pub use file::Logging;
+pub use logging::Logging;
 pub use pipeline::Pipeline;
+pub(crate) use wiring::{End, Parts};

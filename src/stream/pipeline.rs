@@ -5,16 +5,16 @@ use std::path::Path;
 use std::pin::pin;
 
 use tokio::net::TcpListener;
-use tokio::sync::watch;
-use tokio::task::JoinSet;
-use tracing::Instrument;
 
-use super::definition::{Input, check};
+use tokio::task::JoinSet;
+
+use super::rules::check;
+use super::runner::Runner;
 use super::{Logging, Stream, file, server};
 use crate::config::{ConfigError, ConfigProblem, Origin, read_text};
-use crate::consumer::Until;
+
 use crate::error::{Error, Result};
-use crate::runtime::{Monitor, Stop, Supervisor};
+use crate::runtime::{Monitor, Registry, Stop};
 use crate::sync::maybe;
 
 /// Streams that run side by side, as `kafletch run` has them.
@@ -31,7 +31,7 @@ use crate::sync::maybe;
 pub struct Pipeline {
     pub(super) streams: Vec<Stream>,
     pub(super) metrics: Option<SocketAddr>,
-    pub(crate) logging: Logging,
+    pub(super) logging: Logging,
     ends: bool,
     monitor: Monitor,
 }
@@ -44,15 +44,35 @@ impl Pipeline {
 
     /// Reads and checks a file, and gives every problem found. Nothing connects yet.
     pub fn from_yaml_file(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
+        Self::from_yaml_file_with(path, &Registry::new())
+    }
+
+    /// Like [`from_yaml_file`](Self::from_yaml_file), but the file can name every connector and
+    /// processor of `registry`.
+    pub fn from_yaml_file_with(
+        path: impl AsRef<Path>,
+        registry: &Registry,
+    ) -> Result<Self, ConfigError> {
         let name = path.as_ref().display().to_string();
         let text = read_text(path.as_ref())
             .map_err(|error| ConfigProblem::new(&Origin::File(name.as_str().into()), error))?;
-        file::read(&text, &name)
+        file::read(&text, &name, registry)
     }
 
-    /// Likewise for text. `${env:NAME}` and `${file:PATH}` in it are replaced, so it must be trusted.
+    /// Reads and checks the text of a stream file. `${env:NAME}` and `${file:PATH}` in it are replaced,
+    /// so it must be trusted.
     pub fn from_yaml(text: &str) -> Result<Self, ConfigError> {
-        file::read(text, "<yaml>")
+        Self::from_yaml_with(text, &Registry::new())
+    }
+
+    /// Like [`from_yaml`](Self::from_yaml), with the connectors and processors of `registry`.
+    pub fn from_yaml_with(text: &str, registry: &Registry) -> Result<Self, ConfigError> {
+        file::read(text, "<yaml>", registry)
+    }
+
+    /// What the file's `logging` block says.
+    pub fn logging(&self) -> Logging {
+        self.logging
     }
 
     /// Adds a stream.
@@ -66,7 +86,8 @@ impl Pipeline {
         Self { metrics: Some(listen), ..self }
     }
 
-    /// Has each Kafka input stop at the end offsets that it sees at the start.
+    /// Has each Kafka input stop at the end offsets that it sees at the start, and each source
+    /// connector once it has caught up.
     pub fn until_end(self) -> Self {
         Self { ends: true, ..self }
     }
@@ -94,8 +115,11 @@ impl Pipeline {
         };
         let mut server =
             pin!(maybe(listener.map(|listener| server::serve(listener, self.monitor()))));
-        let (running, stopped) = watch::channel(());
-        let (mut tasks, mut running) = (self.spawn(&stopped), Some(running));
+        let ((running, stopped), mut tasks) = (Stop::new(), JoinSet::new());
+        for stream in self.streams {
+            tasks.spawn(Runner::new(stream, self.ends, &self.monitor).run(stopped.clone()));
+        }
+        let mut running = Some(running);
         let (mut stop, mut outcome) = (pin!(stop), Ok(()));
         loop {
             tokio::select! {
@@ -110,45 +134,22 @@ impl Pipeline {
     }
 
     fn check(&self) -> Result<(), ConfigError> {
-        let problems = check(&self.streams).into_iter().map(|it| {
-            let message = format_args!("of stream {:?} {}", self.streams[it.stream].id, it.message);
-            ConfigProblem::of_key(&Origin::Code, it.key, message)
-        });
-        let problems: Vec<_> = problems.collect();
-        if problems.is_empty() { Ok(()) } else { Err(ConfigError { problems }) }
-    }
-
-    fn spawn(self, stopped: &watch::Receiver<()>) -> JoinSet<Result<()>> {
-        let mut tasks = JoinSet::new();
-        for mut stream in self.streams {
-            if let (Input::Kafka(input), true) = (&mut stream.input, self.ends) {
-                input.consumer.until = Some(Until::End);
-            }
-            let (id, policy) = (stream.id.clone(), stream.policy);
-            let (count, open) = stream.into_opener();
-            for number in 0..count {
-                let (watch, stop) = (self.monitor.add(&id, number), Stop(stopped.clone()));
-                let supervisor = Supervisor {
-                    number,
-                    open: open.clone(),
-                    policy,
-                    watch,
-                    stop,
-                    reword: Box::new(|error| error),
-                };
-                // At the highest level, so that every line that is logged says whose it is.
-                let (span, stream) =
-                    (tracing::error_span!("task", stream = id, number), id.clone());
-                tasks.spawn(async move {
-                    let outcome = supervisor.run().instrument(span).await;
-                    outcome.map_err(|cause| Error::TaskFailed {
-                        stream,
-                        task: number,
-                        cause: cause.into(),
-                    })
-                });
-            }
+        let problem = |stream: &Stream, key: &str, message: &str| {
+            ConfigProblem::of_key(
+                &Origin::Code,
+                key,
+                format_args!("of stream {:?} {message}", stream.id),
+            )
+        };
+        let mut problems = Vec::new();
+        for stream in &self.streams {
+            let own = stream.problems.iter();
+            problems
+                .extend(own.map(|it| problem(stream, it.key().unwrap_or_default(), it.message())));
         }
-        tasks
+        let violations = check(&self.streams).into_iter();
+        problems
+            .extend(violations.map(|it| problem(&self.streams[it.stream], &it.key, &it.message)));
+        if problems.is_empty() { Ok(()) } else { Err(ConfigError { problems }) }
     }
 }

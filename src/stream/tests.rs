@@ -201,7 +201,10 @@ async fn a_blocked_sink_keeps_its_input_in_the_group() {
     let monitor = pipeline.monitor();
     pipeline.run_until(eventually(|| monitor.tasks()[0].rows >= 3)).await.unwrap();
     let task = &monitor.tasks()[0];
-    assert_eq!((task.rows, task.counters.rebalances, broker.requests(Api::LeaveGroup)), (3, 1, 1));
+    assert_eq!(
+        (task.rows, task.value(Metric::REBALANCES), broker.requests(Api::LeaveGroup)),
+        (3, 1, 1)
+    );
 }
 
 #[tokio::test]
@@ -513,7 +516,7 @@ async fn rows_that_the_log_loses_leave_the_open_file_and_a_revocation_publishes_
     let monitor = pipeline.monitor();
     let stop = async {
         eventually(|| monitor.tasks()[0].rows == 5).await;
-        eventually(|| monitor.tasks()[0].gauges.output_buffer_bytes > 0).await;
+        eventually(|| monitor.tasks()[0].value(Metric::OUTPUT_BUFFER_BYTES) > 0).await;
         broker.truncate(&partition(0), 3);
         fill(&broker, 0, 1);
         eventually(|| monitor.tasks()[0].rows == 10).await;

@@ -1,128 +1,118 @@
-//! Connecting one task of a stream.
+//! Connecting the parts of one task. Streams and workers both open their tasks here.
 
 use std::sync::{Arc, LazyLock};
-use std::time::Duration;
 
-use futures_util::FutureExt;
-
-use super::Stream;
-use super::definition::{Input, Output};
-use crate::connectors::parquet::{ParquetSettings, ParquetSink, RowShape};
-use crate::connectors::trigger::TriggerSink;
-use crate::connectors::{KafkaSink, KafkaSource, LineSink, probe};
+use crate::batch::Layout;
+use crate::connectors::kafka::{KafkaSink, KafkaSource, TopicRouter};
 use crate::error::Result;
 use crate::input::{InputConfig, KafkaInput};
 use crate::output::{KafkaOutput, OutputConfig};
-use crate::runtime::{Blocking, Opener, Stop, Task, TaskContext};
+use crate::runtime::{AnySink, AnySource, Context, Open, Processor, Task};
 
 /// Keeps two machines that run one file from fencing each other.
 static INSTANCE: LazyLock<String> =
     LazyLock::new(|| format!("{:016x}", getrandom::u64().unwrap_or_else(|_| fastrand::u64(..))));
 
-impl Stream {
-    /// Gives the number of tasks to run, and the way to start each.
-    pub(crate) fn into_opener(mut self) -> (usize, Opener) {
-        if let Input::Kafka(input) = &mut self.input {
-            input.batch.fixed_schema |=
-                self.outputs.iter().any(|it| matches!(it, Output::Parquet(_) | Output::Lines(_)));
-            let polls = self.outputs.iter().filter_map(Output::max_poll_records);
-            if let Some(rows) = polls.min() {
-                (input.batch.max_rows, input.keeps_raw) = (rows, true);
-            }
-            input.consumer.awaits_output_offsets = true;
-            input.consumer.first_plan = Some(Arc::default());
-            self.tasks = self
-                .tasks
-                .min(input.consumer.partitions.as_ref().map_or(usize::MAX, |it| it.len()));
-        }
-        let (tasks, stream) = (self.tasks, Arc::new(self));
-        (tasks, Arc::new(move |task, stop| stream.clone().open(task, stop).boxed()))
-    }
+/// What one task is made of.
+pub struct Parts {
+    pub input: End<InputConfig, dyn AnySource>,
+    pub processors: Vec<Open<dyn Processor>>,
+    pub outputs: Vec<End<OutputConfig, dyn AnySink>>,
+}
 
+/// An input or an output. Kafka's are opened here, since an input and an output may have to be paired.
+pub enum End<KafkaConfig, Part: ?Sized> {
+    Kafka(Box<KafkaConfig>),
+    Other(Open<Part>),
+}
+
+impl Parts {
     /// Outputs go first, so that one which cannot be opened causes no rebalance.
-    async fn open(self: Arc<Self>, task: usize, stop: Stop) -> Result<Task> {
-        let context = || TaskContext { stream: self.id.clone(), task, tasks: self.tasks };
-        let (mut sinks, mut outputs, mut claimant) = (Vec::new(), Vec::new(), None);
+    pub async fn open(&self, mut context: Context) -> Result<Task> {
+        if let End::Kafka(input) = &self.input {
+            context.input = Some(Arc::new((**input).clone()));
+        }
+        context.has_processors = !self.processors.is_empty();
+        context.is_only_output = self.outputs.len() == 1;
+        let metrics = context.metrics.clone();
+
+        let (mut sinks, mut paired) = (Vec::<Box<dyn AnySink>>::new(), None);
         for output in &self.outputs {
-            match output {
-                Output::Kafka(config) if config.offset_commit_group.is_some() => {
-                    claimant = Some(output_of(config, task))
+            let config = match output {
+                End::Kafka(config) => output_of_task(config, &context),
+                End::Other(open) => {
+                    sinks.push(open(context.clone()).await?);
+                    continue;
                 }
-                Output::Kafka(config) => {
-                    outputs.push(KafkaOutput::connect(output_of(config, task)).await?)
-                }
-                Output::Parquet(settings) => {
-                    let buffer_max_bytes = settings.buffer_max_bytes / self.tasks;
-                    let settings = ParquetSettings { buffer_max_bytes, ..settings.clone() };
-                    let shape = self.kafka_input().map(RowShape::of).unwrap_or_default();
-                    sinks.push(Blocking::open(move || ParquetSink::open(settings, shape)).await?);
-                }
-                Output::Lines(settings) => {
-                    let settings = settings.clone();
-                    sinks.push(Blocking::open(|| LineSink::open(settings)).await?);
-                }
-                Output::Trigger(config, function) => {
-                    let input = self.kafka_input().expect("a trigger is checked to have one");
-                    sinks.push(
-                        TriggerSink::open(config, function.clone(), input, stop.clone()).await?,
-                    );
-                }
-                Output::Custom(open) => sinks.push(open(context()).await?),
+            };
+            if config.offset_commit_group.is_some() {
+                paired = Some(config);
+            } else if config.topic_field.is_some() {
+                sinks.push(Box::new(TopicRouter::new(config, &metrics)));
+            } else {
+                sinks.push(Box::new(KafkaSink::new(KafkaOutput::connect(config).await?, &metrics)));
             }
         }
-        let (source, probe) = match &self.input {
-            Input::Custom(open) => (open(context()).await?, probe(None, &outputs)),
-            Input::Kafka(config) => {
-                let mut config = self.input_of(config, task);
-                let lingers = outputs.iter().map(|it| it.client.settings().linger);
-                config.consumer.longest_hold = sinks
-                    .iter()
-                    .map(|it| it.longest_hold())
-                    .chain(lingers)
-                    .chain([Duration::ZERO])
-                    .max();
-                let input = match claimant {
+        let mut processors = Vec::new();
+        for open in &self.processors {
+            processors.push(open(context.clone()).await?);
+        }
+        let source = match &self.input {
+            End::Other(open) => open(context).await?,
+            End::Kafka(config) => {
+                let config = input_of_task(config, &sinks, &context);
+                let input = match paired {
                     None => KafkaInput::connect(config).await?,
-                    Some(claimant) => {
-                        let (input, output) = KafkaOutput::connect_paired(config, claimant).await?;
-                        outputs.push(output);
+                    Some(paired) => {
+                        let (input, output) = KafkaOutput::connect_paired(config, paired).await?;
+                        sinks.push(Box::new(KafkaSink::new(output, &metrics)));
                         input
                     }
                 };
-                let probe = probe(Some(&input), &outputs);
-                (KafkaSource::boxed(input), probe)
+                Box::new(KafkaSource::new(input, &metrics))
             }
         };
-        sinks.extend(outputs.into_iter().map(KafkaSink::boxed));
-        Ok(Task { source, sinks, probe: Some(probe) })
-    }
-
-    fn input_of(&self, config: &InputConfig, task: usize) -> InputConfig {
-        let mut config = config.clone();
-        config.consumer.share = (task, self.tasks);
-        // A trigger decodes for itself.
-        if self.outputs.iter().all(|it| matches!(it, Output::Trigger(..))) {
-            config.formats.switch_off();
-        }
-        if let Some(id) = config.consumer.membership.instance_id.as_mut().filter(|_| self.tasks > 1)
-        {
-            *id = format!("{id}-{task}");
-        }
-        config
+        Ok(Task::new(source, processors, sinks, metrics))
     }
 }
 
-impl Output {
-    fn max_poll_records(&self) -> Option<usize> {
-        if let Self::Trigger(config, _) = self { Some(config.max_poll_records) } else { None }
+/// Fits an input to its task's number, and to what the sinks need of it.
+fn input_of_task(
+    config: &InputConfig,
+    sinks: &[Box<dyn AnySink>],
+    context: &Context,
+) -> InputConfig {
+    let (mut config, task) = (config.clone(), context.task.unwrap_or(0));
+    config.consumer.share = (task, context.tasks);
+    config.consumer.awaits_output_offsets = true;
+    config.consumer.longest_hold =
+        Some(sinks.iter().map(|it| it.flush_interval()).max().unwrap_or_default());
+    if let Some(id) = config.consumer.membership.instance_id.as_mut().filter(|_| context.tasks > 1)
+    {
+        *id = format!("{id}-{task}");
     }
+    let needs = Vec::from_iter(sinks.iter().map(|it| it.input_needs()));
+    if let Some(rows) = needs.iter().filter_map(|it| it.max_rows).min() {
+        config.batch.max_rows = rows.max(1);
+    }
+    config.batch.fixed_schema |= needs.iter().any(|it| it.fixed_schema);
+    config.keeps_raw = needs.iter().any(|it| it.dead_letters);
+    if context.is_only_reader() && needs.iter().any(|it| it.undecoded) {
+        config.formats.switch_off();
+        config.batch.layout = Layout::Records;
+    }
+    config
 }
 
-fn output_of(config: &OutputConfig, task: usize) -> OutputConfig {
+fn output_of_task(config: &OutputConfig, context: &Context) -> OutputConfig {
     let mut config = config.clone();
     let instance = config.instance.take().unwrap_or_else(|| INSTANCE.clone());
     if let Some(transaction) = &mut config.producer.transaction {
-        transaction.id = format!("{}-{instance}-{task}", transaction.id);
+        transaction.id = format!("{}-{instance}-{}", transaction.id, context.task.unwrap_or(0));
+    }
+    // A partition's number in one topic says nothing about where a key belongs in another.
+    if config.topic_field.is_some() && context.input.is_some() {
+        config.keep_partitions.get_or_insert(false);
     }
     config
 }

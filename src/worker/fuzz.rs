@@ -1,8 +1,9 @@
 //! What a worker reads from its topics, its group and its files, for a fuzz target.
 
-use super::builtin::lines::{Encoding, Lines};
 use super::group::{WorkerAssignment, WorkerSubscription, place};
-use super::store::{Catalog, Fold, Offsets, Statuses, parse_offset_file};
+use super::store::{Catalog, Fold, Offsets, Statuses};
+use crate::connectors::file::source::lines::{Lines, encoding_of};
+use crate::runtime::parse_offset_file;
 
 /// Each line is also taken as a record: a key, a tab, and a value unless it is a tombstone.
 pub fn exercise(data: &[u8]) {
@@ -22,7 +23,7 @@ pub fn exercise(data: &[u8]) {
     }
     _ = parse_offset_file(data);
 
-    let (mut lines, (encoding, mark)) = (Lines::new(usize::MAX), Encoding::of(data));
+    let (mut lines, (encoding, mark)) = (Lines::new(usize::MAX), encoding_of(data));
     assert!(mark + lines.take(&data[mark..], encoding, true) <= data.len());
     lines.finish(false).expect("any bytes make text");
 }

@@ -9,12 +9,9 @@
 //! }
 //! ```
 
-mod api;
-mod builtin;
 #[cfg(feature = "internals")]
 pub(crate) mod fuzz;
 mod group;
-mod plugin;
 mod rest;
 mod run;
 mod settings;
@@ -24,11 +21,6 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-pub use api::{
-    Config, Connector, Context, Fields, Objection, Setting, SettingType, SinkTask, SourceBatch,
-    SourceTask,
-};
-use plugin::{Plugin, Plugins};
 use rest::Server;
 use run::{Herder, WorkerState};
 use settings::{CheckedConfig, Definition, Target, WorkerSettings, read_connector_file};
@@ -39,30 +31,43 @@ use tracing_subscriber::prelude::*;
 use crate::config::{ConfigError, ConfigProblem};
 use crate::error::{Error, Result};
 use crate::format::escape;
+pub use crate::runtime::{
+    Config, Connector, Context, Fields, Objection, Setting, SettingType, SinkTask, SourceBatch,
+    SourceTask,
+};
+use crate::runtime::{ProcessorPlugin, Registry};
 
 /// Runs connectors, alone or in a group, and serves Kafka Connect's REST API.
 #[must_use]
 pub struct Worker {
-    plugins: Plugins,
+    registry: Registry,
     connector_files: Vec<PathBuf>,
 }
 
 impl Worker {
-    /// One with the built-in connectors.
+    /// Makes a worker with the built-in connectors.
     pub fn new() -> Self {
-        Self { plugins: builtin::plugins(), connector_files: Vec::new() }
+        Self::with_registry(Registry::new())
+    }
+
+    /// Makes a worker with the connectors and processors of this registry.
+    pub fn with_registry(registry: Registry) -> Self {
+        Self { registry, connector_files: Vec::new() }
     }
 
     /// Adds a source connector. Every worker of a group needs the same ones.
-    pub fn with_source<C: Connector<Task: SourceTask>>(mut self) -> Self {
-        self.plugins.add(Plugin::source::<C>());
-        self
+    pub fn with_source<C: Connector<Task: SourceTask>>(self) -> Self {
+        Self { registry: self.registry.with_source::<C>(), ..self }
     }
 
     /// Adds a sink connector.
-    pub fn with_sink<C: Connector<Task: SinkTask>>(mut self) -> Self {
-        self.plugins.add(Plugin::sink::<C>());
-        self
+    pub fn with_sink<C: Connector<Task: SinkTask>>(self) -> Self {
+        Self { registry: self.registry.with_sink::<C>(), ..self }
+    }
+
+    /// Adds a processor, which connectors can then name under `transforms`.
+    pub fn with_processor<P: ProcessorPlugin>(self) -> Self {
+        Self { registry: self.registry.with_processor::<P>(), ..self }
     }
 
     /// Adds the file of a connector to be created at the start, as properties or JSON.
@@ -92,9 +97,9 @@ impl Worker {
         let outcome = tokio::runtime::Runtime::new()
             .map_err(|error| Error::io("start", error))
             .and_then(|runtime| {
-                crate::descriptors::raise_open_file_limit();
+                crate::process::raise_open_file_limit();
                 let outcome = runtime.block_on(async {
-                    let stop = crate::signals::listen()
+                    let stop = crate::process::listen_for_signals()
                         .map_err(|error| Error::io("listen for signals", error))?;
                     let worker = connectors.iter().fold(self, Self::with_connector_file);
                     worker.run_until(file, async { _ = stop.await }).await
@@ -117,7 +122,7 @@ impl Worker {
         let connectors = self.read_connectors(&settings)?;
         let (mut server, mut stop) = (Server::bind(&settings.rest).await?, std::pin::pin!(stop));
         let worker_state = tokio::select! {
-            worker_state = Box::pin(WorkerState::connect(settings, self.plugins, server.url())) => worker_state?,
+            worker_state = Box::pin(WorkerState::connect(settings, self.registry, server.url())) => worker_state?,
             () = &mut stop => return Ok(()),
         };
         let serve = async {
@@ -142,7 +147,7 @@ impl Worker {
         for file in &self.connector_files {
             let (creation, origin) = read_connector_file(file)?;
             let definition = Definition { properties: creation.properties, is_trusted: true };
-            CheckedConfig::new(&definition, settings, &self.plugins)
+            CheckedConfig::new(&definition, settings, &self.registry)
                 .map_err(|faults| CheckedConfig::error(faults, &origin))?;
             if connectors.iter().any(|(other, _)| other.get("name") == definition.get("name")) {
                 return Err(ConfigProblem::of_key(
@@ -166,22 +171,15 @@ impl Default for Worker {
 
 impl fmt::Debug for Worker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.plugins.iter().map(|it| it.class)).finish()
+        self.registry.fmt(f)
     }
 }
 
-/// For the test of the manual. Those of the sinks are a stream's, under other names.
+/// For the test of the manual: reads a worker's file, and gives the settings that all connectors have.
 #[cfg(test)]
-pub(crate) fn keys_of_connectors_after_reading(file: &Path) -> std::collections::BTreeSet<String> {
+pub(crate) fn common_settings_after_reading(file: &Path) -> Vec<Setting> {
     _ = WorkerSettings::from_file(file);
-    let keys =
-        |plugin: &std::sync::Arc<Plugin>| {
-            let all = settings::all_settings(plugin).into_iter().map(|it| it.name);
-            Vec::from_iter(all.filter(|key| {
-                plugin.is_source() || plugin.settings.iter().all(|it| it.name != *key)
-            }))
-        };
-    builtin::plugins().iter().flat_map(keys).collect()
+    [true, false].into_iter().flat_map(settings::common_settings).collect()
 }
 
 #[cfg(test)]

@@ -8,8 +8,9 @@ use kafletch::{InputConfigBuilder, OutputConfigBuilder, Start, Until};
 use tracing::Level;
 
 use crate::failure::Failure;
-use crate::output::Format;
 use crate::place::{parse_start, parse_until};
+use kafletch::files::FileFormat;
+use std::path::Path;
 
 /// Kafka to Arrow, with no librdkafka and no C.
 #[derive(Parser)]
@@ -110,7 +111,7 @@ pub struct Consume {
 
     /// How to write the rows [default: by the extension of FILE, or text]
     #[arg(long)]
-    pub format: Option<Format>,
+    pub format: Option<FileFormat>,
 
     /// Write to this file instead of stdout
     #[arg(short, long, value_name = "FILE")]
@@ -139,7 +140,7 @@ pub struct Produce {
 
     /// What the input is [default: by the extension of FILE, or text]
     #[arg(long)]
-    pub format: Option<Format>,
+    pub format: Option<FileFormat>,
 
     /// A line's key is what stands before the first of these; \t is a tab
     #[arg(short = 'K', long, value_name = "TEXT", value_parser = NonEmptyStringValueParser::new())]
@@ -332,4 +333,19 @@ impl Settings {
 fn parse_pair(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
     Ok((key.into(), value.into()))
+}
+
+/// The format that `--format` states, or else the one that the file's extension stands for.
+pub fn choose_format(
+    stated: Option<FileFormat>,
+    path: Option<&Path>,
+) -> Result<FileFormat, Failure> {
+    match (stated.or(path.and_then(FileFormat::of_path)), path.and_then(Path::extension)) {
+        (Some(format), _) => Ok(format),
+        (None, None) => Ok(FileFormat::Text),
+        (None, Some(other)) => Err(Failure::Usage(format!(
+            "no format goes by .{}; use --format, or .txt, .jsonl, .arrows or .parquet",
+            other.display()
+        ))),
+    }
 }

@@ -2,57 +2,64 @@
 
 use std::io::{self, IsTerminal};
 
-use kafletch::{Event, InputConfig, KafkaInput, Layout, cli_support};
-use tokio::task::JoinHandle;
-use tokio::time::{MissedTickBehavior, interval};
+use kafletch::files::{FileFormat, FileWriter};
+use kafletch::pipeline::{Source, run_once};
+use kafletch::{Event, InputConfig, KafkaInput, Layout};
+use tokio::time::{Interval, MissedTickBehavior, interval};
 
-use crate::args::Consume;
+use crate::args::{Consume, choose_format};
 use crate::failure::Failure;
-use crate::output::{Format, Output, Settings};
 use crate::progress::{Meter, Progress, REFRESH_INTERVAL};
+
+/// The input, with the limit of `-n` and the progress bar.
+struct Counted {
+    input: KafkaInput,
+    rows: u64,
+    limit: u64,
+    meter: Option<Meter>,
+    ticks: Interval,
+}
 
 pub async fn run(args: Consume, progress: &Progress) -> Result<(), Failure> {
     let path = args.output.as_deref().filter(|path| path.as_os_str() != "-");
-    let format = Format::choose(args.format, path)?;
+    let format = choose_format(args.format, path)?;
     let config = configure(&args, format)?;
     let is_on_screen = path.is_none() && io::stdout().is_terminal();
     if is_on_screen && format.is_binary() {
         return Err(Failure::Usage("this format is binary; use -o FILE, or a pipe".into()));
     }
-    let commits = config.commits_offsets();
-    let is_decoded = cli_support::is_decoded(&config);
-    if let Some(group) = config.consumer_group().filter(|_| !commits) {
+
+    if let Some(group) = config.consumer_group().filter(|_| !config.commits_offsets()) {
         tracing::warn!(
             "nothing is committed for group {group:?}, as `enable.auto.commit` or `commit_offsets` is false"
         );
     }
-    // Before it joins the group, which would take partitions from the other writer.
-    path.map(Output::check_is_free).transpose()?;
+    if let Some(path) = path {
+        FileWriter::check_is_free(path)?;
+    }
 
     let mut stop = crate::listen_for_signals()?;
     let input = tokio::select! {
-        input = KafkaInput::connect(config) => input?,
+        input = KafkaInput::connect(config.clone()) => input?,
         _ = &mut stop => return Ok(()),
     };
     // The file is only touched once the cluster has answered.
-    let written = async {
-        let mut output =
-            Output::open(path, Settings { format, schema: input.schema(), is_decoded, commits })?;
-        let meter = if is_on_screen { None } else { progress.show() };
-        let copied = copy(&input, &mut output, args.count.unwrap_or(u64::MAX), stop, meter).await;
-        copied.and(output.finish())
-    };
-    match (written.await, input.close().await) {
-        (Err(failure), closed) if !failure.is_closed_pipe() => {
-            _ = closed.inspect_err(|error| tracing::warn!("{error}"));
-            Err(failure)
+    let writer = match FileWriter::create(path, format, &config, input.schema()).await {
+        Ok(writer) => writer,
+        Err(error) => {
+            _ = input.close().await;
+            return Err(error.into());
         }
-        (_, closed) => Ok(closed?),
-    }
+    };
+    let meter = if is_on_screen { None } else { progress.show() };
+    let mut ticks = interval(REFRESH_INTERVAL);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let source = Counted { input, rows: 0, limit: args.count.unwrap_or(u64::MAX), meter, ticks };
+    Ok(run_once(source, writer, async { _ = stop.await }).await?)
 }
 
-fn configure(args: &Consume, format: Format) -> Result<InputConfig, Failure> {
-    let mut builder = cli_support::automatic_input().layout(Layout::Records);
+fn configure(args: &Consume, format: FileFormat) -> Result<InputConfig, Failure> {
+    let mut builder = InputConfig::builder().acking_automatically().layout(Layout::Records);
     builder = args.settings.for_input(builder)?;
     if !args.topics.is_empty() {
         builder = builder.topics(&args.topics);
@@ -80,43 +87,36 @@ fn configure(args: &Consume, format: Format) -> Result<InputConfig, Failure> {
     Ok(builder.fixed_schema(true).build()?)
 }
 
-async fn copy(
-    input: &KafkaInput,
-    output: &mut Output,
-    limit: u64,
-    mut stop: JoinHandle<()>,
-    mut meter: Option<Meter>,
-) -> Result<(), Failure> {
-    let mut ticks = interval(REFRESH_INTERVAL);
-    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let mut rows = 0;
-    while rows < limit {
-        let event = tokio::select! {
-            biased;
-            _ = &mut stop => break,
-            _ = ticks.tick(), if meter.is_some() || output.awaits_sync() || output.is_pipe() => {
-                if let Some(meter) = &mut meter {
-                    meter.update(input, rows);
+impl Source for Counted {
+    async fn next_event(&mut self) -> kafletch::Result<Option<Event>> {
+        while self.rows < self.limit {
+            let event = tokio::select! {
+                biased;
+                _ = self.ticks.tick(), if self.meter.is_some() => {
+                    if let Some(meter) = &mut self.meter {
+                        meter.update(&self.input, self.rows);
+                    }
+                    continue;
                 }
-                output.sync_if_due()?;
-                output.check_reader()?;
-                continue;
+                event = self.input.next_event() => event?,
+            };
+            match event {
+                // The file is finished at the end, so no row may come after that.
+                None => self.limit = self.rows,
+                Some(Event::Batch(batch, ack)) => {
+                    let wanted = (self.limit - self.rows).min(batch.num_rows() as u64) as usize;
+                    let (batch, ack) = ack.truncate(batch, wanted);
+                    self.rows += wanted as u64;
+                    return Ok(Some(Event::Batch(batch, ack)));
+                }
+                Some(Event::Revoking(partitions)) => return Ok(Some(Event::Revoking(partitions))),
+                Some(_) => {}
             }
-            event = input.next_event() => event?,
-        };
-        match event {
-            None => break,
-            Some(Event::Batch(batch, ack)) => {
-                let wanted = (limit - rows).min(batch.num_rows() as u64) as usize;
-                let (ack, surplus) = ack.split_at(wanted);
-                surplus.undo();
-                let originals = cli_support::originals(&batch, &ack);
-                output.write(&batch.slice(0, wanted), &originals, ack)?;
-                rows += wanted as u64;
-            }
-            Some(Event::Revoking(_)) => output.settle()?,
-            Some(_) => {}
         }
+        Ok(None)
     }
-    Ok(())
+
+    async fn close(&mut self) -> kafletch::Result<()> {
+        self.input.close().await
+    }
 }

@@ -7,7 +7,8 @@ use std::pin::pin;
 use std::time::Instant;
 
 use indicatif::{HumanBytes, HumanCount};
-use kafletch::cli_support::Cell;
+use kafletch::arrow_array::RecordBatch;
+use kafletch::files::Table;
 use kafletch::pipeline::Pipeline;
 use kafletch::testing::Broker;
 use kafletch::{Compression, KafkaOutput, OutputConfig, Record};
@@ -17,7 +18,6 @@ use tokio::time::interval;
 use crate::args::Demo;
 use crate::failure::Failure;
 use crate::progress::{Progress, REFRESH_INTERVAL};
-use crate::table::Table;
 
 const TOPIC: &str = "events";
 const PARTITIONS: usize = 4;
@@ -51,9 +51,11 @@ pub async fn run(Demo { events }: Demo, progress: &Progress) -> Result<(), Failu
     let found = look_into(&folder.join(TOPIC))
         .map_err(|error| Failure::io(format_args!("read {folder:?}"), error))?;
     say!("Read them in a consumer group into Parquet{pace}.\n");
-    Table::default()
-        .write(&found.sample, &mut io::stdout())
-        .map_err(|error| Failure::io("write to stdout", error))?;
+    if let Some(sample) = &found.sample {
+        Table::default()
+            .write_batch(sample, true, &mut io::stdout())
+            .map_err(|error| Failure::io("write to stdout", error))?;
+    }
     say!(
         "\n{} rows, {}, are in {}",
         HumanCount(found.rows),
@@ -132,8 +134,8 @@ fn pace(events: u64, began: Instant) -> String {
 struct Found {
     rows: u64,
     bytes: u64,
-    /// A header, and the first rows of the first file.
-    sample: Vec<Vec<String>>,
+    /// The first rows of the first file.
+    sample: Option<RecordBatch>,
 }
 
 fn look_into(folder: &Path) -> io::Result<Found> {
@@ -146,28 +148,14 @@ fn look_into(folder: &Path) -> io::Result<Found> {
         found.bytes += file.metadata()?.len();
         let reader = ParquetRecordBatchReaderBuilder::try_new(file)?;
         found.rows += reader.metadata().file_metadata().num_rows() as u64;
-        if found.sample.is_empty()
+        if found.sample.is_none()
             && let Some(batch) = reader.with_limit(SAMPLE_ROWS).build()?.next()
         {
-            let (batch, names) = (
-                batch.map_err(io::Error::other)?,
-                ["partition", "offset", "timestamp", "key", "value"],
-            );
-            let row = |row| {
-                let cell = |name: &&str| {
-                    Cell::show(
-                        batch.schema_ref().field_with_name(name).map_err(|it| it.to_string())?,
-                        &batch[name],
-                        row,
-                    )
-                };
-                names.iter().map(cell).collect()
-            };
-            found.sample = (0..batch.num_rows())
-                .map(row)
-                .collect::<Result<_, String>>()
-                .map_err(io::Error::other)?;
-            found.sample.insert(0, names.map(String::from).into());
+            let batch = batch.map_err(io::Error::other)?;
+            let names = ["partition", "offset", "timestamp", "key", "value"];
+            let columns =
+                Vec::from_iter(names.iter().flat_map(|it| batch.schema_ref().index_of(it)));
+            found.sample = Some(batch.project(&columns).map_err(io::Error::other)?);
         }
     }
     Ok(found)

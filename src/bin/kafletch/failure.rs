@@ -12,18 +12,16 @@ pub enum Failure {
     Incomplete(String),
     #[error(transparent)]
     Kafka(#[from] kafletch::Error),
-    #[error("cannot {action}: {cause}")]
-    Io { action: String, cause: io::Error },
 }
 
 impl Failure {
     pub fn io(action: impl fmt::Display, cause: io::Error) -> Self {
-        Self::Io { action: action.to_string(), cause }
+        Self::Kafka(kafletch::Error::io(action, cause))
     }
 
     /// Whoever read the output has had enough, as `head` does. That is no failure.
     pub fn is_closed_pipe(&self) -> bool {
-        matches!(self, Self::Io { cause, .. } if cause.kind() == io::ErrorKind::BrokenPipe)
+        matches!(self, Self::Kafka(kafletch::Error::Io { kind: io::ErrorKind::BrokenPipe, .. }))
     }
 
     pub fn exit_code(&self) -> ExitCode {

@@ -10,7 +10,7 @@ use kafletch::{
 
 use crate::args::{CreateTopic, Groups, Settings, TopicAction, Topics};
 use crate::failure::Failure;
-use crate::table::Table;
+use kafletch::files::Table;
 
 macro_rules! row {
     ($($cell:expr),* $(,)?) => { vec![$($cell.to_string()),*] };

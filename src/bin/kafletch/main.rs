@@ -6,13 +6,11 @@ mod demo;
 mod failure;
 mod listing;
 mod logs;
-mod output;
 mod place;
 mod produce;
 mod progress;
 mod run;
 mod source;
-mod table;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -29,7 +27,7 @@ static ALLOCATOR: rusty_alloc_api::RustyAlloc = rusty_alloc_api::RustyAlloc;
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
-    kafletch::cli_support::raise_open_file_limit();
+    kafletch::process::raise_open_file_limit();
     let logs = Logs::new(cli.log_level(), cli.log_format.map(|format| format == "json"));
     match run(cli.command, logs.clone()) {
         Ok(()) => ExitCode::SUCCESS,
@@ -68,7 +66,7 @@ fn run(command: Command, logs: Logs) -> Result<(), Failure> {
 }
 
 fn listen_for_signals() -> Result<tokio::task::JoinHandle<()>, Failure> {
-    kafletch::cli_support::listen_for_signals()
+    kafletch::process::listen_for_signals()
         .map_err(|error| Failure::io("listen for signals", error))
 }
 

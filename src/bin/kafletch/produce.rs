@@ -2,26 +2,26 @@
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use kafletch::cli_support::LineFormat;
+use kafletch::files::{FileFormat, LineFormat, ReadFormat};
 use kafletch::{Error, FailedRows, KafkaOutput, OutputConfig};
 use tokio::task::JoinHandle;
 use tokio::time::interval;
 
-use crate::args::Produce;
+use crate::args::{Produce, choose_format};
 use crate::failure::Failure;
-use crate::output::Format;
+
 use crate::progress::{Meter, Progress, REFRESH_INTERVAL};
-use crate::source::{InputKind, Source};
+use crate::source::Source;
 
 /// How many refused records of one batch are named.
 const NAMED_RECORDS: usize = 10;
 
 pub async fn run(args: Produce, progress: &Progress) -> Result<(), Failure> {
     let path = args.input.as_deref().filter(|path| path.as_os_str() != "-");
-    let (format, config) = (Format::choose(args.format, path)?, configure(&args)?);
-    let kind = kind(&args, format, &config)?;
+    let (format, config) = (choose_format(args.format, path)?, configure(&args)?);
+    let format = read_format(&args, format, &config)?;
     let is_atomic = config.is_exactly_once();
-    let mut source = Source::open(path, kind)?;
+    let mut source = Source::open(path, format)?;
 
     let mut stop = crate::listen_for_signals()?;
     let output = tokio::select! {
@@ -41,26 +41,30 @@ pub async fn run(args: Produce, progress: &Progress) -> Result<(), Failure> {
     sent
 }
 
-fn kind(args: &Produce, format: Format, config: &OutputConfig) -> Result<InputKind, Failure> {
+fn read_format(
+    args: &Produce,
+    format: FileFormat,
+    config: &OutputConfig,
+) -> Result<ReadFormat, Failure> {
     let is_shaped =
         args.key_separator.is_some() || !args.headers.is_empty() || args.partition.is_some();
     match format {
-        Format::Text => Ok(InputKind::Lines(LineFormat::Text {
+        FileFormat::Text => Ok(ReadFormat::Lines(LineFormat::Text {
             key_separator: args.key_separator.as_ref().map(|it| it.replace("\\t", "\t")),
             headers: args.headers.clone(),
             partition: args.partition,
         })),
-        Format::Table => Err(Failure::Usage("a table cannot be read back; use jsonl".into())),
-        _ if is_shaped => {
+        _ if is_shaped && format != FileFormat::Table => {
             Err(Failure::Usage("-K, -H and -p are for text; other formats bring their own".into()))
         }
-        Format::Jsonl => {
+        FileFormat::Jsonl => {
             let formats = [config.key_format(), config.value_format()];
             let [is_key_typed, is_value_typed] = formats.map(|it| it != kafletch::Format::Bytes);
-            Ok(InputKind::Lines(LineFormat::Jsonl { is_key_typed, is_value_typed }))
+            Ok(ReadFormat::Lines(LineFormat::Jsonl { is_key_typed, is_value_typed }))
         }
-        Format::Arrow => Ok(InputKind::Arrow),
-        Format::Parquet => Ok(InputKind::Parquet),
+        FileFormat::Arrow => Ok(ReadFormat::Arrow),
+        FileFormat::Parquet => Ok(ReadFormat::Parquet),
+        _ => Err(Failure::Usage("a table cannot be read back; use jsonl".into())),
     }
 }
 

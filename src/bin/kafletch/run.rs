@@ -12,7 +12,7 @@ use crate::logs::Logs;
 
 pub async fn run(args: Run, logs: Logs) -> Result<(), Failure> {
     let pipeline = Pipeline::from_yaml_file(&args.file);
-    logs.start(pipeline.as_ref().map(kafletch::cli_support::logging).unwrap_or_default());
+    logs.start(pipeline.as_ref().map(Pipeline::logging).unwrap_or_default());
     let pipeline = if args.until.is_some() { pipeline?.until_end() } else { pipeline? };
     let stop = crate::listen_for_signals()?;
     Ok(pipeline.run_until(async { _ = stop.await }).await?)

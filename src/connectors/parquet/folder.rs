@@ -10,11 +10,11 @@ use std::time::{Duration, SystemTime};
 use super::footer::Footer;
 use super::progress::Progress;
 use super::shape::{RowShape, StoredShape};
+use crate::PartitionLog;
 use crate::cluster::TopicName;
 use crate::config::FromNode;
-use crate::connectors::create_folder;
-use crate::consumer::Provenance;
 use crate::error::{Error, Result};
+use crate::folder::create_folder;
 use crate::partition::TopicPartition;
 
 const TEMPORARY: &str = ".tmp";
@@ -40,11 +40,11 @@ struct Listing {
 impl Folder {
     pub fn open(root: &Path) -> Result<Self> {
         let folder = Self { root: root.into(), listings: HashMap::new(), seen: HashMap::new() };
-        let trial = folder.temporary_path(&TopicPartition::new("", 0));
+        let probe = folder.temporary_path(&TopicPartition::new("", 0));
         let is_writable =
-            create_folder(&root.join(TEMPORARY)).and_then(|()| File::create_new(&trial));
+            create_folder(&root.join(TEMPORARY)).and_then(|()| File::create_new(&probe));
         is_writable
-            .and_then(|_| remove(&trial))
+            .and_then(|_| remove(&probe))
             .map_err(|error| Error::io(format_args!("write to {root:?}"), error))?;
         Ok(folder)
     }
@@ -55,7 +55,7 @@ impl Folder {
     }
 
     /// Removes what earlier owners of these partitions have left, and anything older than `age`.
-    pub fn sweep(&mut self, partitions: &[Provenance], age: Duration) -> Result<()> {
+    pub fn sweep(&mut self, partitions: &[PartitionLog], age: Duration) -> Result<()> {
         self.forget_listings();
         self.check_presence()?;
         let marks: BTreeSet<_> = partitions.iter().map(|it| mark(&it.partition)).collect();
@@ -84,7 +84,7 @@ impl Folder {
     }
 
     /// The footer of the partition's newest file. `None` if it has no file.
-    pub fn last_footer(&mut self, of: &Provenance, shape: RowShape) -> Result<Option<Footer>> {
+    pub fn last_footer(&mut self, of: &PartitionLog, shape: RowShape) -> Result<Option<Footer>> {
         let Some(start) = self.newest(&of.partition)? else { return Ok(None) };
         let path = self.path(&of.partition, start);
         let footer = read_footer(&path)?.and_then(|footer| {

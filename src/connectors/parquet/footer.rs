@@ -8,7 +8,7 @@ use parquet::file::reader::ChunkReader;
 
 use super::shape::{RowShape, StoredShape};
 use crate::config::FromNode;
-use crate::consumer::{Position, Provenance};
+use crate::{PartitionLog, Position};
 
 const VERSION: &str = "1";
 const KEYS: [&str; 5] = [
@@ -36,7 +36,7 @@ pub struct LogId {
 }
 
 impl Footer {
-    pub fn new(of: &Provenance, end: Position, shape: RowShape) -> Self {
+    pub fn new(of: &PartitionLog, end: Position, shape: RowShape) -> Self {
         Self { log: LogId::of(of), end, shape: StoredShape::Stated(shape) }
     }
 
@@ -112,13 +112,13 @@ impl Footer {
 }
 
 impl LogId {
-    pub fn of(of: &Provenance) -> Self {
-        let topic_id = of.topic_id.known().map(|id| id.to_string()).unwrap_or_default();
+    pub fn of(of: &PartitionLog) -> Self {
+        let topic_id = of.topic_id.map(|id| id.to_string()).unwrap_or_default();
         Self { cluster_id: of.cluster_id.clone().unwrap_or_default(), topic_id }
     }
 
     /// Fails if it is another log. The error continues a sentence that starts with a file's name.
-    pub fn check(&self, of: &Provenance) -> Result<(), String> {
+    pub fn check(&self, of: &PartitionLog) -> Result<(), String> {
         let now = Self::of(of);
         let differ =
             |then: &String, now: &String| !then.is_empty() && !now.is_empty() && then != now;

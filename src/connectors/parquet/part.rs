@@ -9,21 +9,15 @@ use std::path::PathBuf;
 
 use arrow_array::RecordBatch;
 
-use parquet::arrow::ArrowWriter;
-use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use tokio::time::Instant;
 
-use super::ParquetSettings;
+use super::encoder::ParquetEncoder;
 use super::folder::remove;
 use super::footer::Footer;
+use super::settings::ParquetSettings;
 use crate::consumer::{Position, Segment};
 use crate::format::Widest;
 use crate::input::AckGuard;
-
-/// What the writer keeps of each column of each row group, until the footer.
-const CHUNK_METADATA_BYTES: usize = 1024;
-/// Columns whose values hardly repeat, so that a dictionary would only cost time.
-const UNIQUE: [&str; 6] = ["__value__", "__meta_offset", "__meta_key", "value", "offset", "key"];
 
 /// Dropping it removes its temporary file, and has its rows read again unless they are acked.
 pub struct Part {
@@ -33,12 +27,12 @@ pub struct Part {
     pub opened_at: Instant,
     /// The ack of the first rows. While it is open, no later row can be committed.
     pub first: Option<AckGuard>,
-    /// That of the last rows. If the log has lost any rows, these are among them.
+    /// The segment of the last rows. If the log has lost any rows, these are among them.
     pub last: Segment,
     pub end: Position,
     waiting: Vec<RecordBatch>,
     pub waiting_bytes: usize,
-    writer: Option<ArrowWriter<Vec<u8>>>,
+    writer: Option<ParquetEncoder>,
 }
 
 impl Part {
@@ -56,8 +50,8 @@ impl Part {
         }
     }
 
-    /// Another output's undo has later rows come again, and they are then known. But nothing holds
-    /// the commit back once the first rows are undone.
+    /// Whether it must be dropped. If another output undoes later rows, they come again and are left
+    /// out. But once the first rows are undone, nothing holds the commit back.
     pub fn is_void(&self) -> bool {
         let mut first = self.first.iter().flat_map(|guard| guard.get().segments());
         self.last.is_truncated() || !first.all(Segment::is_whole)
@@ -69,36 +63,32 @@ impl Part {
     }
 
     pub fn written_bytes(&self) -> usize {
-        self.writer.as_ref().map_or(0, ArrowWriter::bytes_written)
+        self.writer.as_ref().map_or(0, ParquetEncoder::written_bytes)
     }
 
     /// The memory that only the end of the file frees.
     pub fn metadata_bytes(&self) -> usize {
-        let groups = self.writer.as_ref().map_or(&[][..], ArrowWriter::flushed_row_groups);
-        groups.len() * groups.first().map_or(0, |group| group.num_columns()) * CHUNK_METADATA_BYTES
+        self.writer.as_ref().map_or(0, ParquetEncoder::metadata_bytes)
     }
 
     pub fn write_row_group(&mut self, settings: &ParquetSettings) -> io::Result<()> {
-        let writer = self.encode(settings)?;
-        writer.flush()?;
+        self.encode(settings)?.end_row_group()?;
         self.drain()
     }
 
     /// Completes and syncs the file.
     pub fn finish(&mut self, settings: &ParquetSettings, footer: &Footer) -> io::Result<()> {
-        let writer = self.encode(settings)?;
-        footer.entries().for_each(|entry| writer.append_key_value_metadata(entry));
-        writer.finish()?;
+        self.encode(settings)?.finish(footer.entries())?;
         self.drain()
     }
 
-    fn encode(&mut self, settings: &ParquetSettings) -> io::Result<&mut ArrowWriter<Vec<u8>>> {
+    fn encode(&mut self, settings: &ParquetSettings) -> io::Result<&mut ParquetEncoder> {
         let columns = self.columns.as_ref().expect("the sink has settled them");
         let writer = match self.writer.take() {
             Some(writer) => writer,
             None => {
                 File::create_new(&self.path)?;
-                ArrowWriter::try_new(Vec::new(), columns.schema(), Some(properties(settings)))?
+                ParquetEncoder::new(columns.schema(), settings.compression)?
             }
         };
         let writer = self.writer.insert(writer);
@@ -114,7 +104,7 @@ impl Part {
     /// Each row group is synced through the descriptor that wrote it, as no other would be sure to
     /// hear of a failure.
     fn drain(&mut self) -> io::Result<()> {
-        let bytes = self.writer.as_mut().map(|writer| std::mem::take(writer.inner_mut()));
+        let bytes = self.writer.as_mut().map(ParquetEncoder::take_bytes);
         let mut file = File::options().append(true).open(&self.path)?;
         file.write_all(&bytes.unwrap_or_default())?;
         file.sync_all()
@@ -125,15 +115,4 @@ impl Drop for Part {
     fn drop(&mut self) {
         _ = remove(&self.path);
     }
-}
-
-fn properties(settings: &ParquetSettings) -> WriterProperties {
-    let builder = WriterProperties::builder()
-        .set_compression(settings.compression)
-        .set_statistics_enabled(EnabledStatistics::Chunk)
-        .set_offset_index_disabled(true);
-    UNIQUE
-        .into_iter()
-        .fold(builder, |it, column| it.set_column_dictionary_enabled(column.into(), false))
-        .build()
 }

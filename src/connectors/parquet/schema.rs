@@ -16,7 +16,6 @@ use parquet::file::reader::ChunkReader;
 use parquet::file::statistics::Statistics;
 use serde_json::Value;
 
-use super::RowShape;
 use super::folder::{parse_name, remove};
 use super::shape::StoredShape;
 use crate::batch::{Extras, Layout, field_name};
@@ -32,7 +31,7 @@ const FIRST: u32 = 999_999;
 pub struct SharedSchema {
     folder: PathBuf,
     pub widest: Widest,
-    /// False for bytes and strings, whose columns never change.
+    /// Whether schema files are written. Columns of bytes and strings never change, and need none.
     has_files: bool,
     /// The number of the newest schema file, and what it says.
     stored: Option<(u32, Widest)>,
@@ -40,13 +39,13 @@ pub struct SharedSchema {
 
 impl SharedSchema {
     /// Without a schema file, the widest schema is that of the files which are there.
-    pub fn open(folder: PathBuf, shape: RowShape) -> Result<Self> {
+    pub fn open(folder: PathBuf, layout: Layout, has_files: bool) -> Result<Self> {
         let names = fs::read_dir(&folder).and_then(|entries| {
             entries.map(|it| Ok(it?.file_name())).collect::<io::Result<Vec<_>>>()
         });
         let names = names.map_err(|error| Error::io(format_args!("use {folder:?}"), error))?;
         let mut names = Vec::from_iter(names.iter().filter_map(|it| it.to_str()));
-        let has_files = shape.is_decoded();
+
         let mut shared =
             Self { folder, widest: Widest::new(Store::Folder), has_files, stored: None };
         if let Some(newest) = names.iter().filter_map(|it| number_of(it)).min() {
@@ -61,7 +60,7 @@ impl SharedSchema {
                 file => file.map_err(|error| Error::io(format_args!("read {path:?}"), error))?,
             };
             // No engine reads such a file either, so its columns matter to none.
-            match admit_file(&mut shared.widest, &file, shape.layout) {
+            match admit_file(&mut shared.widest, &file, layout) {
                 Ok(true) if !has_files => break,
                 Ok(_) => {}
                 Err(error) => tracing::warn!("the columns of {path:?} cannot be read: {error}"),
@@ -232,7 +231,6 @@ mod tests {
     use arrow_schema::{DataType, Field, Schema, TimeUnit};
 
     use super::*;
-    use crate::format::Format;
 
     const STORED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/protocol-tests/stored/1");
 
@@ -240,8 +238,8 @@ mod tests {
     fn open_with(stored: &str, name: &str, layout: Layout) -> (tempfile::TempDir, SharedSchema) {
         let dir = tempfile::TempDir::new().unwrap();
         fs::copy(format!("{STORED}/{stored}"), dir.path().join(name)).unwrap();
-        let shape = RowShape { layout, formats: [Format::Bytes, Format::Json] };
-        let shared = SharedSchema::open(dir.path().into(), shape).unwrap();
+
+        let shared = SharedSchema::open(dir.path().into(), layout, true).unwrap();
         (dir, shared)
     }
 
@@ -258,8 +256,9 @@ mod tests {
     fn two_writers_arrive_at_one_schema_with_the_columns_of_both() {
         let (dir, first) =
             open_with("json.parquet", "0-00000000000000000000.parquet", Layout::Records);
-        let shape = RowShape { layout: Layout::Records, formats: [Format::Bytes, Format::Json] };
-        let mut writers = [first, SharedSchema::open(dir.path().into(), shape).unwrap()];
+
+        let mut writers =
+            [first, SharedSchema::open(dir.path().into(), Layout::Records, true).unwrap()];
         for (writer, name) in writers.iter_mut().zip(["a", "b"]) {
             let field =
                 Field::new_struct("value", vec![Field::new(name, DataType::Boolean, true)], true);

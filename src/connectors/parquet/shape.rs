@@ -44,10 +44,7 @@ impl RowShape {
     }
 
     pub fn of(input: &InputConfig) -> Self {
-        Self {
-            layout: input.layout(),
-            formats: [input.formats.key.format, input.formats.value.format],
-        }
+        Self { layout: input.layout(), formats: [input.key_format(), input.value_format()] }
     }
 }
 

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
+use crate::pool::decode_pool;
 use crate::sync::lock;
 use crate::wire::records::{BatchHeader, Decompressed, Decompressor, RecordError};
 
@@ -54,8 +55,10 @@ impl Ahead {
             slots.push(Slot { at, header, outcome: Mutex::default() });
             at += header.size;
         }
-        let runtime =
-            tokio::runtime::Handle::try_current().ok().filter(|_| at - start >= LEAST_BYTES)?;
+        if at - start < LEAST_BYTES {
+            return None;
+        }
+        let pool = decode_pool()?;
         let (share, checks_crcs) =
             (resources.budget / (resources.helpers + 1), resources.checks_crcs);
         let work =
@@ -63,7 +66,7 @@ impl Ahead {
         for _ in 0..resources.helpers.min(work.slots.len()) {
             let (work, mut decompressor) =
                 (Arc::downgrade(&work), resources.decompressor.sibling());
-            runtime.spawn_blocking(move || {
+            pool.spawn(move || {
                 let mut room = share;
                 while work.upgrade().is_some_and(|work| work.step(&mut decompressor, &mut room)) {}
             });

@@ -13,6 +13,7 @@ pub use committer::{CommitState, Committer};
 pub use ledger::Ledger;
 pub use locator::Locator;
 pub use segment::{Segment, Verdict};
-pub use start::{Loss, OffsetLookup, OutputOffsets, Position};
-pub use stored::{Continuity, Outputs};
-pub use stored::{Gaps, StoredEnd};
+pub use start::{Loss, OffsetLookup, OutputOffsets};
+pub use stored::{Continuity, Gaps, SinkOffsets, StoredEnd};
+
+pub use crate::partition::Position;

@@ -45,9 +45,18 @@ impl Segment {
         self.live_offsets().is_empty()
     }
 
-    /// Whether none of it is void.
-    pub(crate) fn is_whole(&self) -> bool {
+    /// Whether an ack would still settle all of its offsets. If not, some rows will come again.
+    pub fn is_whole(&self) -> bool {
         self.live_offsets() == self.offsets
+    }
+
+    /// Whether the log has lost any of its rows, so that other records may take their offsets.
+    pub fn is_truncated(&self) -> bool {
+        self.delivery_epoch.truncated_at.load(Ordering::Relaxed) < self.offsets.end
+    }
+
+    pub(crate) fn in_branch(&self, branch: usize) -> Self {
+        Self { branch, ..self.clone() }
     }
 
     /// A truncated log can void just the end of a segment.
@@ -70,7 +79,7 @@ pub enum Verdict {
 pub struct DeliveryEpoch {
     /// Only changed under the consumer's lock.
     void_from: AtomicI64,
-    pub(in crate::consumer) truncated_at: AtomicI64,
+    pub(super) truncated_at: AtomicI64,
 }
 
 impl DeliveryEpoch {

@@ -3,7 +3,7 @@
 use tokio::time::Instant;
 
 use super::ledger::NO_EPOCH;
-use super::{CommitState, Ledger, Outputs, tag};
+use super::{CommitState, Ledger, SinkOffsets, tag};
 use crate::cluster::{Committed, OffsetSpec};
 use crate::consumer::inbox::Inbox;
 use crate::consumer::partition::Partition;
@@ -11,6 +11,7 @@ use crate::consumer::plan::{Ends, epoch_millis};
 use crate::consumer::state::ConsumerState;
 use crate::consumer::{OffsetReset, Settings, Start};
 use crate::error::{Error, LossCause};
+use crate::partition::Position;
 use crate::partition::TopicPartition;
 
 /// Something to look up.
@@ -39,14 +40,7 @@ pub enum Purpose {
 pub enum OutputOffsets {
     /// Nothing is read or committed until they have said.
     Awaited,
-    Given(Outputs),
-}
-
-/// An offset, and the leader epoch of the record before it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Position {
-    pub offset: i64,
-    pub epoch: i32,
+    Given(SinkOffsets),
 }
 
 /// The reader was to go on from `expected`, and cannot.

@@ -6,30 +6,49 @@
 use super::Position;
 use crate::consumer::OffsetReset;
 
-/// What the reader's outputs hold of a partition.
+/// What a task's sinks have stored of one partition. It decides where reading starts.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Outputs {
+#[non_exhaustive]
+pub struct SinkOffsets {
     /// One for each output that stores offsets.
     pub stored: Vec<StoredEnd>,
     /// Whether any output goes by the group's commit.
     pub any_follows_commit: bool,
 }
 
-/// Where the data of an output that stores offsets ends.
+/// Where a sink's data of one partition ends.
 #[derive(Debug, Clone, Copy, PartialEq)]
+#[non_exhaustive]
 pub struct StoredEnd {
-    /// `None` if it has nothing of the partition.
+    /// The position after its last stored row. `None` if it has nothing of the partition.
     pub position: Option<Position>,
+    /// Whether reading may go on if Kafka no longer has the records from there.
     pub gaps: Gaps,
+}
+
+impl StoredEnd {
+    /// Makes an end after which the sink must get every record.
+    pub fn new(position: Option<Position>) -> Self {
+        Self { position, gaps: Gaps::Refused }
+    }
+
+    /// Sets whether reading may go on after a gap.
+    #[must_use]
+    pub fn with_gaps(self, gaps: Gaps) -> Self {
+        Self { gaps, ..self }
+    }
 }
 
 /// Whether an output may go on after offsets that it has never seen.
 #[derive(Debug, Clone, Copy, PartialEq)]
+#[non_exhaustive]
 pub enum Gaps {
+    /// The task fails if Kafka no longer has the offset at which the stored data ends.
     Refused,
-    /// Its data is of a release that did not note the offsets without rows. If Kafka has deleted
-    /// those after its end, only the commit can vouch for them.
+    /// Offsets that are missing before the group's commit are accepted, and later ones are not.
+    /// This is for data whose writer did not store how far it had read beyond its last row.
     RefusedAfterCommit,
+    /// Reading goes on with a warning, and follows a commit that lies beyond the stored data.
     Allowed,
 }
 
@@ -40,15 +59,15 @@ pub struct Continuity {
     needed_from: Option<i64>,
 }
 
-impl Default for Outputs {
+impl Default for SinkOffsets {
     fn default() -> Self {
         Self { stored: Vec::new(), any_follows_commit: true }
     }
 }
 
-impl Outputs {
+impl SinkOffsets {
     /// Where to go on. `None` leaves it to `auto_offset_reset`.
-    pub fn resume(&self, commit: Option<Position>, reset: OffsetReset) -> Option<Position> {
+    pub(crate) fn resume(&self, commit: Option<Position>, reset: OffsetReset) -> Option<Position> {
         let need = |end: &StoredEnd| match (end.position, end.gaps) {
             (position, Gaps::Allowed) => position.max(commit),
             (Some(position), _) => Some(position),
@@ -64,7 +83,7 @@ impl Outputs {
     }
 
     /// `None` if no output refuses gaps.
-    pub fn continuity(&self, commit: Option<Position>) -> Option<Continuity> {
+    pub(crate) fn continuity(&self, commit: Option<Position>) -> Option<Continuity> {
         let needed_from = |end: &StoredEnd| match end.gaps {
             Gaps::RefusedAfterCommit => end.position.max(commit).map(|it| it.offset),
             _ => end.position.map(|it| it.offset),
@@ -75,7 +94,7 @@ impl Outputs {
     }
 
     /// Whether an output that refuses gaps has nothing of the partition.
-    pub fn any_is_empty(&self) -> bool {
+    pub(crate) fn any_is_empty(&self) -> bool {
         self.stored.iter().any(|end| end.position.is_none() && end.gaps != Gaps::Allowed)
     }
 }
@@ -98,8 +117,8 @@ mod tests {
         offset.map(|offset| Position { offset, epoch: 0 })
     }
 
-    fn outputs(end: Option<i64>, gaps: Gaps, any_follows_commit: bool) -> Outputs {
-        Outputs { stored: vec![StoredEnd { position: at(end), gaps }], any_follows_commit }
+    fn outputs(end: Option<i64>, gaps: Gaps, any_follows_commit: bool) -> SinkOffsets {
+        SinkOffsets { stored: vec![StoredEnd { position: at(end), gaps }], any_follows_commit }
     }
 
     #[test]

@@ -16,7 +16,8 @@ pub struct Scanner<'a> {
 impl<'a> Scanner<'a> {
     pub fn new(bytes: &'a [u8]) -> ValueResult<Self> {
         let text = str::from_utf8(bytes).map_err(|_| ValueError::new("is not UTF-8"))?;
-        Ok(Self { text, at: if text.starts_with('\u{feff}') { 3 } else { 0 }, has_replaced: false })
+        let at = encoding_rs::Encoding::for_bom(bytes).map_or(0, |(_, length)| length);
+        Ok(Self { text, at, has_replaced: false })
     }
 
     /// The next byte that is not white space, or 0 at the end.

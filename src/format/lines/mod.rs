@@ -1,6 +1,5 @@
 //! Rows as lines of text or JSON, and back.
 
-
 mod jsonl;
 mod read;
 mod text;

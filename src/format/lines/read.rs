@@ -27,12 +27,26 @@ const IGNORED: [&str; 8] = [
 ];
 const RECORD_NAMES: [&str; 2] = [Extras::KEY.record_name, Extras::VALUE.record_name];
 
+/// What each line of a file is.
+#[derive(Debug, Clone)]
 pub enum LineFormat {
-    /// A line is a value, or a key and a value.
-    Text { key_separator: Option<String>, headers: Vec<(String, String)>, partition: Option<i32> },
-    /// A line is a row of either layout, as [`write_jsonl`](super::write_jsonl) makes it. A key or a
-    /// value that is typed stays JSON, and any other line is then a value as a whole.
-    Jsonl { is_key_typed: bool, is_value_typed: bool },
+    /// A value, or a key and a value.
+    Text {
+        /// The text that ends a line's key. Without one, records have no key.
+        key_separator: Option<String>,
+        /// The headers that every record gets.
+        headers: Vec<(String, String)>,
+        /// The partition that every record goes to.
+        partition: Option<i32>,
+    },
+    /// A row of either layout, as the `jsonl` format has it. With typed values, any other line is a
+    /// value as a whole.
+    Jsonl {
+        /// Whether the output has a `key_format`, so that keys stay JSON.
+        is_key_typed: bool,
+        /// Whether the output has a `value_format`, so that values stay JSON.
+        is_value_typed: bool,
+    },
 }
 
 pub struct LineDecoder {

@@ -8,8 +8,8 @@ use serde_json::Value;
 use super::Token;
 use crate::config::{Secret, Section};
 use crate::error::{Error, Result};
-use crate::security::Hooks;
-use crate::security::http::{Answer, Client, Service, Url, basic};
+use crate::http::{Answer, Client, Service, Url};
+use crate::security::{Hooks, basic};
 
 /// The login that asks has its own, shorter timeout.
 const TIMEOUT: Duration = Duration::from_secs(60);

@@ -4,12 +4,6 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use crate::security::der::{Der, public_key_of};
 
-
-
-
-
-
-
 #[derive(Default)]
 pub struct Material {
     pub certificates: Vec<CertificateDer<'static>>,
@@ -19,8 +13,6 @@ pub struct Material {
 }
 
 impl Material {
-
-
     /// OpenSSL's trusted certificates have its own notes after their end.
     pub(super) fn add_certificate(&mut self, bytes: &[u8]) -> Result<(), String> {
         let certificate = Der::parse(bytes).filter(|it| public_key_of(it.whole).is_some());
@@ -28,7 +20,4 @@ impl Material {
             .push(certificate.ok_or("has a damaged certificate")?.whole.to_vec().into());
         Ok(())
     }
-
-
-
 }

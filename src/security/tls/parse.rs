@@ -88,5 +88,4 @@ impl Material {
         }
         Ok(material)
     }
-
 }

@@ -56,4 +56,3 @@ impl fmt::Debug for Source {
         }
     }
 }
-

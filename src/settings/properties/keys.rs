@@ -224,5 +224,3 @@ pub fn token_endpoint(url: &str) -> (String, Option<String>) {
         None => ("security.sasl.oauth.token_endpoint".into(), Some(url.into())),
     }
 }
-
-

@@ -4,14 +4,14 @@ use std::collections::HashSet;
 
 use super::jaas;
 use super::keys::{
-    AUTO_COMMIT, JAVA, LIBRDKAFKA, READING, REFUSED, SECURITY_PREFIXES, SERDES, Settings, WRITING, concerns, is_harmless, token_endpoint,
+    AUTO_COMMIT, JAVA, LIBRDKAFKA, READING, REFUSED, SECURITY_PREFIXES, SERDES, Settings, WRITING,
+    concerns, is_harmless, token_endpoint,
 };
 use crate::config::{
     ConfigProblem, FromNode, Node, Origin, Property, Value, expand_references,
     parse_properties_with,
 };
 use crate::settings::Side;
-
 
 /// Reads a client's file. The last line of a key wins.
 pub(crate) fn parse_client_properties(text: &str, file: &str) -> Vec<Property> {
@@ -327,4 +327,3 @@ fn is_standard(class: &str) -> bool {
     (class.starts_with("org.apache.kafka.") || class.starts_with("io.strimzi."))
         && known.iter().any(|it| class.ends_with(it))
 }
-

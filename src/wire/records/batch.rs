@@ -142,5 +142,3 @@ impl Stamp {
         Self { sequence: self.sequence.wrapping_add(count as i32) & i32::MAX, ..self }
     }
 }
-
-

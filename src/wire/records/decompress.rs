@@ -5,9 +5,9 @@ use std::io::Read;
 use bytes::Bytes;
 use zrip::frame::header::parse_frame_header;
 
+use super::output::{Failure, Output};
 use super::spares::Spares;
 use super::{Codec, RecordError, lz4};
-use super::output::{Failure, Output};
 
 /// What Java's snappy library starts its framing with. Eight bytes of versions follow, which
 /// some producers write byte-swapped, so they are not looked at.
@@ -68,14 +68,7 @@ impl Decompressor {
     }
 }
 
-
-
-
-
 impl Output {
-
-
-
     fn gzip(&mut self, input: &[u8]) -> Result<(), Failure> {
         let mut stream = flate2::bufread::MultiGzDecoder::new(input);
         loop {

@@ -3,13 +3,10 @@
 use bytes::Bytes;
 use crc_fast::{CrcAlgorithm, Digest};
 
+use super::Header;
 use super::batch::{ATTRIBUTES_AT, CRC_AT, LENGTH_END, TRANSACTIONAL};
 use super::{BatchHeader, Codec, Compressor, NewRecord, Records, Stamp};
 use crate::wire::messages::RecordBytes;
-
-
-
-
 
 /// A batch that still takes records.
 #[derive(Default)]
@@ -31,9 +28,6 @@ struct Summary {
     base_timestamp: i64,
     max_timestamp: i64,
 }
-
-
-
 
 impl Draft {
     pub fn with_capacity(bytes: usize) -> Self {

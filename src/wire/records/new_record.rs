@@ -31,4 +31,3 @@ impl NewRecord<'_> {
         self.payload_size() + MAX_OVERHEAD + self.headers.len() * MAX_HEADER_OVERHEAD
     }
 }
-

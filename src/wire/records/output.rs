@@ -50,5 +50,4 @@ impl Output {
         self.bytes.reserve_exact(size.max(64).min(self.limit - size));
         if size < self.limit { Ok(()) } else { Err(Failure::TooLarge) }
     }
-
 }

@@ -3,15 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use hyper::{Method, StatusCode};
-use serde_json::{Value, json};
-use tokio::time::sleep;
+use hyper::StatusCode;
+use serde_json::Value;
 
 use super::masking::Masking;
 use super::message::{Outcome, Reply, Request};
-use super::{routes, views};
-use crate::error::{Error, Result};
-use crate::worker::api::Properties;
+use super::views;
+
+use crate::runtime::Properties;
 use crate::worker::run::ConfigLock;
 use crate::worker::run::WorkerState;
 use crate::worker::settings::{Creation, Definition, Target, text_map};
@@ -19,44 +18,6 @@ use crate::worker::store::{Catalog, State, Statuses, Unit};
 
 /// How long an answer waits for a connector's tasks to end.
 pub const STOP_TIMEOUT: Duration = Duration::from_secs(30);
-const ATTEMPTS_AT_STARTUP: usize = 60;
-
-/// Creates or replaces a connector of the command line.
-pub async fn submit(
-    worker_state: &Arc<WorkerState>,
-    definition: &Definition,
-    target: Target,
-) -> Result<()> {
-    let name = definition.get("name").trim();
-    let body =
-        json!({"name": name, "config": definition.properties, "initial_state": target.name()})
-            .to_string()
-            .into();
-    let request = Request {
-        method: Method::POST,
-        target: "/connectors".into(),
-        body,
-        is_trusted: true,
-        is_forwarded: false,
-    };
-    let mut attempts = 0..ATTEMPTS_AT_STARTUP;
-    loop {
-        let (Ok(reply) | Err(reply)) = routes::route(worker_state, &request).await;
-        match reply.status {
-            status if status.is_success() => return Ok(()),
-            StatusCode::CONFLICT if attempts.next().is_some() => {
-                sleep(Duration::from_secs(1)).await
-            }
-            _ => {
-                return Err(Error::permanent(format_args!(
-                    "cannot create {}: {}",
-                    Unit::planner(name),
-                    reply.message()
-                )));
-            }
-        }
-    }
-}
 
 pub async fn create(
     worker_state: &Arc<WorkerState>,
@@ -151,7 +112,7 @@ pub async fn delete(
     after_its_tasks(worker_state, config_lock, name).await
 }
 
-pub async fn aim(
+pub async fn set_target_state(
     worker_state: &WorkerState,
     mut config_lock: ConfigLock<'_>,
     name: &str,

@@ -13,11 +13,10 @@ use hyper::{HeaderMap, StatusCode};
 use sha2::Sha256;
 use tokio::time::{Instant, sleep};
 
-use super::message::{Outcome, Reply, Request};
-use super::server::TIMEOUT;
+use super::message::{Outcome, Reply, Request, TIMEOUT};
 use crate::config::FromNode;
 use crate::error::Error;
-use crate::security::http::{Answer, Client, Service, Url};
+use crate::http::{Answer, Client, Service, Url};
 use crate::wire::records::now_millis;
 use crate::worker::run::WorkerState;
 
@@ -55,15 +54,17 @@ pub async fn send(worker_state: &WorkerState, leader: &str, request: &Request) -
     let headers = HeaderMap::from_iter(
         HeaderValue::try_from(format!("{stamp} {signature}")).map(|it| (HEADER, it)),
     );
-    let tls = worker_state.settings.rest.tls.as_ref().map(|it| it.0.clone());
-    let service =
-        Url::from_text(leader).ok().and_then(|url| Service::new(url, tls, headers, TIMEOUT));
+    let tls = worker_state.settings.rest.tls.as_ref().map(|it| it.0.clone() as _);
+    let service = Url::from_text(leader).ok().and_then(|url| {
+        let tls = if url.is_https { Some(tls?) } else { None };
+        Some(Service { url, tls, headers, authorizer: None, timeout: TIMEOUT })
+    });
     let service = service.ok_or_else(|| {
         Error::permanent(format_args!(
             "the leader's address {leader:?} is no URL, or needs `listeners.https.` settings here"
         ))
     })?;
-    let client = Client::new(service, "the leader", MAX_ANSWER_BYTES);
+    let client = Client::direct(service, "the leader", MAX_ANSWER_BYTES);
     let replaced = async {
         while worker_state.group_view().leader_url.as_deref() == Some(leader) {
             sleep(Duration::from_millis(200)).await;

@@ -1,9 +1,9 @@
 //! Hiding the secrets in a config that is shown, and taking such a config back.
 
 use super::message::{Outcome, Reply};
-use crate::worker::api::{Properties, SettingType};
+use crate::runtime::{Properties, Setting, SettingType};
 use crate::worker::run::WorkerState;
-use crate::worker::settings::{HIDDEN, Secrets};
+use crate::worker::settings::{HIDDEN, Secrets, all_settings};
 
 /// A key that has one of these words holds a secret, whether or not any connector declares it.
 const SECRET_WORDS: [&str; 10] = [
@@ -26,15 +26,19 @@ const PLAIN_HEADERS: [&str; 3] = ["accept", "content-type", "user-agent"];
 
 /// Which settings of one connector are secrets.
 pub struct Masking {
-    declared: Vec<(String, SettingType)>,
+    declared: Vec<Setting>,
 }
 
 impl Masking {
     pub fn of(worker_state: &WorkerState, config: &Properties) -> Self {
-        let plugin =
-            config.get("connector.class").and_then(|class| worker_state.plugins.find(class));
-        let settings = plugin.into_iter().flat_map(|it| &it.settings);
-        Self { declared: settings.map(|it| (it.name.clone(), it.kind)).collect() }
+        let plugin = config
+            .get("connector.class")
+            .and_then(|class| worker_state.registry.find_connector(class));
+        Self {
+            declared: plugin
+                .map(|it| all_settings(it, config, &worker_state.registry))
+                .unwrap_or_default(),
+        }
     }
 
     pub fn mask(&self, config: &Properties) -> Properties {
@@ -82,8 +86,8 @@ impl Masking {
     }
 
     fn is_secret(&self, key: &str) -> bool {
-        if let Some((_, kind)) = self.declared.iter().find(|(name, _)| name == key)
-            && *kind != SettingType::String
+        if let Some(Setting { kind, .. }) = self.declared.iter().find(|it| it.name == key)
+            && ![SettingType::String, SettingType::Map].contains(kind)
         {
             return *kind == SettingType::Password;
         }
@@ -140,7 +144,7 @@ mod tests {
 
     #[test]
     fn secrets_are_hidden_and_come_back_from_their_masks() {
-        let masking = Masking { declared: vec![("pin".into(), SettingType::Password)] };
+        let masking = Masking { declared: vec![Setting::new("pin", SettingType::Password, "")] };
         for (key, value, shown) in [
             ("pin", "1", HIDDEN),
             ("token", "${env:TOKEN}", "${env:TOKEN}"),

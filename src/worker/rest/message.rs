@@ -1,13 +1,22 @@
 //! Requests and answers, apart from HTTP's machinery.
 
 use std::fmt::Display;
+use std::time::Duration;
 
+use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
+use hyper::header::{CONTENT_TYPE, WWW_AUTHENTICATE};
 use hyper::{Method, StatusCode};
 use serde_json::{Value, json};
 
+use crate::config::decode_text;
 use crate::error::Error;
+use crate::runtime::METRICS_MEDIA_TYPE;
 
+/// How long a request may take, also when it is passed on to the leader.
+pub const TIMEOUT: Duration = Duration::from_secs(90);
+
+#[derive(Clone)]
 pub struct Request {
     pub method: Method,
     /// The path and the query, as they were sent.
@@ -33,17 +42,6 @@ pub enum Body {
 pub type Outcome<T = Reply> = Result<T, Reply>;
 
 impl Request {
-    /// Decoded.
-    pub fn segments(&self) -> Vec<String> {
-        let path = self.target.split('?').next().unwrap_or_default();
-        // As a key of a form, it would lose these to their meanings there.
-        let decode = |segment: &str| {
-            let plain = segment.replace('+', "%2B").replace('&', "%26").replace('=', "%3D");
-            form_urlencoded::parse(plain.as_bytes()).map(|(text, _)| text).collect()
-        };
-        path.split('/').filter(|it| !it.is_empty()).map(decode).collect()
-    }
-
     pub fn query(&self, key: &str) -> Vec<String> {
         let query = self.target.split_once('?').map_or("", |(_, query)| query);
         form_urlencoded::parse(query.as_bytes())
@@ -57,8 +55,9 @@ impl Request {
     }
 
     pub fn json(&self) -> Outcome<Value> {
-        match serde_json::from_slice(self.body.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&self.body))
-        {
+        let text = decode_text(&self.body)
+            .map_err(|_| Reply::bad("the body is not JSON: it is not UTF-8"))?;
+        match serde_json::from_str(&text) {
             Ok(object @ Value::Object(_)) => Ok(object),
             Ok(_) => Err(Reply::bad("the body must be a JSON object")),
             Err(error) => Err(Reply::bad(format_args!("the body is not JSON: {error}"))),
@@ -113,5 +112,19 @@ impl From<Error> for Reply {
             Error::Fenced { .. } => Self::rebalancing("this worker does not lead its group"),
             _ => Self::refusal(StatusCode::INTERNAL_SERVER_ERROR, error),
         }
+    }
+}
+
+impl IntoResponse for Reply {
+    fn into_response(self) -> Response {
+        let Self { status, body } = self;
+        let challenge = (status == StatusCode::UNAUTHORIZED)
+            .then_some([(WWW_AUTHENTICATE, r#"Basic realm="kafletch", Bearer"#)]);
+        let (media_type, text) = match body {
+            Body::Empty => return status.into_response(),
+            Body::Json(value) => ("application/json", value.to_string()),
+            Body::Metrics(text) => (METRICS_MEDIA_TYPE, text),
+        };
+        (status, challenge, [(CONTENT_TYPE, media_type)], text).into_response()
     }
 }

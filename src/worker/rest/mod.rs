@@ -9,6 +9,7 @@ mod offsets;
 mod plugins;
 mod routes;
 mod server;
+mod startup;
 mod views;
 
 pub use server::Server;

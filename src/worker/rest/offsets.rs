@@ -12,8 +12,8 @@ use crate::cluster::{TopicName, at_startup};
 use crate::config::FromNode;
 use crate::error::Error;
 use crate::partition::TopicPartition;
-use crate::worker::api::{Fields, Offset};
-use crate::worker::plugin::Tasks;
+use crate::runtime::{Fields, Offset, Role};
+
 use crate::worker::run::{ConfigLock, WorkerState};
 use crate::worker::settings::{Target, sink_group};
 use crate::worker::store::{Catalog, ConnectorEntry};
@@ -109,14 +109,14 @@ fn location(
     name: &str,
     entry: &ConnectorEntry,
 ) -> Outcome<OffsetLocation> {
-    let plugin = worker_state.plugins.find(entry.definition.get("connector.class"));
+    let plugin = worker_state.registry.find_connector(entry.definition.get("connector.class"));
     Ok(
         match plugin
             .ok_or_else(|| Error::permanent("this worker lacks the connector's class"))?
-            .tasks
+            .role
         {
-            Tasks::Source { check_offset, .. } => OffsetLocation::Store(check_offset),
-            Tasks::Sink(_) => OffsetLocation::Group(sink_group(
+            Role::Source { check_offset, .. } => OffsetLocation::Store(check_offset),
+            _ => OffsetLocation::Group(sink_group(
                 name,
                 entry.definition.get("consumer.override.group.id"),
                 &worker_state.settings,

@@ -9,7 +9,7 @@ use super::changes::{flat, unmask, untrusted};
 use super::masking::Masking;
 use super::message::{Outcome, Reply};
 use crate::config::FromNode;
-use crate::worker::api::{Setting, SettingType};
+use crate::runtime::{Setting, SettingType};
 use crate::worker::run::WorkerState;
 use crate::worker::settings::converter::{CLASSES, Converter};
 use crate::worker::settings::{HIDDEN, all_settings};
@@ -17,7 +17,9 @@ use crate::worker::settings::{HIDDEN, all_settings};
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 pub fn list(worker_state: &WorkerState, connectors_only: bool) -> Value {
-    let connectors = worker_state.plugins.iter().map(|it| (it.class, it.kind(), it.version));
+    let connectors = worker_state.registry.plugins().map(|it| (it.class, it.kind(), it.version));
+    let connectors =
+        connectors.filter(|(_, kind, _)| !connectors_only || *kind != "transformation");
     let converters = CLASSES
         .iter()
         .filter(|_| !connectors_only)
@@ -33,14 +35,24 @@ pub fn settings(
     class: &str,
     version: Option<String>,
 ) -> Outcome<Value> {
-    let of_connector = worker_state.plugins.find(class).map(|it| (all_settings(it), it.version));
-    let found =
-        of_connector.or_else(|| Some((Converter::from_text(class).ok()?.settings(), VERSION)));
+    let registry = &worker_state.registry;
+    let connector = registry.find_connector(class);
+    let found = connector
+        .map(|it| (all_settings(it, &Default::default(), registry), it.version))
+        .or_else(|| {
+            registry.find("transformation", class).map(|it| (it.settings.clone(), it.version))
+        })
+        .or_else(|| Some((Converter::from_text(class).ok()?.settings(), VERSION)));
     let (settings, own) = found.ok_or_else(|| Reply::missing(format_args!("plug-in {class:?}")))?;
     if version.is_some_and(|it| it != "latest" && it != own) {
         return Err(Reply::bad(format_args!("its only version is {own}")));
     }
-    Ok(settings.iter().enumerate().map(definition).collect())
+    Ok(settings
+        .iter()
+        .filter(|it| it.kind != SettingType::Map)
+        .enumerate()
+        .map(definition)
+        .collect())
 }
 
 pub async fn validate(
@@ -53,20 +65,22 @@ pub async fn validate(
     _ = unmask(worker_state, &mut given);
     let (masking, given) = (Masking::of(worker_state, &given), Arc::new(untrusted(given)));
     let plugin = worker_state
-        .plugins
-        .find(class)
+        .registry
+        .find_connector(class)
         .ok_or_else(|| Reply::bad(format_args!("there is no connector of the class {class:?}")))?;
     if worker_state
-        .plugins
-        .find(given.get("connector.class"))
+        .registry
+        .find_connector(given.get("connector.class"))
         .is_none_or(|it| it.class != plugin.class)
     {
         return Err(Reply::bad("`connector.class` is missing, or is not that in the URL"));
     }
     let (faults, mut settings) = (
         worker_state.checked_config(given.clone()).await?.err().unwrap_or_default(),
-        all_settings(plugin),
+        all_settings(plugin, &given.properties, &worker_state.registry),
     );
+    // Connect has no type for a family of keys.
+    settings.retain(|it| it.kind != SettingType::Map);
     let undeclared = BTreeSet::from_iter(
         faults.iter().map(|it| &it.0).filter(|key| settings.iter().all(|it| it.name != **key)),
     );

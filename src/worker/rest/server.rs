@@ -5,14 +5,15 @@ use std::net::IpAddr;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use bytes::Bytes;
-use http_body_util::{BodyExt, Full, Limited};
+use axum::Router;
+use axum::response::{IntoResponse, Response};
+use http_body_util::{BodyExt, Limited};
+use hyper::StatusCode;
 use hyper::body::Incoming;
-use hyper::header::{CONTENT_TYPE, HOST, HeaderValue, LOCATION, WWW_AUTHENTICATE};
+use hyper::header::HOST;
 use hyper::http::request::Parts;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
-use hyper::{Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use serde_json::json;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -20,12 +21,14 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
+use tower_service::Service as _;
 
-use super::message::{Body, Outcome, Reply, Request};
-use super::{changes, forward, guard, routes};
+use super::message::{Outcome, Reply, Request, TIMEOUT};
+use super::routes::{Call, router};
+use super::{forward, guard, startup};
 use crate::error::{Error, Result};
 use crate::listener::{Activity, accept_all};
-use crate::security::http::encode_segment;
+
 use crate::worker::run::WorkerState;
 use crate::worker::settings::{Definition, RestSettings, Target};
 
@@ -34,7 +37,6 @@ const MAX_BODY_BYTES: usize = 1_000_000;
 const MAX_HEAD_BYTES: usize = 64 << 10;
 /// For a handshake, for the next request's head, and for its body.
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
-pub(super) const TIMEOUT: Duration = Duration::from_secs(90);
 
 /// It serves until it is dropped.
 pub struct Server {
@@ -45,6 +47,7 @@ pub struct Server {
 
 #[derive(Default)]
 struct Stage {
+    router: Router,
     worker_state: OnceLock<Arc<WorkerState>>,
     /// Set once it is in its group, and has the connectors of its command line.
     ready: OnceLock<()>,
@@ -54,7 +57,7 @@ impl Server {
     /// It says that it is starting until it is opened.
     pub async fn bind(settings: &RestSettings) -> Result<Self> {
         let (stage, mut listeners, mut urls) =
-            (Arc::<Stage>::default(), JoinSet::new(), Vec::new());
+            (Arc::new(Stage { router: router(), ..Stage::default() }), JoinSet::new(), Vec::new());
         for it in &settings.listeners {
             let failure = |error| Error::io(format_args!("listen on {}", it.address), error);
             let listener = TcpListener::bind(it.address).await.map_err(failure)?;
@@ -95,7 +98,7 @@ impl Server {
         _ = self.stage.worker_state.set(worker_state.clone());
         while forward::leader(&worker_state).await.is_err() {}
         for (definition, target) in connectors {
-            changes::submit(&worker_state, &definition, target).await?;
+            startup::submit(&worker_state, &definition, target).await?;
         }
         _ = self.stage.ready.set(());
         Ok(())
@@ -113,46 +116,96 @@ async fn secure(
     tls: Option<TlsAcceptor>,
     stage: Arc<Stage>,
 ) {
-    let Some(tls) = tls else { return talk(socket, activity, "http", stage).await };
+    let Some(tls) = tls else { return serve_connection(socket, activity, "http", stage).await };
     if let Ok(Ok(socket)) = timeout(READ_TIMEOUT, tls.accept(socket)).await {
-        talk(socket, activity, "https", stage).await;
+        serve_connection(socket, activity, "https", stage).await;
     }
 }
 
-async fn talk(
+async fn serve_connection(
     socket: impl AsyncRead + AsyncWrite + Unpin,
     activity: Activity,
     scheme: &'static str,
     stage: Arc<Stage>,
 ) {
     let (stage, activity) = (&stage, &activity);
-    let service = service_fn(|request: hyper::Request<Incoming>| async move {
-        let (head, body) = request.into_parts();
+    let service = service_fn(|request| async move {
         let late = |_| {
             Reply::refusal(
                 StatusCode::INTERNAL_SERVER_ERROR,
                 "the request has timed out, and may yet take effect",
             )
         };
-        let (Ok(reply) | Err(reply)) =
-            timeout(TIMEOUT, Box::pin(answer(stage, activity, &head, body)))
-                .await
-                .map_err(late)
-                .flatten();
-        Ok::<_, Infallible>(response(reply, scheme, &head))
+        let answer = timeout(TIMEOUT, Box::pin(answer(stage, activity, scheme, request))).await;
+        Ok::<_, Infallible>(answer.map_err(late).flatten().into_response())
     });
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(READ_TIMEOUT).max_buf_size(MAX_HEAD_BYTES);
     _ = builder.serve_connection(TokioIo::new(socket), service).await;
 }
 
-async fn answer(stage: &Stage, activity: &Activity, head: &Parts, body: Incoming) -> Outcome {
-    let worker_state = stage.worker_state.get();
+/// Lets a request in, or refuses it, before it is routed. Only `/health` is open to all.
+async fn answer(
+    stage: &Stage,
+    activity: &Activity,
+    scheme: &str,
+    request: hyper::Request<Incoming>,
+) -> Outcome<Response> {
+    let (mut head, body) = request.into_parts();
     if head.uri.path() == "/health" {
-        let (status, word, message) = match worker_state
-            .filter(|_| stage.ready.get().is_some())
-            .map(|it| it.group_view().leader_url)
-        {
+        return Ok(stage.health().into_response());
+    }
+    let starting = || Reply::refusal(StatusCode::SERVICE_UNAVAILABLE, "the worker is starting");
+    let worker = stage.worker_state.get().ok_or_else(starting)?.clone();
+    let mut request = read_request(&head, body).await?;
+    if !forward::verify(&worker, &head.headers, &mut request)? {
+        guard::admit(&worker, &head.headers, &request)?;
+        stage.ready.get().ok_or_else(starting)?;
+    }
+    let _busy = activity.begin_answer();
+
+    let host = head.headers.get(HOST).and_then(|it| it.to_str().ok());
+    let origin = host.map(|host| format!("{scheme}://{host}")).unwrap_or_default();
+    head.extensions.insert(Call {
+        worker,
+        request: request.into(),
+        origin,
+        name: String::new(),
+        task: 0,
+    });
+    // Apache's worker takes no notice of empty segments, and clients rely on that.
+    let segments = Vec::from_iter(head.uri.path().split('/').filter(|it| !it.is_empty()));
+    head.uri =
+        format!("/{}", segments.join("/")).parse().map_err(|_| Reply::missing("this route"))?;
+    // A change is seen through even if its client hangs up.
+    let routed =
+        stage.router.clone().call(hyper::Request::from_parts(head, axum::body::Body::empty()));
+    let work = tokio::spawn(timeout(2 * TIMEOUT, routed));
+    Ok(work.await.map_err(Error::permanent)?.map_err(Error::permanent)?.into_response())
+}
+
+async fn read_request(head: &Parts, body: Incoming) -> Outcome<Request> {
+    let late = |_| Reply::refusal(StatusCode::REQUEST_TIMEOUT, "the body has not arrived");
+    let too_large = |_| {
+        Reply::refusal(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            format_args!("the body is cut short, or has more than {MAX_BODY_BYTES} bytes"),
+        )
+    };
+    let body = timeout(READ_TIMEOUT, Limited::new(body, MAX_BODY_BYTES).collect()).await;
+    Ok(Request {
+        method: head.method.clone(),
+        target: head.uri.path_and_query().map_or("/", |it| it.as_str()).into(),
+        body: body.map_err(late)?.map_err(too_large)?.to_bytes(),
+        is_trusted: false,
+        is_forwarded: false,
+    })
+}
+
+impl Stage {
+    fn health(&self) -> Reply {
+        let worker_state = self.worker_state.get().filter(|_| self.ready.get().is_some());
+        let (status, word, message) = match worker_state.map(|it| it.group_view().leader_url) {
             None => (StatusCode::SERVICE_UNAVAILABLE, "starting", "The worker is starting."),
             Some(None) => (
                 StatusCode::INTERNAL_SERVER_ERROR,
@@ -161,70 +214,6 @@ async fn answer(stage: &Stage, activity: &Activity, head: &Parts, body: Incoming
             ),
             Some(Some(_)) => (StatusCode::OK, "healthy", "The worker is ready."),
         };
-        return Ok(Reply::json(status, json!({"status": word, "message": message})));
+        Reply::json(status, json!({"status": word, "message": message}))
     }
-    let starting = || Reply::refusal(StatusCode::SERVICE_UNAVAILABLE, "the worker is starting");
-    let worker_state = worker_state.ok_or_else(starting)?;
-    let too_large = |_| {
-        Reply::refusal(
-            StatusCode::PAYLOAD_TOO_LARGE,
-            format_args!("the body is cut short, or has more than {MAX_BODY_BYTES} bytes"),
-        )
-    };
-    let body = timeout(READ_TIMEOUT, Limited::new(body, MAX_BODY_BYTES).collect()).await;
-    let body = body
-        .map_err(|_| Reply::refusal(StatusCode::REQUEST_TIMEOUT, "the body has not arrived"))?
-        .map_err(too_large)?
-        .to_bytes();
-
-    let target = head.uri.path_and_query().map_or("/", |it| it.as_str()).into();
-    let mut request = Request {
-        method: head.method.clone(),
-        target,
-        body,
-        is_trusted: false,
-        is_forwarded: false,
-    };
-    if !forward::verify(worker_state, &head.headers, &mut request)? {
-        guard::admit(worker_state, &head.headers, &request)?;
-        stage.ready.get().ok_or_else(starting)?;
-    }
-    let _busy = activity.begin_answer();
-    // A change is seen through even if its client hangs up.
-    let worker_state = worker_state.clone();
-    let work =
-        tokio::spawn(
-            async move { timeout(2 * TIMEOUT, routes::route(&worker_state, &request)).await },
-        );
-    work.await.map_err(Error::permanent)?.map_err(Error::permanent)?
-}
-
-fn response(Reply { status, body }: Reply, scheme: &str, head: &Parts) -> Response<Full<Bytes>> {
-    let mut headers = Vec::new();
-    if let (StatusCode::CREATED, Body::Json(info)) = (status, &body) {
-        let host = head
-            .headers
-            .get(HOST)
-            .and_then(|it| it.to_str().ok())
-            .map(|host| format!("{scheme}://{host}"));
-        let name = encode_segment(info["name"].as_str().unwrap_or_default());
-        headers.push((LOCATION, format!("{}/connectors/{name}", host.unwrap_or_default())));
-    }
-    if status == StatusCode::UNAUTHORIZED {
-        headers.push((WWW_AUTHENTICATE, r#"Basic realm="kafletch", Bearer"#.into()));
-    }
-    let (media_type, text) = match body {
-        Body::Empty => (None, String::new()),
-        Body::Json(value) => (Some("application/json"), value.to_string()),
-        Body::Metrics(text) => (Some("text/plain; version=0.0.4; charset=utf-8"), text),
-    };
-    headers.extend(media_type.map(|it| (CONTENT_TYPE, it.into())));
-    let mut response = Response::new(Full::from(text));
-    *response.status_mut() = status;
-    response.headers_mut().extend(
-        headers
-            .into_iter()
-            .filter_map(|(name, value)| Some((name, HeaderValue::try_from(value).ok()?))),
-    );
-    response
 }

@@ -1,14 +1,16 @@
 //! The bodies that show connectors and their tasks.
 
-use std::fmt::Write;
 use std::sync::Arc;
 
 use hyper::StatusCode;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
 use serde_json::{Map, Value, json};
 
 use super::masking::Masking;
 use super::message::{Body, Outcome, Reply};
-use crate::stream::{escape_label, render};
+use crate::runtime::render_metrics;
 use crate::worker::run::WorkerState;
 use crate::worker::settings::Target;
 use crate::worker::store::{ConnectorEntry, State, Status, Unit};
@@ -113,33 +115,32 @@ pub fn metrics(worker_state: &WorkerState) -> Reply {
             .iter()
             .map(|(name, it)| (name.clone(), it.tasks.len(), it.target)),
     );
-    let is_running = |unit: Unit| usize::from(worker_state.status(&unit).state == State::Running);
-    let samples = Vec::from_iter(shapes.iter().map(|(name, count, target)| {
-        let running = (0..*count).map(|task| is_running(Unit::task(name, task))).sum();
-        (
-            escape_label(name),
-            [
-                is_running(Unit::planner(name)),
-                running,
-                *count,
-                usize::from(*target != Target::Running),
-            ],
-        )
-    }));
+    let mut registry = Registry::default();
     let gauges = [
-        ("state", "1 if the connector is RUNNING."),
-        ("task_count", "Its tasks that are RUNNING."),
-        ("task_config_count", "The tasks that it has planned."),
-        ("paused", "1 if its user has paused or stopped it."),
+        ("state", "1 if the connector is RUNNING"),
+        ("task_count", "Its tasks that are RUNNING"),
+        ("task_config_count", "The tasks that it has planned"),
+        ("paused", "1 if its user has paused or stopped it"),
     ];
-    let mut text = render(&worker_state.counters());
-    for (index, (name, help)) in gauges.into_iter().enumerate() {
-        let name = format!("kafka_connect_connector_{name}");
-        _ = writeln!(text, "# HELP {name} {help}\n# TYPE {name} gauge");
-        samples.iter().for_each(|(connector, values)| {
-            _ = writeln!(text, r#"{name}{{connector="{connector}"}} {}"#, values[index])
-        });
+    let gauges = gauges.map(|(name, help)| {
+        let family = Family::<[(&str, String); 1], Gauge>::default();
+        registry.register(format!("kafka_connect_connector_{name}"), help, family.clone());
+        family
+    });
+    let is_running = |unit: Unit| i64::from(worker_state.status(&unit).state == State::Running);
+    for (name, count, target) in shapes {
+        let running = (0..count).map(|task| is_running(Unit::task(&name, task))).sum();
+        let values = [
+            is_running(Unit::planner(&name)),
+            running,
+            count as i64,
+            (target != Target::Running).into(),
+        ];
+        for (family, value) in gauges.iter().zip(values) {
+            family.get_or_create(&[("connector", name.clone())]).set(value);
+        }
     }
+    let text = render_metrics(&worker_state.counters(), registry);
     Reply { status: StatusCode::OK, body: Body::Metrics(text) }
 }
 
@@ -149,7 +150,7 @@ fn plugin_of(
     entry: &ConnectorEntry,
 ) -> (&'static str, Option<&'static str>) {
     worker_state
-        .plugins
-        .find(entry.definition.get("connector.class"))
+        .registry
+        .find_connector(entry.definition.get("connector.class"))
         .map_or(("unknown", None), |it| (it.kind(), Some(it.version)))
 }

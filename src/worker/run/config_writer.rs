@@ -9,7 +9,7 @@ use tokio::sync::{Mutex, MutexGuard};
 use crate::cluster::Shared;
 use crate::error::{Error, Result};
 use crate::output::{KafkaOutput, OutputConfig};
-use crate::worker::api::Offset;
+use crate::runtime::Offset;
 use crate::worker::group::Member;
 use crate::worker::store::{Catalog, Change, Fold, OffsetStore, Store};
 

@@ -10,15 +10,14 @@ use tokio::time::{Instant, timeout};
 use tracing::Instrument;
 
 use super::opening::supervise;
+use super::spec::Spec;
 use super::worker_state::Local;
 use super::{WorkerState, reporter};
 use crate::cluster::Machine;
 use crate::error::Result;
-use crate::runtime::{Stop, Watch, catch_panic};
-use crate::sync::{lock, maybe};
-use crate::worker::api::Properties;
-use crate::worker::settings::{Definition, Target};
-use crate::worker::store::{ConnectorEntry, State, Unit};
+use crate::runtime::{Metrics, Stop};
+use crate::sync::{catch_panic, lock, maybe};
+use crate::worker::store::Unit;
 
 /// For the last statuses, when the cluster may be gone.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(3);
@@ -27,18 +26,6 @@ pub struct Herder {
     worker_state: Arc<WorkerState>,
     runners: BTreeMap<Unit, Runner>,
     running: JoinSet<Unit>,
-}
-
-/// All that a unit runs with. It is restarted when any of this changes.
-#[derive(Clone, PartialEq)]
-pub(super) struct Spec {
-    pub definition: Arc<Definition>,
-    pub defined_at: Option<i64>,
-    /// A task's config, and the offset of its plan.
-    pub task: Option<(Arc<Properties>, i64)>,
-    restarted_at: Option<i64>,
-    /// Why it does not run, if so.
-    rest: Option<State>,
 }
 
 struct Runner {
@@ -58,10 +45,10 @@ impl Herder {
         mut self,
         mut end: impl Future<Output = Result<()>> + Unpin,
     ) -> Result<()> {
-        let (worker_state, mut chores, mut outcome) =
+        let (worker_state, mut background, mut outcome) =
             (self.worker_state.clone(), JoinSet::new(), None);
-        chores.spawn(reporter::keep_reporting(worker_state.clone()));
-        chores.spawn(reporter::keep_fencing(worker_state.clone()));
+        background.spawn(reporter::keep_reporting(worker_state.clone()));
+        background.spawn(reporter::keep_fencing(worker_state.clone()));
         let mut catalog = worker_state.catalog.subscribe();
         loop {
             let next_poll = worker_state.member.as_ref().map(|it| it.next_poll());
@@ -80,7 +67,7 @@ impl Herder {
                 () = maybe(next_poll) => {}
             }
         }
-        chores.shutdown().await;
+        background.shutdown().await;
         _ = timeout(CLOSE_TIMEOUT, reporter::report(&worker_state)).await;
         if let Some(member) = &worker_state.member {
             member.with(|it| it.leave(Instant::now()));
@@ -129,55 +116,35 @@ impl Herder {
     }
 
     fn start(&mut self, unit: Unit, spec: Spec) -> Local {
-        let watch = Watch::new(&unit.connector, unit.task.unwrap_or(0));
-        let (running, stopped) = watch::channel(());
-        if spec.rest.is_none() {
+        let metrics = Metrics::new(&unit.connector, unit.task.unwrap_or(0));
+        let (running, stopped) = Stop::new();
+        if spec.idle_state.is_none() {
             // At the highest level, so that every line that is logged says whose it is.
             let span = tracing::error_span!("connector", name = unit.connector, task = unit.task);
             let work = supervise(
                 self.worker_state.clone(),
                 unit.clone(),
                 spec.clone(),
-                watch.clone(),
-                Stop(stopped),
+                metrics.clone(),
+                stopped,
             );
             let unit = unit.clone();
             self.running.spawn(async move { (catch_panic(work).await, unit).1 }.instrument(span));
         }
-        let local = Local { watch, plan: spec.task.as_ref().map(|it| it.1), fixed: spec.rest };
-        self.runners
-            .insert(unit, Runner { has_ended: spec.rest.is_some(), spec, running: Some(running) });
+        let local =
+            Local { metrics, plan: spec.task.as_ref().map(|it| it.1), fixed: spec.idle_state };
+        self.runners.insert(
+            unit,
+            Runner { has_ended: spec.idle_state.is_some(), spec, running: Some(running) },
+        );
         local
     }
 }
 
 impl Drop for Herder {
     fn drop(&mut self) {
-        self.worker_state
-            .member
-            .iter()
-            .for_each(|member| member.with(|it| it.leave(Instant::now())));
-    }
-}
-
-impl Spec {
-    fn new(entry: &ConnectorEntry, task: Option<usize>) -> Option<Self> {
-        let rest = match entry.target {
-            Target::Paused => Some(State::Paused),
-            Target::Stopped => Some(State::Stopped),
-            // Its config may not fit the new definition.
-            Target::Running if task.is_some() && !entry.is_planned() => Some(State::Unassigned),
-            Target::Running => None,
-        };
-        Some(Self {
-            definition: entry.definition.clone(),
-            defined_at: entry.defined_at,
-            task: match task {
-                Some(task) => Some((entry.tasks.get(task)?.clone(), entry.planned_at?)),
-                None => None,
-            },
-            restarted_at: entry.restarted_at.get(&task).copied(),
-            rest,
-        })
+        if let Some(member) = &self.worker_state.member {
+            member.with(|it| it.leave(Instant::now()));
+        }
     }
 }

@@ -3,49 +3,67 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::WorkerState;
-use crate::format::Format;
-use crate::worker::api::{Context, Fields, Host};
-use crate::worker::settings::{AccessPolicy, CheckedConfig, Role, Secrets};
-use crate::worker::store::{OffsetStore, Unit};
+use futures_util::future::BoxFuture;
 
-pub fn context_for(
-    worker_state: &WorkerState,
-    unit: &Unit,
-    checked_config: &CheckedConfig,
-) -> Context {
-    let keeps_bytes = match &checked_config.role {
-        Role::Source(_, client) => client.output.value_format() == Format::Bytes,
-        Role::Sink(..) => false,
-    };
-    let host = Arc::new(UnitHost {
-        offsets: worker_state.offsets.clone(),
-        access: checked_config.access.clone(),
-        secrets: checked_config.secrets.clone(),
-    });
-    Context { connector: unit.connector.clone(), task: unit.task, host, keeps_bytes }
+use super::WorkerState;
+use crate::error::Result;
+use crate::runtime::{Fields, Host, Offset};
+use crate::worker::settings::CheckedConfig;
+use crate::worker::store::Unit;
+
+pub struct UnitHost {
+    worker_state: Arc<WorkerState>,
+    unit: Unit,
+    checked_config: Arc<CheckedConfig>,
+    /// The worker's session in its group when the unit started.
+    session: u64,
 }
 
-struct UnitHost {
-    offsets: Arc<OffsetStore>,
-    access: AccessPolicy,
-    secrets: Secrets,
+impl UnitHost {
+    pub fn new(
+        worker_state: Arc<WorkerState>,
+        unit: Unit,
+        checked_config: Arc<CheckedConfig>,
+    ) -> Self {
+        Self { session: worker_state.group_view().session, worker_state, unit, checked_config }
+    }
+
+    /// After a lost session, another worker may have gone on from the stored offsets, or someone
+    /// may have reset them.
+    async fn still_owns_its_task(&self) -> Result<bool> {
+        let Self { worker_state, unit, session, .. } = self;
+        if worker_state.group_view().session == *session {
+            return Ok(true);
+        }
+        worker_state.statuses.catch_up().await?;
+        let statuses = worker_state.statuses.read();
+        Ok(statuses.units.get(unit).is_some_and(|it| it.worker == worker_state.id()))
+    }
 }
 
 impl Host for UnitHost {
-    fn offset(&self, connector: &str, partition: &Fields) -> Option<Fields> {
-        self.offsets.get(connector, partition)
+    fn offset(&self, partition: &Fields) -> Option<Fields> {
+        self.worker_state.offsets.get(&self.unit.connector, partition)
     }
 
-    fn offsets(&self, connector: &str) -> Vec<(Fields, Fields)> {
-        self.offsets.all_of(connector)
+    fn offsets(&self) -> Vec<(Fields, Fields)> {
+        self.worker_state.offsets.all_of(&self.unit.connector)
+    }
+
+    fn store_offsets<'a>(&'a self, offsets: &'a [Offset]) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async {
+            if self.still_owns_its_task().await? {
+                self.worker_state.offsets.put(&self.unit.connector, offsets).await?;
+            }
+            Ok(())
+        })
     }
 
     fn check_path(&self, path: &Path) -> Result<(), String> {
-        self.access.check_path(path)
+        self.checked_config.access.check_path(path)
     }
 
     fn mask(&self, text: &str) -> String {
-        self.secrets.mask(text)
+        self.checked_config.secrets.mask(text)
     }
 }

@@ -3,11 +3,10 @@
 mod config_writer;
 mod herder;
 mod host;
-mod ledger;
 mod opening;
-mod planner;
+mod planning;
 mod reporter;
-mod source;
+mod spec;
 mod worker_state;
 
 pub use config_writer::ConfigLock;

@@ -1,53 +1,61 @@
-//! Making a task of the runtime from a unit.
+//! Opening a unit's planner or task, for each attempt of its supervisor.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use futures_util::future::ok;
 
-use super::herder::Spec;
-use super::host::context_for;
-use super::planner::Planner;
-use super::{WorkerState, source};
+use super::WorkerState;
+use super::host::UnitHost;
+use super::planning::open_planner;
+use super::spec::Spec;
+use crate::admin::NewTopic;
 use crate::cluster::at_startup;
 use crate::config::{FromNode, Origin};
+use crate::connectors::kafka::{ProvideTopic, TopicRouter};
 use crate::consumer::Topics;
 use crate::error::{Error, Result};
-use crate::input::NewTopic;
-use crate::runtime::{Stop, Supervisor, Task, Watch, catch_panic, run_blocking};
-use crate::stream::{Output, Stream};
-use crate::sync::lock;
-use crate::worker::settings::{CheckedConfig, Role, Secrets, SinkClient};
+use crate::format::Format;
+use crate::input::InputConfig;
+use crate::runtime::{AnySink, Context, Job, Metrics, Open, Stop, Supervisor, run_blocking};
+use crate::stream::{End, Parts};
+use crate::sync::{catch_panic, lock};
+use crate::worker::settings::{CheckedConfig, Client, Secrets, SinkClient, SourceClient};
 use crate::worker::store::Unit;
 
-/// Runs it until it is stopped, or has failed for good.
+/// How long a source task waits for the tasks of the plan before its own.
+const HANDOVER_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Runs a unit until it is stopped, or has failed for good.
 pub async fn supervise(
     worker_state: Arc<WorkerState>,
     unit: Unit,
     spec: Spec,
-    watch: Arc<Watch>,
+    metrics: Metrics,
     stop: Stop,
 ) {
-    let policy =
-        catch_panic(checked_config(&worker_state, &spec)).await.flatten().map(|it| it.policy);
-    let policy = policy.unwrap_or_else(|_| {
-        CheckedConfig::fallback_policy(&spec.definition, &worker_state.settings)
-    });
+    let policy = match catch_panic(checked_config(&worker_state, &spec)).await.flatten() {
+        Ok(checked_config) => checked_config.policy,
+        Err(_) => CheckedConfig::fallback_policy(&spec.definition, &worker_state.settings),
+    };
     let secrets = Arc::<Mutex<Secrets>>::default();
-    let (number, own_watch, latest) = (unit.task.unwrap_or(0), watch.clone(), secrets.clone());
-    let reword =
-        Box::new(move |error: Error| Error::permanent(lock(&latest).mask(&error.to_string())));
-    let open = Arc::new(move |_, stop| {
-        let (worker_state, unit, spec, watch, secrets) =
-            (worker_state.clone(), unit.clone(), spec.clone(), own_watch.clone(), secrets.clone());
+    let (latest_secrets, own) = (secrets.clone(), (metrics.clone(), stop.clone()));
+    let open = move || {
+        let (worker_state, unit, spec, secrets, (metrics, stop)) =
+            (worker_state.clone(), unit.clone(), spec.clone(), secrets.clone(), own.clone());
         async move {
             let checked_config = checked_config(&worker_state, &spec).await?;
             *lock(&secrets) = checked_config.secrets.clone();
-            open(worker_state, unit, spec, checked_config, watch, stop).await
+            let host = UnitHost::new(worker_state.clone(), unit.clone(), checked_config.clone());
+            let context = Context::new(&unit.connector, Arc::new(host), metrics, stop);
+            open(worker_state, spec, checked_config, Context { task: unit.task, ..context }).await
         }
         .boxed()
-    });
-    _ = Supervisor { number, open, policy, watch, stop, reword }.run().await;
+    };
+    let hide_secrets =
+        move |error: Error| Error::permanent(lock(&latest_secrets).mask(&error.to_string()));
+    _ = Supervisor::new(Box::new(open), policy, metrics, stop).rewording(hide_secrets).run().await;
 }
 
 /// It is made anew for each attempt, as a secret may have been rotated and a link changed.
@@ -61,65 +69,86 @@ async fn checked_config(
 
 async fn open(
     worker_state: Arc<WorkerState>,
-    unit: Unit,
     spec: Spec,
     checked_config: Arc<CheckedConfig>,
-    watch: Arc<Watch>,
-    stop: Stop,
-) -> Result<Task> {
-    let context = context_for(&worker_state, &unit, &checked_config);
-    let (Some(number), Some((stored, plan))) = (unit.task, spec.task) else {
-        return Planner::open(worker_state, context, spec.defined_at, checked_config).await;
+    mut context: Context,
+) -> Result<Box<dyn Job>> {
+    let (Some(number), Some((stored, plan))) = (context.task, spec.task) else {
+        return Ok(Box::new(
+            open_planner(worker_state, checked_config, spec.defined_at, context).await?,
+        ));
     };
     let shared = checked_config.clone();
     let config = run_blocking(move || shared.reveal(&stored)).await?;
-    match checked_config.role {
-        Role::Sink(output, ref client) => {
-            let output = run_blocking(move || output(config, context)).await?;
-            open_sink(&worker_state, (unit.connector, number), client, output, stop).await
+    let planned =
+        worker_state.catalog.read().get(&context.connector).map_or(1, |it| it.tasks.len());
+    context.tasks = planned.max(number + 1);
+
+    let plugin = &checked_config.plugin;
+    let (input, output) = match &checked_config.client {
+        Client::Sink(client) => {
+            let input = sink_input(&worker_state, client, &context.connector, number).await?;
+            (End::Kafka(input.into()), plugin.sink_task(config))
         }
-        Role::Source(start, ref client) => {
-            source::open(worker_state, context, plan, (start, (**client).clone()), config, watch)
-                .await
+        Client::Source(client) => {
+            // Otherwise a part of the source that the new plan has moved would go on from a stale offset.
+            worker_state.await_quiet(&context.connector, plan, HANDOVER_TIMEOUT).await;
+            worker_state.offsets.store.catch_up().await?;
+            context.keeps_bytes = client.output.value_format() == Format::Bytes;
+            let input = plugin.source_task(config, worker_state.settings.flush_interval);
+            (End::Other(input), source_output(worker_state, (**client).clone()))
         }
-    }
+    };
+    let parts =
+        Parts { input, processors: checked_config.processors(), outputs: vec![End::Other(output)] };
+    Ok(Box::new(parts.open(context).await?))
 }
 
-async fn open_sink(
+/// Gives the input of a sink's task, once the topics that it needs are seen to.
+async fn sink_input(
     worker_state: &WorkerState,
-    (name, number): (String, usize),
     client: &SinkClient,
-    output: Output,
-    stop: Stop,
-) -> Result<Task> {
-    let mut input = client.input(&name, number);
+    connector: &str,
+    task: usize,
+) -> Result<InputConfig> {
+    let mut input = client.input(connector, task);
     if let Some(topic) = &client.dead_letters {
         provide_topic(worker_state, topic.name(), Some(topic.clone())).await?;
     }
-    if let Some(names) = input.consumer.topics.names().map(<[_]>::to_vec) {
-        let cluster = &worker_state.admin.cluster;
-        at_startup(|| cluster.invite_topics(&names)).await?;
-        // Topics that are yet to come are waited for, as those of a pattern are.
-        if let Err(Error::UnknownTopic { topic }) =
-            at_startup(|| cluster.metadata(Some(&names))).await?.check()
-        {
-            tracing::warn!("topic {topic:?} does not exist yet");
-            let pattern = Vec::from_iter(names.iter().map(|it| regex_lite::escape(it))).join("|");
-            input.consumer.topics =
-                Topics::Matching(FromNode::from_text(&pattern).map_err(Error::permanent)?);
-            input.consumer.metadata_max_age =
-                input.consumer.metadata_max_age.min(Duration::from_secs(2));
-        }
+    let Some(names) = input.consumer.topics.names().map(<[_]>::to_vec) else { return Ok(input) };
+    let cluster = &worker_state.admin.cluster;
+    at_startup(|| cluster.invite_topics(&names)).await?;
+    // Topics that are yet to come are waited for, as those of a pattern are.
+    if let Err(Error::UnknownTopic { topic }) =
+        at_startup(|| cluster.metadata(Some(&names))).await?.check()
+    {
+        tracing::warn!("topic {topic:?} does not exist yet");
+        let pattern = Vec::from_iter(names.iter().map(|it| regex_lite::escape(it))).join("|");
+        input.consumer.topics =
+            Topics::Matching(FromNode::from_text(&pattern).map_err(Error::permanent)?);
+        input.consumer.metadata_max_age =
+            input.consumer.metadata_max_age.min(Duration::from_secs(2));
     }
-    let tasks =
-        worker_state.catalog.read().get(&name).map_or(1, |it| it.tasks.len()).max(number + 1);
-    let (_, open) =
-        Stream::from_kafka(name, input).with_tasks(tasks).with_output(output).into_opener();
-    open(number, stop).await
+    Ok(input)
+}
+
+/// Writes a source's rows to the topics that they name, and creates those that are missing.
+fn source_output(worker_state: Arc<WorkerState>, client: SourceClient) -> Open<dyn AnySink> {
+    let (config, is_tolerant) = (client.output.clone(), client.is_tolerant);
+    let provide: ProvideTopic = Arc::new(move |topic| {
+        let (worker_state, creation) = (worker_state.clone(), client.new_topic(&topic));
+        async move { provide_topic(&worker_state, &topic, creation).await }.boxed()
+    });
+    Arc::new(move |context| {
+        let router = TopicRouter::new(config.clone(), context.metrics())
+            .with_topic_provider(provide.clone())
+            .skipping_bad_records(is_tolerant);
+        ok(Box::new(router) as _).boxed()
+    })
 }
 
 /// If it is missing, creates it as `creation` says, or else leaves that to the broker's own setting.
-pub async fn provide_topic(
+async fn provide_topic(
     worker_state: &WorkerState,
     name: &str,
     creation: Option<NewTopic>,

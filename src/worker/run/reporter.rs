@@ -73,7 +73,8 @@ fn corrections(worker_state: &WorkerState) -> Vec<Change> {
         {
             changes.push(report(unit, Some(&status)));
         }
-        for topic in own.watch.take_topics().iter().filter(|_| worker_state.settings.tracks_topics)
+        for topic in
+            own.metrics.take_topics().iter().filter(|_| worker_state.settings.tracks_topics)
         {
             if catalog.has(unit) && stored.topics_of(&unit.connector).all(|known| known != topic) {
                 changes.push(Statuses::note_topic(&unit.connector, topic, unit.task));

@@ -7,13 +7,13 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::config_writer::ConfigWriter;
+use crate::admin::Admin;
 use crate::cluster::{Shared, at_startup};
 use crate::error::{Error, Result};
-use crate::input::Admin;
-use crate::runtime::{TaskState, TaskStatus, Watch, run_blocking};
+use crate::runtime::{Metrics, Registry, TaskState, TaskStatus, run_blocking};
 use crate::sync::{lock, maybe};
 use crate::worker::group::{self, GroupView, Member};
-use crate::worker::plugin::Plugins;
+
 use crate::worker::settings::{CheckedConfig, Definition, Faults, Mode, Secrets, WorkerSettings};
 use crate::worker::store::{Catalog, OffsetStore, State, Status, Statuses, Store, Unit};
 
@@ -22,7 +22,7 @@ const MAX_TRACE_CHARS: usize = 4000;
 
 pub struct WorkerState {
     pub settings: WorkerSettings,
-    pub plugins: Plugins,
+    pub registry: Registry,
     pub admin: Arc<Admin>,
     pub catalog: Arc<Store<Catalog>>,
     pub config_writer: ConfigWriter,
@@ -38,16 +38,16 @@ pub struct WorkerState {
 /// A unit that is this worker's, or that it is stopping.
 #[derive(Clone)]
 pub(super) struct Local {
-    pub watch: Arc<Watch>,
+    pub metrics: Metrics,
     pub plan: Option<i64>,
-    /// What it shows whatever its watch says, as when it is paused.
+    /// What it shows whatever its supervisor says, as when it is paused.
     pub fixed: Option<State>,
 }
 
 impl WorkerState {
     pub async fn connect(
         settings: WorkerSettings,
-        plugins: Plugins,
+        registry: Registry,
         url: String,
     ) -> Result<Arc<Self>> {
         let admin = Arc::new(Admin::new(crate::AdminConfig(settings.cluster.clone())));
@@ -83,7 +83,7 @@ impl WorkerState {
             (group.as_ref().map(|it| it.0.clone()), ConfigWriter::new(catalog.clone(), group));
         Ok(Arc::new(Self {
             settings,
-            plugins,
+            registry,
             admin,
             catalog,
             config_writer,
@@ -133,7 +133,7 @@ impl WorkerState {
     ) -> Result<Result<CheckedConfig, Faults>> {
         let worker_state = self.clone();
         run_blocking(move || {
-            Ok(CheckedConfig::new(&definition, &worker_state.settings, &worker_state.plugins))
+            Ok(CheckedConfig::new(&definition, &worker_state.settings, &worker_state.registry))
         })
         .await
     }
@@ -150,7 +150,7 @@ impl WorkerState {
         .await
     }
 
-    /// Of this worker's own units it knows better than the store.
+    /// For this worker's own units, its own knowledge wins over the store.
     pub fn status(&self, unit: &Unit) -> Status {
         if let Some(local) = lock(&self.local).get(unit) {
             return local.status(self.id());
@@ -186,13 +186,13 @@ impl WorkerState {
         }
     }
 
-    /// Of this worker's own tasks.
+    /// The metrics of this worker's own tasks.
     pub fn counters(&self) -> Vec<TaskStatus> {
         let local = lock(&self.local);
         local
             .iter()
             .filter(|(unit, _)| unit.task.is_some())
-            .map(|(_, it)| it.watch.status())
+            .map(|(_, it)| it.metrics.status())
             .collect()
     }
 }
@@ -203,7 +203,7 @@ pub(super) fn id_in(url: &str) -> &str {
 
 impl Local {
     pub fn status(&self, worker: &str) -> Status {
-        let (state, error) = match (self.fixed, self.watch.state()) {
+        let (state, error) = match (self.fixed, self.metrics.state()) {
             (Some(state), _) => (state, None),
             (_, TaskState::Running | TaskState::Stalled) => (State::Running, None),
             (_, TaskState::Restarting(error)) => (State::Restarting, Some(error)),

@@ -5,24 +5,24 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::converter::Converter;
+use super::transforms::Transform;
 use super::{
-    AccessPolicy, Definition, Faults, HIDDEN, Secrets, SinkClient, SourceClient, WorkerSettings,
-    common, is_among,
+    AccessPolicy, Definition, Faults, HIDDEN, Secrets, SinkClient, SourceClient, UNSUPPORTED,
+    WorkerSettings, common, is_among,
 };
 use crate::config::{ConfigError, ConfigProblem, Origin};
 use crate::error::Result;
-use crate::runtime::Policy;
-use crate::worker::api::{Config, Properties, Setting, SettingType};
-use crate::worker::plugin::{MakeOutput, Plugin, Plugins, StartSource, Tasks};
+use crate::runtime::{
+    Config, Open, Plugin, Policy, Processor, Properties, Registry, Role, Setting, SettingType,
+};
 
 /// The keys that are not declared one by one.
-const FAMILIES: [&str; 6] = [
+const FAMILIES: [&str; 5] = [
     "key.converter.*",
     "value.converter.*",
     "consumer.override.*",
     "producer.override.*",
     "topic.creation.default.*",
-    "http.headers.*",
 ];
 
 pub struct CheckedConfig {
@@ -30,61 +30,71 @@ pub struct CheckedConfig {
     pub config: Config,
     pub policy: Policy,
     pub access: AccessPolicy,
-    pub role: Role,
+    pub client: Client,
+    transforms: Vec<Transform>,
     /// The keys that have no effect.
     pub inert: Vec<String>,
-    /// What references stand for.
+    /// The values that its references stand for.
     references: Secrets,
-    /// Those, and the passwords.
+    /// The values of its references, and its passwords.
     pub secrets: Secrets,
     raw: Properties,
 }
 
-/// How its tasks are made, and the client that they need.
-pub enum Role {
-    Source(StartSource, Box<SourceClient>),
-    Sink(MakeOutput, Box<SinkClient>),
+/// The Kafka end of a connector's tasks.
+pub enum Client {
+    Source(Box<SourceClient>),
+    Sink(Box<SinkClient>),
 }
 
-/// A connector's own settings, after those that all have. Its own take the place of those of their names.
-pub fn all_settings(plugin: &Plugin) -> Vec<Setting> {
+/// Gives the settings that all connectors have, then the connector's own, and then those of the
+/// transforms that `config` names. An own setting takes the place of a common one of its name.
+pub fn all_settings(plugin: &Plugin, config: &Properties, registry: &Registry) -> Vec<Setting> {
     let mut settings = common::settings(plugin.is_source());
     settings.retain(|common| plugin.settings.iter().all(|own| own.name != common.name));
     settings.extend(plugin.settings.iter().cloned());
+    let transforms = Transform::find_all(&Config(config.clone()), registry, &mut Faults::new());
+    settings.extend(transforms.iter().flat_map(Transform::settings));
     settings
 }
 
 impl CheckedConfig {
-    /// May read files.
+    /// This may read files.
     pub fn new(
         definition: &Definition,
         worker: &WorkerSettings,
-        plugins: &Plugins,
+        registry: &Registry,
     ) -> Result<Self, Faults> {
-        let plugin = plugins.find(definition.get("connector.class")).ok_or_else(|| {
-            let known = Vec::from_iter(plugins.iter().map(|it| it.class)).join(", ");
-            vec![(
-                "connector.class".into(),
-                format!("must be one of {known}; Java's plug-ins are not loaded"),
-            )]
-        })?;
+        let plugin =
+            registry.find_connector(definition.get("connector.class")).ok_or_else(|| {
+                let known = Vec::from_iter(registry.connectors().map(|it| it.class)).join(", ");
+                vec![(
+                    "connector.class".into(),
+                    format!("must be one of {known}; Java's plug-ins are not loaded"),
+                )]
+            })?;
         let access = worker.access_of(definition);
-        let (settings, mut references, mut faults) =
-            (all_settings(plugin), Secrets::default(), Faults::new());
+        let (mut references, mut faults) = (Secrets::default(), Faults::new());
         let mut config = references.expand(&definition.properties, &access, &mut faults);
+        let settings = all_settings(plugin, &config.0, registry);
+        let transforms = Transform::find_all(&config, registry, &mut faults);
         let mut secrets = references.clone();
         for setting in settings.iter().filter(|it| it.kind == SettingType::Password) {
             secrets.add(config.get(&setting.name).unwrap_or_default(), HIDDEN);
         }
-        settle(&mut config, &settings, &access, &mut faults);
+        check_each(&mut config, &settings, &access, &mut faults);
 
         let mut inert = Vec::new();
         for (key, value) in
-            config.iter().filter(|(key, _)| settings.iter().all(|it| it.name != *key))
+            config.iter().filter(|(key, _)| !settings.iter().any(|it| it.covers(key)))
         {
             match common::refusal(key, value) {
                 Some(why) => faults.push((key.into(), why)),
                 None if is_among(key, &FAMILIES) => {}
+                // Such as its `predicate`, which would change what the transform applies to.
+                None if transforms.iter().any(|it| it.owns(key)) => {
+                    faults.push((key.into(), UNSUPPORTED.into()))
+                }
                 None => inert.push(key.to_owned()),
             }
         }
@@ -97,26 +107,38 @@ impl CheckedConfig {
         ];
 
         // Only now may files be read that the config names.
-        let mut role = None;
+        let mut client = None;
         if faults.is_empty() {
-            faults =
-                (plugin.validate)(&config).into_iter().map(|it| (it.key, it.message)).collect();
-            let outcome = match plugin.tasks {
-                Tasks::Source { start, .. } => SourceClient::new(&config, &converters, worker)
-                    .map(|client| Role::Source(start, client.into())),
-                Tasks::Sink(output) => SinkClient::new(&config, plugin.class, &converters, worker)
-                    .map(|client| Role::Sink(output, client.into())),
-            };
-            role = outcome.map_err(|more| faults.extend(more)).ok();
+            faults.extend(transforms.iter().flat_map(|it| it.validate(&config)));
+            match check_with_client(plugin, &config, &converters, worker) {
+                Ok(checked) => client = Some(checked),
+                Err(more) => faults.extend(more),
+            }
         }
-        let Some(role) = role.filter(|_| faults.is_empty()) else {
+        let Some(client) = client.filter(|_| faults.is_empty()) else {
             faults.sort();
             faults.dedup();
             return Err(faults.into_iter().map(|(key, why)| (key, secrets.mask(&why))).collect());
         };
         let (plugin, policy, raw) =
             (plugin.clone(), policy(&config, worker.policy), definition.properties.clone());
-        Ok(Self { plugin, config, policy, access, role, inert, references, secrets, raw })
+        Ok(Self {
+            plugin,
+            config,
+            policy,
+            access,
+            client,
+            transforms,
+            inert,
+            references,
+            secrets,
+            raw,
+        })
+    }
+
+    /// Its processors, in order.
+    pub fn processors(&self) -> Vec<Open<dyn Processor>> {
+        self.transforms.iter().map(|it| it.open(&self.config)).collect()
     }
 
     /// For a config that cannot be used just now, and so has no checked config.
@@ -144,13 +166,13 @@ impl CheckedConfig {
         task.0.iter().filter_map(entry).collect()
     }
 
-    /// The way back. May read files.
+    /// Turns a stored task config into the one that the task is given. This may read files.
     pub fn reveal(&self, stored: &Properties) -> Result<Config> {
         let mut faults = Faults::new();
         let mut config = Secrets::default().expand(stored, &self.access, &mut faults);
         let mut settings = self.plugin.settings.clone();
         settings.iter_mut().for_each(|it| it.is_required = false);
-        settle(&mut config, &settings, &self.access, &mut faults);
+        check_each(&mut config, &settings, &self.access, &mut faults);
         if faults.is_empty() {
             Ok(config)
         } else {
@@ -159,8 +181,40 @@ impl CheckedConfig {
     }
 }
 
+/// Has the connector check its config, and makes the settings of its tasks' Kafka client.
+fn check_with_client(
+    plugin: &Plugin,
+    config: &Config,
+    converters: &[Converter; 2],
+    worker: &WorkerSettings,
+) -> Result<Client, Faults> {
+    let mut objections = (plugin.validate)(config);
+    let client = match plugin.role {
+        Role::Sink { check_input, .. } => {
+            let client = SinkClient::new(config, plugin.class, converters, worker);
+            if let Ok(client) = &client {
+                objections.extend(check_input(config, Some(&client.input("", 0))));
+            }
+            client.map(|it| Client::Sink(it.into()))
+        }
+        _ => SourceClient::new(config, converters, worker).map(|it| Client::Source(it.into())),
+    };
+    // What a stream file says of the `type`, a worker says of the class.
+    let key = |key: String| if key == "type" { "connector.class".into() } else { key };
+    let faults = Faults::from_iter(objections.into_iter().map(|it| (key(it.key), it.message)));
+    match client {
+        Ok(client) if faults.is_empty() => Ok(client),
+        client => Err([faults, client.err().unwrap_or_default()].concat()),
+    }
+}
+
 /// Checks each setting, and fills in the defaults.
-fn settle(config: &mut Config, settings: &[Setting], access: &AccessPolicy, faults: &mut Faults) {
+fn check_each(
+    config: &mut Config,
+    settings: &[Setting],
+    access: &AccessPolicy,
+    faults: &mut Faults,
+) {
     for setting in settings {
         let accepted = match config
             .get(&setting.name)

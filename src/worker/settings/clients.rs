@@ -1,22 +1,22 @@
-//! The input of a sink's tasks, and the outputs of a source's.
+//! The input of a sink's tasks, and the output of a source's.
 
 use std::sync::Arc;
 
 use super::converter::{self, Converter};
 use super::{Faults, WorkerSettings};
+use crate::admin::NewTopic;
 use crate::batch::Raw;
 use crate::config::{ConfigProblem, FromNode, Node, Origin, Property, Section};
-use crate::input::{DeadLetterStamp, InputConfig, NewTopic, Reject};
+use crate::input::{DeadLetterStamp, InputConfig, Reject};
 use crate::output::OutputConfig;
+use crate::runtime::Config;
 use crate::security::Hooks;
 use crate::settings::{Side, foreign_serdes, is_reserved_for_worker, translate};
-use crate::worker::api::Config;
 
 const CREATION: &str = "topic.creation.default.";
 
 #[derive(Clone)]
 pub struct SourceClient {
-    /// Its topic is a stand-in.
     pub output: OutputConfig,
     /// The settings for missing topics, if they are to be created.
     creation: Option<Config>,
@@ -27,7 +27,7 @@ pub struct SinkClient {
     input: InputConfig,
     pub dead_letters: Option<NewTopic>,
     has_context: bool,
-    /// Of the two converters, and of the connector.
+    /// The classes of the two converters and of the connector.
     classes: [&'static str; 3],
 }
 
@@ -38,7 +38,7 @@ impl SourceClient {
         worker: &WorkerSettings,
     ) -> Result<Self, Faults> {
         let mut tree = client_tree(config, converters, worker, Side::Output)?;
-        tree.set("topic", Node::text("none"));
+        tree.set("topic_field", Node::text("topic"));
         let mut output = Section::read(&tree, |it| OutputConfig::read(it, &Hooks::default()))
             .map_err(|error| blame(&error.problems, config))?;
         converter::refine(converters, &mut output.formats);

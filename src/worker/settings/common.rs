@@ -5,16 +5,16 @@ use regex_lite::Regex;
 use super::converter::Converter;
 use super::{UNSUPPORTED, is_among};
 use crate::cluster::TopicName;
-use crate::worker::api::Setting;
-use crate::worker::api::SettingType::{Boolean, Int, List, Long, String as Text};
+use crate::config::is_a;
+use crate::runtime::Setting;
+use crate::runtime::SettingType::{Boolean, Int, List, Long, String as Text};
 
 const MAX_TASKS: i64 = 1024;
 const MAX_NAME_BYTES: usize = 1000;
 const ANY: i64 = i32::MAX as i64;
 
 /// What would change the records or their guarantees, with the values that do not.
-const REFUSED: [(&str, &[&str]); 10] = [
-    ("transforms*", &[]),
+const REFUSED: [(&str, &[&str]); 9] = [
     ("predicates*", &[]),
     ("exactly.once.support", &["requested"]),
     ("exactly.once.source.support", &["disabled"]),
@@ -45,9 +45,14 @@ pub fn settings(is_source: bool) -> Vec<Setting> {
             .with_default(1)
             .with_range(1..=MAX_TASKS),
         Setting::new("key.converter", Text, "What the keys are. By default, as in the worker.")
-            .of::<Converter>(),
+            .with_check(is_a::<Converter>),
         Setting::new("value.converter", Text, "What the values are. By default, as in the worker.")
-            .of::<Converter>(),
+            .with_check(is_a::<Converter>),
+        Setting::new(
+            "transforms",
+            List,
+            "The names of its processors, in order. `transforms.NAME.type` is the class of each.",
+        ),
     ];
     let of_sources = [
         Setting::new(
@@ -64,13 +69,13 @@ pub fn settings(is_source: bool) -> Vec<Setting> {
         .with_range(-1..=i16::MAX.into()),
     ];
     let of_sinks = [
-        Setting::new("topics", List, "The topics to read.").of::<Vec<TopicName>>(),
+        Setting::new("topics", List, "The topics to read.").with_check(is_a::<Vec<TopicName>>),
         Setting::new(
             "topics.regex",
             Text,
             "In place of `topics`, a pattern for their whole names.",
         )
-        .of::<Regex>(),
+        .with_check(is_a::<Regex>),
     ];
     let failures = [
         Setting::new("max.retries", Int, "How often in a row a failed task is restarted. -1 is without end. By default, as in the worker.").with_range(-1..=ANY),
@@ -87,7 +92,7 @@ pub fn settings(is_source: bool) -> Vec<Setting> {
             Text,
             "Where bad records go under `errors.tolerance=all`.",
         )
-        .of::<TopicName>(),
+        .with_check(is_a::<TopicName>),
         Setting::new(
             "errors.deadletterqueue.topic.replication.factor",
             Int,

@@ -3,8 +3,8 @@
 use super::{Faults, UNSUPPORTED, is_among};
 use crate::config::{FromNode, Node, Value};
 use crate::format::{Defaults, Format, Formats, SubjectStrategy};
-use crate::worker::api::{Config, Setting, SettingType};
-use crate::worker::plugin::is_alias;
+use crate::runtime::is_alias;
+use crate::runtime::{Config, Setting, SettingType};
 
 pub const CLASSES: [(&str, Format); 6] = [
     ("org.apache.kafka.connect.converters.ByteArrayConverter", Format::Bytes),

@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::config::{
     ConfigError, ConfigProblem, FromNode, Origin, named_values, parse_properties, read_text,
 };
-use crate::worker::api::Properties;
+use crate::runtime::Properties;
 
 /// Its references are not replaced.
 #[derive(Clone, Default, PartialEq)]

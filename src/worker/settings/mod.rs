@@ -8,11 +8,14 @@ pub mod converter;
 mod definition;
 mod listener;
 mod secrets;
+mod transforms;
 mod worker;
 
 pub use access::AccessPolicy;
-pub use checked_config::{CheckedConfig, Role, all_settings};
+pub use checked_config::{CheckedConfig, Client, all_settings};
 pub use clients::{SinkClient, SourceClient, sink_group};
+#[cfg(test)]
+pub use common::settings as common_settings;
 pub use definition::{Creation, Definition, Target, read_connector_file, text_map};
 pub use listener::{Credentials, RestSettings};
 pub use secrets::{HIDDEN, Secrets};

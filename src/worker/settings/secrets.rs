@@ -2,7 +2,7 @@
 
 use super::{AccessPolicy, Faults};
 use crate::config::{Reference, expand};
-use crate::worker::api::{Config, Properties};
+use crate::runtime::{Config, Properties};
 
 /// What is shown in place of a password.
 pub const HIDDEN: &str = "[hidden]";

@@ -9,20 +9,22 @@ use super::listener::read_tls;
 use super::{
     AccessPolicy, Definition, Faults, RestSettings, UNSUPPORTED, common, is_among, take_under,
 };
+use crate::admin::NewTopic;
 use crate::cluster::{ClusterConfig, Name, TopicName};
 use crate::config::{
     ConfigError, ConfigProblem, FromNode, Node, Origin, Property, ProviderAliases, Section, Value,
     expand_references, parse_properties, read_text,
 };
-use crate::input::{InputConfig, NewTopic};
+use crate::input::InputConfig;
 use crate::output::OutputConfig;
+use crate::runtime::Config;
 use crate::runtime::Policy;
 use crate::security::Hooks;
 use crate::settings::{Side, foreign_serdes, is_connection_key, translate};
-use crate::worker::api::Config;
 
 /// Beside those that a connector cannot have either.
-const REFUSED: [&str; 5] = [
+const REFUSED: [&str; 6] = [
+    "transforms*",
     "rest.extension.classes",
     "admin.listeners",
     "access.control.*",
@@ -154,7 +156,7 @@ impl WorkerSettings {
                 rest: RestSettings::read(section, tls),
                 mode,
             };
-            judge_the_rest(section, &config);
+            check_unread_keys(section, &config);
             settings
         });
         problems.extend(more);
@@ -332,7 +334,7 @@ fn read_override_policy(section: &mut Section<'_>) -> bool {
     policy.eq_ignore_ascii_case("all")
 }
 
-fn judge_the_rest(section: &mut Section<'_>, config: &Config) {
+fn check_unread_keys(section: &mut Section<'_>, config: &Config) {
     let is_distributed = section.has("group.id");
     for key in section.take_unread() {
         let value = config.get(key).unwrap_or_default();

@@ -9,8 +9,8 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
 use super::{Change, Fold};
+use crate::runtime::Properties;
 use crate::wire::records::now_millis;
-use crate::worker::api::Properties;
 use crate::worker::settings::{Definition, Target, text_map};
 
 #[derive(Default)]

@@ -3,7 +3,6 @@
 //! Each store is a fold over keyed records, which have the formats of Apache's worker.
 
 mod catalog;
-mod offset_file;
 mod offsets;
 mod statuses;
 mod topic;
@@ -11,7 +10,7 @@ mod topic;
 use std::sync::Arc;
 
 #[cfg(feature = "internals")]
-pub use self::{offset_file::parse as parse_offset_file, offsets::Offsets};
+pub use self::offsets::Offsets;
 pub use catalog::{Catalog, ConnectorEntry, Unit};
 pub use offsets::OffsetStore;
 use serde_json::Value;

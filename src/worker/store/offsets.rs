@@ -7,11 +7,9 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
-use super::offset_file::OffsetFile;
 use super::{Change, Fold, Store};
 use crate::error::Result;
-use crate::runtime::run_blocking;
-use crate::worker::api::{Fields, Offset};
+use crate::runtime::{Fields, Offset, OffsetFile, run_blocking};
 
 pub struct OffsetStore {
     pub store: Store<Offsets>,
@@ -36,7 +34,7 @@ impl OffsetStore {
     }
 
     pub async fn in_file(path: &Path) -> Result<Self> {
-        let (file, offsets) = OffsetFile::open(path)?;
+        let (file, offsets) = OffsetFile::open(path, "offset.storage.file.filename")?;
         let this = Self { store: Store::in_memory(), file: Some(Arc::new(file.into())) };
         let changes = offsets
             .iter()

@@ -13,9 +13,10 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
 use super::{Backing, Change, Fold, Store};
+use crate::admin::Admin;
 use crate::cluster::{IsolationLevel, OffsetSpec, at_startup, find_topics};
 use crate::error::{Error, Result};
-use crate::input::{Admin, KafkaInput};
+use crate::input::KafkaInput;
 use crate::output::{KafkaOutput, Record};
 use crate::partition::TopicPartition;
 use crate::wire::ErrorCode;

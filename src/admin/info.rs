@@ -1,0 +1,68 @@
+//! What the admin client reports of topics and groups.
+
+use crate::cluster::MemberInfo;
+use crate::partition::TopicPartition;
+
+/// A topic and its partitions.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TopicInfo {
+    /// The topic's name.
+    pub name: String,
+    /// Whether Kafka keeps it for its own use.
+    pub is_internal: bool,
+    /// Its partitions, in order.
+    pub partitions: Vec<PartitionInfo>,
+}
+
+/// Where a partition lives, and which offsets it holds. The offsets are unknown while it has no
+/// leader.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PartitionInfo {
+    /// The partition's number.
+    pub partition: i32,
+    /// The leader's broker id.
+    pub leader: Option<i32>,
+    /// The brokers that hold it.
+    pub replicas: Vec<i32>,
+    /// The replicas that are in sync.
+    pub in_sync: Vec<i32>,
+    /// The oldest offset.
+    pub log_start: Option<i64>,
+    /// The offset after the newest record.
+    pub log_end: Option<i64>,
+}
+
+/// A consumer group.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct GroupInfo {
+    /// The group's name.
+    pub name: String,
+    /// Its state as the coordinator names it, such as `Stable` or `Empty`.
+    pub state: String,
+    /// Its members.
+    pub members: Vec<MemberInfo>,
+    /// Each partition that is committed or assigned, in order.
+    pub offsets: Vec<GroupOffset>,
+}
+
+/// How far a group has come in one partition.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct GroupOffset {
+    /// The partition.
+    pub partition: TopicPartition,
+    /// The committed offset.
+    pub committed: Option<i64>,
+    /// The offset after the newest record.
+    pub log_end: Option<i64>,
+}
+
+impl GroupOffset {
+    /// How many offsets lie between the commit and the end.
+    pub fn lag(&self) -> Option<u64> {
+        Some(self.log_end?.saturating_sub(self.committed?).try_into().unwrap_or(0))
+    }
+}

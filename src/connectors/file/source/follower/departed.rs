@@ -1,0 +1,71 @@
+//! Files that were deleted or moved away, and are still read, as their writers may not have noticed.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use crate::connectors::file::source::lines::Lines;
+use crate::connectors::file::source::mark::FileOffset;
+use crate::connectors::file::source::tail::Tail;
+use crate::pipeline::Context;
+use crate::sync::lock;
+
+/// How long a file that is no longer written to must have had no new line for it to count as complete.
+pub const GRACE: Duration = Duration::from_secs(5);
+const ORPHAN_LIFE: Duration = Duration::from_secs(60);
+
+/// The open files of tasks that have ended, with their connectors and the time. No path leads to
+/// them, so the next task in this process takes them from here.
+static ORPHANS: Mutex<Vec<(String, Tail, Instant)>> = Mutex::new(Vec::new());
+
+pub struct Departed {
+    /// Where it was.
+    pub path: PathBuf,
+    pub tail: Tail,
+    pub active_at: Instant,
+}
+
+impl Departed {
+    /// Gives whether to keep it. In the end, an unfinished last line counts too.
+    pub fn read(&mut self, now: Instant, lines: &mut Lines) -> io::Result<bool> {
+        let mut is_final = false;
+        while lines.room() > 0 {
+            let before = self.tail.mark.position;
+            let has_more =
+                self.tail.read(|| Err(io::ErrorKind::NotFound.into()), is_final, lines)?;
+            if self.tail.mark.position != before && !is_final {
+                self.active_at = now;
+            }
+            match has_more {
+                true => {}
+                false if is_final => return Ok(false),
+                false if now >= self.active_at + GRACE => is_final = true,
+                false => break,
+            }
+        }
+        Ok(true)
+    }
+}
+
+pub fn leave_orphan(context: &Context, tail: Tail) {
+    lock(&ORPHANS).push((context.connector().into(), tail, Instant::now()));
+}
+
+/// Gives the file that `mark` is of, to go on from there. Its last task may have read further, but
+/// Kafka need not have those lines.
+pub fn take_orphan(context: &Context, mark: &FileOffset) -> Option<Tail> {
+    let is_wanted = |(connector, tail, _): &mut (String, Tail, Instant)| {
+        connector == context.connector()
+            && tail.mark.inode == mark.inode
+            && tail.held().is_some_and(|file| mark.fits(file).unwrap_or(false))
+    };
+    let (_, mut tail, _) = lock(&ORPHANS).extract_if(.., is_wanted).next()?;
+    tail.mark = mark.clone();
+    Some(tail)
+}
+
+/// Their offsets are still stored, so whoever looks for them reports that they are gone.
+pub fn close_old_orphans() {
+    lock(&ORPHANS).retain(|(.., since)| since.elapsed() < ORPHAN_LIFE);
+}

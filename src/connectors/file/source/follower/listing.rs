@@ -1,0 +1,118 @@
+//! The files of a folder at one moment, and which of them are rotations of which.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fs::{self, Metadata};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use super::Files;
+use super::names::{Form, named_log, originals};
+use crate::connectors::file::claim::is_marker;
+use crate::connectors::file::source::tail::{identity, inode};
+use crate::pipeline::Context;
+
+#[derive(Default)]
+pub struct Listing {
+    pub files: BTreeMap<PathBuf, Metadata>,
+    /// By the selected file that they are named after, which need not exist.
+    rotations: HashMap<PathBuf, Vec<(PathBuf, Form)>>,
+    by_inode: HashMap<i64, PathBuf>,
+}
+
+impl Listing {
+    /// Has the selected files, their rotations, and the others that are `wanted`.
+    pub fn take<F: Files>(files: &F, wanted: impl Fn(&Path) -> bool) -> io::Result<Self> {
+        let (mut listing, mut links) = (Self::default(), Vec::new());
+        for path in files.paths()?.into_iter().filter(|path| !is_marker(path)) {
+            let mut originals = originals(&path);
+            originals.retain(|(original, _)| files.selects(original));
+            let is_selected = files.selects(&path);
+            if !is_selected && originals.is_empty() && !wanted(&path) {
+                continue;
+            }
+            let is_link = path.is_symlink();
+            match fs::metadata(&path) {
+                Ok(found) if found.is_file() && is_link => links.push((path, found, originals)),
+                Ok(found) if found.is_file() => listing.add(path, found, originals),
+                Ok(_) if is_selected && !F::IS_FOLDER => {
+                    return Err(io::Error::other("`file` is not a regular file"));
+                }
+                Ok(_) => {}
+                Err(error)
+                    if error.kind() == ErrorKind::NotFound
+                        || !is_selected
+                        || (is_link && F::IS_FOLDER) => {}
+                // Taking it for deleted would delete its offset.
+                Err(error) => return Err(error),
+            }
+        }
+        // A link such as `current` must not have a file read twice.
+        let selected = listing.files.iter().filter(|(path, _)| files.selects(path));
+        let selected = HashSet::<_>::from_iter(selected.map(|(_, it)| identity(it)));
+        for (path, found, originals) in links {
+            if !selected.contains(&identity(&found)) {
+                if let Some(target) = listing.by_inode.get(&inode(&found)).cloned() {
+                    listing.files.remove(&target);
+                }
+                listing.add(path, found, originals);
+            }
+        }
+        Ok(listing)
+    }
+
+    fn add(&mut self, path: PathBuf, found: Metadata, originals: Vec<(PathBuf, Form)>) {
+        for (original, form) in originals {
+            self.rotations.entry(original).or_default().push((path.clone(), form));
+        }
+        self.by_inode.insert(inode(&found), path.clone());
+        self.files.insert(path, found);
+    }
+
+    pub fn with_inode(&self, inode: Option<i64>) -> Option<(&PathBuf, &Metadata)> {
+        self.files.get_key_value(self.by_inode.get(&inode?)?)
+    }
+
+    /// The files that have rotations, and need not exist themselves.
+    pub fn rotated_logs(&self) -> impl Iterator<Item = &PathBuf> {
+        self.rotations.keys()
+    }
+
+    /// The newest first.
+    pub fn rotations_of(&self, original: &Path) -> Vec<(&PathBuf, &Metadata, Form)> {
+        let named = self.rotations.get(original).into_iter().flatten();
+        let mut found = Vec::from_iter(
+            named.filter_map(|(path, form)| Some((path, self.files.get(path)?, *form))),
+        );
+        found.sort_by_key(|(_, found, _)| std::cmp::Reverse(modified_at(found)));
+        found
+    }
+
+    /// The file that this one is named after, if that exists or has an offset.
+    pub fn original_of<F: Files>(
+        &self,
+        path: &Path,
+        files: &F,
+        context: &Context,
+    ) -> Option<(PathBuf, Form)> {
+        originals(path).into_iter().find(|(original, _)| {
+            files.selects(original)
+                && (self.files.contains_key(original)
+                    || context.offset(&F::partition(original)).is_some())
+        })
+    }
+
+    /// A file and all its rotations have one head, whose name decides their task.
+    pub fn head_of(&self, path: &Path, files: &impl Files, context: &Context) -> PathBuf {
+        let mut head = path.to_owned();
+        while let Some((original, _)) = self.original_of(&head, files, context) {
+            head = original;
+        }
+        named_log(&head).unwrap_or(head)
+    }
+}
+
+/// In microseconds.
+pub fn modified_at(metadata: &Metadata) -> i64 {
+    metadata.mtime().saturating_mul(1_000_000).saturating_add(metadata.mtime_nsec() / 1000)
+}

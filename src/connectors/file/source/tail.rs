@@ -1,0 +1,145 @@
+//! Reading on in one file as it grows.
+
+use std::fs::{File, Metadata};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::sync::LazyLock;
+use std::time::SystemTime;
+
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use super::lines::{Lines, encoding_of};
+use super::mark::{FINGERPRINT_BYTES, FileOffset, edges, read_at};
+use crate::process::open_file_limit;
+
+pub const MAX_LINE_BYTES: u64 = 64 << 20;
+const READ_BYTES: u64 = 256 << 10;
+
+/// Beyond this many in the process, a file is opened for each read. The rest are left for sockets.
+static OPEN_FILES: LazyLock<Semaphore> =
+    LazyLock::new(|| Semaphore::new((open_file_limit() / 4).min(4096) as usize));
+
+/// The device and the inode.
+pub type Identity = (u64, u64);
+
+#[derive(Default)]
+pub struct Tail {
+    /// `None` until its file is found.
+    pub identity: Option<Identity>,
+    pub mark: FileOffset,
+    /// Set when a read finds that the file no longer has what was read before.
+    pub is_overwritten: bool,
+    /// While it is open, it can be read to its end wherever it goes, and no other file gets its inode.
+    held: Option<(File, SemaphorePermit<'static>)>,
+    /// The size and the time at which it last had no whole line left, and whether that read was final.
+    exhausted_at: Option<(u64, Option<SystemTime>, bool)>,
+}
+
+pub fn identity(metadata: &Metadata) -> Identity {
+    (metadata.dev(), metadata.ino())
+}
+
+pub fn inode(metadata: &Metadata) -> i64 {
+    metadata.ino().cast_signed()
+}
+
+impl Tail {
+    pub fn new(mark: FileOffset) -> Self {
+        Self { mark, ..Self::default() }
+    }
+
+    /// Has it read this file from now on.
+    pub fn bind(&mut self, found: &Metadata) {
+        if self.identity != Some(identity(found)) {
+            *self = Self { identity: Some(identity(found)), ..Self::new(self.mark.clone()) };
+        }
+        self.mark.inode = Some(inode(found));
+        self.mark.has_more = found.len() > self.mark.position;
+    }
+
+    pub fn held(&self) -> Option<&File> {
+        self.held.as_ref().map(|(file, _)| file)
+    }
+
+    /// Whether it is deleted, and `new` ends as it did and may go on from there. That is how rsync and
+    /// editors add to a file.
+    pub fn is_continued_in(&self, new: &File) -> io::Result<bool> {
+        let Some(old) = self.held() else { return Ok(false) };
+        let found = old.metadata()?;
+        Ok(found.nlink() == 0
+            && edges(old, found.len())? == edges(new, found.len())?
+            && self.mark.fits(new)?)
+    }
+
+    pub fn may_have_lines(&self, now: &Metadata, is_final: bool) -> bool {
+        self.exhausted_at.is_none_or(|(size, time, was_final)| {
+            (size, time) != (now.len(), now.modified().ok()) || (is_final && !was_final)
+        })
+    }
+
+    /// Takes lines, and gives whether there may be more. `open` is called unless the file is held.
+    /// With `is_final`, the end of the file ends a line too.
+    pub fn read(
+        &mut self,
+        open: impl FnOnce() -> io::Result<File>,
+        is_final: bool,
+        lines: &mut Lines,
+    ) -> io::Result<bool> {
+        let (file, permit) = match self.held.take() {
+            Some((file, permit)) => (file, Some(permit)),
+            None => (open()?, OPEN_FILES.try_acquire().ok()),
+        };
+        let metadata = file.metadata()?;
+        // It was replaced since the folder was listed.
+        if Some(identity(&metadata)) != self.identity {
+            return Ok(false);
+        }
+        let outcome = self.read_from(&file, is_final, lines);
+        if !self.is_overwritten {
+            self.mark.has_more = metadata.len() > self.mark.position;
+        }
+        self.exhausted_at = (!matches!(outcome, Ok(true)))
+            .then(|| (metadata.len(), metadata.modified().ok(), is_final));
+        self.held = permit.map(|permit| (file, permit));
+        outcome
+    }
+
+    fn read_from(&mut self, file: &File, is_final: bool, lines: &mut Lines) -> io::Result<bool> {
+        let mut length = READ_BYTES.min(128 * (lines.room() as u64).max(32));
+        loop {
+            let position = self.mark.position;
+            let (bytes, (mut head, mut end)) =
+                (read_at(file, position, length)?, edges(file, position)?);
+            // After the bytes, so that they cannot be those of a file that was rewritten in between.
+            if !self.mark.fits(file)? {
+                self.is_overwritten = true;
+                return Ok(false);
+            }
+            let (encoding, mark_length) = encoding_of(if position == 0 { &bytes } else { &head });
+            let (skipped, is_at_end) =
+                (if position == 0 { mark_length } else { 0 }, (bytes.len() as u64) < length);
+            let taken = skipped + lines.take(&bytes[skipped..], encoding, is_final && is_at_end);
+            if taken > skipped {
+                let most = FINGERPRINT_BYTES as usize;
+                head.extend(bytes[..taken].iter().take(most - head.len()));
+                end.extend(&bytes[taken.saturating_sub(most)..taken]);
+                end.drain(..end.len().saturating_sub(most));
+                self.mark.move_to(position + taken as u64, &(head, end));
+                return Ok(!is_at_end || lines.room() == 0);
+            }
+            if is_at_end {
+                return Ok(false);
+            }
+            if length > MAX_LINE_BYTES {
+                return Err(io::Error::new(
+                    io::ErrorKind::InvalidData,
+                    format!(
+                        "the line at byte {position} is longer than {} MiB",
+                        MAX_LINE_BYTES >> 20
+                    ),
+                ));
+            }
+            length = (4 * length).min(MAX_LINE_BYTES + 1);
+        }
+    }
+}

@@ -1,0 +1,16 @@
+//! The HTTP client for schema registries, token endpoints, triggers and other workers.
+//!
+//! It speaks HTTP/1.1 through hyper-util's pool, and follows no redirect. `security` supplies its TLS
+//! and its tokens.
+
+mod client;
+mod connector;
+mod service;
+mod url;
+
+#[cfg(test)]
+mod tests;
+
+pub use client::{Answer, Client};
+pub use service::{Authorizer, Handshake, Service, Socket};
+pub use url::{Url, encode_segment};
