@@ -14,7 +14,8 @@ pub struct Address {
 }
 
 impl Address {
-    /// As a broker states it. A port out of range becomes one that cannot be connected to.
+    /// Creates the address that a broker advertises. A port out of range becomes 0, which cannot be
+    /// connected to.
     pub fn advertised(host: &str, port: i32) -> Self {
         Self { host: host.trim_matches(['[', ']']).into(), port: port.try_into().unwrap_or(0) }
     }

@@ -1,7 +1,8 @@
-//! The buffers that answers are read into, used again once their last view is gone.
+//! A pool of the buffers that responses are read into. A buffer is reused once the last view of it
+//! is dropped.
 //!
-//! A fresh buffer of some megabytes costs a page fault for every 4 KiB, which is as much as
-//! decoding it does.
+//! A fresh buffer of some megabytes costs a page fault for every 4 KiB, which takes as long as
+//! decoding the response.
 
 use std::sync::{Arc, Mutex, Weak};
 
@@ -9,12 +10,12 @@ use bytes::Bytes;
 
 use crate::sync::lock;
 
-/// Allocators deal well with anything smaller.
+/// Smaller buffers are not pooled, because allocators handle them well.
 const SMALLEST_POOLED: usize = 64 << 10;
 const MOST_SPARE: usize = 4;
 
-/// Shared by all connections to a cluster. Each miss frees a spare buffer, so there are never more
-/// buffers than were once in use together, and an idle client soon keeps none.
+/// The idle buffers, shared by all connections to a cluster. Whenever none fits, one is freed. So
+/// there are never more buffers than were once in use together, and an idle client soon keeps none.
 #[derive(Clone, Default)]
 pub struct Pool(Arc<Mutex<Vec<Vec<u8>>>>);
 
@@ -27,7 +28,7 @@ pub struct Buffer {
 impl Pool {
     pub fn take(&self, len: usize) -> Buffer {
         let mut spare = lock(&self.0);
-        // A view keeps its whole buffer alive, so that must not be much larger than its answer.
+        // A view keeps its whole buffer alive, so the buffer must not far exceed the response.
         let fitting = spare.iter().position(|bytes| (len..=len + len / 2).contains(&bytes.len()));
         let bytes = match fitting {
             Some(index) => spare.swap_remove(index),

@@ -15,7 +15,8 @@ use crate::sync::lock;
 use crate::wire::messages::ApiVersionsRequest;
 use crate::wire::{ErrorCode, Request, Response};
 
-/// Quotas ask for far less. The bound keeps a wrong number from stalling a connection for days.
+/// The cap on a broker's `throttle_time_ms`. Real quotas ask for far less; the cap keeps a wrong
+/// number from stalling a connection for days.
 const LONGEST_THROTTLE: Duration = Duration::from_secs(300);
 
 pub struct Channel {
@@ -26,13 +27,15 @@ pub struct Channel {
     stage: Mutex<Stage>,
 }
 
-/// Brokers hang up without a word on a client that skips a step, so when they do is a clue.
+/// How far the connection's setup has come. A broker closes the connection without an error message
+/// if the client skips a step, so the stage at which it does so hints at the cause.
 #[derive(Clone, Copy)]
 pub enum Stage {
     Connected,
     Greeted,
-    /// A broker that allows for clock skew takes a token that has just expired. It then gives a
-    /// session of 0 ms, which is also how it says that there is no limit.
+    /// The broker accepted a token and gave a session lifetime of 0 ms. That usually means no
+    /// limit, but a broker that allows for clock skew gives the same for a token that has just
+    /// expired.
     TokenTakenWithoutLifetime,
     Working,
 }
@@ -74,7 +77,7 @@ impl Channel {
         let request = ApiVersionsRequest::ours();
         let mut answer = channel.call_at(newest, &request, time_limit).await?;
         if answer.error_code == ErrorCode::UNSUPPORTED_VERSION {
-            // Since KIP-511 a refusal says which versions would do.
+            // Since KIP-511, the error response lists the supported versions of ApiVersions.
             let offer = answer.api_keys.iter().find(|api| api.api_key == ApiVersionsRequest::KEY);
             let version = offer.map_or(0, |api| api.max_version.clamp(0, newest));
             answer = channel.call_at(version, &request, time_limit).await?;
@@ -87,7 +90,8 @@ impl Channel {
         Ok(channel)
     }
 
-    /// Running out of `time_limit` closes the socket, as every later answer would be late too.
+    /// Sends a request and waits for its response. Exceeding `time_limit` closes the socket, as
+    /// every later response would be late too.
     pub async fn call<R: Request>(&self, request: &R, time_limit: Duration) -> Result<R::Response> {
         self.call_at(self.version_for(request)?, request, time_limit).await
     }
@@ -96,7 +100,7 @@ impl Channel {
         self.messenger.frames_handle.is_cut()
     }
 
-    /// It holds until the next answer.
+    /// Sets the stage, which lasts until the next response arrives.
     pub fn reach(&self, stage: Stage) {
         *lock(&self.stage) = stage;
     }
@@ -113,7 +117,7 @@ impl Channel {
         }
     }
 
-    /// Until when the broker wants no request (KIP-219).
+    /// Takes the time until which the broker has throttled this connection (KIP-219).
     pub fn take_throttle(&self) -> Option<Instant> {
         lock(&self.throttled_until).take()
     }

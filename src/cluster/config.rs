@@ -26,7 +26,7 @@ impl ClusterConfig {
                 .block("security", |it| SecuritySettings::read(it, hooks))
                 .unwrap_or_default(),
         };
-        // Otherwise a password could go out in the clear, against what the address says.
+        // Otherwise a password could be sent unencrypted although the address asks for TLS.
         let says_tls = |it: &String| it.to_lowercase().contains("ssl://");
         if config.security.tls.is_none()
             && !section.has_problems()
@@ -40,7 +40,8 @@ impl ClusterConfig {
         config
     }
 
-    /// For each step of connecting, and for requests that another broker could answer as well.
+    /// The timeout for each step of connecting, and for requests that another broker could answer
+    /// as well.
     pub(crate) fn connect_timeout(&self) -> Duration {
         self.request_timeout.min(Duration::from_secs(10))
     }
@@ -51,7 +52,8 @@ pub struct Name(pub String);
 
 impl FromNode for Name {
     fn from_text(text: &str) -> Result<Self, String> {
-        // Brokers make member ids by appending to these, within the protocol's 32,767 bytes.
+        // Brokers build member ids by adding a suffix to such names, and the result must fit in the
+        // protocol's 32,767 bytes.
         const LONGEST: usize = 32_000;
         match text.len() {
             0 => Err("must not be empty".into()),

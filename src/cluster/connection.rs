@@ -20,14 +20,14 @@ use crate::security::sasl::Sasl;
 use crate::wire::Request;
 use crate::wire::messages::ApiVersionsRequest;
 
-/// A broker refuses a renewal within this time of the last one, even if the login has expired. A
-/// token near its end gives so short a login.
+/// A broker refuses a re-authentication within this time of the last one, even if the SASL session
+/// has expired. A token that is about to expire can give a session that short.
 const LEAST_TIME_BETWEEN_LOGINS: Duration = Duration::from_secs(1);
 
-/// One request, from its first byte to the delivery of its answer.
+/// A future that sends one request and delivers its response.
 type Job = BoxFuture<'static, ()>;
 
-/// Dropping it closes the socket.
+/// A connection to one broker. Dropping it closes the socket.
 pub struct Connection {
     channel: Arc<Channel>,
     jobs: mpsc::UnboundedSender<Job>,
@@ -49,7 +49,8 @@ impl Connection {
         let messenger = connect().await?;
         let greeted_at = Instant::now();
         let channel = match greet(messenger, *ApiVersionsRequest::VERSIONS.end()).await {
-            // Some brokers hang up on a version that they do not know, where Kafka refuses it.
+            // Some brokers close the connection on an ApiVersions version that they do not know,
+            // whereas Apache Kafka answers with an error.
             Err(error @ Error::Connection { .. }) if greeted_at.elapsed() < time_limit => {
                 greet(connect().await?, 0).await.map_err(|_| error)?
             }
@@ -80,7 +81,7 @@ impl Connection {
                 _ = reply.send(channel.call(&request, time_limit).await);
             }
         };
-        // Unconstrained, or tokio could suspend a job before it has queued for the socket.
+        // Without `unconstrained`, tokio could suspend a job before it has queued for the socket.
         _ = self.jobs.send(unconstrained(job).boxed());
         answer.await.unwrap_or(Err(Error::Closed))
     }
@@ -116,18 +117,20 @@ impl Issuer {
             if let Some(until) = self.channel.take_throttle() {
                 tokio::join!(sleep_until(until), (&mut in_flight).count());
             }
-            // A broker only minds an expired login when the next request comes, so an idle
-            // connection, or one with a slow join, need not renew it before then.
+            // A broker only checks for an expired SASL session when the next request arrives. So a
+            // connection that is idle, or waits on a slow JoinGroup, need not re-authenticate
+            // sooner.
             if self.renew_at.is_some_and(|deadline| Instant::now() >= deadline) {
                 let allowed_at = self.logged_in_at + LEAST_TIME_BETWEEN_LOGINS;
                 if Instant::now() < allowed_at {
                     tracing::debug!("the login to {} ends too soon to renew", self.channel.address);
                 }
                 tokio::join!(sleep_until(allowed_at), (&mut in_flight).count());
-                // The job then fails as in an outage, and a new connection gets the real verdict.
+                // If this login fails, the job fails with a retriable connection error. The login
+                // on the next connection then reports the real cause.
                 _ = self.log_in().await.map_err(|error| self.channel.close(error));
             }
-            // The first poll takes the job's place in the queue for the socket.
+            // Polling the job once reserves its place in the queue for the socket.
             if (&mut job).now_or_never().is_none() {
                 in_flight.push(job);
             }

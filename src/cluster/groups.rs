@@ -1,4 +1,4 @@
-//! Looking at groups and their offsets from outside.
+//! Describing groups and managing their committed offsets, without joining them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -23,13 +23,13 @@ pub struct GroupState {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct MemberInfo {
-    /// The id that the coordinator knows it by.
+    /// The member id that the group coordinator knows the member by.
     pub member_id: String,
-    /// Its `client_id`.
+    /// The member's `client_id`.
     pub client_id: String,
-    /// Where it connects from.
+    /// The host that the member connects from.
     pub host: String,
-    /// The partitions assigned to it.
+    /// The partitions assigned to the member.
     pub partitions: BTreeSet<TopicPartition>,
 }
 
@@ -43,7 +43,7 @@ impl GroupState {
     }
 }
 
-/// An offset that a group has stored.
+/// An offset that a group has committed.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Committed {
     pub offset: i64,
@@ -51,9 +51,9 @@ pub struct Committed {
     pub metadata: String,
 }
 
-/// Asks for the given partitions, or for all that the group has committed.
+/// Builds an OffsetFetch request for the given partitions, or for all that the group has committed.
 ///
-/// It names no member, so a member epoch that goes stale on the way cannot make it fail.
+/// The request names no member, so it cannot fail because a member epoch has gone stale meanwhile.
 pub fn committed_request<'a>(
     group: &str,
     partitions: Option<impl IntoIterator<Item = &'a TopicPartition>>,
@@ -91,7 +91,8 @@ pub fn read_committed(
 }
 
 impl Cluster {
-    /// The names of all consumer groups, which each broker knows a part of.
+    /// Lists all consumer groups. Every broker is asked, since each knows only those it
+    /// coordinates.
     pub async fn list_groups(&self) -> Result<BTreeSet<String>> {
         self.metadata(Some(&[])).await?;
         let ask = |broker| {
@@ -114,7 +115,7 @@ impl Cluster {
         if let Some(classic) = classic.map(GroupState::from).filter(GroupState::exists) {
             return Ok(classic);
         }
-        // To the classic request, a group of the newer protocol looks like none at all.
+        // DescribeGroups reports a KIP-848 group as one that does not exist.
         let request =
             ConsumerGroupDescribeRequest { group_ids: vec![group.into()], ..Default::default() };
         let newer = match self.describe(group, request).await {
@@ -136,7 +137,7 @@ impl Cluster {
         Ok(offsets)
     }
 
-    /// Sends the coordinator a request that it answers at once.
+    /// Sends the group's coordinator a request that it answers without waiting for a rebalance.
     pub async fn ask_about<R: Request>(&self, group: &str, request: R) -> Result<R::Response> {
         self.ask_coordinator(
             (Role::Group, group),
@@ -158,7 +159,8 @@ impl Cluster {
 }
 
 impl Cluster {
-    /// Sets one offset of a group that has no members, or deletes it.
+    /// Sets one committed offset of a group that has no members, or deletes it if `offset` is
+    /// `None`.
     pub async fn alter_offset(
         &self,
         group: &str,

@@ -10,7 +10,8 @@ use crate::security::sasl::Sasl;
 use crate::wire::ErrorCode;
 use crate::wire::messages::{SaslAuthenticateRequest, SaslHandshakeRequest};
 
-/// Gives when to log in again, if the broker limits the session. No other request may be under way.
+/// Logs in with SASL. If the broker limits the session's lifetime, gives the time at which to
+/// re-authenticate. No other request may be in flight.
 pub async fn log_in(
     channel: &Channel,
     sasl: &Sasl,
@@ -65,7 +66,8 @@ async fn converse(channel: &Channel, sasl: &Sasl, time_limit: Duration) -> Resul
             let reason = answer.error_message.unwrap_or_else(|| answer.error_code.to_string());
             return Err(refused(format!("it refuses the {mechanism} credentials: {reason:?}")));
         }
-        // Early, and at random, so that connections made together do not all log in together.
+        // Re-authenticate early and with jitter, so that connections that were opened together do
+        // not all log in again at once.
         let lifetime = u32::try_from(answer.session_lifetime_ms).ok().filter(|millis| *millis > 0);
         renew_at = lifetime.map(|it| {
             sent_at + Duration::from_millis(it.into()).mul_f64(0.75 + fastrand::f64() / 10.0)

@@ -1,4 +1,4 @@
-//! What passes between a state machine and the task that drives it.
+//! The interface between a state machine and the task that drives it.
 
 use std::pin::pin;
 use std::sync::{Arc, Mutex};
@@ -10,27 +10,29 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::sync::lock;
 
-/// Decides without I/O: replies and the time go in, and calls and a deadline come out.
+/// A state machine that does no I/O. It takes replies and the time, and gives calls to make and a
+/// deadline.
 pub trait Machine: Send + 'static {
     /// One attempt at a request. Each gets exactly one reply.
     type Call: Send;
     type Reply: Send;
 
-    /// Decides what to do now. Call it after each reply, when it needs a poll, and at `PollContext::wake_at`.
+    /// Decides what to do now. Call it after each reply, whenever `take_needs_poll` gives true, and
+    /// at `PollContext::wake_at`.
     fn poll(&mut self, context: &mut PollContext<Self::Call>);
 
     fn handle(&mut self, reply: Self::Reply, now: Instant);
 
-    /// Whether a poll is needed for what was done since this was last asked.
+    /// Whether anything that needs a poll has happened since the last call to this method.
     fn take_needs_poll(&mut self) -> bool;
 
     fn is_closed(&self) -> bool;
 
-    /// There will be no more polls.
+    /// Tells the machine that its driving task has ended, so it will not be polled again.
     fn abandon(&mut self, now: Instant);
 }
 
-/// One round of decisions.
+/// The input and output of one poll: the current time, the calls to make and the next deadline.
 pub struct PollContext<Call> {
     pub now: Instant,
     pub calls: Vec<Call>,
@@ -42,7 +44,7 @@ impl<Call> PollContext<Call> {
         Self { now, calls: Vec::new(), wake_at: None }
     }
 
-    /// Whether `deadline` has come. If not, there will be a poll when it does.
+    /// Whether `deadline` has passed. If it has not, schedules a poll for that time.
     pub fn reached(&mut self, deadline: Instant) -> bool {
         if deadline > self.now {
             self.wake_at = Some(self.wake_at.map_or(deadline, |earlier| earlier.min(deadline)));
@@ -55,7 +57,7 @@ impl<Call> PollContext<Call> {
     }
 }
 
-/// A machine, as its users and its task share it.
+/// A state machine behind a lock, shared by its users and the task that drives it.
 pub struct Shared<M> {
     machine: Mutex<M>,
     poll_requested: Notify,
@@ -86,7 +88,7 @@ impl<M: Machine> Shared<M> {
         self.turned.notified()
     }
 
-    /// Asks now and after each poll, until there is an answer.
+    /// Calls `ask` now and after each poll, until it gives `Some`.
     pub async fn wait_for<T>(&self, mut ask: impl FnMut(&mut M) -> Option<T>) -> T {
         loop {
             let next_poll = self.next_poll();
@@ -128,8 +130,9 @@ impl<M: Machine> Shared<M> {
     }
 }
 
-/// What the driving task holds. It is dropped even if the runtime shuts down before the task has
-/// run, so that nobody waits for a poll that cannot come.
+/// A guard that the driving task holds, and that abandons the machine when it is dropped. That
+/// happens even if the runtime shuts down before the task has run, so nobody waits for a poll that
+/// cannot come.
 pub struct DriverGuard<M: Machine>(pub Arc<Shared<M>>);
 
 impl<M: Machine> Drop for DriverGuard<M> {

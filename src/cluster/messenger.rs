@@ -32,7 +32,7 @@ impl Messenger {
         Self { inner, frames_handle }
     }
 
-    /// Gives what follows the correlation id in the answer.
+    /// Sends a request, and gives the bytes of its response that follow the correlation id.
     pub async fn exchange<R: Request>(&self, request: &R, version: i16) -> io::Result<Bytes> {
         let envelope = Envelope { request, version, frames_handle: &self.frames_handle };
         let Receipt(id) = self.inner.request(envelope).await.map_err(io::Error::other)?;
@@ -40,15 +40,16 @@ impl Messenger {
     }
 }
 
-/// rskafka would otherwise go on with a write that the broker never takes.
+/// Cuts the stream, or rskafka would keep waiting on a write that the broker never reads.
 impl Drop for Messenger {
     fn drop(&mut self) {
         self.frames_handle.cut(End::Broken("the connection is no longer needed".into()));
     }
 }
 
-/// Any request. rskafka fixes key and version at compile time and we choose the version per request, so
-/// the envelope goes by placeholders and writes the real ones over them.
+/// A wrapper that lets rskafka send any of our requests. rskafka fixes the API key and version at
+/// compile time, but we choose the version per request. So the envelope declares placeholders, and
+/// overwrites them in the encoded header.
 struct Envelope<'a, R> {
     request: &'a R,
     version: i16,
@@ -64,7 +65,8 @@ impl<R> RequestBody for Envelope<'_, R> {
 
     const API_KEY: ApiKey = ANY_KEY;
     const API_VERSION_RANGE: ApiVersionRange = ANY_VERSION;
-    // Never: the headers' tagged fields travel as part of our bodies.
+    // rskafka must never handle the headers' tagged fields, because we treat them as part of the
+    // body.
     const FIRST_TAGGED_FIELD_IN_REQUEST_VERSION: ApiVersion = ApiVersion(Int16(i16::MAX));
 }
 
@@ -84,7 +86,7 @@ impl<R: Request> WriteVersionedType<Vec<u8>> for Envelope<'_, R> {
     }
 }
 
-/// Says which answer waits in the frames handle.
+/// The correlation id under which a response's body is stored in the `FramesHandle`.
 struct Receipt(CorrelationId);
 
 impl ReadVersionedType<Cursor<Vec<u8>>> for Receipt {

@@ -13,7 +13,7 @@ use crate::wire::messages::{MetadataResponse, MetadataTopic};
 pub struct BrokerId(pub i32);
 
 impl BrokerId {
-    /// `None` for the -1 that stands for no broker.
+    /// Gives `None` for the id -1, which stands for no broker.
     pub fn known(id: i32) -> Option<Self> {
         (id >= 0).then_some(Self(id))
     }
@@ -30,7 +30,7 @@ pub struct Metadata {
     pub cluster_id: Option<String>,
     pub controller: Option<BrokerId>,
     pub topics: BTreeMap<Arc<str>, Topic>,
-    /// The topics that were asked for and not described, and why not.
+    /// The error code of each requested topic that the broker did not describe.
     pub refused: BTreeMap<Arc<str>, ErrorCode>,
 }
 
@@ -38,7 +38,7 @@ pub struct Metadata {
 pub struct Topic {
     pub id: TopicId,
     pub is_internal: bool,
-    /// Indexed by partition number.
+    /// The leader and replicas of each partition, indexed by partition number.
     pub partitions: Vec<Placement>,
 }
 

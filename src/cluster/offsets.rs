@@ -14,24 +14,24 @@ use crate::wire::messages::{
     ListOffsetsPartition, ListOffsetsRequest, ListOffsetsResponse, ListOffsetsTopic,
 };
 
-/// Which records of transactions are read.
+/// Whether the records of open and aborted transactions are read.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum IsolationLevel {
-    /// All, also those of open and aborted transactions.
+    /// Reads all records, including those of open and aborted transactions.
     ReadUncommitted = 0,
-    /// Those of committed transactions. Reading stops before the oldest open one.
+    /// Skips the records of aborted transactions, and stops before the oldest open transaction.
     #[default]
     ReadCommitted = 1,
 }
 
 named_values!(IsolationLevel { ReadCommitted = "read_committed", ReadUncommitted = "read_uncommitted" });
 
-/// A place in a log whose offset the leader knows.
+/// The offset that a ListOffsets request asks for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum OffsetSpec {
     Earliest,
-    /// Under `read_committed`, the last stable offset.
+    /// The high watermark, or the last stable offset under `read_committed`.
     Latest,
     /// The first record with this timestamp or a later one.
     Time(i64),
@@ -59,7 +59,8 @@ pub fn list_offsets_request<'a>(
     ListOffsetsRequest { isolation_level: isolation as i8, topics, ..Default::default() }
 }
 
-/// Gives a function that finds a partition's answer. `None` means that no record is that late.
+/// Gives a function that finds a partition's offset in the response. That function gives `None` if
+/// the partition has no record at or after the requested timestamp.
 pub fn read_listed(
     response: &ListOffsetsResponse,
 ) -> impl Fn(&TopicPartition, OffsetSpec) -> Result<Option<i64>> {
@@ -79,7 +80,8 @@ pub fn read_listed(
 }
 
 impl Cluster {
-    /// Asks the leaders that `metadata` names. A partition with no record that late is left out.
+    /// Sends ListOffsets to the leaders that `metadata` names. The result leaves out a partition
+    /// that has no record at or after the requested timestamp.
     pub async fn list_offsets(
         &self,
         metadata: &Metadata,

@@ -9,13 +9,15 @@ use crate::error::{Error, Result};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 pub const LONGEST_PAUSE: Duration = Duration::from_secs(1);
-/// Longer than one attempt to connect, so that its own error is the one reported.
+/// How long start-up keeps retrying. It is longer than one attempt to connect, so that the
+/// attempt's own error is the one reported.
 pub const STARTUP_TIMEOUT: Duration = Duration::from_secs(12);
-/// Longer than a leader change or a rebalance takes in a healthy cluster.
+/// A failure that lasts this long counts as persistent. A leader change or a rebalance takes less
+/// time in a healthy cluster.
 const PERSISTENT: Duration = Duration::from_secs(3);
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 
-/// The pauses between attempts at one thing.
+/// The growing pauses between the attempts at one operation.
 #[derive(Debug, Clone, Default)]
 pub struct Backoff {
     failures: u32,
@@ -28,7 +30,8 @@ impl Backoff {
     }
 }
 
-/// The pause after this many failures, from 1. Those that failed together do not return together.
+/// The pause after `failures` failures in a row, which must be at least 1. It has jitter, so that
+/// clients that failed together do not retry together.
 pub fn doubled((first, longest): (Duration, Duration), failures: u32) -> Duration {
     let pause = first.saturating_mul(1 << (failures - 1).min(31)).min(longest);
     pause.mul_f64(1.0 - 0.2 * fastrand::f64())
@@ -74,14 +77,14 @@ impl Retry {
     }
 }
 
-/// Logs troubles that last, but not at each attempt.
+/// Logs warnings about lasting failures, at most one per `WARNING_INTERVAL`.
 #[derive(Debug, Default)]
 pub struct WarningLimiter {
     quiet_until: Option<Instant>,
 }
 
 impl WarningLimiter {
-    /// Schedules the next attempt.
+    /// Schedules the next attempt, and logs the error: as a warning only if the failure persists.
     pub fn retrying(&mut self, retry: &mut Retry, error: &Error, now: Instant) {
         retry.back_off(now);
         match retry.is_persistent(now) {

@@ -24,18 +24,18 @@ const COORDINATOR_CHECK_INTERVAL: Duration = Duration::from_secs(3);
 /// Repeating a refused login can lock the account.
 const REFUSAL_PAUSE: Duration = Duration::from_secs(5);
 
-/// A broker answers a connection's requests one by one, so those that it may hold back get
-/// connections of their own.
+/// The kind of connection that a request uses. A broker answers a connection's requests one by one,
+/// so requests that it may delay get connections of their own.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Lane {
     General,
-    /// Joins and heartbeats.
+    /// The connection for JoinGroup, SyncGroup and a consumer's heartbeats.
     Group,
-    /// Fetches and writes.
+    /// The connection for Fetch and Produce.
     Records,
 }
 
-/// What a coordinator looks after.
+/// The type of a coordinator, as FindCoordinator's `key_type` states it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Role {
     Group = 0,
@@ -55,20 +55,22 @@ struct Known {
     coordinators: HashMap<(Role, String), Address>,
     connections: HashMap<(Address, Lane), Slot>,
     last_to_answer: Option<Address>,
-    /// Brokers that have refused us, and until when they are left alone.
+    /// The brokers where connecting failed with a non-retriable error. Each has its error, and the
+    /// time before which it is not tried again.
     refusals: HashMap<Address, (Error, Instant)>,
 }
 
-/// Locked while it connects, so that callers share one attempt's connection.
+/// The cached connection to one broker on one lane. It is locked while connecting, so that
+/// concurrent callers share one connection.
 type Slot = Arc<tokio::sync::Mutex<Option<Arc<Connection>>>>;
 
 impl Cluster {
-    /// Connects to nothing yet.
+    /// Creates the client without connecting. Connections are opened on first use.
     pub fn new(config: ClusterConfig) -> Self {
         Self { config, known: Mutex::default(), pool: Pool::default() }
     }
 
-    /// Known once it has been asked for metadata.
+    /// The cluster id, which is known after the first Metadata response.
     pub fn id(&self) -> Option<String> {
         lock(&self.known).cluster_id.clone()
     }
@@ -108,7 +110,7 @@ impl Cluster {
         self.connection(&self.address_of(broker)?, lane).await?.version_for(request)
     }
 
-    /// Connects ahead of need, to learn whether that works.
+    /// Opens a connection before it is needed, to check that one of these brokers is reachable.
     pub async fn reach_any(&self, brokers: impl IntoIterator<Item = BrokerId>) -> Result<()> {
         let reach = async |broker| self.connection(&self.address_of(broker)?, Lane::Records).await;
         let attempts: Vec<_> = brokers.into_iter().map(reach).collect();
@@ -146,7 +148,8 @@ impl Cluster {
         self.ask_any(request, |_| Ok(())).await
     }
 
-    /// A join may rightly take minutes, so only others can tell that its coordinator has frozen.
+    /// Completes when the coordinator has moved away from `from`. A JoinGroup may legitimately take
+    /// minutes, so only the other brokers can tell that its coordinator has frozen.
     async fn await_move(&self, subject: &(Role, String), from: &Address) {
         loop {
             sleep(COORDINATOR_CHECK_INTERVAL).await;
@@ -161,7 +164,7 @@ impl Cluster {
         if let Some(address) = lock(&self.known).coordinators.get(subject) {
             return Ok(address.clone());
         }
-        // The answer names no cluster, so this makes sure that we are still talking to ours.
+        // FindCoordinator's response has no cluster id, so check the id through Metadata first.
         self.metadata(Some(&[])).await?;
         let address = self.find_coordinator(subject).await?;
         lock(&self.known).coordinators.insert(subject.clone(), address.clone());
@@ -176,7 +179,7 @@ impl Cluster {
         Ok(Address::advertised(&found.host, found.port))
     }
 
-    /// Gives the first answer that `accept` lets pass.
+    /// Races the request across several brokers, and gives the first response that `accept` passes.
     async fn ask_any<R: Request + Clone>(
         &self,
         request: R,
@@ -220,7 +223,7 @@ impl Cluster {
     fn learn(&self, response: &MetadataResponse) -> Result<()> {
         let known = &mut *lock(&self.known);
         if response.error_code == ErrorCode::REBOOTSTRAP_REQUIRED {
-            // KIP-1102: the brokers that we know are no longer the way in.
+            // KIP-1102: forget the known brokers, and start again from the bootstrap list.
             *known = Known { cluster_id: known.cluster_id.take(), ..Known::default() };
         }
         Error::check(response.error_code, format_args!("read the cluster's metadata"))?;
@@ -269,7 +272,8 @@ impl Cluster {
         if let Some((error, _)) = lock(&self.known).refusals.get(address) {
             return Err(error.clone());
         }
-        // Boxed, or every request's future would have room for a TLS handshake and a login.
+        // The future is boxed, or every request's future would be as large as a TLS handshake and a
+        // login need.
         let mut outcome =
             Box::pin(Connection::open(address, &self.config, self.pool.clone())).await;
         if let Err(Error::Connection { address: at, cause } | Error::Tls { address: at, cause }) =

@@ -8,13 +8,15 @@ use super::{Address, ClusterConfig};
 use crate::error::{Error, Result};
 use crate::net::connect;
 
-/// rustls by itself reads 4 KiB at a time.
+/// The size of the read buffer below TLS. Without that buffer, rustls reads 4 KiB at a time.
 const TLS_READ_BYTES: usize = 64 << 10;
-/// More than can have left the kernel and not yet been read: that, and what rustls holds.
+/// An upper bound on the bytes that have left the kernel but are not yet read: those in the read
+/// buffer, and those that rustls holds.
 pub const MOST_BUFFERED_BYTES: usize = TLS_READ_BYTES + (64 << 10);
 
 pub trait Socket: AsyncRead + AsyncWrite + Send + Unpin + 'static {
-    /// Asks not to be woken for fewer bytes than this, which must be sure to come.
+    /// Asks the kernel not to wake the reader until this many bytes have arrived (`SO_RCVLOWAT`).
+    /// The caller must be sure that so many will come.
     fn wake_for(&self, _bytes: usize) {}
 }
 
@@ -59,7 +61,8 @@ impl Socket for TlsStream<BufReader<TcpStream>> {
     }
 }
 
-/// Before Linux 5.10, a socket whose buffer filled up below the mark could sleep for ever.
+/// Before Linux 5.10, a reader could sleep for ever if the socket's buffer filled up before it
+/// reached `SO_RCVLOWAT`.
 #[cfg(target_os = "linux")]
 fn has_reliable_mark(release: &str) -> bool {
     let mut numbers =

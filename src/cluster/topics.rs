@@ -14,7 +14,8 @@ const TOPIC_RESOURCE: i8 = 2;
 /// How long a topic may take to reach every broker after it was created.
 const NEW_TOPIC_GRACE: Duration = Duration::from_secs(2);
 
-/// Repeats a look-up as at start-up, and also for a moment while a topic is unknown.
+/// Retries a metadata lookup as `at_startup` does. It also retries an unknown topic for a short
+/// time, in case the topic was just created.
 pub async fn find_topics<F>(mut look_up: impl FnMut() -> F) -> Result<Metadata>
 where
     F: Future<Output = Result<Metadata>>,
@@ -31,13 +32,13 @@ where
 }
 
 impl Cluster {
-    /// Fails unless the topic is described.
+    /// Fetches one topic's metadata. Fails if the broker reports an error for the topic.
     pub async fn topic(&self, name: &str) -> Result<Metadata> {
         let metadata = self.metadata(Some(&[name.into()])).await?;
         metadata.check().map(|()| metadata)
     }
 
-    /// Has the broker create those that are missing, if it is set to.
+    /// Has the broker create the missing topics, if its `auto.create.topics.enable` is on.
     pub async fn invite_topics(&self, names: &[String]) -> Result<()> {
         let topic =
             |name: &String| MetadataRequestTopic { name: name.clone(), ..Default::default() };
@@ -61,12 +62,12 @@ impl Cluster {
         }
     }
 
-    /// The largest record batch that the topic takes. `None` if the broker will not say.
+    /// The largest record batch that the topic accepts, or `None` if that setting cannot be read.
     pub async fn max_message_bytes(&self, broker: BrokerId, topic: &str) -> Option<usize> {
         self.topic_setting(broker, topic, "max.message.bytes").await?.parse().ok()
     }
 
-    /// `None` if the broker will not say.
+    /// Reads one setting of a topic with DescribeConfigs. Gives `None` on any failure.
     pub async fn topic_setting(&self, broker: BrokerId, topic: &str, key: &str) -> Option<String> {
         let resource = ConfigResource {
             resource_type: TOPIC_RESOURCE,

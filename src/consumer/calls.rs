@@ -13,7 +13,7 @@ pub type PollContext = crate::cluster::PollContext<Call>;
 /// One attempt at a request. Each gets exactly one [`Reply`] of the same name.
 #[derive(Debug)]
 pub enum Call {
-    /// Of the given topics, or of all.
+    /// Fetches the metadata of the given topics, or of all topics.
     Metadata(Option<Vec<String>>),
     Group(GroupCall),
     Committed(OffsetFetchRequest),
@@ -23,12 +23,13 @@ pub enum Call {
         broker: BrokerId,
         request: FetchRequest,
         validation: Validation,
-        /// Whether the reader should first get the few rows that the last answer brought.
+        /// Whether to yield before sending, so that the reader first gets the few rows that the
+        /// last response brought.
         gives_way: bool,
     },
     CloseSession(BrokerId, FetchRequest),
     DescribeGroup,
-    /// The offset of every partition at this time.
+    /// Looks up every partition's offset at this timestamp, to end a bounded read there.
     Ends(i64),
 }
 
@@ -48,10 +49,10 @@ pub enum Reply {
 #[derive(Debug)]
 pub enum GroupCall {
     Join(JoinGroupRequest),
-    /// The leader's look at every member's topics.
+    /// Fetches the metadata of every member's topics, which the group leader needs to assign them.
     Metadata(Vec<String>),
     Sync(SyncGroupRequest),
-    /// A returning static member's look at the group.
+    /// Describes the group, so that a returning static member can check its old assignment.
     Describe,
     Heartbeat(HeartbeatRequest),
     Leave(LeaveGroupRequest),

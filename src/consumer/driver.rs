@@ -21,10 +21,10 @@ use crate::wire::messages::{FetchRequest, FetchResponse};
 /// The consumer, as the reader, the acks and the driving task share it.
 pub type Handle = Shared<Consumer>;
 
-/// Connects, and starts the task. That runs until the consumer is closed.
+/// Connects, and starts the driving task, which runs until the consumer is closed.
 pub async fn connect(cluster: ClusterConfig, settings: Arc<Settings>) -> Result<Arc<Handle>> {
     let cluster = Cluster::new(cluster);
-    // Boxed, so that the depth of this future does not add to the caller's.
+    // The future is boxed, so that its depth does not add to the depth of the caller's future.
     let plan = Box::pin(make_plan(&cluster, &settings)).await?;
     let handle = Shared::new(Consumer::new(settings.clone(), plan, Instant::now()));
     let (driver_guard, driver) = (DriverGuard(handle.clone()), Driver { cluster, settings });
@@ -66,7 +66,7 @@ impl Driver {
                 }
                 Reply::Fetch(broker, self.fetch(broker, request, validation).await)
             }
-            // Not on the fetch lane, where it would wait for the fetch in flight.
+            // This avoids the fetch connection, where it would wait behind the fetch in flight.
             Call::CloseSession(broker, request) => {
                 _ = cluster.ask_broker(broker, Lane::General, request, Duration::ZERO).await;
                 Reply::CloseSession(broker)
@@ -109,10 +109,10 @@ impl Driver {
 
     async fn perform_as_member(&self, call: GroupCall) -> GroupReply {
         let settings = &self.settings;
-        // The group waits for as long as its slowest member asks. Ours is the best guess at that,
-        // and a join that outlasts it is merely sent again.
+        // A rebalance may last as long as the largest rebalance timeout of any member. Our own is
+        // the best guess at that, and a JoinGroup that times out is simply sent again.
         let rebalance = settings.rebalance_timeout() + settings.request_timeout;
-        // Short enough to try another connection before the session runs out.
+        // A heartbeat times out early enough to try another connection before the session expires.
         let heartbeat = (settings.membership.session_timeout / 3).min(settings.request_timeout);
         match call {
             GroupCall::Join(request) => GroupReply::Join(self.in_group(request, rebalance).await),
@@ -123,7 +123,7 @@ impl Driver {
             GroupCall::ConsumerHeartbeat(request) => {
                 GroupReply::ConsumerHeartbeat(self.in_group(request, heartbeat).await)
             }
-            // Not on the group's lane, where it would wait for a join in flight.
+            // This avoids the group connection, where it would wait behind a JoinGroup in flight.
             GroupCall::Leave(request) => {
                 GroupReply::Leave(self.cluster.ask_about(self.group(), request).await)
             }

@@ -1,8 +1,8 @@
 //! Deciding that a bounded read is over.
 //!
-//! Having finished its own partitions is not enough for a member. In the middle of a rebalance it
-//! may own none, while some belong to nobody or to a member that has died. So it asks the
-//! coordinator whether the group is at rest.
+//! It is not enough that a group member has finished its own partitions. In the middle of a
+//! rebalance it may own none, while some belong to nobody or to a member that has died. So it asks
+//! the coordinator whether the group is stable and every partition is assigned.
 
 use std::collections::BTreeSet;
 

@@ -1,7 +1,8 @@
 //! Handing offsets to an output's transaction, under `transactional_offsets`.
 //!
-//! The group's check of the generation does not show that the rows are still this member's: a
-//! partition can have been elsewhere and come back. Only the segments know.
+//! The coordinator's check of the generation does not prove that this member may still commit the
+//! rows, because a partition can have moved to another member and come back. Only the rows'
+//! segments show that, by being void.
 
 use std::collections::BTreeMap;
 
@@ -13,23 +14,26 @@ use crate::wire::messages::{TxnOffsetCommitRequest, TxnOffsetTopic};
 
 /// What a transaction that holds some rows may commit.
 pub enum CommitOffer {
-    /// Nothing ever: some of the rows will be delivered again, here or elsewhere.
+    /// The transaction must never commit: some of its rows will be delivered again, to this member
+    /// or to another.
     Void,
-    /// Nothing yet, for this reason.
+    /// The transaction cannot commit yet, for this reason.
     Early(&'static str),
-    /// The rows alone, as no offset has moved.
+    /// The transaction can commit its rows without offsets, as no offset has moved.
     Nothing,
     Offsets(TxnOffsetCommitRequest),
 }
 
 impl Consumer {
-    /// Whether a transaction is due although its rows are young, or although it has none.
+    /// Whether the output should commit a transaction now, even if its rows are recent or it has
+    /// none. That is so when offsets are due, or when it holds rows during a revocation.
     pub fn wants_transaction(&self, holds_rows: bool) -> bool {
         let is_revoking = || self.state.partitions.values().any(|it| it.revocation.is_some());
         self.committer.awaits_transaction || (holds_rows && is_revoking())
     }
 
-    /// The frontiers as they would be with `held` acked, if they lie beyond all of its rows.
+    /// Gives the offsets for a transaction that holds the rows of `held`. They are the frontiers as
+    /// they would be with `held` acked, and they must lie beyond all of those rows.
     pub fn offer(&mut self, held: &[&Segment]) -> CommitOffer {
         if !held.iter().all(|segment| segment.is_whole()) {
             return CommitOffer::Void;
@@ -69,7 +73,8 @@ impl Consumer {
         })
     }
 
-    /// The transaction has ended, and its rows are acked or undone.
+    /// Records the outcome of the transaction that was offered offsets. Its rows are acked or
+    /// undone.
     pub fn close_offer(&mut self, is_committed: bool) {
         for partition in self.state.partitions.values_mut() {
             if let CommitState::InFlight(offset) = partition.commit {
@@ -81,7 +86,8 @@ impl Consumer {
         self.needs_poll = true;
     }
 
-    /// Has every row read again that is neither settled nor among `held`.
+    /// Rewinds the partitions, so that every row that is neither settled nor in `held` is read
+    /// again.
     pub fn recall(&mut self, held: &[&Segment]) {
         for (at, partition) in &mut self.state.partitions {
             let held: Vec<_> =
@@ -114,8 +120,8 @@ impl Consumer {
         self.state.topics.metadata.cluster_id.clone()
     }
 
-    /// The output is closed or has failed, so nothing can be committed any more. The partitions are
-    /// let go, and the reader hears why.
+    /// Fails the input because its output is closed or has failed, so that nothing can be committed
+    /// any more. The partitions are released, and the reader gets `cause` as an error.
     pub fn lose_output(&mut self, cause: Error) {
         self.state.inbox.fail_for_good(cause);
         self.needs_poll = true;

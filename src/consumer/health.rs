@@ -12,11 +12,12 @@ use super::state::ConsumerState;
 use crate::cluster::WarningLimiter;
 use crate::partition::TopicPartition;
 
-/// Requests that fail for less than this are taken for a leader change or a rebalance.
+/// Failures that last less than this are put down to a leader change or a rebalance.
 pub const FAILURE_GRACE: Duration = Duration::from_secs(10);
-/// How much longer than its outputs mean to a row may wait for its ack.
+/// How much longer than the outputs' `longest_hold` a row may wait for its ack before its partition
+/// counts as stuck.
 const ACK_GRACE: Duration = Duration::from_secs(60);
-/// A broker's default `transaction.max.timeout.ms`, and a minute for its abort.
+/// A broker's default `transaction.max.timeout.ms`, plus a minute to abort the transaction.
 const LONGEST_TRANSACTION: Duration = Duration::from_secs(16 * 60);
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -25,9 +26,11 @@ pub struct HealthWatch {
     checked_at: Option<Instant>,
     metadata_failing_since: Option<Instant>,
     group_failing_since: Option<Instant>,
-    /// The partitions whose frontier should move: where it stands, and since when.
+    /// The partitions whose frontier should advance, each with its frontier and the time since
+    /// which it has stood there.
     waiting: BTreeMap<TopicPartition, (i64, Instant)>,
-    /// The last lag that was known. An outage takes the partitions away, but not their lag.
+    /// The last known lag of each partition. It is kept when an outage makes the member lose the
+    /// partition.
     lags: BTreeMap<TopicPartition, u64>,
     warning_limiter: WarningLimiter,
 }
@@ -55,7 +58,8 @@ impl HealthWatch {
         *since = has_failed.then(|| since.unwrap_or(now));
     }
 
-    /// Asks for no poll of its own, as fetches and commits bring enough of them.
+    /// Updates the lags, and warns about stuck partitions. It schedules no poll of its own, since
+    /// fetches and commits cause enough polls.
     pub fn poll(&mut self, state: &ConsumerState, is_member: bool, now: Instant) {
         let is_early = self.checked_at.is_some_and(|at| now < at + CHECK_INTERVAL);
         if is_early || state.settings.longest_hold.is_none() {
@@ -83,7 +87,8 @@ impl HealthWatch {
         }
     }
 
-    /// A member that is in its group knows that it lacks a partition because another has it.
+    /// The lag of each partition. A partition that is no longer owned keeps its last lag, unless
+    /// the member is in its group and so knows that another member has the partition.
     fn lags(&self, state: &ConsumerState, is_member: bool) -> BTreeMap<TopicPartition, u64> {
         let is_sure = is_member && self.group_failing_since.is_none();
         let mut lags = self.lags.clone();
@@ -94,7 +99,7 @@ impl HealthWatch {
     }
 }
 
-/// The frontier if it should move on, and how long that may take.
+/// If the partition's frontier should advance, gives that frontier and how long it may stand still.
 fn awaited(partition: &Partition, state: &ConsumerState) -> Option<(i64, Duration)> {
     let frontier = partition.ledger.frontier()?;
     if frontier < partition.ledger.position() {

@@ -1,4 +1,4 @@
-//! What the reader has yet to be told, and what is only worth a log line.
+//! The notices and errors that wait for the reader. Retriable errors are only logged.
 
 use std::collections::{BTreeSet, VecDeque};
 
@@ -9,7 +9,8 @@ use crate::error::Error;
 use crate::metrics::InputStats;
 use crate::partition::TopicPartition;
 
-/// Errors come again for as long as their cause lasts, so those beyond this are not missed.
+/// Errors beyond this many are dropped. None is missed, since an error recurs while its cause
+/// lasts.
 const MAX_QUEUED_ERRORS: usize = 100;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -32,7 +33,7 @@ pub struct Inbox {
 }
 
 impl Inbox {
-    /// The end of an ownership comes before the start of the next.
+    /// Takes the next notice. Revoked and lost partitions are reported before assigned ones.
     pub fn take(&mut self) -> Option<Notice> {
         let drain =
             |set: &mut BTreeSet<_>| (!set.is_empty()).then(|| Vec::from_iter(std::mem::take(set)));
@@ -51,7 +52,8 @@ impl Inbox {
         !self.assigned.contains(at)
     }
 
-    /// An ownership that the reader never heard of ends without a word.
+    /// Queues a revocation notice. If the reader has not yet been told of the assignment, it is
+    /// told of neither.
     pub fn revoking(&mut self, at: &TopicPartition) {
         if !self.assigned.remove(at) {
             self.revoking.insert(at.clone());
@@ -66,7 +68,7 @@ impl Inbox {
         }
     }
 
-    /// Schedules the next attempt. The reader hears of the error unless waiting can mend it.
+    /// Schedules the next attempt. The error is passed to the reader unless it is retriable.
     pub fn failed(&mut self, retry: &mut Retry, error: Error, now: Instant) {
         if !error.is_retriable() {
             retry.wait(now, LONGEST_PAUSE);

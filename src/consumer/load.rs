@@ -1,12 +1,14 @@
-//! Noticing that one core is the limit. Other cores are used only then, as that costs some CPU.
+//! Detecting when a single core limits throughput. Other cores are used only then, since spreading
+//! the work costs some extra CPU.
 
 use std::time::{Duration, Instant};
 
 const WINDOW: Duration = Duration::from_millis(50);
-/// The rest of a busy reader's time goes to its socket, its rows and whoever takes them.
+/// Work that takes this share of the time means that the reader's thread is saturated. The rest of
+/// its time goes to the socket, to building rows and to the code that consumes them.
 const BUSY_SHARE: f64 = 0.4;
 
-/// How much of the time one kind of work takes, on all threads together.
+/// Measures the share of wall-clock time that one kind of work takes, summed over all threads.
 pub struct Load {
     since: Instant,
     work: Duration,

@@ -1,4 +1,4 @@
-//! The consumer as a whole: one poll of all its parts, and what its user can ask of it.
+//! The consumer's state machine: the poll that runs all its parts, and the methods for its user.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -22,7 +22,8 @@ use crate::metrics::InputStats;
 use crate::partition::TopicPartition;
 use crate::wire::ErrorCode;
 
-/// Leaving the group and closing the fetch sessions are courtesies, not worth a longer wait.
+/// How long to wait for leaving the group and closing the fetch sessions. Both are optional, so
+/// they are not worth a longer wait.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct Consumer {
@@ -34,12 +35,12 @@ pub struct Consumer {
     pub(super) health: super::health::HealthWatch,
     ending: Ending,
     lifecycle: Lifecycle,
-    /// The last that this member has been in.
+    /// The last generation that this member has been in.
     generation: i32,
-    /// Readers that wait for an event, and so are not stuck.
+    /// The number of readers that are waiting for an event, and so do not count as stuck.
     waiting_readers: usize,
     reader_seen_at: Instant,
-    /// Whether something has happened that the next poll should not wait with.
+    /// Whether something has happened that needs a poll at once.
     pub(super) needs_poll: bool,
 }
 
@@ -47,7 +48,7 @@ enum Lifecycle {
     Open,
     /// The partitions are being revoked.
     Draining,
-    /// Leaving the group, until this deadline.
+    /// The consumer is leaving the group, and waits for that until this deadline.
     Leaving(Instant),
     Closed(Result<()>),
 }
@@ -83,7 +84,8 @@ impl Machine for Consumer {
             Lifecycle::Draining | Lifecycle::Closed(_) => {}
         }
         state.topics.poll(context);
-        // The parts above may have put off a partition after its own check.
+        // The parts above may have backed off a partition after checking it, so schedule a poll for
+        // each partition's retry.
         state.partitions.values().for_each(|partition| _ = partition.retry.is_due(context));
     }
 
@@ -161,7 +163,8 @@ impl Consumer {
         }
     }
 
-    /// A member whose reader is stuck must not sit on partitions that others could read.
+    /// Whether the reader has exceeded `max_poll_interval_ms`. A member whose reader is stuck must
+    /// not keep partitions that other members could read.
     fn is_reader_gone(&mut self, context: &mut PollContext) -> bool {
         if self.waiting_readers > 0 {
             self.reader_seen_at = context.now;
@@ -177,7 +180,7 @@ impl Consumer {
         is_gone
     }
 
-    /// What the reader must hear before any more rows.
+    /// Takes the next notice, which the reader must get before any more rows.
     pub fn take_notice(&mut self, now: Instant) -> Option<Notice> {
         if !matches!(self.lifecycle, Lifecycle::Open) {
             return Some(Notice::Error(Error::Closed));
@@ -185,7 +188,8 @@ impl Consumer {
         self.see_reader(now);
         let notice = self.state.inbox.take();
         if let Some(Notice::Assigned(_)) = notice {
-            // The reader has heard of the loss and starts afresh.
+            // The reader already knows that the earlier partitions are gone, so this error is
+            // stale.
             self.committer.take_uncommitted_error();
         }
         notice
@@ -289,7 +293,7 @@ impl Consumer {
         self.outcome()
     }
 
-    /// Once closed, whether everything acked was committed.
+    /// Gives `None` until the consumer is closed, and then whether everything acked was committed.
     pub fn outcome(&self) -> Option<Result<()>> {
         match &self.lifecycle {
             Lifecycle::Closed(outcome) => Some(outcome.clone()),

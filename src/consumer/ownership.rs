@@ -1,7 +1,7 @@
-//! Taking partitions up and letting them go, under one set of rules for every group protocol.
+//! Acquiring and releasing partitions, under one set of rules for every group protocol.
 //!
-//! A revoked partition stops at once, waits for its open acks, commits, and is then gone.
-//! A lost one is gone at once and commits nothing.
+//! A revoked partition stops delivering at once, waits for its open acks, commits, and is then
+//! released. A lost partition is released at once and commits nothing.
 
 use std::collections::BTreeSet;
 
@@ -28,7 +28,7 @@ impl ConsumerState {
             .collect();
         outlived.iter().for_each(|at| self.lose(at, committer));
 
-        // The usual case, which takes one pass and no look-ups.
+        // Usually nothing has changed, and checking that takes one pass and no lookups.
         let kept = self.partitions.iter().filter(|(_, it)| it.revocation.is_none());
         if self.partitions.len() == target.len() && kept.map(|(at, _)| at).eq(target) {
             return;
@@ -66,7 +66,7 @@ impl ConsumerState {
 
     fn adopt(&mut self, at: &TopicPartition) {
         if self.topics.metadata.placement(at).is_none() {
-            // Whoever assigned it has newer metadata.
+            // The partition is not in our metadata, so whoever assigned it has newer metadata.
             return self.topics.refresh_soon();
         }
         let topic_id = self.topics.metadata.topics[&at.topic].id;
@@ -80,7 +80,8 @@ impl ConsumerState {
         self.inbox.assigned(at.clone());
     }
 
-    /// Gives the partitions whose revocation is complete.
+    /// Starts or advances the revocation of every partition that is not in `target`. Gives the
+    /// partitions whose revocation is complete.
     fn revoke_all_but(
         &mut self,
         target: &BTreeSet<TopicPartition>,
@@ -117,7 +118,8 @@ impl ConsumerState {
         complete
     }
 
-    /// Ends the ownership, which voids its acks. Gives whether acked offsets stay uncommitted.
+    /// Releases the partition, which voids its open acks. Gives whether acked offsets stay
+    /// uncommitted.
     fn release(&mut self, at: &TopicPartition) -> bool {
         let Some(partition) = self.partitions.remove(at) else { return false };
         self.inbox.forget_errors_of(at);

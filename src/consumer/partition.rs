@@ -1,4 +1,4 @@
-//! One ownership of one partition.
+//! The state of one partition, from its assignment until it is revoked or lost.
 
 use std::sync::Arc;
 
@@ -17,18 +17,20 @@ pub struct Partition {
     pub ledger: Ledger,
     pub cursor: Cursor,
     pub commit: CommitState,
-    /// The commit that was found, if some outputs go by it while others may need earlier rows. The
-    /// former have the rows before it already, and would get them again if the commit fell below it.
+    /// The committed offset that was found on assignment, below which nothing is committed. It is
+    /// set if some outputs resume from the commit while others may need earlier rows. The former
+    /// already have the rows before it, and would get them again if the commit fell below it.
     pub least_commit: Option<Position>,
-    /// Present if an output refuses gaps.
+    /// The offsets that must be delivered without a gap, if any output refuses gaps.
     pub continuity: Option<Continuity>,
-    /// Reading waits until the start is committed, so that a crash cannot skip past it.
+    /// Whether reading waits for the start offset to be committed, so that a crash cannot skip past
+    /// it.
     pub awaits_anchor: bool,
-    /// A seek has moved the frontier, and no commit has been sent since.
+    /// Whether a seek has moved the frontier, and no commit has been sent since.
     pub was_sought: bool,
     /// The first offset that a bounded read leaves out.
     pub end: i64,
-    /// The end of what can be read, as the last fetch reported it.
+    /// The high watermark, or the last stable offset under `read_committed`, as of the last fetch.
     pub log_end: Option<i64>,
     pub is_paused: bool,
     pub revocation: Option<Revocation>,
@@ -46,8 +48,8 @@ pub enum Revocation {
     Committing(Instant),
 }
 
-/// Goes out with a look-up or a lent chunk. If the partition holds another by the time it is
-/// back, what it brings is stale.
+/// A token that goes out with an offset lookup or a lent chunk. If the partition has a different
+/// ticket by the time the result comes back, the result is stale.
 #[derive(Debug, Clone, Default)]
 pub struct Ticket(Arc<()>);
 
@@ -80,14 +82,15 @@ impl Partition {
         }
     }
 
-    /// Drops what is buffered or under way, so that fetching goes on from the reader's position.
+    /// Drops what is buffered or in flight, so that fetching continues from the reader's position.
     pub fn drop_buffer(&mut self) {
         self.ticket = Ticket::default();
         self.cursor.restart(self.ledger.position());
         self.ledger.forget_unread_epochs();
     }
 
-    /// Has reading go on from where `lookup` leads, or without one from the ledger's position.
+    /// Restarts reading from the offset that `lookup` finds, or from the ledger's position if there
+    /// is no lookup.
     pub fn redirect(&mut self, lookup: Option<OffsetLookup>) {
         self.lookup = lookup;
         self.retry.reset();
@@ -106,8 +109,9 @@ impl Partition {
         is_placed && self.ledger.position() >= self.end && !self.is_unproven()
     }
 
-    /// A start beyond the end is either another member's progress or a sign that records are
-    /// gone, and one right at it may be from before a truncation. Only a fetch can tell.
+    /// Whether a bounded read needs a fetch to validate its position. A position beyond the end
+    /// means either that another member got that far or that records are gone. A position exactly
+    /// at the end may date from before a truncation.
     fn is_unproven(&self) -> bool {
         let position = self.ledger.position();
         let has_epoch = || self.ledger.epoch_before(position) >= 0;
@@ -127,7 +131,7 @@ impl Partition {
     }
 }
 
-/// How far an input has come in one partition. An offset is `None` until it is known.
+/// An input's progress in one partition. Each offset is `None` until it is known.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PartitionStatus {
@@ -135,11 +139,11 @@ pub struct PartitionStatus {
     pub partition: TopicPartition,
     /// The next offset to be delivered.
     pub position: Option<i64>,
-    /// The end of the acked prefix, which is what a commit stores.
+    /// The offset below which every delivered row is acked. This is the offset that is committed.
     pub frontier: Option<i64>,
-    /// The end of what can be read, as of the last fetch.
+    /// The high watermark, or the last stable offset under `read_committed`, as of the last fetch.
     pub log_end: Option<i64>,
-    /// Where a bounded read stops.
+    /// The offset before which a bounded read stops.
     pub until: Option<i64>,
     /// Whether the partition is paused.
     pub is_paused: bool,

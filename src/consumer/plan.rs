@@ -14,13 +14,14 @@ use crate::sync::lock;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Start {
-    /// The oldest record.
+    /// Starts at the oldest record.
     Earliest,
-    /// After the newest record.
+    /// Starts after the newest record.
     Latest,
-    /// This offset.
+    /// Starts at this offset.
     Offset(i64),
-    /// The first record with this timestamp or a later one, or else the end.
+    /// Starts at the first record with this timestamp or a later one. If there is none, starts at
+    /// the end of the log.
     Time(SystemTime),
 }
 
@@ -28,16 +29,19 @@ pub enum Start {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Until {
-    /// At the end offsets seen on connecting: the last stable ones under `read_committed`.
+    /// Stops at the end offsets that were found on connecting. Under `read_committed`, those are
+    /// the last stable offsets.
     End,
-    /// Before this offset. The read waits for a partition that has not yet come so far.
+    /// Stops before this offset. If a partition has not reached it yet, the read waits until it
+    /// does.
     Offset(i64),
-    /// Before the first record with this timestamp or a later one, or else at the end. The read
-    /// waits for a time that is still to come.
+    /// Stops before the first record with this timestamp or a later one, or at the end of the log
+    /// if there is none. If the time is in the future, the read lasts until then.
     Time(SystemTime),
 }
 
-/// Kafka's timestamps start in 1970, so an earlier time finds the same record as that.
+/// Converts a time to a Kafka timestamp. A time before 1970 becomes 0, which finds the same record
+/// because Kafka's timestamps start there.
 pub fn epoch_millis(time: SystemTime) -> i64 {
     let since = time.duration_since(UNIX_EPOCH).unwrap_or_default();
     since.as_nanos().div_ceil(1_000_000).try_into().unwrap_or(i64::MAX)
@@ -45,20 +49,21 @@ pub fn epoch_millis(time: SystemTime) -> i64 {
 
 pub type Offsets = BTreeMap<TopicPartition, i64>;
 
-/// What was looked up on connecting.
+/// The start and end offsets that were looked up on connecting.
 #[derive(Debug, Clone, Default)]
 pub struct StartPlan {
-    /// The topics as they were then.
+    /// The topics' metadata at the time of connecting.
     pub metadata: Metadata,
-    /// Starts that overrule the commit.
+    /// The start offsets that override the committed offsets.
     pub starts: Offsets,
-    /// The partitions whose start has been committed or has lapsed. A stream's tasks and their
-    /// restarts share this set.
+    /// The partitions whose start offset has been committed or no longer applies. A stream's tasks
+    /// and their restarts share this set.
     pub spent_starts: Arc<Mutex<BTreeSet<TopicPartition>>>,
-    /// The commits on connecting, until their partitions are in the first assignment. One that
-    /// comes later with another commit has been read by someone else, and its start has lapsed.
+    /// The committed offsets at the time of connecting, except for the partitions of the first
+    /// assignment. If a partition is assigned later with a different committed offset, another
+    /// member has read it, and its start offset no longer applies.
     pub commits: BTreeMap<TopicPartition, Option<i64>>,
-    /// Starts that overrule a lower commit.
+    /// The start offsets that apply only if the committed offset is lower or missing.
     pub floors: Offsets,
     pub ends: Ends,
 }
@@ -67,7 +72,7 @@ pub struct StartPlan {
 pub enum Ends {
     #[default]
     Never,
-    /// To be looked up for this timestamp, when its time has come.
+    /// The end offsets are to be looked up for this timestamp, once this instant has come.
     Due(Instant, i64),
     Known(Offsets),
 }
@@ -81,13 +86,14 @@ impl StartPlan {
         lock(&self.spent_starts).insert(at.clone());
     }
 
-    /// Whether the partition was there on connecting, in this very topic.
+    /// Whether the partition existed on connecting, and its topic has not been re-created since.
     pub fn knows(&self, at: &TopicPartition, topic_id: TopicId) -> bool {
         self.metadata.placement(at).is_some()
             && !self.metadata.topics[&at.topic].id.is_replaced_by(topic_id)
     }
 
-    /// The first offset not to read. A partition that is younger than the ends has none to read.
+    /// The first offset not to read. It is 0 for a partition that was created after the end offsets
+    /// were looked up.
     pub fn end_of(&self, at: &TopicPartition) -> i64 {
         match &self.ends {
             Ends::Never | Ends::Due(..) => i64::MAX,

@@ -1,8 +1,8 @@
 //! Turning buffered chunks into rows.
 //!
-//! Decoding is most of the work, so it runs on the reader's thread and outside the lock: the
-//! reader borrows a chunk, decodes, and gives it back. If the partition was moved or revoked in
-//! between, the rows are taken back.
+//! Decoding is most of the work, so it runs on the reader's thread and outside the lock: the reader
+//! borrows a chunk, decodes, and gives it back. If the partition's position was moved or the
+//! partition was revoked in between, the decoded rows are discarded.
 
 use std::sync::Arc;
 
@@ -16,14 +16,14 @@ use crate::error::Error;
 use crate::partition::TopicPartition;
 use crate::wire::records::{RecordError, RecordSink};
 
-/// A way to get at the consumer for a moment.
+/// Gives brief, exclusive access to the consumer.
 pub trait Access {
     fn with<T>(&self, act: impl FnOnce(&mut Consumer) -> T) -> T;
 }
 
 pub struct Reader {
     decoder: Decoder,
-    /// Counts the batches.
+    /// The serial number of the latest Arrow batch.
     serial: u64,
 }
 
@@ -78,7 +78,8 @@ impl Consumer {
         self.state.inbox.stats.tombstones_skipped += count;
     }
 
-    /// `withheld` counts the rows that were taken and are not delivered after all.
+    /// Counts rejected records. `withheld` is the number of rows that were counted as read, but are
+    /// not delivered after all.
     pub fn count_rejects(&mut self, withheld: u64, skipped: u64, dead_lettered: u64) {
         let stats = &mut self.state.inbox.stats;
         stats.rows -= withheld;
@@ -86,7 +87,7 @@ impl Consumer {
         stats.records_dead_lettered += dead_lettered;
     }
 
-    /// Reports an error of one partition, which then rests for a while.
+    /// Reports an error in one partition, and backs off before that partition is fetched again.
     pub fn halt(&mut self, error: Error, now: Instant) {
         if let Some(partition) = error.partition().and_then(|at| self.state.partitions.get_mut(at))
         {
@@ -131,7 +132,8 @@ impl Consumer {
         }
     }
 
-    /// Gives whether the rows that the loan made are valid.
+    /// Takes back a chunk that was lent to the reader. Gives whether the rows decoded from it are
+    /// still valid.
     fn take_back(
         &mut self,
         BorrowedChunk { at, ticket, chunk, progress, first_row, serial }: BorrowedChunk,

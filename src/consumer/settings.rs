@@ -18,25 +18,25 @@ const GIB: i64 = 1 << 30;
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum OffsetReset {
-    /// At the oldest record.
+    /// Starts at the oldest record.
     #[default]
     Earliest,
-    /// After the newest record.
+    /// Starts after the newest record.
     Latest,
-    /// Nowhere: `read` gives an error until the caller seeks.
+    /// Does not start: `read` gives an error until the caller seeks.
     Error,
 }
 
 named_values!(OffsetReset { Earliest = "earliest", Latest = "latest", Error = "error" });
 
-/// How the members of a group agree on who reads what.
+/// The protocol by which a consumer group assigns partitions to its members.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum GroupProtocol {
-    /// One member assigns the partitions.
+    /// The classic protocol, in which the group's leader assigns the partitions.
     #[default]
     Classic,
-    /// The broker assigns them (KIP-848). Needs Kafka 4.0.
+    /// The protocol of KIP-848, in which the broker assigns the partitions. It needs Kafka 4.0.
     Consumer,
 }
 
@@ -47,7 +47,7 @@ pub struct Settings {
     pub topics: Topics,
     pub partitions: Option<BTreeSet<i32>>,
     pub group: Option<String>,
-    /// If not, the group's offsets are only read.
+    /// Whether offsets are committed. If not, the group's offsets are only read.
     pub commit_offsets: bool,
     pub membership: MemberSettings,
     pub start: Option<Start>,
@@ -56,18 +56,18 @@ pub struct Settings {
     pub fetch: FetchSettings,
     pub rack: Option<String>,
     pub commit_interval: Duration,
-    /// Whether an output commits them, and the input never does.
+    /// Whether an output commits the offsets in its transactions, so that the input never does.
     pub has_transactional_offsets: bool,
     pub revoke_timeout: Duration,
     pub metadata_max_age: Duration,
     pub request_timeout: Duration,
-    /// Whether each partition waits for what a pipeline's outputs hold of it.
+    /// Whether each partition waits for a pipeline's outputs to report the offsets that they store.
     pub awaits_output_offsets: bool,
-    /// How long a pipeline's outputs may rightly keep a row without acking it.
+    /// The longest time that a pipeline's outputs may legitimately keep a row without acking it.
     pub longest_hold: Option<Duration>,
-    /// Which task this is, and of how many. They divide `partitions` among them.
+    /// This task's index, and the number of tasks that divide `partitions` among them.
     pub share: (usize, usize),
-    /// The starts and ends that a stream's tasks and their restarts have in common.
+    /// The start and end offsets that a stream's tasks and their restarts share.
     pub first_plan: Option<Arc<OnceLock<StartPlan>>>,
 }
 
@@ -142,7 +142,8 @@ impl Settings {
         settings
     }
 
-    /// The group, if this input joins it. With `partitions` it only commits under its name.
+    /// The group, if this input joins it. With `partitions`, the input commits under the group's
+    /// name without joining.
     pub fn joined_group(&self) -> Option<&str> {
         self.group.as_deref().filter(|_| self.partitions.is_none())
     }
@@ -151,8 +152,8 @@ impl Settings {
         self.group.is_some() && self.commit_offsets
     }
 
-    /// Whether Kafka expires each commit by its own age. In a classic group it waits until the
-    /// group has been empty for that long (KIP-211).
+    /// Whether Kafka expires each commit by its own age. A classic group's offsets instead expire
+    /// once the group has been empty for the retention time (KIP-211).
     pub fn commits_expire_by_age(&self) -> bool {
         self.partitions.is_some() || self.membership.protocol == GroupProtocol::Consumer
     }
@@ -162,7 +163,7 @@ impl Settings {
         self.partitions.as_ref().is_none_or(|numbers| numbers.contains(&partition))
     }
 
-    /// Whether they are this task's to read.
+    /// Whether this task reads the partitions of this number.
     pub fn takes(&self, partition: i32) -> bool {
         let (task, tasks) = self.share;
         self.partitions
@@ -188,7 +189,7 @@ impl Topics {
         section.get("topic_pattern").map_or(Self::Named(Vec::from_iter(names)), Self::Matching)
     }
 
-    /// What to ask the cluster about. `None` is everything.
+    /// The topics to request metadata for. `None` means all topics.
     pub fn names(&self) -> Option<&[String]> {
         match self {
             Self::Named(names) => Some(names),
@@ -249,12 +250,12 @@ impl FetchSettings {
         }
     }
 
-    /// The share of `buffer_max_bytes` for what one read decompresses.
+    /// The share of `buffer_max_bytes` for the data that one read decompresses.
     pub fn decompression_budget(&self) -> usize {
         self.buffer_max_bytes / 4
     }
 
-    /// The rest of it, for responses.
+    /// The rest of `buffer_max_bytes`, which is for fetch responses.
     pub fn response_budget(&self) -> usize {
         self.buffer_max_bytes - self.decompression_budget()
     }
@@ -277,7 +278,7 @@ impl FromNode for Number {
 /// A pattern that must match a whole name, as in the Java client.
 impl FromNode for Regex {
     fn from_text(text: &str) -> Result<Self, String> {
-        // On its own first, since the parentheses around it could mend an unbalanced one.
+        // The pattern is first compiled alone, since wrapping it could hide unbalanced parentheses.
         let whole = Self::new(text).and_then(|_| Self::new(&format!("^(?:{text})$")));
         whole.map_err(|error| format!("is not a regular expression: {error}"))
     }

@@ -59,7 +59,7 @@ pub async fn make_plan(cluster: &Cluster, settings: &Settings) -> Result<StartPl
     Ok(plan)
 }
 
-/// One attempt at an offset spec in every partition that the settings select.
+/// Makes one attempt to look up `spec` in every partition that the settings select.
 pub async fn find_everywhere(
     cluster: &Cluster,
     settings: &Settings,
@@ -72,7 +72,8 @@ pub async fn find_everywhere(
     let list = |spec| cluster.list_offsets(&metadata, &partitions, spec, isolation);
     let mut offsets = Offsets::new();
     if let OffsetSpec::Time(_) = spec {
-        // The ends come first, so that a record written in between lies after them.
+        // The end offsets are the fallback for partitions with no record that late. They are looked
+        // up first, so that a record written between the two lookups lies after them.
         offsets = list(OffsetSpec::Latest).await?;
     }
     offsets.extend(list(spec).await?);
@@ -102,7 +103,7 @@ fn check_partitions(metadata: &Metadata, settings: &Settings) -> Result<()> {
     Ok(())
 }
 
-/// Look-ups in every selected partition, with the timeout of start-up.
+/// Looks up offsets in every selected partition, and retries until the start-up timeout.
 struct Log<'a> {
     cluster: &'a Cluster,
     settings: &'a Settings,

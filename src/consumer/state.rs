@@ -16,11 +16,11 @@ pub struct ConsumerState {
     pub settings: Arc<Settings>,
     pub plan: StartPlan,
     pub topics: TopicWatch,
-    /// The partitions that are owned now, with those that are being revoked.
+    /// The partitions that are owned now, including those that are being revoked.
     pub partitions: BTreeMap<TopicPartition, Partition>,
-    /// The frontiers at which earlier ownerships ended.
+    /// The topic id and the frontier that each formerly owned partition had when it was released.
     pub former: BTreeMap<TopicPartition, (TopicId, i64)>,
-    /// Partitions that may have something to read, in the order of their turns.
+    /// The partitions that may have something to read, in the order in which they will be read.
     pub ready: VecDeque<TopicPartition>,
     pub inbox: Inbox,
 }

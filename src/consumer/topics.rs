@@ -14,26 +14,30 @@ use crate::error::{Error, Result};
 use crate::partition::{TopicId, TopicPartition};
 use crate::wire::ErrorCode;
 
-/// After this long without a refresh, the next one is not held back.
+/// After this long without a metadata refresh, the backoff between refreshes is reset.
 const CALM: Duration = Duration::from_secs(3);
 
-/// A broker that has just started may not know a topic yet, so one answer proves nothing.
+/// How long a topic must be missing from the metadata before it counts as deleted. A broker that
+/// has just started may not know the topic yet, so one response proves nothing.
 const ABSENCE: Duration = Duration::from_secs(3);
-/// Not for ever, in case it was the lagging broker that spoke last and the live topic that retired.
+/// How long the old id of a re-created topic is ignored. It is not ignored for ever, because the
+/// last response may have come from a lagging broker, so that the live id was taken for the old
+/// one.
 const RETIREMENT: Duration = Duration::from_secs(30);
 
 pub struct TopicWatch {
     settings: Arc<Settings>,
     pub metadata: Metadata,
-    /// The topics that this input reads, in order.
+    /// The names of the topics that this input reads, sorted.
     pub subscribed: Vec<String>,
-    /// Grows with each answer.
+    /// A counter that grows with each Metadata response.
     pub version: u64,
     /// The other members' topics, which a group's leader must watch.
     pub of_others: BTreeSet<String>,
-    /// Topics that were re-created, and when. A broker that lags may still report them.
+    /// The old ids of re-created topics, and when each was replaced. A broker that lags may still
+    /// report them.
     retired: BTreeMap<TopicId, Instant>,
-    /// Since when the answers have left out topics that we knew.
+    /// The known topics that Metadata responses now leave out, and since when.
     absent: BTreeMap<Arc<str>, Instant>,
     is_wanted: bool,
     is_asked: bool,
@@ -64,9 +68,10 @@ impl TopicWatch {
         self.is_wanted = true;
     }
 
-    /// The leader and its epoch. If there is none, the metadata will be asked for again.
+    /// Gives the partition's leader and leader epoch. If there is no leader, a refresh is
+    /// requested.
     pub fn leader_of(&mut self, at: &TopicPartition) -> Result<(BrokerId, i32)> {
-        // An absent topic may be coming back as another, which a fetch by name would not notice.
+        // An absent topic may come back with a new id, which a fetch by name would not notice.
         let placement =
             self.metadata.placement(at).filter(|_| !self.absent.contains_key(&at.topic));
         placement.and_then(|it| Some((it.leader?, it.leader_epoch))).ok_or_else(|| {
@@ -172,9 +177,10 @@ impl TopicWatch {
     }
 }
 
-/// Partitions are never removed, and leader epochs never fall.
+/// Keeps what `old` has that is newer. Partitions are never removed and leader epochs never fall,
+/// so a response that shows either is stale.
 fn keep_newer(new: &mut Topic, old: Topic) {
-    // Without ids, a lower epoch may as well belong to a re-created topic.
+    // Without topic ids, a lower epoch could also belong to a re-created topic.
     if old.id.known().is_none() || new.id.known().is_none() {
         return;
     }

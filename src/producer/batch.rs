@@ -1,4 +1,4 @@
-//! A record batch, with who waits for each of its records.
+//! A record batch, with the send calls that wait for its records.
 
 use std::sync::Arc;
 
@@ -9,18 +9,18 @@ use super::receipt::Receipt;
 use crate::error::Error;
 use crate::wire::records::{BatchHeader, Body, Draft, NewRecord};
 
-/// What a receipt and its channel take, for the buffer's bound.
+/// The estimated memory of a receipt and its channel, which counts towards `buffer_max_bytes`.
 const RECEIPT_WEIGHT: usize = 400;
 
-/// Open while its records are a [`Draft`], and closed once they are a [`Body`].
+/// A batch is open while its records are a [`Draft`], and closed once they are a [`Body`].
 pub struct Batch<Records> {
     pub records: Records,
     /// Batches are numbered in the order in which they were opened.
     pub serial: u64,
     pub opened_at: Instant,
-    /// Each record's row in the call that sent it.
+    /// Each record's row number within the send call that it came from.
     rows: Vec<usize>,
-    /// Those calls, and the index of each one's first record.
+    /// The receipt of each of those send calls, and the index of the call's first record.
     calls: Vec<(Arc<Receipt>, usize)>,
 }
 
@@ -29,7 +29,7 @@ impl<Records> Batch<Records> {
         self.rows.len()
     }
 
-    /// What it takes in memory besides the records.
+    /// The memory that the batch takes besides its records.
     pub fn overhead(&self) -> usize {
         size_of_val(&self.rows[..]) + self.calls.len() * RECEIPT_WEIGHT
     }
@@ -64,7 +64,7 @@ impl Batch<Draft> {
         BatchHeader::SIZE + self.records.size() + size_bound <= limit
     }
 
-    /// Gives how much more memory the batch now takes.
+    /// Appends a record, and gives how much more memory the batch now takes.
     #[inline]
     pub fn push(&mut self, record: &NewRecord<'_>, row: usize, receipt: &Arc<Receipt>) -> usize {
         let before = self.records.size() + self.overhead();

@@ -1,4 +1,5 @@
-//! Everything that was sent and is not yet confirmed, by topic and partition.
+//! The records that the producer has accepted and brokers have not yet acknowledged, by topic and
+//! partition.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,8 +17,8 @@ use crate::metrics::OutputStats;
 use crate::partition::{TopicId, TopicPartition};
 use crate::wire::records::{MAX_HEADERS, NewRecord};
 
-/// Keyless records stay with one partition for this long at most. Counting bytes, not batches,
-/// keeps a slow broker from getting more than its share (KIP-794).
+/// Keyless records move on to another partition after this many bytes at most. Counting bytes, not
+/// batches, keeps a slow broker from getting more than its share (KIP-794).
 const STICKY_BYTES: usize = 64 << 10;
 
 pub struct Buffer {
@@ -34,9 +35,9 @@ pub struct Buffer {
 pub struct Tally {
     /// The memory that the batches take.
     pub weight: usize,
-    /// That of the newest batch.
+    /// The serial number of the newest batch.
     pub serial: u64,
-    /// The first of the open transaction, which it dooms.
+    /// The first failure in the open transaction, which must then be aborted.
     pub failure: Option<Error>,
     pub stats: OutputStats,
     pub warning_limiter: WarningLimiter,
@@ -44,12 +45,14 @@ pub struct Tally {
 
 pub struct Topic {
     id: TopicId,
-    /// There are more queues than this if the topic was re-created with fewer partitions.
+    /// The topic's current number of partitions. There are more queues than this if the topic was
+    /// re-created with fewer partitions.
     pub partition_count: usize,
     pub queues: Vec<Queue>,
-    /// `batch_max_bytes`, or less if the topic has refused that.
+    /// The size limit for batches: `batch_max_bytes`, or less if the broker has refused a batch of
+    /// this topic as too large.
     pub batch_limit: usize,
-    /// Where keyless records go, and how many bytes of them have gone there.
+    /// The partition that keyless records currently go to, and how many bytes it has been given.
     sticky: (usize, usize),
 }
 
@@ -91,7 +94,8 @@ impl Buffer {
         }
     }
 
-    /// Takes in what is newer than what is known. A broker that lags may report an older state.
+    /// Updates the partition counts and leaders. It ignores metadata that is older than what is
+    /// known, since a broker that lags may report an older state.
     pub fn learn(&mut self, metadata: Metadata) {
         for (name, fresh) in metadata.topics.into_iter().filter(|it| !it.1.partitions.is_empty()) {
             let topic = self.topics.entry(name.clone()).or_insert_with(|| Topic {
@@ -127,7 +131,7 @@ impl Buffer {
     }
 }
 
-/// Adds the rows of one call to the batches of one topic.
+/// Adds the rows of one send call to the batches of one topic.
 pub struct Appender<'a> {
     topic: &'a mut Topic,
     tally: &'a mut Tally,
@@ -142,7 +146,8 @@ impl Appender<'_> {
         self.topic.partition_count
     }
 
-    /// Without a `partition`, the key decides. A row that cannot be written fails alone.
+    /// Appends a record. Without a `partition`, the partitioner chooses one from the key. A row
+    /// that cannot be written fails without affecting the others.
     #[inline]
     pub fn push(&mut self, row: usize, partition: Option<i32>, record: &NewRecord<'_>) {
         let (size, count) = (record.size_bound(), self.topic.partition_count);
@@ -189,7 +194,8 @@ impl Appender<'_> {
 }
 
 impl Topic {
-    /// Moves on to the next partition that has a leader, when the last one's batch has left.
+    /// Chooses the partition for a keyless record. Once the current partition has no open batch or
+    /// has had `STICKY_BYTES`, it moves on to the next one that has a leader.
     fn sticky_partition(&mut self, size: usize) -> usize {
         let ((number, bytes), count) = (self.sticky, self.partition_count);
         if number >= count || bytes >= STICKY_BYTES || self.queues[number].open.is_none() {

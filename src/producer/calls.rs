@@ -15,7 +15,7 @@ pub type PollContext = crate::cluster::PollContext<Call>;
 pub enum Call {
     Metadata(Vec<String>),
     Produce(InFlightRequest, Vec<(Body, Stamp)>),
-    /// For a producer without transactions.
+    /// InitProducerId, for an idempotent producer without transactions.
     NewId,
     Transaction(TransactionCall),
 }
@@ -29,7 +29,7 @@ pub enum Reply {
 
 pub enum TransactionReply {
     Done,
-    /// The identity to go on under.
+    /// The producer id and epoch to use from now on.
     Next(Identity),
     Leaders(Metadata),
 }
@@ -43,7 +43,8 @@ pub struct InFlightRequest {
 
 pub struct Produced {
     pub response: ProduceResponse,
-    /// The size limits of the topics that found a batch too large, as far as they will say.
+    /// The `max.message.bytes` of each topic that refused a batch as too large, if it could be
+    /// read.
     pub limits: BTreeMap<Arc<str>, usize>,
 }
 
@@ -53,6 +54,7 @@ pub enum TransactionCall {
     AddGroup(AddOffsetsToTxnRequest),
     AddOffsets(TxnOffsetCommitRequest),
     End(EndTxnRequest),
-    /// Fails unless each of these partitions has a leader or is deleted, and the group has a coordinator.
+    /// A check that fails unless each of these partitions has a leader or is deleted, and the group
+    /// has a coordinator.
     CheckLeaders(Vec<TopicPartition>, Option<String>),
 }

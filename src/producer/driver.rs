@@ -1,4 +1,5 @@
-//! The task that makes the producer's calls, and the client that shares the producer with it.
+//! The task that makes the producer's calls, and the client that shares the producer with that
+//! task.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -26,7 +27,8 @@ use crate::wire::messages::*;
 use crate::wire::records::{Body, Compressor, Stamp};
 use crate::wire::{ErrorCode, Request, Response};
 
-/// More than this is compressed on another thread, so that it holds up no heartbeat.
+/// A request with more bytes than this is compressed on another thread, so that it does not delay
+/// heartbeats.
 const INLINE_COMPRESSION_BYTES: usize = 32 << 10;
 
 /// A running producer. Once this is dropped, its task ends when the buffer is empty.
@@ -42,7 +44,8 @@ struct Driver {
 }
 
 impl Client {
-    /// Looks up the topic before it takes the transactional id, so that a typo fences nobody.
+    /// Connects and starts the task. The topic is looked up before InitProducerId is sent, so that
+    /// a mistyped topic does not fence a running producer.
     pub async fn connect(
         config: ClusterConfig,
         settings: Arc<Settings>,
@@ -54,7 +57,8 @@ impl Client {
         let session = match driver.settings.transaction.clone() {
             Some(settings) => {
                 driver.is_kip_890 = at_startup(|| driver.speaks_kip_890()).await?;
-                // Taking the id wipes out the last outcome, so all that can fail comes first.
+                // InitProducerId erases the outcome of the id's last transaction, so every step
+                // that can fail comes before it.
                 let markers = at_startup(|| driver.last_markers(topic, &settings.group)).await?;
                 let identity = at_startup(|| driver.take_id(settings.first_request())).await?;
                 let transaction = Transaction::new(settings, identity, driver.is_kip_890);
@@ -86,7 +90,8 @@ impl Client {
         self.driver.cluster.id()
     }
 
-    /// Looks the topic up, unless it is known to have this partition. Fails if it has not.
+    /// Fetches the topic's metadata unless the partition is already known. Fails if the topic has
+    /// no such partition.
     pub async fn prepare(&self, topic: &str, partition: i32) -> Result<()> {
         let known = || self.producer.with(|producer| producer.partition_count(topic));
         if partition as usize >= known() {
@@ -106,7 +111,7 @@ impl Client {
         self.producer.wait_for(|producer| producer.flushed(mark)).await
     }
 
-    /// The caller must see each order through before it gives the next.
+    /// Runs a transaction command. The caller must await each command to its end before the next.
     pub async fn order(&self, order: TransactionCommand) -> Result<()> {
         self.producer.with(|producer| producer.order(order));
         self.producer.wait_for(Producer::take_verdict).await
@@ -146,7 +151,8 @@ impl Driver {
         let request = ProduceRequest {
             transactional_id: self.settings.transaction.as_ref().map(|it| it.id.clone()),
             acks: self.settings.acks as i16,
-            // Less than our own timeout, so that the broker can say what it was waiting for.
+            // This is less than our own timeout, so that the broker's error arrives first and says
+            // what the broker was waiting for.
             timeout_ms: (timeout * 3 / 4).as_millis() as i32,
             topic_data: by_topic(partitions).map(topic).collect(),
             is_kip_890: self.is_kip_890,
@@ -230,7 +236,8 @@ impl Driver {
         Ok(TransactionReply::Done)
     }
 
-    /// Asks the coordinator, as it goes by its own metadata when it writes markers.
+    /// Fails if a partition has no leader. The transaction coordinator is the broker that is asked,
+    /// because it goes by its own metadata when it writes markers.
     async fn check_leaders(&self, partitions: &[TopicPartition]) -> Result<Metadata> {
         let topic =
             |(name, _): (&str, _)| MetadataRequestTopic { name: name.into(), ..Default::default() };
@@ -249,7 +256,8 @@ impl Driver {
         }
     }
 
-    /// A group's coordinator is the leader of the partition that holds its offsets.
+    /// Fails if the group has no coordinator, which means that the partition that holds its offsets
+    /// has no leader.
     async fn check_coordinator(&self, group: &Option<String>) -> Result<()> {
         let Some(group) = group else { return Ok(()) };
         let request = FindCoordinatorRequest { key: group.clone(), key_type: Role::Group as i8 };
@@ -258,7 +266,8 @@ impl Driver {
             .map(drop)
     }
 
-    /// The markers that the id's last transaction may lack. Fails while they could not be written.
+    /// Gives the markers that may be missing from the transactional id's last transaction. Fails as
+    /// long as those markers could not be written.
     async fn last_markers(&self, topic: &str, group: &Option<String>) -> Result<Option<Markers>> {
         let Some(is_commit) = self.last_outcome().await? else { return Ok(None) };
         self.check_coordinator(group).await?;
@@ -269,8 +278,8 @@ impl Driver {
         )))
     }
 
-    /// Whether the last transaction under this id was a commit. `None` if there was none since the id
-    /// was last taken, or if the broker cannot say, as before Kafka 3.0.
+    /// Whether the last transaction under this id was committed. Gives `None` if there was none
+    /// since the last InitProducerId, or if the broker cannot say, as before Kafka 3.0.
     async fn last_outcome(&self) -> Result<Option<bool>> {
         let request =
             DescribeTransactionsRequest { transactional_ids: vec![self.transactional_id().into()] };

@@ -1,4 +1,4 @@
-//! The producer as a whole: one poll of all its parts, and what its user can ask of it.
+//! The producer's state machine: the poll that runs all its parts, and the methods for its user.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,8 +16,8 @@ use crate::cluster::{Machine, Metadata, Retry};
 use crate::error::{Error, Result};
 use crate::metrics::OutputStats;
 
-/// A sender that always finds room waits for a poll this often. On a runtime with one thread, that
-/// is when its batches go out.
+/// A caller that never fills the buffer is still made to wait for a poll this often. On a
+/// single-threaded runtime, its batches are only sent while it waits.
 const YIELD_INTERVAL: Duration = Duration::from_millis(1);
 
 pub struct Producer {
@@ -34,7 +34,7 @@ pub struct Producer {
 #[derive(PartialEq)]
 enum Lifecycle {
     Open,
-    /// Takes no more records, and closes when those that it has are confirmed.
+    /// The producer accepts no more records, and closes once the buffered ones are confirmed.
     Draining,
     Closed,
 }
@@ -113,12 +113,13 @@ impl Producer {
         }
     }
 
-    /// 0 for a topic that has not been looked up.
+    /// The topic's number of partitions, or 0 if its metadata has not been fetched.
     pub fn partition_count(&self, topic: &str) -> usize {
         self.buffer.topics.get(topic).map_or(0, |topic| topic.partition_count)
     }
 
-    /// Has `fill` add records. `None` if the caller must wait for a poll, and then nothing has happened.
+    /// Calls `fill` to add records. Gives `None`, and adds nothing, if the caller must first wait
+    /// for a poll.
     pub fn append(
         &mut self,
         topic: &str,
@@ -137,7 +138,7 @@ impl Producer {
         let serial = self.buffer.tally.serial;
         let appender = self.buffer.appender(topic, receipt.clone(), now);
         let outcome = appender.map(|mut appender| fill(&mut appender));
-        // Records that join open batches change no deadline.
+        // Records that join open batches change no deadline, so they need no poll.
         if self.buffer.tally.serial != serial || self.buffer.is_full() || self.check().is_err() {
             self.needs_poll = true;
             self.awaits_poll_since.get_or_insert(now);
@@ -145,7 +146,7 @@ impl Producer {
         Some(outcome)
     }
 
-    /// Fails if no record would be taken now.
+    /// Fails if the producer is closed, or if its transaction has failed.
     pub fn check(&self) -> Result<()> {
         if self.lifecycle != Lifecycle::Open {
             return Err(Error::Closed);
@@ -155,13 +156,15 @@ impl Producer {
         transaction.fatal_error().cloned().or_else(doom).map_or(Ok(()), Err)
     }
 
-    /// Ends the lingering of what is buffered. Gives the mark to ask [`Self::flushed`] about.
+    /// Makes the buffered batches ready to send without lingering. Gives the mark to pass to
+    /// [`Self::flushed`].
     pub fn flush(&mut self) -> u64 {
         (self.buffer.flush_mark, self.needs_poll) = (self.buffer.tally.serial, true);
         self.buffer.flush_mark
     }
 
-    /// Once it is done, whether a transaction can go on. The receipts tell the rest.
+    /// Gives `None` until every batch up to `mark` is done. It then gives an error only if the
+    /// transaction cannot go on; the receipts report the failures of records.
     pub fn flushed(&mut self, mark: u64) -> Option<Result<()>> {
         self.buffer.is_done_with(mark).then(|| match self.session {
             Session::Transactional(_) => self.check(),

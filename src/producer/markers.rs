@@ -1,9 +1,10 @@
 //! Making sure that a transaction's markers reach its partitions.
 //!
-//! A coordinator writes no marker to a partition that has no leader at that moment, because it takes
-//! the partition for deleted. A lone broker does so while it restarts. The transaction then stays
-//! open in the partition, and the producer's next marker decides its records: a commit would make
-//! aborted records visible, and an abort would hide committed ones.
+//! A coordinator writes no marker to a partition that has no leader at that moment, because it
+//! assumes that the partition was deleted. That happens in a one-broker cluster while the broker
+//! restarts. The transaction then stays open in the partition, and the producer's next marker
+//! decides its records: a commit would make aborted records visible, and an abort would hide
+//! committed ones.
 //!
 //! So the producer waits until the coordinator has finished, and asks it for the partitions'
 //! leaders. If an outage may have got in the way, it then runs an empty transaction with the same
@@ -25,7 +26,7 @@ const SHORTEST_OUTAGE: Duration = Duration::from_secs(2);
 /// The markers of a transaction whose outcome is decided.
 pub struct Markers {
     pub is_commit: bool,
-    /// Each with a leader epoch that it had before the markers were asked for.
+    /// The transaction's partitions, each with a leader epoch that it had before EndTxn was sent.
     pub partitions: BTreeMap<TopicPartition, i32>,
     /// The group whose offsets the transaction holds.
     pub group: Option<String>,
@@ -36,11 +37,12 @@ pub struct Markers {
 /// What decides whether the markers are written again, once the coordinator has finished.
 enum Doubt {
     Certain,
-    /// They are if it has taken long since it was first asked, at this time. A coordinator that
-    /// restarts goes by old metadata, so the leader epochs alone would not tell.
+    /// The markers are written again if the coordinator took long since the first EndTxn, which was
+    /// sent at this time. A coordinator that restarts goes by old metadata, so the leader epochs
+    /// alone would not reveal the outage.
     IfSlow(Instant),
-    /// They are being written again, and so far nothing has failed. Being slow does not count here,
-    /// or a cluster that is always slow would never get past the transaction.
+    /// The markers are already being written again, and are only repeated if a step fails. Slowness
+    /// does not count here, or a cluster that is always slow would never get past the transaction.
     IfFailing,
 }
 
@@ -50,7 +52,8 @@ pub enum MarkerStep {
     /// Send the last EndTxn again, under the identity that it had. The coordinator answers
     /// CONCURRENT_TRANSACTIONS until it has finished.
     Confirm(Identity),
-    /// Ask the coordinator until it knows a leader for each partition, and a coordinator for the group.
+    /// Ask the transaction coordinator until it knows a leader for each partition, and a
+    /// coordinator for the group.
     AwaitLeaders,
     AddPartitions,
     AddGroup,
@@ -58,7 +61,7 @@ pub enum MarkerStep {
 }
 
 impl Markers {
-    /// Markers that may be missing, so they are written again.
+    /// Creates the state for markers that may be missing, and so will be written again.
     pub fn in_doubt(
         is_commit: bool,
         partitions: BTreeMap<TopicPartition, i32>,
@@ -67,15 +70,16 @@ impl Markers {
         Self { is_commit, partitions, group, step: MarkerStep::AwaitLeaders, doubt: Doubt::Certain }
     }
 
-    /// Markers that the coordinator is writing, after an EndTxn under this identity. `asked_at` is
-    /// when that was first sent, or `None` if the coordinator may have ended the transaction before.
+    /// Notes that the coordinator is writing the markers, after an EndTxn under this identity.
+    /// `asked_at` is when that EndTxn was first sent, or `None` if the coordinator may have ended
+    /// the transaction before then.
     pub fn under_way(self, identity: Identity, asked_at: Option<Instant>) -> Self {
         let doubt = asked_at.map_or(Doubt::Certain, Doubt::IfSlow);
         Self { step: MarkerStep::Confirm(identity), doubt, ..self }
     }
 
-    /// Goes on after the step has succeeded under `identity`. Gives `None` once the markers are
-    /// sure to be written.
+    /// Moves to the next step after the current one has succeeded under `identity`. Gives `None`
+    /// once the markers are known to be written.
     pub fn advance(mut self, identity: Identity, now: Instant) -> Option<Self> {
         use MarkerStep::*;
         self.step = match self.step {
@@ -101,8 +105,8 @@ impl Markers {
         }
     }
 
-    /// Takes the coordinator's view of the leaders. A partition with a new leader epoch may have been
-    /// without a leader in between. Gives whether there is one.
+    /// Records the leader epochs that the coordinator reports, and gives whether any has changed. A
+    /// partition with a new leader epoch may have been without a leader in between.
     pub fn note_leaders(&mut self, metadata: &Metadata) -> bool {
         let mut has_changed = false;
         for (at, epoch) in &mut self.partitions {

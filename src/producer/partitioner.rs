@@ -2,24 +2,26 @@
 
 use crate::config::named_values;
 
-/// How a record's key chooses its partition. The names and the results are librdkafka's.
+/// How a record's key chooses its partition. The names and the results match librdkafka's.
 ///
-/// Those named `Random` spread the records without a key. The others hash them as an empty key.
+/// The variants whose names end in `Random` spread records without a key over all partitions. The
+/// others hash a missing key as an empty one.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Partitioner {
-    /// Murmur2. This is the Java client's default.
+    /// Hashes the key with Murmur2, and spreads keyless records. This is the Java client's default.
     #[default]
     Murmur2Random,
-    /// Murmur2.
+    /// Hashes the key with Murmur2.
     Murmur2,
-    /// CRC-32, with empty keys spread too. This is librdkafka's default.
+    /// Hashes the key with CRC-32, and spreads records whose key is missing or empty. This is
+    /// librdkafka's default.
     ConsistentRandom,
-    /// CRC-32.
+    /// Hashes the key with CRC-32.
     Consistent,
-    /// FNV-1a. This is Sarama's default.
+    /// Hashes the key with FNV-1a, and spreads keyless records. This is Sarama's default.
     Fnv1aRandom,
-    /// FNV-1a.
+    /// Hashes the key with FNV-1a.
     Fnv1a,
     /// Spreads all records, whatever their keys.
     Random,
@@ -36,7 +38,7 @@ named_values!(Partitioner {
 });
 
 impl Partitioner {
-    /// `None` if any partition will do. `count` is not 0.
+    /// Gives the key's partition, or `None` if any partition will do. `count` must not be 0.
     #[inline]
     pub(super) fn partition_of(self, key: Option<&[u8]>, count: u32) -> Option<u32> {
         let hash = match self {

@@ -1,7 +1,7 @@
 //! One partition's batches.
 //!
-//! Only the first is ever in flight. That keeps the order through any retry, also without
-//! idempotence, and lets a refused batch be taken apart. The others grow meanwhile.
+//! Only the first batch is ever in flight. That keeps the order through any retry, even without
+//! idempotence, and lets a refused batch be split. The later batches keep filling meanwhile.
 
 use std::collections::VecDeque;
 
@@ -20,14 +20,14 @@ pub struct Queue {
     pub leader: Option<BrokerId>,
     pub leader_epoch: i32,
     pub sequence: Sequence,
-    /// The request that carries the first batch.
+    /// The number of the in-flight request that carries the first batch.
     pub flight: Option<u64>,
     pub retry: Retry,
-    /// Why the first batch is still here.
+    /// The latest error that has kept the first batch from being written.
     pub last_error: Option<Error>,
     pub open: Option<Batch<Draft>>,
     closed: VecDeque<Batch<Body>>,
-    /// The size of the last batch, as a guess at the next.
+    /// The size of the last closed batch, which is the estimate for the next one's capacity.
     pub last_size: usize,
 }
 
@@ -75,7 +75,7 @@ impl Queue {
         }
     }
 
-    /// The first batch, which takes no more records from now on.
+    /// Gives the first batch, and closes it if it is still open.
     pub fn first(&mut self) -> Option<&Batch<Body>> {
         if self.closed.is_empty() {
             self.close_open();
@@ -83,7 +83,7 @@ impl Queue {
         self.closed.front()
     }
 
-    /// Gives the number of records and their size.
+    /// Completes the first batch as written. Gives the number of its records and their size.
     pub fn confirm(&mut self, offset: Option<i64>) -> (usize, usize) {
         let Some(batch) = self.take_first() else { return (0, 0) };
         let (count, size) = (batch.count(), batch.records.size());
@@ -96,13 +96,14 @@ impl Queue {
     pub fn fail(&mut self, cause: &Error) -> usize {
         let Some(batch) = self.take_first() else { return 0 };
         let count = batch.count();
-        // It may have been written, so nobody knows which sequence the broker expects next.
+        // The batch may have been written, so the next sequence that the broker expects is unknown.
         self.sequence.abandon();
         batch.fail(cause);
         count
     }
 
-    /// Takes apart a first batch that the broker has refused, and so has not counted.
+    /// Splits the first batch after the broker has refused it. A refused batch uses up no sequence
+    /// numbers.
     pub fn repack(&mut self, limit: usize, refusal: impl FnMut(usize) -> Option<Error>) {
         let parts = self.take_first().map(|batch| batch.repack(limit, refusal));
         parts.into_iter().flatten().rev().for_each(|part| self.closed.push_front(part));

@@ -1,4 +1,4 @@
-//! Telling the sender of some rows what became of them.
+//! Reporting to the caller of a send whether its rows were written.
 
 use std::fmt;
 use std::pin::Pin;
@@ -10,10 +10,10 @@ use tokio::sync::oneshot;
 use crate::error::{Error, FailedRows, Result};
 use crate::sync::lock;
 
-/// Completes when the broker has confirmed what was sent, or when that has failed.
+/// A future that completes when the broker has confirmed the records, or when they have failed.
 ///
-/// The records are on their way whether or not this is awaited. Under `exactly_once`, readers see
-/// them only after the commit.
+/// The records are sent whether or not this is awaited. Under `exactly_once`, readers see them only
+/// after the commit.
 pub struct Delivery<T = ()> {
     outcome: oneshot::Receiver<Outcome>,
     judge: fn(Outcome) -> Result<T>,
@@ -26,12 +26,13 @@ pub struct Delivery<T = ()> {
 pub struct Written {
     /// The partition's number.
     pub partition: i32,
-    /// The record's offset. It is `None` if the broker had the record from an earlier attempt, and
-    /// no longer knows its offset.
+    /// The record's offset. It is `None` if the broker already had the record from an earlier
+    /// attempt, and no longer knows its offset.
     pub offset: Option<i64>,
 }
 
-/// Shared by the batches that hold the rows of one call. The last to let go delivers it.
+/// The outcome of one send call, shared by the batches that hold its rows. The outcome is reported
+/// when the last of those batches drops the receipt.
 pub struct Receipt {
     outcome: Mutex<Outcome>,
     listener: Mutex<Option<Listener>>,
@@ -49,7 +50,7 @@ struct Outcome {
     failures: Vec<FailedRows>,
 }
 
-/// How many deliveries have failed without anyone hearing of it, and why the first did.
+/// The number of failed deliveries that the caller has not awaited, and the first one's error.
 #[derive(Default)]
 pub struct UnreportedFailures(Mutex<(usize, Option<Error>)>);
 
@@ -97,7 +98,8 @@ impl Outcome {
         let failed = failures.iter().map(|failure| failure.rows.len()).sum();
         match self.unconfirmed {
             0 => Ok(()),
-            // `RowsNotWritten` would pass those that were dropped unanswered for written.
+            // Some rows were dropped with no outcome. `RowsNotWritten` would imply that they were
+            // written.
             unconfirmed if unconfirmed > failed => Err(Error::Closed),
             _ => Err(Error::RowsNotWritten { failures }),
         }
@@ -139,7 +141,8 @@ impl<T> fmt::Debug for Delivery<T> {
 }
 
 impl Receipt {
-    /// Tells `callback` in place of the delivery. It may be called under the producer's lock.
+    /// Reports the outcome to `callback` instead of to the `Delivery`. The callback may run under
+    /// the producer's lock.
     pub fn redirect(&self, callback: impl FnOnce(Result<()>) + Send + 'static) {
         *lock(&self.listener) = Some(Listener::Callback(Box::new(callback)));
     }

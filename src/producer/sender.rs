@@ -16,7 +16,7 @@ use crate::wire::messages::ProducedPartition;
 use crate::wire::records::BatchHeader;
 
 const FLIGHTS_PER_BROKER: usize = 5;
-/// What a batch takes in a request beside its records and its topic's name.
+/// The bytes that a batch takes in a request besides its records and its topic's name.
 const BATCH_OVERHEAD: usize = BatchHeader::SIZE + 32;
 
 #[derive(Default)]
@@ -25,7 +25,7 @@ pub struct Sender {
     flights: u64,
 }
 
-/// The queues of one broker that could send now, and whether any of them should.
+/// The queues led by one broker that are able to send, and whether any of them is due.
 #[derive(Default)]
 struct Candidates<'a> {
     queues: Vec<&'a mut Queue>,
@@ -37,7 +37,7 @@ impl Sender {
         self.in_flight.values().all(|count| *count == 0)
     }
 
-    /// Fails the batches whose time is up, also those in flight.
+    /// Fails the batches that have exceeded `delivery_timeout_ms`, including those in flight.
     pub fn expire(context: &mut PollContext, Buffer { settings, topics, tally, .. }: &mut Buffer) {
         for queue in topics.values_mut().flat_map(|topic| &mut topic.queues) {
             let mut error = None;
@@ -60,7 +60,7 @@ impl Sender {
     pub fn poll(&mut self, context: &mut PollContext, buffer: &mut Buffer, session: &mut Session) {
         let limit = buffer.settings.request_bytes;
         for (broker, Candidates { mut queues, is_due }) in Self::candidates(context, buffer) {
-            // Batches that could have lingered go along, the oldest first.
+            // Batches that could still linger are sent along with the due ones, oldest first.
             queues.sort_by_key(|queue| queue.oldest());
             let mut queues = queues.into_iter().peekable();
             let in_flight = self.in_flight.entry(broker).or_default();
@@ -120,7 +120,7 @@ impl Sender {
                 continue;
             };
             let queue = &mut queues[at.partition as usize];
-            // Otherwise its batch has failed meanwhile.
+            // If the queue no longer waits for this request, its batch has failed meanwhile.
             if queue.flight.take_if(|number| *number == flight.number).is_none() {
                 continue;
             }
@@ -143,7 +143,8 @@ impl Sender {
     }
 }
 
-/// Takes the first batches of as many queues as fit in `limit`, and at least one.
+/// Builds a Produce call from the first batches of as many queues as fit in `limit`. The first
+/// batch is taken even if it is larger.
 fn load<'a>(
     mut flight: InFlightRequest,
     queues: &mut Peekable<impl Iterator<Item = &'a mut Queue>>,
@@ -166,7 +167,7 @@ fn load<'a>(
     (!batches.is_empty()).then_some(Call::Produce(flight, batches))
 }
 
-/// A queue whose first batch is back.
+/// A queue whose in-flight batch has just had a response or an error.
 struct AnsweredQueue<'a> {
     queue: &'a mut Queue,
     batch_limit: &'a mut usize,
@@ -174,7 +175,7 @@ struct AnsweredQueue<'a> {
 }
 
 impl AnsweredQueue<'_> {
-    /// An error concerns the whole batch.
+    /// Handles the partition's response. An error that this gives applies to the whole batch.
     fn accept(&mut self, answer: &ProducedPartition, limit: Option<usize>) -> Result<()> {
         match answer.error_code {
             ErrorCode::NONE | ErrorCode::DUPLICATE_SEQUENCE_NUMBER => {
@@ -231,7 +232,8 @@ impl AnsweredQueue<'_> {
         Ok(())
     }
 
-    /// Halves a batch whose bad record is not named, so that no good one is skipped with it.
+    /// Splits a batch in half if the broker refused a record without saying which, so that good
+    /// records do not fail with the bad one.
     fn narrow_down(&mut self, error: Error) -> Result<()> {
         let batch = self.queue.first().filter(|it| it.count() > 1 && error.is_bad_record());
         let size = batch.ok_or(error)?.records.size();

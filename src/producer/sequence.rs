@@ -8,13 +8,14 @@ pub struct Identity {
     pub epoch: i16,
 }
 
-/// Where one partition stands. A batch gets its number when it is sent, and keeps it in retries.
+/// The sequence state of one partition. A batch gets its sequence number when it is first sent, and
+/// keeps it in retries.
 #[derive(Debug, Default)]
 pub struct Sequence {
     pub next: Stamp,
-    /// Whether a batch has gone out under `next`.
+    /// Whether a batch has been sent with the sequence number in `next`.
     pub is_used: bool,
-    /// Whether the broker may expect another number than `next`.
+    /// Whether the broker may expect a sequence number other than the one in `next`.
     pub is_broken: bool,
 }
 

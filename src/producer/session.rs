@@ -12,14 +12,15 @@ use crate::error::Result;
 use crate::wire::records::Stamp;
 
 pub enum Session {
-    /// A retry may write a batch twice.
+    /// A producer without idempotence, whose retries may write a batch twice.
     Plain,
     Idempotent(Idempotence),
     Transactional(Box<Transaction>),
 }
 
 impl Session {
-    /// `None` if the batch must wait. What it waits for is asked for in the same poll.
+    /// Gives the producer id, epoch and sequence for the queue's first batch, or `None` if the
+    /// batch must wait. The request that it waits for is sent in the same poll.
     pub fn stamp(&mut self, queue: &mut Queue, now: Instant) -> Option<Stamp> {
         let sequence = &mut queue.sequence;
         match self {
@@ -36,10 +37,11 @@ impl Session {
     }
 }
 
-/// Brokers keep a producer's epoch per partition, so each partition can start a new one alone.
+/// The state of an idempotent producer. Brokers keep a producer's epoch per partition, so each
+/// partition can bump its epoch on its own.
 pub struct Idempotence {
     identity: Identity,
-    /// A partition has used up the epochs of this id.
+    /// Whether a partition has used up the epochs of this producer id, so that a new id is needed.
     is_spent: bool,
     is_asked: bool,
     retry: Retry,

@@ -13,14 +13,14 @@ pub(super) const USUAL_REQUEST_BYTES: usize = 1_000_000;
 /// What Java's producer adds to a record's size before it compares that with `max.request.size`.
 const RECORD_OVERHEAD: usize = BatchHeader::SIZE + 21;
 
-/// Who must have a record before it counts as written.
+/// Which replicas must have a record before it counts as written.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum RequiredAcks {
-    /// Every replica that is in sync.
+    /// Every in-sync replica must have the record.
     #[default]
     All = -1,
-    /// The leader alone. If it fails, confirmed records can be lost.
+    /// Only the leader must have the record. If the leader fails, confirmed records can be lost.
     Leader = 1,
 }
 
@@ -76,7 +76,7 @@ pub struct Settings {
     pub linger: Duration,
     pub batch_max_bytes: usize,
     pub record_limit: RecordLimit,
-    /// What the batches of one request may take together. A larger batch goes alone.
+    /// The size limit for all batches of one request together. A larger batch is sent alone.
     pub request_bytes: usize,
     pub partitioner: Partitioner,
     pub buffer_max_bytes: usize,
@@ -89,7 +89,7 @@ pub struct Settings {
 #[derive(Debug, Clone, Copy)]
 pub struct RecordLimit {
     pub bytes: usize,
-    /// What counts beside its key, value and headers.
+    /// The bytes that count towards the limit besides the record's key, value and headers.
     pub overhead: usize,
     pub setting: &'static str,
 }
@@ -98,7 +98,7 @@ pub struct RecordLimit {
 pub struct TransactionSettings {
     pub id: String,
     pub timeout: Duration,
-    /// The group whose offsets its transactions commit.
+    /// The consumer group whose offsets the transactions commit.
     pub group: Option<String>,
 }
 

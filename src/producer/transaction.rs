@@ -1,8 +1,9 @@
-//! What the coordinator is told about the open transaction.
+//! The requests that a transactional producer sends to its coordinator.
 //!
-//! Under KIP-890 a write adds its own partition, and each transaction has its own epoch. Before it,
-//! partitions are added first, and the epoch stays. A request that was given up could then arrive
-//! in the next transaction, so a new epoch is taken after any that went unanswered.
+//! Under KIP-890, a Produce request adds its own partitions, and each transaction has its own
+//! epoch. Under the older protocol, AddPartitionsToTxn comes first and the epoch stays the same. A
+//! request that timed out could then arrive during the next transaction, so the epoch is bumped
+//! after any request that got no response.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -20,14 +21,16 @@ use crate::partition::{TopicPartition, numbers_by_topic};
 use crate::wire::ErrorCode;
 use crate::wire::messages::*;
 
-/// The last transaction's markers are usually written by then.
+/// The pause after CONCURRENT_TRANSACTIONS. The last transaction's markers are usually written
+/// within this time.
 const MARKER_PAUSE: Duration = Duration::from_millis(5);
 
-/// What the producer's user can ask of a transaction, one thing at a time.
+/// A command from the producer's user. Only one runs at a time.
 pub enum TransactionCommand {
-    /// The request names the group, its member and the offsets. A failure aborts nothing.
+    /// Adds offsets to the transaction. The request names the group, its member and the offsets. A
+    /// failure does not abort the transaction.
     AddOffsets(TxnOffsetCommitRequest),
-    /// Aborts in its place if a record has failed.
+    /// Commits the transaction, or aborts it instead if a record has failed.
     Commit,
     Abort(Option<Error>),
     /// Writes the markers that an earlier holder of the transactional id may have lost.
@@ -40,8 +43,8 @@ pub struct Transaction {
     is_kip_890: bool,
     epoch: Epoch,
     progress: Progress,
-    /// Those of the transaction that has ended, until they are sure to be written. The order that
-    /// ended it is answered only then.
+    /// The markers of the transaction that has just ended, until they are known to be written. The
+    /// commit or abort command completes only then.
     markers: Option<Markers>,
     order: Option<TransactionCommand>,
     verdict: Option<Result<()>>,
@@ -52,9 +55,10 @@ pub struct Transaction {
 #[derive(PartialEq)]
 enum Epoch {
     Sound,
-    /// To be renewed when this transaction has ended.
+    /// A request got no response and may still arrive, so the epoch must be bumped when this
+    /// transaction ends.
     Haunted,
-    /// To be renewed before the next begins.
+    /// The epoch must be bumped before the next transaction begins.
     Spent,
     Dead(Error),
 }
@@ -67,9 +71,9 @@ struct Progress {
     missing: BTreeSet<TopicPartition>,
     /// The leader epoch of each partition when its first records were written.
     leader_epochs: BTreeMap<TopicPartition, i32>,
-    /// The group that the coordinator knows to be part of it.
+    /// The consumer group that has been added to the transaction.
     group: Option<String>,
-    /// When the coordinator was first asked to end it.
+    /// When EndTxn was first sent for the transaction.
     ending_at: Option<Instant>,
 }
 
@@ -99,7 +103,8 @@ impl Transaction {
         }
     }
 
-    /// No record is written until these are. [`TransactionCommand::RepeatMarkers`] waits for them.
+    /// Sets markers that must be written before any record is.
+    /// [`TransactionCommand::RepeatMarkers`] waits for them.
     pub fn with_markers(self, markers: Option<Markers>) -> Self {
         Self { markers, ..self }
     }
@@ -117,12 +122,13 @@ impl Transaction {
         self.retry.failing_since()
     }
 
-    /// Why no transaction can follow.
+    /// The error, if any, that rules out all further transactions.
     pub fn fatal_error(&self) -> Option<&Error> {
         if let Epoch::Dead(error) = &self.epoch { Some(error) } else { None }
     }
 
-    /// Gives the identity to write under, once the partition can be written to.
+    /// Gives the producer id and epoch to write with, or `None` if the partition cannot be written
+    /// to yet.
     pub fn admit(
         &mut self,
         at: &TopicPartition,
@@ -144,7 +150,8 @@ impl Transaction {
         Some(self.identity)
     }
 
-    /// Once a record has failed, no other may be written.
+    /// Fails all buffered records if the transaction cannot commit. Once one record has failed, no
+    /// other may be written.
     pub fn enforce(&mut self, buffer: &mut Buffer, now: Instant) {
         if self.markers.is_some() {
             return;
@@ -177,7 +184,7 @@ impl Transaction {
         buffer.fail_all(&cause);
     }
 
-    /// `is_quiet` says that no write is in flight.
+    /// Sends the transaction's next request. `is_quiet` says that no Produce request is in flight.
     pub fn poll(&mut self, context: &mut PollContext, buffer: &mut Buffer, is_quiet: bool) {
         if self.asked.is_some() {
             return;
@@ -348,7 +355,7 @@ impl Transaction {
                 }
                 buffer.tally.stats.commits += u64::from(!is_abort);
                 buffer.tally.stats.aborts += u64::from(is_abort);
-                // The coordinator aborts a transaction that has timed out, at a time that we do not know.
+                // The coordinator aborts a transaction that has timed out, at an unknown time.
                 let asked_at =
                     self.progress.ending_at.filter(|_| !(is_abort && self.has_timed_out(now)));
                 let Progress { leader_epochs, group, .. } = std::mem::take(&mut self.progress);
@@ -366,8 +373,9 @@ impl Transaction {
         }
     }
 
-    /// A write or an offset is also refused when its transaction has merely timed out. Only the
-    /// attempt to abort shows whether this producer can go on.
+    /// Handles a step that has failed for good. A write or an offset commit is also refused when
+    /// its transaction has merely timed out, so only the attempt to abort shows whether this
+    /// producer can go on.
     fn fail(&mut self, step: Step, error: Error, buffer: &mut Buffer, now: Instant) {
         let is_fenced = matches!(
             error.code(),
@@ -377,7 +385,8 @@ impl Transaction {
         match step {
             Step::AddPartitions(_) => buffer.tally.fail(0, &error),
             Step::AddGroup | Step::AddOffsets => self.answer(Err(error)),
-            // The outcome stands. The id's next holder writes the markers if they are missing.
+            // The transaction's outcome is already decided. If markers are missing, the next
+            // producer with this transactional id writes them.
             Step::Markers(step) => {
                 self.markers = None;
                 match step {
@@ -417,7 +426,8 @@ impl Transaction {
         self.progress.began_at.is_some_and(|at| now >= at + self.settings.timeout)
     }
 
-    /// Under KIP-890 an abort would hand this producer the very epoch that was meant to fence it.
+    /// Whether `cause` shows that a newer producer has fenced this one. This producer must then not
+    /// abort: under KIP-890, the abort would give it the very epoch that was meant to fence it.
     fn was_ended_by_successor(&self, cause: &Error, now: Instant) -> bool {
         use ErrorCode as E;
         let is_ended = matches!(
@@ -450,7 +460,8 @@ impl Transaction {
 }
 
 impl TransactionSettings {
-    /// The request that fences every earlier holder of the id, and aborts what it left open.
+    /// The InitProducerId request that fences every earlier producer with this transactional id,
+    /// and aborts any transaction that they left open.
     pub fn first_request(&self) -> InitProducerIdRequest {
         InitProducerIdRequest {
             transactional_id: Some(self.id.clone()),

@@ -5,10 +5,11 @@ use bytes::{Buf, Bytes};
 use super::ErrorCode;
 use crate::partition::TopicId;
 
-/// What the arrays of one message may occupy once decoded. A million partitions take a third.
+/// The most memory that the arrays of one decoded message may take. A million partitions take a
+/// third of it.
 const MAX_DECODED_BYTES: usize = 512 << 20;
 
-/// Why bytes are not the message that they should be.
+/// The reason why bytes cannot be decoded as the expected message.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum DecodeError {
     #[error("the message ends early")]
@@ -104,7 +105,8 @@ impl Reader {
         Err(DecodeError::VarintTooLong)
     }
 
-    /// A length or count, which classic versions write as a `Classic`. `None` is null.
+    /// Reads a length or a count, which non-flexible versions encode as the integer type `Classic`.
+    /// Gives `None` for null.
     fn length<Classic: Field + Into<i64>>(&mut self) -> Result<Option<usize>, DecodeError> {
         let len = match self.flexible {
             true => i64::from(self.unsigned_varint()?) - 1,
@@ -131,7 +133,7 @@ impl Writer {
         Self::onto(Vec::new(), version, flexible)
     }
 
-    /// Goes on after what `bytes` holds.
+    /// Creates a writer that appends to `bytes`.
     pub fn onto(bytes: Vec<u8>, version: i16, flexible: bool) -> Self {
         Self { bytes, version, flexible }
     }
@@ -178,7 +180,7 @@ impl Writer {
         }
     }
 
-    /// The checks on settings keep every string within the classic 16-bit length.
+    /// Settings validation keeps every string within the 16-bit length of non-flexible versions.
     fn string(&mut self, text: Option<&str>) {
         match self.flexible {
             true => self.length(text.map(str::len)),
@@ -253,7 +255,7 @@ impl Field for TopicId {
 impl Field for Option<String> {
     fn read(reader: &mut Reader) -> Result<Self, DecodeError> {
         let Some(len) = reader.length::<i16>()? else { return Ok(None) };
-        // Kafka's own bound, which holds for compact strings too.
+        // Kafka limits strings to this length, even in the compact encoding.
         if len > i16::MAX as usize {
             return Err(DecodeError::ImpossibleLength(len as i64));
         }
@@ -294,7 +296,7 @@ impl<T: Field> Field for Option<Vec<T>> {
     }
 }
 
-// Where no null is allowed it is read as empty, since Kafka's look-alikes send some.
+// A null in a non-nullable field is read as empty, because some Kafka-compatible brokers send one.
 
 impl Field for String {
     fn read(reader: &mut Reader) -> Result<Self, DecodeError> {

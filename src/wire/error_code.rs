@@ -141,7 +141,7 @@ impl ErrorCode {
         )
     }
 
-    /// What to try, as the end of a message.
+    /// Gives advice on what to try, worded to be appended to an error message.
     pub(crate) fn advice(self) -> &'static str {
         match self {
             Self::TOPIC_AUTHORIZATION_FAILED => {

@@ -1,4 +1,4 @@
-//! Frames through a real socket, whose mark for waking is set by `unsafe` code.
+//! A harness that reads frames from a real socket, whose `SO_RCVLOWAT` is set by `unsafe` code.
 
 use std::future::poll_fn;
 use std::time::Duration;
@@ -12,14 +12,14 @@ use super::{Incoming, Socket};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 
-/// A frame of `size` bytes, which is written `piece` bytes at a time, and its last byte alone.
+/// A frame of `size` bytes. It is written `piece` bytes at a time, and its last byte separately.
 pub struct Answer {
     pub size: usize,
     pub piece: usize,
 }
 
-/// Panics unless each arrives whole. The next is written only once it has, so nothing but its own
-/// bytes can wake the reader.
+/// Panics unless each frame arrives intact. A frame is written only after the one before it has
+/// arrived, so nothing but its own bytes can wake the reader.
 pub async fn exercise(answers: &[Answer]) {
     let (mut broker, client) = connected_pair().await.expect("loopback works");
     let (mut incoming, mut socket) = (Incoming::default(), Box::new(client) as Box<dyn Socket>);

@@ -6,10 +6,10 @@ use std::collections::BTreeSet;
 use crate::wire::messages::AbortedTransaction;
 use crate::wire::records::BatchHeader;
 
-/// Follows one partition's part of one response, batch by batch.
+/// Tracks the aborted transactions of one partition in one fetch response, batch by batch.
 #[derive(Debug, Default)]
 pub struct Aborted {
-    /// The transactions not yet reached, the nearest last.
+    /// The aborted transactions that reading has not reached yet, with the nearest one last.
     ahead: Vec<AbortedTransaction>,
     /// The producers that are inside an aborted transaction.
     inside: BTreeSet<i64>,
@@ -24,7 +24,7 @@ impl Aborted {
     /// Whether the batch lies in an aborted transaction, or is the marker that ends one.
     ///
     /// A transaction counts only from its first offset, so that an earlier marker of the same
-    /// producer cannot use it up.
+    /// producer is not mistaken for its end.
     #[inline]
     pub fn covers(&mut self, header: &BatchHeader) -> bool {
         while let Some(reached) = self.ahead.pop_if(|it| it.first_offset < header.next_offset) {

@@ -18,14 +18,15 @@ use crate::wire::ErrorCode;
 use crate::wire::messages::{EpochEnd, FetchedPartition};
 use crate::wire::records::{BatchHeader, RecordError};
 
-/// How long a follower is fetched from before the leader is asked whether it is still the best.
+/// How long to fetch from a follower before asking the leader again for the preferred read replica.
 const REPLICA_LEASE: Duration = Duration::from_secs(300);
 
 pub struct Answer<'a> {
     pub at: TopicPartition,
     pub broker: BrokerId,
     pub data: FetchedPartition,
-    /// The first partition with records gets its first batch whole, whatever the limits.
+    /// Whether no earlier partition in the response has records. The broker returns the first batch
+    /// of such a partition whole, whatever the size limits.
     pub is_first: bool,
     pub claim: &'a Claim,
 }
@@ -53,7 +54,7 @@ impl Answer<'_> {
         let isolation = state.settings.fetch.isolation;
         let bad_news = self.bad_news();
         entry.log_end = self.log_end(isolation).filter(|_| bad_news.is_none());
-        // Anything else answers a question from before a seek, a pause or a rebalance.
+        // The response is stale if a seek, a pause or a rebalance has happened since the request.
         let is_current = |it: &&mut Partition| {
             it.is_fetchable() && it.want(entry.want.leader_epoch) == entry.want
         };
@@ -68,7 +69,8 @@ impl Answer<'_> {
         partition.log_end = entry.log_end;
         let high_watermark = self.data.high_watermark;
         partition.has_open_transaction = entry.log_end.is_some_and(|end| end < high_watermark);
-        // A commit beyond the log must not keep the records that are yet to come from any output.
+        // If the committed offset lies beyond the end of the log, lower it. Otherwise the outputs
+        // that resume from it would skip the records that are yet to be written.
         if let Some(commit) =
             partition.least_commit.as_mut().filter(|it| (0..it.offset).contains(&high_watermark))
         {
@@ -105,8 +107,8 @@ impl Answer<'_> {
         (end >= 0).then_some(end)
     }
 
-    /// Keeps the whole batches. Only their headers are read here, so that the next fetch can go
-    /// out before any record is decoded.
+    /// Buffers the complete record batches. Only their headers are read here, so that the next
+    /// fetch can be sent before any record is decoded.
     fn buffer(
         &mut self,
         partition: &mut Partition,
@@ -167,7 +169,8 @@ impl Answer<'_> {
                 let loss = Loss { cause: LossCause::OutOfRange, expected };
                 partition.redirect(Some(partition.recovery(loss, state.settings.reset)));
             }
-            // The epoch that we stated had no records, and nothing that was read is gone.
+            // The leader epoch that the fetch stated has no records, so nothing that was read is
+            // lost.
             PartitionProblem::Diverged(EpochEnd { epoch, end_offset })
                 if end_offset >= expected =>
             {

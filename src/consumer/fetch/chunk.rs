@@ -9,16 +9,17 @@ use super::ahead::Ahead;
 use super::decoder::{Decoder, OpenBatch, Place};
 use crate::wire::records::{BatchHeader, RecordError, RecordSink, Records};
 
-/// The key of a transaction marker is a version and then this type, for an abort.
+/// The control record type of an abort marker. It follows the version in the marker's key.
 const ABORT: [u8; 2] = [0, 0];
 
-/// Shared by the chunks of one response. The response counts as held while any has it.
+/// A token that all chunks of one fetch response share. The response counts towards the memory
+/// budget for as long as any chunk holds the token.
 pub type Claim = Arc<()>;
 
 pub struct Chunk {
-    /// Whole record batches.
+    /// The partition's record batches, all of them complete.
     bytes: Bytes,
-    /// Where the batch starts that is being read, or is next.
+    /// The position in `bytes` of the batch that is being read, or is read next.
     at: usize,
     open: Option<OpenBatch>,
     ahead: Option<Ahead>,
@@ -26,7 +27,7 @@ pub struct Chunk {
     claim: Claim,
 }
 
-/// The offsets still to be read of a partition.
+/// The range of a partition's offsets that is still to be read.
 #[derive(Debug, Clone, Copy)]
 pub struct Progress {
     pub position: i64,
@@ -52,7 +53,7 @@ impl Chunk {
         Arc::strong_count(&self.claim) == 1
     }
 
-    /// Where the batch after the current one starts, as far as its header can be believed.
+    /// The offset that follows the current batch, according to its header, which may be corrupt.
     pub fn next_batch_offset(&self) -> Option<i64> {
         BatchHeader::parse(&self.bytes[self.at..]).ok()?.map(|header| header.next_offset)
     }
@@ -93,8 +94,8 @@ impl Chunk {
         }
     }
 
-    /// Moves over markers and over batches that are aborted, empty or already read. Gives the
-    /// header of the next batch with rows, unless one is open.
+    /// Skips transaction markers, and batches that are aborted, empty or already read. Gives the
+    /// header of the next batch with rows, unless a batch is already open.
     #[inline]
     pub fn pass_rowless(
         &mut self,
@@ -110,7 +111,7 @@ impl Chunk {
             if has_rows && !is_aborted && !header.is_control() {
                 return Ok(Some(header));
             }
-            // A flipped bit must not pass a batch off as one without rows.
+            // Skipped batches are checked too, since a flipped bit could make one look skippable.
             if check_crcs {
                 header.check_crc(batch)?;
             }

@@ -1,4 +1,4 @@
-//! What is fetched of a partition and not yet read.
+//! A partition's records that have been fetched but not yet read.
 
 use std::collections::VecDeque;
 
@@ -14,14 +14,15 @@ pub struct Cursor {
     next: i64,
     chunks: VecDeque<Chunk>,
     has_lent: bool,
-    /// The broker's next word is bad news, which must wait until the rows before it are read.
+    /// Whether the next fetch would report an error or a truncation. That is only handled once the
+    /// buffered rows have been read.
     has_bad_news: bool,
     is_queued: bool,
     /// The follower to fetch from (KIP-392), and when to ask the leader again.
     pub(super) replica: Option<(BrokerId, Instant)>,
-    /// The leader epoch in which the leader has last accepted the position.
+    /// The leader epoch in which the position was last validated against the leader's log.
     pub(super) validated_in: Option<i32>,
-    /// The serial number of the last batch that got rows from here.
+    /// The serial number of the last Arrow batch that got rows from this partition.
     pub last_batch: u64,
 }
 
@@ -44,7 +45,8 @@ impl Cursor {
         self.has_bad_news && !self.is_drained()
     }
 
-    /// Gives whether bad news must wait. If so, it is fetched again when the buffer is drained.
+    /// Gives whether a fetch error or a truncation must wait for the buffered rows to be read. If
+    /// so, the fetch is repeated once the buffer is drained.
     pub(super) fn defers_bad_news(&mut self) -> bool {
         self.has_bad_news = !self.is_drained();
         self.has_bad_news
@@ -55,12 +57,13 @@ impl Cursor {
         (self.next, self.has_bad_news) = (next, false);
     }
 
-    /// Gives whether the partition must be added to the queue of those that are ready.
+    /// Marks the partition as queued. Gives whether the caller must add it to the `ready` queue.
     pub fn enqueue(&mut self) -> bool {
         !self.chunks.is_empty() && !std::mem::replace(&mut self.is_queued, true)
     }
 
-    /// Call this on taking the partition from that queue.
+    /// Lends the first chunk to the reader. Call this when taking the partition off the `ready`
+    /// queue.
     pub fn lend(&mut self) -> Option<Chunk> {
         let chunk = self.chunks.pop_front();
         (self.is_queued, self.has_lent) = (false, chunk.is_some());
@@ -74,20 +77,22 @@ impl Cursor {
 }
 
 impl Partition {
-    /// Drops a lent chunk that was read to its end. Gives whether that lets anything else go on.
+    /// Drops a lent chunk that was read to its end. Gives whether a poll is needed, because memory
+    /// was freed or a deferred error can now be handled.
     pub fn finish_chunk(&mut self, chunk: Chunk, check_crcs: bool) -> bool {
         self.cursor.has_lent = false;
         let frees_memory = chunk.is_last_of_response() | self.pass_rowless(check_crcs);
         frees_memory || (self.cursor.has_bad_news && self.cursor.is_drained())
     }
 
-    /// Settles the offsets ahead that make no row, without waiting for a read: a marker at the end
-    /// of the log would otherwise leave a lag of 1. Gives whether a chunk was used up.
+    /// Advances over the buffered offsets that produce no row, without waiting for a read. A
+    /// transaction marker at the end of the log would otherwise leave a lag of 1. Gives whether a
+    /// chunk was used up.
     pub(super) fn pass_rowless(&mut self, check_crcs: bool) -> bool {
         let before = self.cursor.chunks.len();
         let mut progress = Progress { position: self.ledger.position(), end: self.end };
         while let Some(chunk) = self.cursor.chunks.front_mut().filter(|_| !self.cursor.has_lent) {
-            // An error is left for the reader to run into.
+            // An error is ignored here, because the reader will hit it again and report it.
             _ = chunk.pass_rowless(&mut progress, check_crcs);
             if !chunk.is_finished(&progress) {
                 break;

@@ -19,7 +19,7 @@ pub struct Decoder {
     budget: usize,
     helpers: usize,
     load: Load,
-    /// What the batch in the making may still decompress.
+    /// How many more bytes may be decompressed for the Arrow batch that is being built.
     allowance: usize,
 }
 
@@ -50,13 +50,14 @@ impl Decoder {
         }
     }
 
-    /// Helpers have the other half of the budget.
+    /// Resets the allowance for a new Arrow batch. Helper threads, if any, get half of the budget.
     pub fn start_batch(&mut self) {
         self.allowance = if self.helpers > 0 { self.budget / 2 } else { self.budget };
     }
 
-    /// Gives `None` if the record batch must wait for the next read. For the first row there is
-    /// always room, or nothing could ever be read.
+    /// Checks and decompresses a record batch. Gives `None` if it exceeds the allowance, and so
+    /// must wait for the next read. The allowance does not apply to a read's first row, or nothing
+    /// could ever be read.
     #[inline]
     pub(super) fn open(
         &mut self,

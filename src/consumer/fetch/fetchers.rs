@@ -19,7 +19,7 @@ use crate::partition::TopicPartition;
 use crate::wire::ErrorCode;
 use crate::wire::messages::{FetchRequest, FetchResponse};
 
-/// One is read while the next is on its way.
+/// Two responses let the reader decode one while the next is in flight.
 const RESPONSES_PER_BROKER: usize = 2;
 /// An answer below this size is read in about the time that it takes to send the next fetch.
 const FEW_BYTES: usize = 16 << 10;
@@ -34,13 +34,13 @@ pub struct Fetchers {
 #[derive(Default)]
 struct Fetcher {
     session: Session,
-    /// The share of the budget that the fetch in flight has reserved.
+    /// The share of the memory budget that the fetch in flight has reserved.
     reserved: Option<usize>,
     sent_at: Option<Instant>,
     /// The responses that are not yet read, and their sizes.
     held: Vec<(Weak<()>, usize)>,
     is_closing: bool,
-    /// Of the fetch in flight.
+    /// The positions that the fetch in flight validates.
     validation: Validation,
     retry: Retry,
 }
@@ -49,7 +49,7 @@ struct Fetcher {
 #[derive(Default)]
 struct BrokerFetch<'a> {
     wants: Vec<(&'a TopicPartition, PartitionFetch)>,
-    /// Those of them that this leader has yet to validate.
+    /// The entries of `wants` whose positions this leader has yet to validate.
     unvalidated: Vec<(&'a TopicPartition, PartitionFetch)>,
 }
 
@@ -88,7 +88,7 @@ impl Fetchers {
             .clamp(1, settings.fetch.max_bytes);
         let mut used = self.buffered_bytes()
             + self.fetchers.values().flat_map(|it| it.reserved).sum::<usize>();
-        // Whoever has waited longest is first in line for the budget.
+        // The broker that was fetched from longest ago gets its share of the budget first.
         wants.sort_by_key(|(broker, _)| self.fetchers.get(broker).and_then(|it| it.sent_at));
         for (broker, BrokerFetch { wants, unvalidated }) in wants {
             let fetcher = self.fetchers.entry(broker).or_default();
@@ -175,7 +175,7 @@ impl Fetchers {
         }
     }
 
-    /// Gives whether all sessions are closed.
+    /// Starts to close the fetch sessions, and gives whether all of them are closed.
     pub fn close_sessions(&mut self, context: &mut PollContext) -> bool {
         for (broker, fetcher) in &mut self.fetchers {
             if let Some(request) = fetcher.session.close() {
@@ -198,7 +198,7 @@ impl Fetcher {
         max_bytes: usize,
         settings: &Settings,
     ) -> FetchRequest {
-        // The checks on the settings keep all of these within 32 bits.
+        // Settings validation keeps all of these values within 32 bits.
         let fetch = &settings.fetch;
         FetchRequest {
             max_wait_ms: fetch.max_wait.as_millis() as i32,
@@ -210,7 +210,8 @@ impl Fetcher {
         }
     }
 
-    /// A session leaves out a partition with no news, so no objection is all that is said of it.
+    /// Marks positions as validated unless the response reports an error or a divergence. An
+    /// incremental fetch response omits unchanged partitions, so an omitted one counts as valid.
     fn note_validated(&mut self, response: &FetchResponse, state: &mut ConsumerState) {
         let Validation(mut accepted) = std::mem::take(&mut self.validation);
         if accepted.is_empty() {
@@ -253,7 +254,8 @@ impl Fetcher {
                 let Some(name) = &name else { continue };
                 let at = TopicPartition::new(name.clone(), data.partition_index);
                 if data.diverging_epoch.end_offset >= 0 {
-                    // This answer's end of the log is not kept, and a session would not repeat it.
+                    // This response's log end offset is discarded, and an incremental fetch would
+                    // not repeat it. So the next fetch must be a full one.
                     self.session.restart();
                 }
                 if let Some(entry) = self.session.answered(&at, !data.records.is_empty()) {

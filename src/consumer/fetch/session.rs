@@ -10,11 +10,11 @@ use crate::wire::messages::{
 };
 
 const NO_SESSION: i32 = 0;
-/// Names everything, and asks for a new session in place of the old.
+/// The session epoch of a full fetch, which lists every partition and replaces the old session.
 const FULL: i32 = 0;
 const FINAL: i32 = -1;
 
-/// What a fetch asks for of one partition.
+/// The parameters of a fetch for one partition.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct PartitionFetch {
     pub topic_id: TopicId,
@@ -35,13 +35,15 @@ pub struct Session {
 #[derive(Debug)]
 pub struct SessionPartition {
     pub want: PartitionFetch,
-    /// The broker repeats this only when it changes, so it is kept for a later ownership.
+    /// The last log end offset that the broker reported. The broker repeats it only when it
+    /// changes, so it is kept in case the partition is revoked and assigned again.
     pub log_end: Option<i64>,
     last_served: u64,
 }
 
 impl Session {
-    /// Makes the next request, without its limits. `wants` must be in order.
+    /// Builds the next request, without its overall size and wait limits. `wants` must be sorted by
+    /// partition.
     pub fn request(
         &mut self,
         wants: &[(&TopicPartition, PartitionFetch)],
@@ -56,7 +58,8 @@ impl Session {
             self.restart();
         }
         if self.epoch == FULL {
-            // The broker fills its answer in this order. Within a session it rotates by itself.
+            // The broker fills its response in request order, so the partitions that were served
+            // longest ago go first. Within a session, the broker rotates them by itself.
             named = wants.to_vec();
             named.sort_by_key(|(at, _)| self.entries[at].last_served);
         }
@@ -82,7 +85,7 @@ impl Session {
         }
     }
 
-    /// Gives the wants that are new or changed.
+    /// Records `wants` in the session, and gives the entries that are new or changed.
     fn update<'a>(
         &mut self,
         wants: &[(&'a TopicPartition, PartitionFetch)],
@@ -112,18 +115,19 @@ impl Session {
         self.entries.values().all(|entry| entry.want.topic_id.known().is_some())
     }
 
-    /// The broker has answered, and named the session. It names none if it has no room for one.
+    /// Moves to the next session epoch after a response with this session id. The id is 0 if the
+    /// broker has no room for another session.
     pub fn advance(&mut self, id: i32) {
         self.id = id;
         self.epoch = if id == NO_SESSION { FULL } else { self.epoch.checked_add(1).unwrap_or(1) };
     }
 
-    /// After any failure, what the broker remembers is unknown.
+    /// Makes the next fetch a full one. After any failure, the broker's session state is unknown.
     pub fn restart(&mut self) {
         self.epoch = FULL;
     }
 
-    /// The request that frees the broker's slot, if there is one to free.
+    /// Gives the request that closes the session on the broker, if there is a session.
     pub fn close(&mut self) -> Option<FetchRequest> {
         let id = std::mem::take(self).id;
         (id != NO_SESSION).then(|| FetchRequest {
@@ -144,12 +148,13 @@ impl Session {
         self.entries.keys()
     }
 
-    /// The end of the log, if the last request asked for just this and the broker had no objection.
+    /// The cached log end offset, if the last request asked for exactly `want` and got no error.
     pub fn log_end(&self, at: &TopicPartition, want: PartitionFetch) -> Option<i64> {
         self.entries.get(at).filter(|entry| entry.want == want && self.epoch != FULL)?.log_end
     }
 
-    /// The entry that an answer refers to. One that got records goes to the back of the line.
+    /// Gives the session's entry for a partition in a response. A partition that got records moves
+    /// to the end of the next full fetch.
     pub fn answered(
         &mut self,
         at: &TopicPartition,

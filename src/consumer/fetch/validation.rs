@@ -44,7 +44,7 @@ impl Validation {
         }
     }
 
-    /// Replaces what was fetched of each partition that has diverged, or could not be validated.
+    /// Replaces the fetched data of each partition that has diverged, or could not be validated.
     pub fn apply(&self, answer: OffsetForLeaderEpochResponse, fetched: &mut FetchResponse) {
         for OffsetForLeaderTopicResult { topic, partitions } in answer.topics {
             let objection = |end: EpochEndOffset| {
@@ -65,7 +65,8 @@ impl Validation {
     }
 }
 
-/// A broker that keeps no epochs answers -1, and then nothing can be told.
+/// Turns an error or a divergence into the partition data that a newer broker's Fetch would give. A
+/// broker that keeps no leader epochs answers -1, and then no divergence can be detected.
 fn objection(want: &PartitionFetch, end: &EpochEndOffset) -> Option<FetchedPartition> {
     let data = FetchedPartition {
         partition_index: end.partition,

@@ -1,4 +1,4 @@
-//! How the leader of a classic group shares out the partitions.
+//! How the leader of a classic group assigns the partitions.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -12,15 +12,16 @@ use crate::wire::messages::{
     Assignment, JoinedMember, MemberAssignment, PartitionsByName, Subscription,
 };
 
-/// A way to share out partitions in a classic group. The names are those of other clients.
+/// A partition assignment strategy for a classic group. The names match those of other clients.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Assignor {
-    /// Each member gets a run of each topic's partitions.
+    /// Gives each member a contiguous range of each topic's partitions.
     Range,
-    /// All partitions are dealt out in turn.
+    /// Deals out the partitions of all topics to the members, one at a time.
     RoundRobin,
-    /// As few partitions move as can be. If it is the only assignor, the rest keep flowing.
+    /// Moves as few partitions as possible. If this is the only assignor, the partitions that do
+    /// not move are still read during a rebalance.
     CooperativeSticky,
 }
 
@@ -31,7 +32,8 @@ named_values!(Assignor {
 });
 
 impl Assignor {
-    /// Java leaders before 3.4 look for the generation here.
+    /// The subscription's user data, which is where Java leaders before 3.4 look for the
+    /// generation.
     pub(super) fn user_data(self, generation: i32) -> Option<Bytes> {
         (self == Self::CooperativeSticky).then(|| Bytes::copy_from_slice(&generation.to_be_bytes()))
     }
@@ -56,7 +58,8 @@ impl Member {
     }
 }
 
-/// Static members come first and by instance id, so that a restart does not change their shares.
+/// Decodes the members' subscriptions. Static members are sorted first, by instance id, so that a
+/// restart does not change their assignments.
 pub fn read_members(joined: &[JoinedMember]) -> Vec<Member> {
     let mut joined: Vec<_> = joined.iter().collect();
     joined.sort_by_key(|it| (it.group_instance_id.is_none(), &it.group_instance_id, &it.member_id));

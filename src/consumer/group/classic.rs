@@ -25,7 +25,8 @@ pub struct Classic {
     settings: Arc<Settings>,
     phase: Phase,
     member_id: String,
-    /// The generation last joined, which heartbeats and claims to partitions state.
+    /// The generation that was last joined. Heartbeats state it, and so does the subscription with
+    /// its owned partitions.
     generation: i32,
     /// The generation whose assignment we hold. Commits state this one: under a newer one, the
     /// partitions might be someone else's.
@@ -33,26 +34,26 @@ pub struct Classic {
     subscribed: Vec<String>,
     target: BTreeSet<TopicPartition>,
     has_lost: bool,
-    /// As the leader, the partition counts that the assignment was made for.
+    /// The partition counts that this member used when it last assigned as the group leader.
     assigned_counts: Counts,
-    /// When the request in flight was sent. There is one at a time, besides a leave.
+    /// When the request in flight was sent. Only one is in flight at a time, apart from LeaveGroup.
     sent_at: Option<Instant>,
     is_leaving: bool,
-    /// When the coordinator last heard from us, at the earliest.
+    /// The earliest time at which the coordinator can have last heard from this member.
     heard_at: Instant,
     retry: Retry,
 }
 
 enum Phase {
     Outside,
-    /// Will join once nothing is being revoked.
+    /// The member will join once no partition is being revoked.
     Rejoining,
     Joining,
     /// The leader waits for the metadata of the members' topics.
     Assigning(JoinGroupResponse),
     Syncing(SyncGroupRequest),
-    /// A static member that comes back gets its old assignment with no rebalance, though its
-    /// topics may have changed or grown. So it checks that the assignment still fits.
+    /// A static member that comes back gets its old assignment with no rebalance, though its topics
+    /// may have changed or grown. In this phase it checks that the assignment still fits.
     Checking,
     Stable,
 }
@@ -81,7 +82,8 @@ impl Classic {
         self.settings.membership.instance_id.clone()
     }
 
-    /// Heartbeats also bring the news of a rebalance, so they come well within the session.
+    /// Heartbeats are also how a member learns of a rebalance, so they are sent much more often
+    /// than the session timeout requires.
     fn heartbeat_interval(&self) -> Duration {
         (self.settings.membership.session_timeout / 10).min(Duration::from_secs(3))
     }
@@ -213,7 +215,8 @@ impl Classic {
         Ok(())
     }
 
-    /// A second join states a new generation, and that change makes the group rebalance.
+    /// Rejoins if a returning static member's old assignment no longer fits its topics. The second
+    /// JoinGroup states a new generation, and that change makes the group rebalance.
     fn check_fit(&mut self, group: &GroupState, metadata: &Metadata) {
         let is_read = |at: &TopicPartition| self.subscribed.iter().any(|topic| topic == at.topic());
         let is_assigned =
@@ -260,7 +263,7 @@ impl Classic {
                 self.lose(Phase::Rejoining);
                 self.retry.back_off(now);
             }
-            // Others wait for this member, so it does not pause.
+            // The other members are waiting for this one, so it retries without a backoff.
             Some(ErrorCode::REBALANCE_IN_PROGRESS) if !self.retry.is_persistent(now) => {
                 self.retry.wait(now, Duration::ZERO);
             }
@@ -271,7 +274,8 @@ impl Classic {
 
 impl Membership for Classic {
     fn review(&mut self, context: &mut PollContext, state: &mut ConsumerState) {
-        // A coordinator keeps a member alive for as long as it holds back its answer.
+        // The session cannot expire while the coordinator holds back a JoinGroup or SyncGroup
+        // response.
         let is_kept_alive =
             self.sent_at.is_some() && matches!(self.phase, Phase::Joining | Phase::Syncing(_));
         let deadline = self.heard_at + self.settings.membership.session_timeout;
@@ -334,7 +338,8 @@ impl Membership for Classic {
     fn leave(&mut self, context: &mut PollContext) {
         self.lose(Phase::Outside);
         let member_id = std::mem::take(&mut self.member_id);
-        // A static member's partitions wait for its return, until its session runs out (KIP-345).
+        // A static member sends no LeaveGroup, so its partitions stay assigned to it until its
+        // session expires (KIP-345).
         if !member_id.is_empty() && self.instance_id().is_none() {
             self.is_leaving = true;
             let members =
@@ -371,7 +376,7 @@ impl Membership for Classic {
             {
                 reply.and_then(|heartbeat| self.heard(&heartbeat, sent_at))
             }
-            // The member has left or lost its session since it asked.
+            // The reply is stale: the member has left or lost its session since the request.
             _ => Ok(()),
         };
         outcome.unwrap_or_else(|error| self.recover(error, state, now));

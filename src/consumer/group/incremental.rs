@@ -21,10 +21,11 @@ use crate::wire::messages::{
 
 const JOINING: i32 = 0;
 const LEAVING: i32 = -1;
-/// A static member's partitions wait for its return.
+/// The member epoch with which a static member leaves. Its partitions are kept for its return.
 const LEAVING_FOR_NOW: i32 = -2;
 
-/// Twice the longest session that brokers allow by default.
+/// How long UNRELEASED_INSTANCE_ID is retried. This is twice the longest session timeout that
+/// brokers allow by default.
 const UNRELEASED_TIMEOUT: Duration = Duration::from_secs(120);
 
 type ById = BTreeMap<TopicId, BTreeSet<i32>>;
@@ -39,9 +40,11 @@ pub struct Incremental {
     target: BTreeSet<TopicPartition>,
     is_resolved: bool,
     has_lost: bool,
-    /// The coordinator still knows us from before, and takes no join until we have left.
+    /// Whether the coordinator still has this member's old state, and so refuses a join until the
+    /// member has left.
     must_leave_first: bool,
-    /// What the coordinator was last told. `None` if it has nothing to forget on a leave.
+    /// The subscription and owned partitions that were last sent to the coordinator. If this is
+    /// `None`, leaving needs no heartbeat.
     told: Option<Report>,
     /// The epoch that the heartbeat in flight states, and when it was sent.
     in_flight: Option<(i32, Instant)>,
@@ -59,7 +62,7 @@ struct Report {
 
 impl Incremental {
     pub fn new(group: &str, settings: Arc<Settings>, now: Instant) -> Self {
-        // Seeded by the system, so that processes which start alike still differ.
+        // `RandomState` is seeded by the system, so processes that start alike get different ids.
         let random = |salt: u8| u128::from(RandomState::new().hash_one(salt));
         Self {
             group: group.into(),
@@ -87,8 +90,9 @@ impl Incremental {
         (self.has_lost, self.is_resolved) = (true, false);
     }
 
-    /// An assigned partition counts as owned before it is taken up. Otherwise the coordinator
-    /// could hand it on without waiting, just as we start on it.
+    /// The subscription and owned partitions for the next heartbeat. An assigned partition counts
+    /// as owned even before reading starts. Otherwise the coordinator could reassign it without
+    /// waiting, just as this member starts on it.
     fn report(&self, state: &ConsumerState) -> Report {
         let mut owned = self.assignment.clone();
         for (at, partition) in &state.partitions {
@@ -112,7 +116,8 @@ impl Incremental {
         let action =
             format_args!("take part in group {:?}{}", self.group, detail.unwrap_or_default());
         Error::check(response.error_code, action)?;
-        // The broker sets the pace, but a slower one than our own session allows would end it.
+        // The broker chooses the interval, but it is capped so that our own session timeout cannot
+        // expire between heartbeats.
         let interval = Duration::from_millis(response.heartbeat_interval_ms.max(50) as u64);
         self.next_heartbeat = sent_at + interval.min(self.settings.membership.session_timeout / 3);
         (self.epoch, self.heard_at, self.unreleased_since) = (response.member_epoch, sent_at, None);
@@ -141,7 +146,7 @@ impl Membership for Incremental {
         let mut names: BTreeMap<_, _> =
             state.partitions.iter().map(|(at, it)| (it.topic_id, &at.topic)).collect();
         let topics = &state.topics.metadata.topics;
-        // A name stands for one topic: the newest that the metadata knows.
+        // If a topic was re-created, its name refers only to the id in the current metadata.
         names.retain(|_, name| !topics.contains_key(*name));
         names.extend(topics.iter().map(|(name, topic)| (topic.id, name)));
         let named =
@@ -167,7 +172,7 @@ impl Membership for Incremental {
         &self.target
     }
 
-    /// Each heartbeat states everything, so a lost one needs no special care.
+    /// Each heartbeat carries the member's full state, so a lost one needs no special care.
     fn take_part(&mut self, context: &mut PollContext, state: &mut ConsumerState) {
         let has_nothing_to_join_for = self.epoch == JOINING && state.topics.subscribed.is_empty();
         if self.in_flight.is_some() || has_nothing_to_join_for || !self.retry.is_due(context) {
@@ -210,7 +215,7 @@ impl Membership for Incremental {
 
     fn handle(&mut self, reply: GroupReply, state: &mut ConsumerState, now: Instant) {
         let GroupReply::ConsumerHeartbeat(reply) = reply else { return };
-        // Another epoch means that the member has left or lost its session since it asked.
+        // The reply is stale if the epoch has changed: the member has left or lost its session.
         let Some((_, sent_at)) = self.in_flight.take().filter(|(epoch, _)| *epoch == self.epoch)
         else {
             return;

@@ -38,7 +38,8 @@ impl Membership for Standalone {
 
     fn handle(&mut self, _: GroupReply, _: &mut ConsumerState, _: Instant) {}
 
-    /// Coordinators take such commits for a group that has no members.
+    /// Coordinators accept a commit with no member id and generation -1 if the group has no
+    /// members.
     fn identity(&self) -> Option<Identity> {
         Some(Identity { member_id: String::new(), generation: -1, instance_id: None })
     }

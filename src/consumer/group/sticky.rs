@@ -1,5 +1,5 @@
-//! The cooperative-sticky assignor (KIP-429): an even split that moves few partitions, and none
-//! before its owner has let go.
+//! The cooperative-sticky assignor (KIP-429). It splits the partitions evenly, moves few of them,
+//! and moves none before its old owner has revoked it.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,7 +9,7 @@ use crate::partition::TopicPartition;
 
 pub fn cooperative_sticky(members: &[Member], counts: &Counts) -> Shares {
     let owners = owners(members);
-    // Each share lists what its member keeps, and then what is new to it.
+    // Each member's list starts with the partitions that it keeps, followed by its new ones.
     let mut shares = vec![Vec::new(); members.len()];
     let mut free = Vec::new();
     for at in all_partitions(counts) {
@@ -19,7 +19,7 @@ pub fn cooperative_sticky(members: &[Member], counts: &Counts) -> Shares {
         }
     }
 
-    // The partitions with the fewest possible readers choose first.
+    // The partitions with the fewest subscribed members are assigned first.
     let readers =
         |topic: &str| Vec::from_iter((0..members.len()).filter(|it| members[*it].reads(topic)));
     let readers: BTreeMap<_, _> = counts.keys().map(|topic| (topic, readers(topic))).collect();
@@ -31,7 +31,7 @@ pub fn cooperative_sticky(members: &[Member], counts: &Counts) -> Shares {
     }
     while move_one(members, &mut shares) {}
 
-    // A partition that changes hands goes to nobody in this round.
+    // A partition that changes owner is assigned to nobody in this rebalance.
     let keep = |(member, share): (usize, Vec<_>)| -> BTreeSet<_> {
         share
             .into_iter()
@@ -41,7 +41,8 @@ pub fn cooperative_sticky(members: &[Member], counts: &Counts) -> Shares {
     shares.into_iter().enumerate().map(keep).collect()
 }
 
-/// Who owns each claimed partition. The newest generation wins, and a tie leaves `None`.
+/// Finds the owner of each partition that members claim. The claim with the newest generation wins,
+/// and a tie gives `None`.
 fn owners(members: &[Member]) -> BTreeMap<&TopicPartition, Option<usize>> {
     let mut claims: BTreeMap<_, (i32, Option<usize>)> = BTreeMap::new();
     for (index, member) in members.iter().enumerate() {
@@ -61,7 +62,7 @@ fn owners(members: &[Member]) -> BTreeMap<&TopicPartition, Option<usize>> {
 /// Moves a partition from the fullest member that can spare one to the emptiest that can read it.
 fn move_one(members: &[Member], shares: &mut [Vec<TopicPartition>]) -> bool {
     let mut order: Vec<_> = (0..members.len()).collect();
-    // Among equals, one that has something new to give goes first.
+    // Among members with equal counts, one that can give up a newly assigned partition goes first.
     let keeps_last = |it: usize| shares[it].last().is_some_and(|at| members[it].owned.contains(at));
     order.sort_by_key(|it| (Reverse(shares[*it].len()), keeps_last(*it)));
     for &giver in &order {

@@ -20,16 +20,18 @@ use crate::wire::messages::{
     OffsetCommitPartition, OffsetCommitRequest, OffsetCommitResponse, OffsetCommitTopic,
 };
 
-/// Where commits expire by their age, unchanged ones are made again this often. The shortest
-/// `offsets.retention.minutes` is twice as long.
+/// Where commits expire by their age, unchanged offsets are committed again this often. The
+/// shortest possible `offsets.retention.minutes` is twice as long.
 const RENEWAL_INTERVAL: Duration = Duration::from_secs(30);
-/// Apache Kafka keeps the commits of a classic group while it has members, but other brokers may not.
+/// How often a member of a classic group commits unchanged offsets again. Apache Kafka keeps the
+/// commits of such a group while it has members, but other brokers may not.
 const MEMBERS_RENEWAL_INTERVAL: Duration = Duration::from_secs(3600);
 
 /// What the coordinator holds for a partition.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum CommitState {
-    /// Also after a failure, as the commit may have been stored all the same.
+    /// The committed offset is not known. That is also so after a failed commit, which may have
+    /// been stored all the same.
     Unknown,
     /// A commit of unknown age, which may be about to expire.
     Aging,
@@ -38,7 +40,8 @@ pub enum CommitState {
 }
 
 pub struct Committer {
-    /// Under `transactional_offsets`, what stands in for sending a commit.
+    /// Whether offsets are due to be committed by the output's next transaction. Under
+    /// `transactional_offsets`, this is set instead of sending OffsetCommit.
     pub awaits_transaction: bool,
     is_in_flight: bool,
     next_periodic: Instant,
@@ -46,7 +49,8 @@ pub struct Committer {
     retry: Retry,
     waiters: Vec<Waiter>,
     last_error: Option<Error>,
-    /// Why acked offsets were let go uncommitted, until someone has been told.
+    /// The error for acked offsets whose partition was released before they were committed. It is
+    /// kept until a caller has been told.
     uncommitted_error: Option<Error>,
 }
 
@@ -89,8 +93,9 @@ impl Partition {
         }
     }
 
-    /// A frontier below the stored commit is urgent too: a crash now would lose the rows between.
-    /// So is a commit that may expire before a short run ends.
+    /// Whether to commit without waiting for the interval. A frontier below the stored commit is
+    /// urgent, because a crash now would lose the rows between the two. So is a commit that may
+    /// expire before a short run ends.
     fn needs_commit_now(&self) -> bool {
         let frontier = self.ledger.frontier();
         let is_at_risk = match self.commit {
@@ -127,7 +132,7 @@ impl Committer {
         receiver
     }
 
-    /// Notes that a partition was let go with offsets uncommitted.
+    /// Notes that a partition was released with offsets uncommitted.
     pub fn note_uncommitted(&mut self, at: &TopicPartition, why: &str) {
         let detail =
             self.last_error.as_ref().map(|error| format!(" ({error})")).unwrap_or_default();
@@ -175,13 +180,13 @@ impl Committer {
                 CommitState::Unknown
             };
             for partition in state.partitions.values_mut() {
-                // One that is in flight here belongs to an output's transaction.
+                // No OffsetCommit is in flight here, so this commit is in an output's transaction.
                 if !matches!(partition.commit, CommitState::InFlight(_)) {
                     partition.commit = renewed;
                 }
             }
         }
-        // A caller waits until the frontier of a seek is known.
+        // A caller of `commit` waits until any seek has found its new offset.
         let can_serve =
             !self.waiters.is_empty() && !state.partitions.values().any(Partition::is_seeking);
         let is_wanted = context.reached(self.next_periodic)
@@ -221,7 +226,8 @@ impl Committer {
         self.waiters.iter_mut().for_each(|waiter| waiter.is_covered = can_serve);
     }
 
-    /// Leaves out deleted topics, whose commits would fail for ever.
+    /// The partitions with offsets to commit. It leaves out deleted topics, whose commits would
+    /// fail for ever.
     fn uncommitted(
         state: &mut ConsumerState,
     ) -> impl Iterator<Item = (&TopicPartition, &mut Partition)> {
@@ -254,7 +260,8 @@ impl Committer {
     ) {
         self.is_in_flight = false;
         if reply.is_err() {
-            // It may yet arrive, and overwrite those that follow it.
+            // The failed request may still reach the coordinator and overwrite later commits, so
+            // commit everything again soon.
             self.next_renewal = self.next_renewal.min(now + state.settings.request_timeout);
         }
         let codes = reply.as_ref().map(Verdicts::new);
@@ -306,7 +313,7 @@ fn renewal_interval(settings: &Settings) -> Duration {
     if settings.commits_expire_by_age() { RENEWAL_INTERVAL } else { MEMBERS_RENEWAL_INTERVAL }
 }
 
-/// The codes of an answer, which names topics either by name or by id.
+/// The error code of each partition in a response, which identifies topics by name or by id.
 struct Verdicts<'a>(BTreeMap<(&'a str, TopicId, i32), ErrorCode>);
 
 impl<'a> Verdicts<'a> {
@@ -330,8 +337,8 @@ impl<'a> Verdicts<'a> {
     }
 }
 
-/// A commit that meets a rebalance is tried again. Whether the partitions are lost is for
-/// heartbeats and joins to find out.
+/// Converts a partition's error code. A commit that fails because of a rebalance is retried, and it
+/// is left to heartbeats and joins to find out whether the partitions are lost.
 fn refusal(code: ErrorCode, at: &TopicPartition, settings: &Settings) -> Option<Error> {
     use ErrorCode as E;
     let is_about_membership = matches!(

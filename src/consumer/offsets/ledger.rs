@@ -1,4 +1,4 @@
-//! What was delivered of a partition, and what of that is acked.
+//! Which offsets of a partition have been delivered, and which of those are acked.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering;
@@ -9,26 +9,26 @@ use super::segment::{DeliveryEpoch, Segment};
 
 const UNKNOWN: i64 = -1;
 pub const NO_EPOCH: i32 = -1;
-/// Older leader epochs are forgotten; an undo that far back then commits without one.
+/// The most leader epochs that are kept. After an undo to an older one, the commit has no epoch.
 const MAX_EPOCHS: usize = 64;
 
-/// Only what is not acked is tracked, so the size follows the number of open acks.
-/// Dropping the ledger voids them all.
+/// The acks of one partition. Only unacked offsets are tracked, so the size follows the number of
+/// open acks. Dropping the ledger voids them all.
 #[derive(Debug)]
 pub struct Ledger {
     position: i64,
-    /// The offsets that await an ack, from each branch that the rows went to.
+    /// The offsets that await an ack, with one set for each branch (output) that the rows went to.
     open: Vec<Ranges>,
     /// The lowest offset whose ack was dropped.
     held_at: Option<i64>,
     delivery_epoch: Arc<DeliveryEpoch>,
     earlier_delivery_epochs: Vec<Weak<DeliveryEpoch>>,
-    /// From which offset on the records have which leader epoch.
+    /// The first offset of each leader epoch, and that epoch.
     epochs: Vec<(i64, i32)>,
 }
 
 impl Ledger {
-    /// `epoch` is that of the record before `position`.
+    /// `epoch` is the leader epoch of the record before `position`.
     pub fn new(position: i64, epoch: i32) -> Self {
         Self {
             position,
@@ -54,7 +54,7 @@ impl Ledger {
         self.frontier_of(&self.open)
     }
 
-    /// The frontier if these were acked too.
+    /// The frontier as it would be if `segments` were acked too.
     pub fn frontier_with(&self, segments: &[&Segment]) -> Option<i64> {
         let mut open = self.open.clone();
         segments.iter().for_each(|segment| open[segment.branch].remove(segment.live_offsets()));
@@ -86,7 +86,7 @@ impl Ledger {
         self.open[segment.branch].add(segment.live_offsets());
     }
 
-    /// Moves on over offsets that have no row.
+    /// Advances the position over offsets that produce no row.
     pub fn pass(&mut self, position: i64) {
         self.position = self.position.max(position);
     }
@@ -95,8 +95,8 @@ impl Ledger {
         self.open[segment.branch].remove(segment.live_offsets());
     }
 
-    /// Stops waiting for the segment, but lets the frontier come no further. Gives whether that
-    /// holds it back more than before.
+    /// Stops waiting for the segment's ack, but keeps the frontier from passing the segment's
+    /// start. Gives whether that holds the frontier further back than before.
     pub fn hold(&mut self, segment: &Segment) -> bool {
         let start = segment.offsets.start;
         self.open[segment.branch].remove(segment.live_offsets());
@@ -107,7 +107,8 @@ impl Ledger {
         is_lowest
     }
 
-    /// Has everything from `offset` on delivered again, and voids its acks.
+    /// Moves back so that every row from `offset` on is delivered again, and voids those rows'
+    /// acks.
     pub fn rewind(&mut self, offset: i64) {
         self.void_from(offset);
         self.earlier_delivery_epochs
@@ -117,22 +118,24 @@ impl Ledger {
         self.position = self.position.min(offset);
     }
 
-    /// Goes on from `offset` of a log that is not the one seen so far. Acks below it stay valid.
+    /// Continues from `offset` after the log was truncated or replaced, or lost the records that
+    /// were due next. Acks below `offset` stay valid.
     pub fn jump(&mut self, offset: i64, epoch: i32) {
         self.rewind(offset);
         for delivery_epoch in self.earlier_delivery_epochs.iter().filter_map(Weak::upgrade) {
             delivery_epoch.truncated_at.fetch_min(offset, Ordering::Relaxed);
         }
         self.position = offset;
-        // Those of the rows before it still matter, should the frontier lie among them.
+        // The epochs of the rows before `offset` are kept, since the frontier may lie among them.
         self.epochs.retain(|(from, _)| *from < offset - 1);
         self.note_epoch(offset - 1, epoch);
     }
 
     /// Notes the leader epoch of a fetched batch, which follows on from `offset`.
     ///
-    /// A compaction gap before the batch counts as part of its epoch. Counted to the epoch before,
-    /// an offset in the gap could lie past that epoch's end and look like a truncation.
+    /// A compaction gap before the batch counts as part of the batch's epoch. If it counted towards
+    /// the previous epoch, an offset in the gap could lie past that epoch's end and look like a
+    /// truncation.
     pub fn note_epoch(&mut self, offset: i64, epoch: i32) {
         if self.epochs.last().is_none_or(|(_, last)| *last != epoch) {
             self.epochs.push((offset, epoch));

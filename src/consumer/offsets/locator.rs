@@ -18,7 +18,7 @@ use crate::partition::TopicPartition;
 use crate::wire::ErrorCode;
 use crate::wire::messages::{ListOffsetsResponse, OffsetFetchResponse};
 
-/// Has one request at a time out to the coordinator, and one to each leader.
+/// Looks up offsets, with at most one request in flight to the coordinator and one to each leader.
 #[derive(Default)]
 pub struct Locator {
     asked_coordinator: Vec<(TopicPartition, Ticket)>,
@@ -37,7 +37,8 @@ impl Locator {
         if self.asked_coordinator.is_empty() {
             self.ask_coordinator(context, state);
         }
-        // An offset is waited for, but other ends were in the log once.
+        // An end that was found in the log can be lost to a truncation, so it is checked again. An
+        // explicit end offset may simply not be written yet, so the read waits for it.
         if matches!(state.plan.ends, Ends::Known(_))
             && !matches!(state.settings.until, Some(Until::Offset(_)))
         {
@@ -59,7 +60,8 @@ impl Locator {
             _ if waiting.is_empty() => {}
             None => waiting.iter().for_each(|(at, _)| state.begin(at, None, context.now)),
             Some(group) => {
-                // Stable offsets only: a transaction that is about to commit may hold newer ones.
+                // Require stable offsets: a transaction that is about to commit may hold newer
+                // ones.
                 let request =
                     committed_request(group, Some(waiting.iter().map(|(at, _)| at)), true);
                 context.send(Call::Committed(request));
@@ -98,7 +100,8 @@ impl Locator {
         }
     }
 
-    /// A failed look-up is tried again. It is never taken for "no offset".
+    /// Handles an OffsetFetch response. A failed lookup is retried, and is never treated as "no
+    /// committed offset".
     pub fn handle_committed(
         &mut self,
         reply: Result<OffsetFetchResponse>,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-/// From start to end. Neighbours that are added in order are merged.
+/// A map from each range's start to its end. Adjacent ranges that are added in order are merged.
 #[derive(Debug, Clone, Default)]
 pub struct Ranges(BTreeMap<i64, i64>);
 
@@ -17,7 +17,7 @@ impl Ranges {
         self.0.len()
     }
 
-    /// None of the offsets may be in the set.
+    /// Adds a range, which must not overlap any offsets that are already in the set.
     pub fn add(&mut self, offsets: Range<i64>) {
         match self.0.last_entry() {
             _ if offsets.is_empty() => {}

@@ -1,7 +1,8 @@
-//! The note stored with each commit: `kafletch:1:<topic id>:<cluster id>`.
+//! The metadata string stored with each commit: `kafletch:1:<topic id>:<cluster id>`.
 //!
-//! Groups keep offsets by topic name, so an offset can outlive its topic. The note tells. It names
-//! the cluster because a mirrored group's offsets are valid although its topics have other ids.
+//! Groups keep offsets by topic name, so an offset can outlive its topic. The topic id in the
+//! string reveals that. The cluster id is there because a mirrored group's offsets are valid
+//! although its topics have other ids.
 
 use crate::partition::TopicId;
 

@@ -1,4 +1,4 @@
-//! What every mechanism implements.
+//! The trait that every SASL mechanism implements.
 
 /// The client's side of one login, without I/O.
 pub trait Conversation: Send {

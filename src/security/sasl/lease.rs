@@ -6,7 +6,8 @@ use tokio::time::{Instant, timeout};
 
 use crate::error::Result;
 
-/// Well within the time that a login may take, so that the old one can still be used.
+/// How long a renewal may take. This is well within a login's timeout, so that the login can still
+/// fall back on the old value.
 const RENEWAL_TIMEOUT: Duration = Duration::from_secs(4);
 
 #[derive(Clone)]
@@ -21,12 +22,13 @@ impl<T: Clone> Lease<T> {
         Self { value, since: Instant::now(), lifetime }
     }
 
-    /// The value, in the first three quarters of its life.
+    /// Gives the value during the first three quarters of its lifetime, and `None` after that.
     pub fn fresh(&self) -> Option<T> {
         (self.since.elapsed() < self.lifetime / 4 * 3).then(|| self.value.clone())
     }
 
-    /// Runs `renewal`. The last quarter of a lease is there to outlast an outage of its source.
+    /// Runs `renewal`. If it times out or fails retriably, gives the old value unless that has
+    /// expired. So the last quarter of a lease's lifetime can bridge an outage of its issuer.
     pub async fn renew(old: Option<Self>, renewal: impl Future<Output = Result<T>>) -> Result<T> {
         let Some(old) = old.filter(|it| it.since.elapsed() < it.lifetime) else {
             return renewal.await;

@@ -1,4 +1,4 @@
-//! The `sasl` block, and the start of a login by it.
+//! The `sasl` settings block, and starting a login with those settings.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
@@ -18,15 +18,15 @@ use crate::security::Hooks;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum SaslMechanism {
-    /// Sends the password itself, so it belongs inside TLS.
+    /// PLAIN, which sends the password itself, and so should only be used with TLS.
     Plain,
-    /// Proves the password without sending it, with SHA-256.
+    /// SCRAM-SHA-256, which proves that the client knows the password without sending it.
     ScramSha256,
-    /// The same with SHA-512.
+    /// SCRAM-SHA-512, which proves that the client knows the password without sending it.
     ScramSha512,
-    /// Sends an OAuth 2 token.
+    /// OAUTHBEARER, which sends an OAuth 2 token.
     OAuthBearer,
-    /// Kerberos.
+    /// GSSAPI, which authenticates with Kerberos.
     Gssapi,
 }
 
@@ -42,11 +42,12 @@ named_values!(SaslMechanism {
 pub struct Sasl {
     mechanism: SaslMechanism,
     credentials: Credentials,
-    /// Locked while a token or a ticket is fetched, so that one refusal answers all who wait.
+    /// The latest refusal. It is locked while a token or a ticket is fetched, so that all waiting
+    /// logins share one refusal instead of each asking again.
     refusal: Mutex<Option<Refusal>>,
 }
 
-/// A KDC's or a token endpoint's no. Asking again soon could lock the account.
+/// A refusal from a KDC or a token endpoint. Asking again soon could lock the account.
 #[derive(Debug)]
 struct Refusal {
     error: Error,
@@ -140,7 +141,7 @@ impl Sasl {
         })
     }
 
-    /// After a refusal, the next login gets a new token or ticket.
+    /// Drops the cached token or tickets, so that the login after a refusal gets new ones.
     pub fn forget(&self) {
         match &self.credentials {
             Credentials::Password { .. } => {}
@@ -153,7 +154,7 @@ impl Sasl {
 fn read_password(section: &mut Section<'_>) -> Option<Credentials> {
     let mut read = |key| {
         let text = section.require::<Secret>(key)?;
-        // PLAIN separates its fields with them.
+        // PLAIN separates its fields with NUL characters.
         if text.reveal().contains('\0') {
             section.reject(key, "must not hold a NUL character");
         }

@@ -178,7 +178,8 @@ impl Conversation for Bearer {
             (None, _) => Ok(Some(std::mem::take(&mut self.message))),
             (_, Some(objection)) => Err(format!("it refuses the token: {objection}")),
             (Some([]), None) => Ok(None),
-            // The broker only states its refusal once we have acknowledged its objection.
+            // The broker has sent an error challenge. It only fails the login once the client has
+            // acknowledged that challenge.
             (Some(objection), None) => {
                 self.objection = Some(objection.escape_ascii().to_string());
                 Ok(Some(vec![SEPARATOR as u8]))

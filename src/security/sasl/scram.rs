@@ -14,10 +14,10 @@ use subtle::ConstantTimeEq;
 
 use super::Conversation;
 
-/// Fewer would make our proof cheap to crack, and more would let a server stall us. Kafka itself
-/// allows 4,096 to 16,384.
+/// The iteration counts that are accepted. Fewer would make our proof cheap to crack, and more
+/// would let a server stall us. Kafka itself allows 4,096 to 16,384.
 const ITERATIONS: RangeInclusive<u32> = 4096..=100_000;
-/// Says that the client does not bind to the channel, and acts as itself.
+/// The header that says that the client uses no channel binding and no authorization identity.
 const GS2_HEADER: &str = "n,,";
 
 pub struct Scram {
@@ -58,7 +58,7 @@ impl Scram {
         format!("n={},r={}", self.username, self.nonce)
     }
 
-    /// Gives our answer, and the signature that the server must give in return.
+    /// Gives the client-final message, and the signature that the server must send in return.
     fn answer(&self, challenge: &str) -> Result<(String, Vec<u8>), String> {
         let nonce = attribute(challenge, "r=")
             .filter(|it| it.len() > self.nonce.len() && it.starts_with(&self.nonce))

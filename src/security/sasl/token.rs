@@ -1,4 +1,4 @@
-//! OAuth tokens, and sources of them that the user writes.
+//! OAuth tokens, and the trait through which users supply their own.
 
 use std::collections::BTreeMap;
 use std::error::Error;
@@ -18,7 +18,7 @@ pub struct Token {
 }
 
 impl Token {
-    /// A token for one login.
+    /// Creates a token that is used for one login only, unless it is given a lifetime.
     pub fn new(value: impl Into<String>) -> Self {
         Self { value: Secret::new(value), lifetime: None, extensions: BTreeMap::new() }
     }
@@ -35,7 +35,8 @@ impl Token {
     }
 }
 
-/// Gives the tokens for OAUTHBEARER. See [`Security::token_provider`](crate::Security::token_provider).
+/// A source of tokens for OAUTHBEARER. See
+/// [`Security::token_provider`](crate::Security::token_provider).
 ///
 /// ```
 /// use kafletch::{Token, TokenProvider};
@@ -49,8 +50,9 @@ impl Token {
 /// }
 /// ```
 pub trait TokenProvider: Send + Sync + 'static {
-    /// Called for one login at a time, and cancelled after 10 seconds. An error counts as an
-    /// outage: it is logged, so it must hold no secret, and the login is tried again.
+    /// Gives a token. It is called for one login at a time, and is cancelled after 10 seconds. An
+    /// error counts as an outage, so the login is tried again. The error is logged, so it must hold
+    /// no secret.
     fn token(&self) -> impl Future<Output = Result<Token, Box<dyn Error + Send + Sync>>> + Send;
 }
 

@@ -1,4 +1,4 @@
-//! Finding out what a broker speaks, and who leads and coordinates what.
+//! The requests that discover a broker's API versions, the partition leaders and the coordinators.
 
 use bytes::Bytes;
 
@@ -10,7 +10,8 @@ use crate::wire::{DecodeError, ErrorCode, Reader};
 request!("ApiVersions", key 18, versions 0..=3, flexible from 3,
     ApiVersionsRequest => ApiVersionsResponse,
 
-    /// The header never has tagged fields, and a refusal has the layout of version 0 (KIP-511).
+    /// The response header never has tagged fields, and an UNSUPPORTED_VERSION response has the
+    /// layout of version 0 (KIP-511).
     fn decode_response(bytes: Bytes, version: i16) -> Result<ApiVersionsResponse, DecodeError> {
         let refusal = ErrorCode::UNSUPPORTED_VERSION;
         if bytes.starts_with(&refusal.0.to_be_bytes()) {

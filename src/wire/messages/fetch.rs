@@ -9,7 +9,7 @@ use crate::wire::ErrorCode;
 use crate::wire::declare::{messages, request, response};
 
 request!("Fetch", key 1, versions 4..=18, flexible from 12, FetchRequest => FetchResponse,
-    /// From version 13 topics go by id alone.
+    /// From version 13, a request identifies topics only by id.
     fn versions(&self) -> RangeInclusive<i16> {
         if self.without_topic_ids { 4..=12 } else { Self::VERSIONS }
     }
@@ -28,7 +28,8 @@ messages! {
         topics: Vec<FetchTopic>,
         forgotten_topics_data: Vec<ForgottenTopic> [7..],
         rack_id: String [11..],
-        /// Never sent: a topic of the session has no id, whether or not this request names it.
+        /// Whether any topic in the fetch session lacks an id, even one that this request leaves
+        /// out. This field is never sent.
         without_topic_ids: bool [..0],
     }
 
@@ -78,7 +79,7 @@ messages! {
         records: Bytes,
     }
 
-    /// Where the broker's log parts from the one that the reader has seen.
+    /// The point where the broker's log diverges from the log that the consumer has read.
     struct EpochEnd {
         epoch: i32 = -1,
         end_offset: i64 = -1,

@@ -129,7 +129,7 @@ request!("ConsumerGroupHeartbeat (`group_protocol: consumer`, from Kafka 4.0)",
 response!(ConsumerGroupHeartbeatResponse);
 
 messages! {
-    /// A `None` means "as in the last heartbeat".
+    /// A field that is `None` is unchanged since the last heartbeat.
     struct ConsumerGroupHeartbeatRequest {
         group_id: String,
         member_id: String,

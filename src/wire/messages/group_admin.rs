@@ -1,4 +1,4 @@
-//! Looking at groups from outside.
+//! Listing and describing groups without joining them.
 
 use bytes::Bytes;
 

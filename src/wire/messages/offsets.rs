@@ -1,4 +1,4 @@
-//! Looking up offsets in the log, and storing and reading those of a group.
+//! Looking up offsets in the log, and committing and fetching a group's offsets.
 
 use std::ops::RangeInclusive;
 
@@ -51,7 +51,7 @@ messages! {
 request!("OffsetCommit", key 8, versions 5..=10, flexible from 8,
     OffsetCommitRequest => OffsetCommitResponse,
 
-    /// From version 10 topics go by id alone.
+    /// From version 10, a request identifies topics only by id.
     fn versions(&self) -> RangeInclusive<i16> {
         let has_ids = self.topics.iter().all(|topic| topic.topic_id.known().is_some());
         if has_ids { Self::VERSIONS } else { 5..=9 }
@@ -157,7 +157,8 @@ messages! {
 }
 
 impl OffsetFetchRequest {
-    /// Asks about one group, in the layouts both before and from version 8.
+    /// Creates a request for one group. It fills in the fields of both layouts: the one before
+    /// version 8, and the one from version 8 on.
     pub fn new(group: OffsetFetchGroup, require_stable: bool) -> Self {
         let (group_id, topics) = (group.group_id.clone(), group.topics.clone());
         Self { group_id, topics, groups: vec![group], require_stable }

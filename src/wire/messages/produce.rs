@@ -9,7 +9,8 @@ use crate::wire::{DecodeError, ErrorCode, Field, Reader, Writer};
 
 // Version 13 only replaces names with ids.
 request!("Produce", key 0, versions 3..=12, flexible from 9, ProduceRequest => ProduceResponse,
-    /// In a transaction, version 12 also adds its partitions (KIP-890).
+    /// In a transaction, a version 12 request also adds its partitions to the transaction
+    /// (KIP-890).
     fn versions(&self) -> RangeInclusive<i16> {
         if self.is_kip_890 { 12..=12 } else { 3..=11 }
     }
@@ -29,11 +30,11 @@ response!(ProduceResponse, |_| ErrorCode::NONE);
 messages! {
     struct ProduceRequest {
         transactional_id: Option<String>,
-        /// With 0, the broker does not answer.
+        /// The acknowledgements required. With 0, the broker sends no response.
         acks: i16,
         timeout_ms: i32,
         topic_data: Vec<ProduceTopic>,
-        /// Not on the wire.
+        /// Whether to use the transaction protocol of KIP-890. This field is never sent.
         is_kip_890: bool [..0],
     }
 
@@ -76,7 +77,7 @@ messages! {
 /// A record batch in two parts, so that a header can go before records without moving them.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct RecordBytes {
-    /// Empty in what was read.
+    /// The batch header. After decoding it is empty, and `body` holds all the bytes.
     pub head: Vec<u8>,
     pub body: Bytes,
 }

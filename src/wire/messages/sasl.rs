@@ -5,7 +5,7 @@ use bytes::Bytes;
 use crate::wire::declare::{messages, request};
 use crate::wire::{ErrorCode, Response};
 
-// After version 0 the login's bytes would travel bare, outside any request.
+// After a version 0 handshake, the SASL tokens would be sent raw instead of in SaslAuthenticate.
 request!("SaslHandshake", key 17, versions 1..=1, flexible from i16::MAX,
     SaslHandshakeRequest => SaslHandshakeResponse);
 impl Response for SaslHandshakeResponse {}

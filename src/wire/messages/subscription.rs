@@ -48,7 +48,7 @@ impl Assignment {
         encode(&Self { assigned_partitions: PartitionsByName::list(partitions), user_data: None })
     }
 
-    /// A member that the leader left out gets no bytes at all.
+    /// Decodes an assignment. A member that the group leader left out receives zero bytes.
     pub fn decode(bytes: Bytes) -> Result<BTreeSet<TopicPartition>, DecodeError> {
         if bytes.is_empty() {
             return Ok(BTreeSet::new());

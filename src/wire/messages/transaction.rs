@@ -107,7 +107,7 @@ messages! {
         member_id: String,
         group_instance_id: Option<String>,
         topics: Vec<TxnOffsetTopic>,
-        /// Not on the wire.
+        /// Whether to use the transaction protocol of KIP-890. This field is never sent.
         is_kip_890: bool [..0],
     }
 
@@ -163,7 +163,7 @@ messages! {
         producer_id: i64,
         producer_epoch: i16,
         committed: bool,
-        /// Not on the wire.
+        /// Whether to use the transaction protocol of KIP-890. This field is never sent.
         is_kip_890: bool [..0],
     }
 
@@ -208,7 +208,8 @@ messages! {
     }
 }
 
-/// The code that decides what becomes of a request that fails as a whole.
+/// Picks the error code that stands for the whole request. A fatal code comes before a retriable
+/// one, and OPERATION_NOT_ATTEMPTED comes last.
 fn worst(codes: impl Iterator<Item = ErrorCode>) -> ErrorCode {
     let rank =
         |code: &ErrorCode| (*code == ErrorCode::OPERATION_NOT_ATTEMPTED, code.is_retriable());

@@ -2,7 +2,7 @@
 
 use super::{Codec, RecordError};
 
-/// The base offset and the length field, which the length does not count.
+/// The size of the base offset and the length field. A batch's length does not count these bytes.
 pub const LENGTH_END: usize = 12;
 const MAGIC_AT: usize = 16;
 pub const CRC_AT: usize = 17;
@@ -14,18 +14,18 @@ const LOG_APPEND_TIME: i16 = 1 << 3;
 pub const TRANSACTIONAL: i16 = 1 << 4;
 const CONTROL: i16 = 1 << 5;
 
-/// What a batch says about itself.
+/// The parsed header of a record batch.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct BatchHeader {
     /// The size of the whole batch, with this header.
     pub size: usize,
     pub base_offset: i64,
-    /// Where reading goes on. Compaction can remove a batch's last records, or all of them, so
-    /// only the header knows.
+    /// The offset at which reading continues after this batch. It comes from the header, because
+    /// compaction can remove a batch's last records, or all of them.
     pub next_offset: i64,
     pub leader_epoch: i32,
     pub base_timestamp: i64,
-    /// The broker's time, which overrules that of every record.
+    /// The broker's LogAppendTime, which overrides the timestamp of every record.
     pub log_append_time: Option<i64>,
     pub stamp: Stamp,
     pub record_count: u32,
@@ -83,7 +83,8 @@ impl BatchHeader {
         }))
     }
 
-    /// As much of a header as it takes to read back records that have none yet.
+    /// Creates a header with just the fields that are needed to read back a batch that is not yet
+    /// sealed.
     pub(super) fn of_draft(count: i32, base_timestamp: i64) -> Self {
         Self {
             next_offset: count.into(),
@@ -93,7 +94,7 @@ impl BatchHeader {
         }
     }
 
-    /// `bytes` must be what this header was parsed from.
+    /// Verifies the batch's CRC. `bytes` must be the bytes that this header was parsed from.
     #[inline]
     pub fn check_crc(&self, bytes: &[u8]) -> Result<(), RecordError> {
         match crc_fast::crc32_iscsi(&bytes[ATTRIBUTES_AT..self.size]) {
@@ -122,7 +123,8 @@ fn field<const N: usize, const LEN: usize>(header: &[u8; LEN], at: usize) -> [u8
     *header[at..].first_chunk().expect("the places are constants within the header")
 }
 
-/// Who wrote a batch, and where it comes in their sequence. The default is nobody.
+/// The producer id, producer epoch and base sequence of a batch. The default is -1 for each, as a
+/// producer without idempotence writes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Stamp {
     pub producer_id: i64,

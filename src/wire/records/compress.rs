@@ -7,7 +7,7 @@ use lz4_flex::frame::{BlockMode, BlockSize, FrameEncoder, FrameInfo};
 
 use super::RecordError;
 
-/// The default of the other clients.
+/// The level that other Kafka clients use by default.
 const ZSTD_LEVEL: i32 = 3;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -49,7 +49,7 @@ impl Compressor {
                 let mut encoder = flate2::write::GzEncoder::new(Vec::new(), Default::default());
                 encoder.write_all(bytes).and_then(|()| encoder.finish()).expect(IN_MEMORY)
             }
-            // One raw block, as librdkafka writes it.
+            // The output is one raw block, as librdkafka writes it.
             Codec::Snappy => snap::raw::Encoder::new().compress_vec(bytes).expect(IN_MEMORY),
             Codec::Lz4 => {
                 // Brokers refuse linked blocks.

@@ -9,14 +9,15 @@ use super::output::{Failure, Output};
 use super::spares::Spares;
 use super::{Codec, RecordError, lz4};
 
-/// What Java's snappy library starts its framing with. Eight bytes of versions follow, which
-/// some producers write byte-swapped, so they are not looked at.
+/// The magic bytes at the start of Java's snappy framing. Eight bytes of version numbers follow.
+/// They are ignored, because some producers write them byte-swapped.
 const XERIAL_MAGIC: &[u8] = b"\x82SNAPPY\0";
 const XERIAL_HEADER_SIZE: usize = 16;
 
-/// Before it has seen a batch, the size of the output is guessed to be this many times the input's.
+/// The compression ratio that is assumed for the first batch.
 const FIRST_RATIO: f32 = 6.0;
-/// So that a batch which is a little larger than the last still fits.
+/// The factor by which the output buffer is oversized, so that a batch that expands a little more
+/// than the last one still fits.
 const MARGIN: f32 = 1.125;
 
 /// Decompresses batches, and keeps the tables and buffers that are costly to set up.
@@ -29,12 +30,12 @@ pub struct Decompressor {
 
 pub struct Decompressed {
     pub bytes: Bytes,
-    /// The memory that they keep alive.
+    /// The size of the allocation that `bytes` keeps alive.
     pub weight: usize,
 }
 
 impl Decompressor {
-    /// One for another thread, which shares its buffers.
+    /// Creates a decompressor for another thread. The two share their pool of buffers.
     pub fn sibling(&self) -> Self {
         Self { zstd: None, spares: self.spares.clone(), last_ratio: self.last_ratio }
     }
@@ -72,7 +73,7 @@ impl Output {
     fn gzip(&mut self, input: &[u8]) -> Result<(), Failure> {
         let mut stream = flate2::bufread::MultiGzDecoder::new(input);
         loop {
-            // At the limit, only the end may follow.
+            // Once the output has reached the limit, the stream must end.
             let is_at_limit = self.split().1.is_empty() && self.grow().is_err();
             let room = if is_at_limit { &mut [0] } else { self.split().1 };
             match stream.read(room).map_err(Failure::invalid)? {
@@ -82,7 +83,8 @@ impl Output {
         }
     }
 
-    /// Java's frames do not state their size, so a guess that was too small means starting again.
+    /// The Java client's frames do not state their decompressed size, so decompression starts over
+    /// if the output buffer turns out too small.
     fn zstd(&mut self, context: &mut zrip::DecompressContext, input: &[u8]) -> Result<(), Failure> {
         if let Some(stated) = parse_frame_header(input).ok().and_then(|it| it.frame_content_size) {
             let size = usize::try_from(stated).ok().filter(|size| *size <= self.limit);
@@ -117,7 +119,7 @@ impl Output {
 
     fn snappy_block(&mut self, block: &[u8]) -> Result<(), Failure> {
         let len = snap::raw::decompress_len(block).map_err(Failure::invalid)?;
-        // Three bytes stand for 64 at most, so a larger claim is forged.
+        // In snappy, three bytes expand to 64 at most, so a larger stated size must be forged.
         if len / 22 > block.len() {
             return Err("a block claims an impossible size".into());
         }

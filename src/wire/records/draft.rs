@@ -38,7 +38,7 @@ impl Draft {
         self.bytes.len()
     }
 
-    /// The record must be smaller than 2 GiB.
+    /// Appends a record, which must be smaller than 2 GiB.
     #[inline]
     pub fn push(&mut self, record: &NewRecord<'_>) {
         let Self { bytes, summary } = self;
@@ -59,7 +59,7 @@ impl Draft {
             + varint_size(header_count)
             + record.headers.iter().map(header_size).sum::<usize>();
         varint(bytes, size as i64);
-        // Attributes, of which there are none.
+        // The record's attributes byte is unused.
         bytes.push(0);
         varint(bytes, time_delta);
         varint(bytes, offset_delta);
@@ -82,7 +82,8 @@ impl Body {
         self.bytes.len()
     }
 
-    /// Gives the whole batch. Without a codec, the records are not copied.
+    /// Adds the header, and gives the complete record batch. Without a codec, the records are not
+    /// copied.
     pub fn seal(
         &self,
         stamp: Stamp,
@@ -160,7 +161,7 @@ fn field(bytes: &mut Vec<u8>, field: Option<&[u8]>) {
     bytes.extend_from_slice(field.unwrap_or_default());
 }
 
-/// The timestamp of a record that is made now.
+/// The current time as a record timestamp, in milliseconds since the Unix epoch.
 pub fn now_millis() -> i64 {
     std::time::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as i64)
 }

@@ -1,5 +1,5 @@
-//! LZ4's frame format, so that blocks go straight into the output. lz4_flex's own reader would
-//! allocate two buffers for each record batch, and copy every byte once more.
+//! A parser for LZ4's frame format that decompresses blocks straight into the output. lz4_flex's
+//! own reader would allocate two buffers for each record batch, and copy every byte once more.
 
 use lz4_flex::block::{DecompressError, decompress_into, decompress_into_with_dict};
 use twox_hash::XxHash32;
@@ -17,7 +17,7 @@ const BLOCK_CHECKSUMS: u8 = 1 << 4;
 const CONTENT_SIZE: u8 = 1 << 3;
 const CONTENT_CHECKSUM: u8 = 1 << 2;
 
-/// In the size of a block.
+/// The bit in a block's size field that marks the block as uncompressed.
 const STORED: u32 = 1 << 31;
 
 pub(super) fn decompress(mut input: &[u8], output: &mut Output) -> Result<(), Failure> {
@@ -62,7 +62,8 @@ fn frame(input: &mut &[u8], output: &mut Output) -> Result<(), Failure> {
     Ok(())
 }
 
-/// A linked block may refer to the output from `history` on. No block states its size.
+/// Decompresses one block. A linked block may refer back to the output from position `history` on.
+/// Blocks do not state their decompressed size, so the output grows until the block fits.
 fn block(bytes: &[u8], history: Option<usize>, output: &mut Output) -> Result<(), Failure> {
     loop {
         let (written, room) = output.split();

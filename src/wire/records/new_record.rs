@@ -1,6 +1,6 @@
 //! A record that is to be written, and how large it is.
 
-/// What a record may take besides its key, value and headers.
+/// The most bytes that an encoded record takes besides its key, value and headers.
 const MAX_OVERHEAD: usize = 36;
 const MAX_HEADER_OVERHEAD: usize = 10;
 
@@ -25,7 +25,7 @@ impl NewRecord<'_> {
         len(self.key) + len(self.value) + headers
     }
 
-    /// At least its size once encoded.
+    /// An upper bound on the record's encoded size.
     #[inline]
     pub fn size_bound(&self) -> usize {
         self.payload_size() + MAX_OVERHEAD + self.headers.len() * MAX_HEADER_OVERHEAD

@@ -17,7 +17,8 @@ impl From<&str> for Failure {
     }
 }
 
-/// The bytes after those that are filled are left from an earlier use, and so need no zeroing.
+/// A decompression buffer. The bytes past `filled` are left from an earlier use, and so need no
+/// zeroing.
 pub(super) struct Output {
     pub bytes: Vec<u8>,
     pub filled: usize,
@@ -25,7 +26,7 @@ pub(super) struct Output {
 }
 
 impl Output {
-    /// Counts so many more bytes as filled, and gives them.
+    /// Marks the next `size` bytes as filled, and gives them to the caller.
     pub fn extend(&mut self, size: usize) -> Result<&mut [u8], Failure> {
         let start = self.filled;
         self.filled =
@@ -36,7 +37,7 @@ impl Output {
         Ok(&mut self.bytes[start..self.filled])
     }
 
-    /// What is filled, and the room after it.
+    /// Gives the filled part of the buffer, and the free space after it.
     pub fn split(&mut self) -> (&[u8], &mut [u8]) {
         let end = self.bytes.capacity().min(self.limit);
         self.bytes.resize(end, 0);
@@ -44,7 +45,7 @@ impl Output {
         (filled, room)
     }
 
-    /// Makes that room larger.
+    /// Enlarges the free space. Fails if the buffer is already at its limit.
     pub fn grow(&mut self) -> Result<(), Failure> {
         let size = self.bytes.len();
         self.bytes.reserve_exact(size.max(64).min(self.limit - size));

@@ -11,7 +11,8 @@ use super::{BatchHeader, NewRecord, RecordError};
 /// An empty header is 2 bytes on the wire and 32 in Arrow, so their number needs a bound.
 pub const MAX_HEADERS: usize = 1 << 20;
 
-/// Few enough to be in the CPU's first cache still when their columns are made.
+/// The most records that are parsed in one go. They are few enough to still be in the L1 cache when
+/// their columns are built.
 const MOST_AT_ONCE: usize = 64;
 
 const BROKEN: RecordError = RecordError::Malformed("a record does not fit its stated length");
@@ -26,7 +27,8 @@ pub struct Record {
     pub value: Span,
 }
 
-/// How much a reader takes. The record that reaches `bytes` is the last.
+/// How many more rows and bytes a sink accepts. The record that reaches `bytes` is the last one
+/// that it takes.
 #[derive(Debug, Clone, Copy)]
 pub struct Room {
     pub rows: usize,
@@ -34,17 +36,18 @@ pub struct Room {
     pub keeps_tombstones: bool,
 }
 
-/// The records that were parsed last.
+/// The records from the most recent call to `Records::parse`.
 pub struct Parsed {
     records: [Record; MOST_AT_ONCE],
     count: usize,
-    /// Where each record's headers end, up to the last record that has any.
+    /// The index in `headers` at which each record's headers end. The list stops at the last record
+    /// that has headers.
     pub header_ends: Vec<u32>,
-    /// Keys and values.
+    /// The key and the value of each header.
     pub headers: Vec<(Span, Span)>,
     /// The bytes of the keys, the values and the encoded headers.
     pub payload_bytes: usize,
-    /// How many were left out.
+    /// The number of tombstones that were skipped.
     pub tombstones: u64,
 }
 
@@ -57,7 +60,7 @@ pub struct Records {
 }
 
 impl Records {
-    /// `body` is where the uncompressed records lie.
+    /// `body` is the range of the buffer that holds the uncompressed records.
     #[inline]
     pub fn new(header: BatchHeader, body: Range<usize>) -> Self {
         Self { header, rest: body, remaining: header.record_count }
@@ -67,7 +70,7 @@ impl Records {
         self.remaining == 0
     }
 
-    /// Fails if bytes are left after the last record, as they would hide more of them.
+    /// Fails if bytes are left after the last record, as those bytes could hide more records.
     #[inline]
     pub fn finish(&self) -> Result<(), RecordError> {
         match self.rest.is_empty() {
@@ -76,8 +79,8 @@ impl Records {
         }
     }
 
-    /// Parses some of the records whose offsets are `wanted`, and moves its start past them. After
-    /// an error, `parsed` has the records before it.
+    /// Parses some of the records whose offsets are in `wanted`, and moves `wanted.start` past
+    /// them. After an error, `parsed` holds the records that came before the error.
     #[inline(never)]
     pub fn parse(
         &mut self,
@@ -87,7 +90,7 @@ impl Records {
         parsed: &mut Parsed,
     ) -> Result<(), RecordError> {
         parsed.clear();
-        // Copies, which the compiler can keep in registers.
+        // The loop works on local copies, which the compiler can keep in registers.
         let (mut scan, mut remaining) = (Scan::new(buffer, self.rest.clone()), self.remaining);
         let (mut position, mut count, mut bytes) = (wanted.start, 0, 0);
         let mut most = room.rows.min(MOST_AT_ONCE);
@@ -102,7 +105,7 @@ impl Records {
             if !(self.header.base_offset..self.header.next_offset).contains(&record.offset) {
                 break Err(RecordError::Malformed("a record's offset lies outside it"));
             }
-            // Also for a record that makes no row, as it could hide the next one.
+            // A skipped record is checked too, since extra bytes in it could hide the next record.
             if header_count > MAX_HEADERS as u64 || (header_count == 0 && rest.len() > 0) {
                 let is_many = header_count as i64 > 0;
                 break Err(if is_many { RecordError::TooManyHeaders } else { BROKEN });
@@ -111,7 +114,7 @@ impl Records {
                 position = wanted.end;
                 break Ok(());
             }
-            // Brokers send whole batches, also when the position lies inside one.
+            // Brokers send whole batches, even when the fetch offset lies inside one.
             if record.offset < position {
                 continue;
             }
@@ -161,7 +164,7 @@ impl Records {
     #[inline(always)]
     fn next<'a>(&self, records: &mut Scan<'a>) -> Option<(Record, u64, Scan<'a>)> {
         let mut scan = records.enter()?;
-        // The attributes, of which there are none.
+        // The record's attributes byte is unused.
         scan.byte()?;
         let created = self.header.base_timestamp.wrapping_add(scan.signed()?);
         let offset = self.header.base_offset.wrapping_add(scan.count()? as i64);
@@ -185,7 +188,7 @@ impl Parsed {
         self.headers.shrink_to(MOST_AT_ONCE * MOST_AT_ONCE);
     }
 
-    /// An error adds nothing.
+    /// Parses and appends one record's headers. After an error, nothing has been appended.
     #[inline(never)]
     fn push_headers(
         &mut self,

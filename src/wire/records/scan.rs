@@ -27,7 +27,7 @@ impl Span {
         self.start as usize
     }
 
-    /// 0 for a null.
+    /// The number of bytes, which is 0 for a null.
     #[inline(always)]
     pub fn len(self) -> usize {
         self.len as usize
@@ -62,7 +62,7 @@ impl<'a> Scan<'a> {
         self.bytes.len() - self.at
     }
 
-    /// Moves over a length and that many bytes, and gives a cursor on those.
+    /// Skips a length prefix and that many bytes, and gives a cursor over those bytes.
     #[inline(always)]
     pub fn enter(&mut self) -> Option<Self> {
         let len = self.count()?;
@@ -80,15 +80,16 @@ impl<'a> Scan<'a> {
         }
     }
 
-    /// Of up to 64 bits: timestamps in one batch may lie years apart.
+    /// Reads a signed varint of up to 64 bits, since the timestamps in one batch may lie years
+    /// apart.
     #[inline(always)]
     pub fn signed(&mut self) -> Option<i64> {
         let zigzag = self.zigzag()?;
         Some((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
     }
 
-    /// A number that should not be negative. If it is, its sign becomes the highest bit, which no
-    /// bound lets pass.
+    /// Reads a varint that should not be negative. A negative one comes back with its highest bit
+    /// set, so it fails every bounds check.
     #[inline(always)]
     pub fn count(&mut self) -> Option<u64> {
         Some(self.zigzag()?.rotate_right(1))
@@ -101,7 +102,7 @@ impl<'a> Scan<'a> {
         Some(byte.into())
     }
 
-    /// Gives where the bytes start.
+    /// Skips `len` bytes, and gives the position where they start.
     #[inline(always)]
     fn skip(&mut self, len: u64) -> Option<usize> {
         let start = self.at;

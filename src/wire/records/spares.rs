@@ -1,4 +1,5 @@
-//! The buffers that record batches are decompressed into, used again once their last view is gone.
+//! A pool of the buffers that record batches are decompressed into. A buffer is reused once the
+//! last view of it is dropped.
 
 use std::sync::{Arc, Mutex, Weak};
 
@@ -6,11 +7,12 @@ use bytes::Bytes;
 
 use crate::sync::lock;
 
-/// Allocators deal well with anything smaller.
+/// Smaller buffers are not pooled, because allocators handle them well.
 const SMALLEST_KEPT: usize = 16 << 10;
 const MOST_KEPT_BYTES: usize = 8 << 20;
 
-/// The last to come back goes out first, as it is still in the CPU's cache.
+/// The idle buffers. The most recently returned one is reused first, as it is still in the CPU's
+/// cache.
 #[derive(Clone, Default)]
 pub struct Spares(Arc<Mutex<Vec<Vec<u8>>>>);
 
@@ -21,7 +23,8 @@ struct Loan {
 }
 
 impl Spares {
-    /// It holds whatever it did before. A view keeps all of it alive, so it is not far above `size`.
+    /// Gives a buffer, which may still hold old bytes. Its capacity is never far above `size`,
+    /// because any view of the buffer keeps all of it alive.
     pub(super) fn take(&self, size: usize) -> Vec<u8> {
         let spare = lock(&self.0).pop().filter(|it| (size / 2..=2 * size).contains(&it.capacity()));
         spare.unwrap_or_else(|| Vec::with_capacity(size))

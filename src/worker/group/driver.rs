@@ -14,7 +14,8 @@ use crate::wire::Request;
 use crate::worker::settings::Distributed;
 use crate::worker::store::{Catalog, Store};
 
-/// Fails if others use the group, before any of their topics is touched.
+/// Fails if the group has members that are not kafletch workers. This is checked before any of
+/// their topics is touched.
 pub async fn check_group(cluster: &Cluster, group: &str) -> Result<()> {
     let state = at_startup(|| cluster.describe_group(group)).await?;
     if state.members.is_empty() || state.protocol_type == PROTOCOL_TYPE {
@@ -31,7 +32,7 @@ pub fn join(
     catalog: Arc<Store<Catalog>>,
 ) -> Arc<Shared<Member>> {
     let member = Shared::new(Member::new(settings.clone(), url, Instant::now()));
-    // Connections of its own, so that no other request holds up a heartbeat.
+    // The member gets its own connections, so that no other request delays a heartbeat.
     let (driver_guard, driver) =
         (DriverGuard(member.clone()), Driver { cluster: Cluster::new(cluster), settings, catalog });
     tokio::spawn(async move { driver_guard.0.drive(|call| driver.perform(call)).await });

@@ -1,8 +1,8 @@
 //! One worker's membership of its group. No I/O.
 //!
-//! Tasks run on through a rebalance. One that moves is first granted to nobody. Its worker stops it and
-//! joins again, and only then does it go to the next. Heartbeats go on beside a join, so that a worker
-//! which is cut off notices in any phase.
+//! Tasks keep running through a rebalance. A task that moves is first assigned to nobody. Its old
+//! worker stops it and rejoins, and only then is it assigned to the new worker. Heartbeats continue
+//! while a JoinGroup is in flight, so that a worker that is cut off notices in any phase.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -19,7 +19,7 @@ use crate::wire::messages::*;
 use crate::worker::settings::Distributed;
 use crate::worker::store::Unit;
 
-/// Leaving is a courtesy, not worth a longer wait.
+/// How long to wait for LeaveGroup. The request is optional, so it is not worth a longer wait.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct Member {
@@ -31,7 +31,8 @@ pub struct Member {
     owes_rejoin: bool,
     /// The tasks that the worker runs or is stopping.
     holding: BTreeSet<Unit>,
-    /// As the leader: the tasks that it has placed, and those that there are.
+    /// The tasks that this worker placed in its last assignment as the leader. It starts a
+    /// rebalance when they differ from `wanted`, the tasks that exist now.
     placed: BTreeSet<Unit>,
     wanted: BTreeSet<Unit>,
     terms: u64,
@@ -40,7 +41,7 @@ pub struct Member {
     asked_at: Instant,
     beat_at: Instant,
     synced_at: Instant,
-    /// When the coordinator last heard from us, at the earliest.
+    /// The earliest time at which the coordinator can have last heard from this member.
     heard_at: Instant,
     retry: Retry,
     warning_limiter: WarningLimiter,
@@ -51,23 +52,24 @@ pub struct Member {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct GroupView {
     pub generation: i32,
-    /// Counts the times that it has been out of the group.
+    /// How many times this worker has dropped out of the group.
     pub session: u64,
-    /// Whether another member has its URL.
+    /// Whether another member advertises the same URL as this worker.
     pub is_duplicate: bool,
     pub tasks: BTreeSet<Unit>,
-    /// `None` outside the group.
+    /// The leader's URL, or `None` while this worker is outside the group.
     pub leader_url: Option<String>,
-    /// If this worker leads, a number that stays the same for as long as it does.
+    /// A number that identifies this worker's current term as the leader, or `None` if it does not
+    /// lead.
     pub term: Option<u64>,
-    /// As the leader, every member's URL.
+    /// Every member's URL. Only the leader fills this in.
     pub members: Vec<String>,
     pub failure: Option<Error>,
 }
 
 enum Phase {
     Joining,
-    /// The leader reads the catalog to its end.
+    /// The leader is reading the catalog to its end, before it assigns tasks to these members.
     Placing(Vec<JoinedMember>),
     Syncing(Vec<MemberAssignment>),
     Stable,
@@ -87,7 +89,7 @@ pub enum Reply {
     Join(Result<JoinGroupResponse>),
     ListTasks(Result<BTreeSet<Unit>>),
     Sync(Result<SyncGroupResponse>),
-    /// With the generation that it stated.
+    /// A heartbeat's response, with the generation that the request stated.
     Heartbeat(i32, Result<HeartbeatResponse>),
     Leave,
 }
@@ -117,7 +119,8 @@ impl Member {
         }
     }
 
-    /// Takes the time, as a process that was frozen may be asked before the next poll.
+    /// Gives the group's state, after checking whether the session has expired by `now`. The check
+    /// is needed because a process that was frozen may call this before the next poll.
     pub fn group_view(&mut self, now: Instant) -> &GroupView {
         if self.group_view.leader_url.is_some()
             && now >= self.heard_at + self.settings.session_timeout
@@ -131,13 +134,14 @@ impl Member {
         self.group_view(Instant::now()).term
     }
 
-    /// Says which tasks the worker has not finished with, and which tasks there are.
+    /// Records the tasks that the worker still runs or is stopping, and all the tasks that exist.
     pub fn update(&mut self, holding: BTreeSet<Unit>, wanted: BTreeSet<Unit>) {
         self.needs_poll |= holding != self.holding || wanted != self.wanted;
         (self.holding, self.wanted) = (holding, wanted);
     }
 
-    /// Someone else has written as the leader. It does not lead until the group says so again.
+    /// Gives up the leadership after another worker has fenced this one's config writes. This
+    /// worker rejoins, and does not lead until the group elects it again.
     pub fn doubt(&mut self) {
         self.group_view.term = None;
         (self.owes_rejoin, self.needs_poll) = (true, true);
@@ -160,7 +164,7 @@ impl Member {
         self.rejoin();
     }
 
-    /// One that is on its way in goes on.
+    /// Starts a rejoin, unless the member is already joining or is leaving.
     fn rejoin(&mut self) {
         if let Phase::Stable = self.phase {
             self.phase = Phase::Joining;
@@ -226,7 +230,8 @@ impl Member {
 
     fn place(&mut self, tasks: BTreeSet<Unit>) {
         let Phase::Placing(members) = &self.phase else { return };
-        // Of those that share a URL, the leader counts, or else the one with the most tasks.
+        // If members share a URL, only one of them gets tasks: the leader, or else the one that has
+        // the most tasks.
         let mut claims = Vec::from_iter(
             members
                 .iter()
@@ -269,7 +274,8 @@ impl Member {
         (self.group_view.is_duplicate, self.synced_at) = (is_duplicate, now);
         (self.group_view.leader_url, self.group_view.tasks, self.owes_rejoin) =
             (Some(leader_url), tasks, owes_rejoin);
-        // A process that was frozen reads the answer long after it was given.
+        // The session counts from when the request was sent, because a process that was frozen
+        // reads the response long after it was given.
         (self.phase, self.heard_at) = (Phase::Stable, self.heard_at.max(self.asked_at));
         self.retry.reset();
         Ok(())
@@ -293,7 +299,7 @@ impl Member {
         }
     }
 
-    /// Either the clock or the coordinator may be the first to tell.
+    /// Handles an expired session, whether the local clock or the coordinator revealed it.
     fn expire(&mut self) {
         if self.group_view.leader_url.is_some() {
             tracing::warn!(
@@ -355,7 +361,8 @@ impl Machine for Member {
                 }));
             }
         }
-        // Until then, the other one may be this worker's own earlier process, which was killed as it joined.
+        // A duplicate URL is only an error after two session timeouts. Until then, the other member
+        // may be this worker's own earlier process, which was killed as it joined.
         if self.group_view.is_duplicate
             && context.reached(self.synced_at + 2 * self.settings.session_timeout)
         {

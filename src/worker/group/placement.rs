@@ -1,4 +1,4 @@
-//! Spreading tasks evenly, and moving as few as that takes.
+//! Spreading tasks evenly over the workers, while moving as few as possible.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -6,7 +6,8 @@ use std::collections::BTreeSet;
 use super::protocol::{WorkerAssignment, WorkerSubscription};
 use crate::worker::store::Unit;
 
-/// Gives a grant for each claim. A task that someone may still be running goes to nobody else yet.
+/// Gives an assignment for each worker's subscription. A task that one worker may still be running
+/// is not yet assigned to another.
 pub fn place(
     tasks: &BTreeSet<Unit>,
     claims: &[WorkerSubscription],
@@ -18,7 +19,7 @@ pub fn place(
     };
     let mut shares = Vec::from_iter(claims.iter().map(keep));
 
-    // Those who have the most get the larger quotas.
+    // The workers that already have the most tasks get the larger quotas.
     let mut order = Vec::from_iter(0..claims.len());
     order.sort_by_key(|member| Reverse(shares[*member].len()));
     let mut quotas = vec![0; claims.len()];
@@ -58,7 +59,7 @@ fn holds(claim: &WorkerSubscription, task: &Unit) -> bool {
     claim.assigned.contains(task) || claim.stopping.contains(task)
 }
 
-/// How many tasks of its connector are in the share.
+/// Counts the tasks in `share` that belong to the same connector as `task`.
 fn siblings(share: &BTreeSet<Unit>, task: &Unit) -> usize {
     share.range(Unit::planner(&task.connector)..=Unit::task(&task.connector, usize::MAX)).count()
 }

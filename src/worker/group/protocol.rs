@@ -7,27 +7,29 @@ use serde_json::{Value, json};
 
 use crate::worker::store::Unit;
 
-/// Apache's workers have `connect`, so the coordinator keeps the two kinds apart.
+/// Apache's workers use the protocol type `connect`, so the coordinator never lets the two kinds of
+/// worker into one group.
 pub const PROTOCOL_TYPE: &str = "kafletch-connect";
 pub const PROTOCOL: &str = "sticky-1";
 
-/// What a worker joins with.
+/// The metadata that a worker sends in JoinGroup.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct WorkerSubscription {
     pub url: String,
     pub assigned: BTreeSet<Unit>,
-    /// Those that it has lost, and has yet to stop.
+    /// The tasks that are no longer assigned to the worker, but have not stopped yet.
     pub stopping: BTreeSet<Unit>,
 }
 
-/// What the leader answers.
+/// The assignment that the leader sends to a worker through SyncGroup.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct WorkerAssignment {
     pub leader_url: String,
     pub tasks: BTreeSet<Unit>,
-    /// Whether to join again once its other tasks have stopped, as someone waits for them.
+    /// Whether the worker must rejoin once its revoked tasks have stopped, because another worker
+    /// is waiting for them.
     pub owes_rejoin: bool,
-    /// Whether another member has its URL. It then gets no task.
+    /// Whether another member advertises the same URL. The worker then gets no tasks.
     pub is_duplicate: bool,
 }
 

@@ -1,4 +1,4 @@
-//! The connectors, their planned tasks, and what their users want them to do.
+//! The connectors, their task configs and their target states.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -15,9 +15,10 @@ use crate::worker::settings::{Definition, Target, text_map};
 
 #[derive(Default)]
 pub struct Catalog {
-    /// Compaction can leave a connector's other records before its definition.
+    /// The entries by connector name. An entry may have no definition yet, because compaction can
+    /// leave a connector's other records before its definition.
     entries: BTreeMap<String, ConnectorEntry>,
-    /// What workers sign their requests to each other with.
+    /// The key that workers sign their requests to each other with.
     pub session_key: Option<Vec<u8>>,
 }
 
@@ -26,16 +27,18 @@ pub struct ConnectorEntry {
     pub definition: Arc<Definition>,
     pub target: Target,
     pub tasks: Vec<Arc<Properties>>,
-    /// The offsets of its records.
+    /// The offset of the connector's config record. `planned_at` is the offset of the commit record
+    /// for its task configs.
     pub defined_at: Option<i64>,
     pub planned_at: Option<i64>,
-    /// By the task, or `None` for the connector itself.
+    /// The offset of the latest restart record, keyed by task number or by `None` for the
+    /// connector.
     pub restarted_at: BTreeMap<Option<usize>, i64>,
-    /// Each task's last record. A commit makes them take effect.
+    /// Each task's latest config record. These take effect when a commit record follows them.
     drafts: BTreeMap<usize, Arc<Properties>>,
 }
 
-/// A connector's planner, or one of its tasks.
+/// A connector instance (if `task` is `None`), or one of the connector's tasks.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Unit {
     pub connector: String,
@@ -94,7 +97,8 @@ impl Catalog {
         )
     }
 
-    /// Leaves none of its settings in the topic, as they may hold passwords.
+    /// Gives tombstones for all of a connector's records. None of its settings may stay in the
+    /// topic, as they may hold passwords.
     pub fn remove(&self, name: &str) -> Vec<Change> {
         let restarts = self.entries.get(name).into_iter().flat_map(|it| it.restarted_at.keys());
         let restarts =
@@ -141,7 +145,7 @@ impl Fold for Catalog {
         } else if let Some(name) = key.strip_prefix("commit-") {
             let count = value.map_or(Some(0), |it| it["tasks"].as_u64())? as usize;
             self.edit(name, |entry| {
-                // Compaction can take a task's record, if a later plan has replaced it.
+                // Compaction can remove a task's record if later task configs have replaced it.
                 let tasks: Option<_> =
                     (0..count).map(|task| entry.drafts.get(&task).cloned()).collect();
                 (entry.planned_at, entry.tasks) =
@@ -178,7 +182,7 @@ impl Fold for Catalog {
 }
 
 impl ConnectorEntry {
-    /// Whether its tasks were planned for the definition that it has now.
+    /// Whether the task configs were generated from the connector's current config.
     pub fn is_planned(&self) -> bool {
         self.planned_at > self.defined_at
     }
@@ -193,7 +197,7 @@ impl Unit {
         Self { connector: connector.into(), task: Some(task) }
     }
 
-    /// As it stands in the keys of records.
+    /// The unit's name in record keys: `connector-NAME` or `task-NAME-NUMBER`.
     pub fn key(&self) -> String {
         match self.task {
             None => format!("connector-{}", self.connector),

@@ -20,7 +20,7 @@ pub struct Status {
     pub state: State,
     pub trace: Option<String>,
     pub worker: String,
-    /// The offset of the plan that a task follows.
+    /// The offset of the commit record for the task configs that the task runs with.
     pub plan: Option<i64>,
 }
 
@@ -45,7 +45,7 @@ named_values!(State {
 });
 
 impl State {
-    /// Whether it may be moving data, or about to.
+    /// Whether a connector or task in this state may be moving data, or is about to.
     pub fn is_active(self) -> bool {
         matches!(self, Self::Running | Self::Restarting)
     }
@@ -57,7 +57,8 @@ impl Statuses {
         (format!("status-{}", unit.key()), status.map(value))
     }
 
-    /// Without a task, it is forgotten.
+    /// Gives the record that says that a connector uses a topic. If `task` is `None`, gives the
+    /// tombstone for that record.
     pub fn note_topic(connector: &str, topic: &str, task: Option<usize>) -> Change {
         let value = |task| json!({"topic": {"name": topic, "connector": connector, "task": task, "discoverTimestamp": now_millis()}});
         (format!("status-topic-{topic}:connector-{connector}"), task.map(value))

@@ -22,10 +22,11 @@ use crate::partition::TopicPartition;
 use crate::wire::ErrorCode;
 use crate::worker::settings::{InternalTopic, WorkerSettings};
 
-/// A record without this header is of version 1, as Apache's are.
+/// The header that states a record's format version. A record without it, such as one from Apache's
+/// worker, is of version 1.
 const VERSION_HEADER: &str = "kafletch.format_version";
 const VERSION: &str = "1";
-/// How long reading may make no progress before a wait for it fails.
+/// Waiting to reach the end of the topic fails if reading makes no progress for this long.
 const TIMEOUT: Duration = Duration::from_secs(20);
 
 pub struct Topic {
@@ -84,7 +85,8 @@ impl Topic {
         self.reach(ends.await?).await
     }
 
-    /// In one transaction, if the output has them.
+    /// Writes the changes, and waits until they have been read back. If the output is
+    /// transactional, they are written in one transaction.
     pub async fn write(&self, output: &KafkaOutput, changes: &[Change]) -> Result<()> {
         let (mut deliveries, mut ends, mut outcome) = (Vec::new(), BTreeMap::new(), Ok(()));
         for (key, value) in changes {
@@ -150,7 +152,8 @@ impl Topic {
     }
 }
 
-/// Retention would delete connectors and offsets, and only one partition keeps the configs in order.
+/// Creates the topic if it is missing, and checks it. It must be compacted, since retention would
+/// delete connectors and offsets. The config topic must have one partition, to stay in order.
 async fn prepare(topic: &InternalTopic, admin: &Admin) -> Result<()> {
     let (cluster, InternalTopic { key, name, creation }) = (&admin.cluster, topic);
     if let Err(Error::UnknownTopic { .. }) = at_startup(|| cluster.topic(name)).await {

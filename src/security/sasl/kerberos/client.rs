@@ -1,4 +1,4 @@
-//! The `kerberos` block, and getting tickets by it.
+//! The `kerberos` settings block, and getting tickets with those settings.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -24,12 +24,13 @@ pub struct Kerberos {
     principal: Principal,
     proof: KerberosCredential,
     conf: Conf,
-    /// By the server that they are for.
+    /// The cached tickets, keyed by the principal of the server that they are for.
     tickets: Mutex<BTreeMap<Principal, Lease<Ticket>>>,
 }
 
 enum KerberosCredential {
-    /// Read again for each first ticket, since keys are rotated.
+    /// The path of a keytab. It is read again for each ticket-granting ticket, since keys are
+    /// rotated.
     Keytab(PathBuf),
     Password(Secret),
 }
@@ -74,12 +75,14 @@ impl Kerberos {
         Some(kerberos)
     }
 
-    /// The host is named as the cluster advertises it. DNS is not asked for a canonical name.
+    /// Gets a ticket for the broker at `host`, and starts a GSSAPI exchange. The service principal
+    /// has the host name as the cluster advertises it: DNS is not asked for a canonical name.
     pub async fn begin(&self, host: &str) -> Result<Gss> {
         let host = host.trim_end_matches('.').to_lowercase();
         let home = &self.principal.realm;
         let realm = self.conf.realm_of(&host).unwrap_or(home);
-        // Each ticket is got by the one before it. Another realm must trust ours directly.
+        // Each ticket on the path is requested with the one before it. If the broker is in another
+        // realm, that realm must trust ours directly.
         let mut path = vec![
             Principal::service("krbtgt", home, home),
             Principal::service("krbtgt", realm, home),
@@ -95,7 +98,8 @@ impl Kerberos {
         lock(&self.tickets).clear();
     }
 
-    /// Gets the last ticket of `path`, from the last one on it that is still fresh.
+    /// Gets the last ticket of `path`, starting from the furthest cached ticket that is still
+    /// fresh.
     async fn follow(&self, path: &[Principal]) -> Result<Ticket> {
         let fresh = |(index, server)| Some((index, lock(&self.tickets).get(server)?.fresh()?));
         let (known, mut ticket) = match path.iter().enumerate().rev().find_map(fresh) {
@@ -117,7 +121,8 @@ impl Kerberos {
         let fail = |cause| Error::login(kdc::name(&server.realm), cause);
         let refusal = |code| kdc::refusal(code, &self.principal, server);
         let stored = self.stored_keys().map_err(|message| fail(format!("`keytab` {message}")))?;
-        // The KDC answers under the first type that it has a key of.
+        // The KDC encrypts its reply with the first listed encryption type that it has a key for,
+        // so the types in our keytab go first.
         let mut etypes = ETYPES.to_vec();
         etypes.sort_by_key(|etype| stored.iter().all(|key| key.etype() != *etype));
         let request = Request::new(Some(&self.principal), server, etypes).map_err(fail)?;
@@ -164,7 +169,7 @@ impl Kerberos {
         )
     }
 
-    /// Our keys of one type.
+    /// The client's keys of one encryption type, from the keytab or derived from the password.
     fn keys(&self, etype: i32, stored: &[Key], hints: &[KeyHint]) -> Vec<Key> {
         let KerberosCredential::Password(password) = &self.proof else {
             return stored.iter().filter(|key| key.etype() == etype).cloned().collect();

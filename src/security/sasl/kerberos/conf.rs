@@ -6,7 +6,7 @@ use std::path::Path;
 use crate::config::read_text;
 
 const KDC_PORT: u16 = 88;
-/// Also ends a file that includes itself.
+/// The most files that are read. The limit also stops a file that includes itself.
 const MAX_FILES: usize = 100;
 
 #[derive(Debug, Default)]
@@ -36,7 +36,8 @@ impl Conf {
         Err(format!("includes more than {MAX_FILES} files"))
     }
 
-    /// Takes in one file's text, and gives the paths that it includes. The first value wins.
+    /// Parses one file's text, and gives the paths that it includes. If the default realm or a
+    /// domain's realm is set twice, the first value wins.
     pub fn parse<'a>(&mut self, text: &'a str) -> Vec<&'a str> {
         let (mut section, mut blocks, mut included) = ("", Vec::new(), Vec::new());
         for line in text.lines().map(str::trim).filter(|line| !line.starts_with(['#', ';'])) {
@@ -77,7 +78,8 @@ impl Conf {
         self.kdcs.get(realm).map_or(&[], Vec::as_slice)
     }
 
-    /// By the host itself, or else by its longest domain that is listed.
+    /// The realm that `[domain_realm]` gives for the host itself, or else for its longest listed
+    /// domain.
     pub fn realm_of(&self, host: &str) -> Option<&str> {
         let domains = host.match_indices('.').flat_map(|(at, _)| [&host[at..], &host[at + 1..]]);
         [host]

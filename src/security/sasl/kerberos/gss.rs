@@ -8,7 +8,7 @@ use crate::security::der::Der;
 use crate::security::sasl::Conversation;
 
 const GSS_CHECKSUM: i32 = 0x8003;
-/// Mutual authentication, sequence numbers and integrity.
+/// The GSS flags that request mutual authentication, sequence numbers and integrity.
 const CONTEXT_FLAGS: u32 = 2 | 8 | 32;
 const AP_REP_TOKEN: &[u8] = &[2, 0];
 
@@ -24,7 +24,7 @@ pub struct Gss {
 
 enum Step {
     Start,
-    /// The broker must repeat this time, in seconds and microseconds.
+    /// Waits for the broker's AP-REP, which must repeat this time (seconds and microseconds).
     AwaitingReply(String, i32),
     AwaitingOffer {
         subkey: Option<Key>,
@@ -37,7 +37,8 @@ impl Gss {
         Self { ticket, sequence: 0, step: Step::Start }
     }
 
-    /// Gives the broker's subkey, if its reply is good and has one.
+    /// Verifies the broker's AP-REP. Gives `None` if it is invalid, and otherwise the broker's
+    /// subkey if the reply has one.
     pub fn check_reply(&self, token: &[u8], time: &str, micros: i32) -> Option<Option<Key>> {
         let framing = Der::parse(token)?;
         let reply = framing.content[framing.inner()?.whole.len()..].strip_prefix(AP_REP_TOKEN)?;
@@ -49,7 +50,8 @@ impl Gss {
         is_ours.then(|| fields.field(2).and_then(read_key))
     }
 
-    /// Checks the broker's signed offer of security layers, and declines them: that is for TLS.
+    /// Checks the broker's signed offer of SASL security layers, and declines them all, since
+    /// protecting the traffic is left to TLS.
     pub fn answer_offer(&self, token: &[u8], subkey: Option<&Key>) -> Option<Vec<u8>> {
         let (&[5, 4, flags, 0xff, _, _, high, low, ref sequence @ ..], body) =
             token.split_first_chunk::<16>()?

@@ -37,7 +37,8 @@ async fn exchange_with(host: &str, port: u16, request: &[u8]) -> io::Result<Vec<
     Ok(reply)
 }
 
-/// Such a refusal concerns one broker, and not the account.
+/// Whether the KDC does not know a broker's service principal. Such a refusal concerns that one
+/// broker, and not the client's account.
 pub fn is_unknown_service(error: &Error) -> bool {
     matches!(error, Error::Login { cause, .. } if cause.starts_with(UNKNOWN_SERVICE))
 }
@@ -46,7 +47,7 @@ pub fn name(realm: &str) -> String {
     format!("the KDC of {realm}")
 }
 
-/// The error for a KRB-ERROR to a request by `client` for `server`.
+/// Converts the KRB-ERROR that `client` got when it asked for a ticket for `server`.
 pub fn refusal(code: i64, client: &Principal, server: &Principal) -> Error {
     let cause = match code {
         1 | 18 => format!("the account {client} is expired, locked or disabled"),

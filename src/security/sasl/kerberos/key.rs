@@ -9,7 +9,7 @@ use krb5_gss::kerberos::crypto;
 /// The AES encryption types, by preference. RC4 and DES are broken, and left out.
 pub const ETYPES: [i32; 4] = [18, 20, 17, 19];
 
-/// A key of the right length for its type. The ciphers panic on any other.
+/// A key whose length is right for its encryption type. The ciphers panic on any other length.
 #[derive(Clone)]
 pub struct Key {
     etype: Etype,
@@ -30,7 +30,8 @@ impl Key {
     ) -> Option<Self> {
         let etype = Etype::from_u32(etype.try_into().ok()?)?;
         let standard = if etype.is_rfc8009() { 32_768 } else { 4096 };
-        // The count comes unsigned from the network: fewer would weaken our proof, and many stall us.
+        // The iteration count arrives unauthenticated from the network. A low count would make the
+        // password easier to crack, and a high one would stall the client.
         let iterations =
             Some(iterations.unwrap_or(standard)).filter(|it| (standard..=200_000).contains(it))?;
         Some(Self {
@@ -80,7 +81,8 @@ impl Principal {
         Self { parts: vec![service.into(), instance.into()], realm: realm.into() }
     }
 
-    /// KDCs compare the parts, and take the type for a hint.
+    /// The principal's name as messages carry it. KDCs compare only the parts, and treat the name
+    /// type as a hint.
     pub fn name(&self) -> PrincipalName {
         let name_type = if self.parts[0] == "krbtgt" { 2 } else { 1 };
         PrincipalName { name_type, name_string: self.parts.clone() }

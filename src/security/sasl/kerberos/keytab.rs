@@ -7,7 +7,8 @@ use crate::security::der::sized;
 
 const MAGIC: &[u8] = &[5, 2];
 
-/// The principal's AES keys, the newest first. An error continues a sentence about the file.
+/// Gives the principal's AES keys, the newest first. An error message is worded to follow the name
+/// of the `keytab` setting.
 pub fn keys_of(principal: &Principal, bytes: &[u8]) -> Result<Vec<Key>, String> {
     let mut entries = entries(bytes).ok_or("is not a keytab")?;
     let mut names: Vec<_> = entries.iter().map(|entry| entry.principal.to_string()).collect();

@@ -22,7 +22,8 @@ const PA_TGS_REQ: i32 = 1;
 const PA_ENC_TIMESTAMP: i32 = 2;
 const PA_ETYPE_INFO2: i64 = 19;
 
-/// What a key is used for, so that no message can pass for another (RFC 4120, 7.5.1).
+/// The key usage numbers, which keep one kind of message from passing for another (RFC 4120,
+/// 7.5.1).
 pub mod usage {
     pub const TIMESTAMP: u32 = 1;
     pub const AS_REP: u32 = 3;
@@ -39,7 +40,7 @@ pub mod usage {
 pub struct Ticket {
     pub bytes: Vec<u8>,
     pub key: Key,
-    /// The client as the KDC spells it.
+    /// The client's principal, as the KDC spells it.
     pub client: Principal,
     pub lifetime: Duration,
 }
@@ -72,7 +73,8 @@ impl Request {
         Ok(Self { body, nonce })
     }
 
-    /// Asks for a first ticket, proving `key` by an encrypted timestamp if there is one.
+    /// Encodes an AS-REQ for a ticket-granting ticket. If there is a `key`, the request
+    /// pre-authenticates with a timestamp that is encrypted with it.
     pub fn initial(&self, key: Option<&Key>) -> Result<Vec<u8>, String> {
         let (time, micros) = utc_now_with_micros();
         let timestamp =
@@ -81,7 +83,7 @@ impl Request {
         Ok(self.encode(AS_REQ, proof.map(|proof| (PA_ENC_TIMESTAMP, encode_enc_data(&proof)))))
     }
 
-    /// Asks for a further ticket by a ticket-granting one.
+    /// Encodes a TGS-REQ, which uses a ticket-granting `ticket` to ask for another ticket.
     pub fn granted_by(&self, ticket: &Ticket) -> Result<Vec<u8>, String> {
         let checksum =
             (ticket.key.checksum_type(), ticket.key.checksum(usage::TGS_CHECKSUM, &self.body));
@@ -97,7 +99,8 @@ impl Request {
     }
 }
 
-/// Makes an AP-REQ, and gives the time in it. One with a sequence number asks for a reply.
+/// Makes an AP-REQ, and gives it with the time in its authenticator. With a sequence number, the
+/// AP-REQ asks for mutual authentication.
 pub fn present(
     ticket: &Ticket,
     usage: u32,
@@ -128,7 +131,7 @@ pub fn present(
     Ok((tlv_app(AP_REQ, &tlv_seq(&fields.concat())), (ctime, cusec)))
 }
 
-/// Below 2^30, as some implementations take larger ones for negative.
+/// Gives a random number below 2^30, as some implementations read larger ones as negative.
 pub fn random_number() -> Result<u32, String> {
     getrandom::u32().map(|number| number >> 2).map_err(|error| error.to_string())
 }
@@ -136,7 +139,7 @@ pub fn random_number() -> Result<u32, String> {
 /// A KDC's reply, not yet decrypted.
 pub struct Reply<'a> {
     fields: Der<'a>,
-    /// `Some` for a KRB-ERROR.
+    /// The error code, if the reply is a KRB-ERROR.
     pub error_code: Option<i64>,
 }
 
@@ -181,7 +184,8 @@ impl<'a> Reply<'a> {
         self.fields.field(6)?.field(0)?.integer()?.try_into().ok()
     }
 
-    /// `None` unless the reply is under this key, and is to the request with this nonce.
+    /// Decrypts the reply and gives its ticket. Gives `None` unless the reply is encrypted with
+    /// `key` and repeats the request's `nonce`.
     pub fn open(&self, key: &Key, usage: u32, nonce: i32) -> Option<Ticket> {
         let plain = key.decrypt(usage, self.fields.field(6)?.field(2)?.content)?;
         let secret = Der::parse(&plain)?
@@ -199,7 +203,7 @@ impl<'a> Reply<'a> {
                 parts: parts.filter(|it| !it.is_empty())?,
                 realm: text(self.fields.field(3)?)?,
             },
-            // By the KDC's clock at both ends, so that ours may be off.
+            // Both times come from the KDC's clock, so an error in our own clock does not matter.
             lifetime: (time(7)? - time(6).or_else(|| time(5))?).to_std().ok()?,
         })
     }
