@@ -55,7 +55,7 @@ impl BatchSettings {
     }
 }
 
-/// Neighbouring rows of one partition.
+/// A run of consecutive rows from one partition.
 #[derive(Debug, Clone, Copy)]
 pub struct Run<'a> {
     pub partition: &'a TopicPartition,
@@ -77,7 +77,7 @@ struct Columns<'a> {
     runs: &'a [Run<'a>],
     offsets: ScalarBuffer<i64>,
     raw: Raw,
-    /// The headers' keys, if they are known to be text.
+    /// The header keys as a string array, if they are already known to be UTF-8.
     names: Option<StringViewArray>,
 }
 
@@ -93,7 +93,7 @@ impl Batcher {
         }
     }
 
-    /// The schema with every column.
+    /// The schema with every column, including the optional key and timestamp.
     pub fn schema(&self) -> SchemaRef {
         self.schemas.with(true, true)
     }
@@ -106,8 +106,8 @@ impl Batcher {
         Rows::with_capacity(limits, rows.next_power_of_two().min(max_rows), headers)
     }
 
-    /// `runs` must cover the rows. Gives the batch, and the offset of each row.
-    /// `inspect` sees the records before the layout has changed them.
+    /// Builds the batch, and returns it with the offset of each row. `runs` must cover all rows.
+    /// `inspect` sees the raw records, before they are converted to the layout.
     pub fn seal(
         &mut self,
         rows: Rows,
@@ -178,7 +178,7 @@ impl Batcher {
             Some(Arc::new(columns.raw.values)),
             Some(Arc::new(self.constants.text("kafka", rows)?)),
             Some(Arc::new(partitions::<UInt32Type>(columns.runs, rows, i32::cast_unsigned))),
-            // Offsets are never negative, so their bits serve as they are.
+            // Offsets are never negative, so the buffer can be reinterpreted as `u64`.
             Some(Arc::new(UInt64Array::try_new(columns.offsets.into_inner().into(), None)?)),
             has_key.then(|| Arc::new(columns.raw.keys) as _),
             has_timestamp.then(|| Arc::new(timestamps) as _),

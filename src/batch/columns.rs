@@ -1,4 +1,4 @@
-//! Arrow to records: which columns are written, and reading them where they lie.
+//! Arrow to records: choosing the columns to write, and reading them without copying.
 
 use arrow_array::cast::AsArray;
 use arrow_array::{
@@ -16,7 +16,7 @@ use crate::wire::records::{Header, MAX_HEADERS, NewRecord};
 
 const NO_TIMESTAMP: i64 = -1;
 
-/// A part of a record: the setting that names its column, and its column in each layout.
+/// One part of a record: the setting that names its column, and its default column in each layout.
 struct Part {
     setting: &'static str,
     in_meta: &'static str,
@@ -37,7 +37,8 @@ const PARTS: [Part; 5] = [
     Part { setting: "partition_field", in_meta: "__meta_partition", in_records: "partition" },
 ];
 
-/// For each part, the name of its column if the settings give one. An empty name is no column.
+/// The column that the settings name for each part of a record, if any. An empty name means that
+/// the part is not taken from any column.
 #[derive(Debug, Clone)]
 pub struct ColumnChoice {
     names: [Option<String>; 5],
@@ -48,7 +49,7 @@ pub struct ColumnChoice {
 /// Encoded keys or values, which take the place of their column.
 pub struct Replacement {
     pub bytes: LargeBinaryArray,
-    /// A header that would name the schema of the bytes before.
+    /// The schema id header, which is dropped because it describes the bytes that were replaced.
     pub stale_header: &'static str,
 }
 
@@ -78,7 +79,7 @@ impl ColumnChoice {
         Self { names, is_typed }
     }
 
-    /// Whether the key or the value is taken from where an input has put it.
+    /// Whether the key or the value comes from its default column, where an input puts it.
     pub fn is_as_read(&self, part: &str) -> bool {
         self.names[if part == "key" { KEY } else { VALUE }].is_none()
     }
@@ -95,7 +96,8 @@ impl ColumnChoice {
             .unwrap_or_else(|| Typed::value_of(batch)))
     }
 
-    /// The replacements are those of the key and of the value.
+    /// Finds the column for each part of a record. `replacements` holds the encoded keys and then
+    /// the encoded values, where there are any.
     pub fn pick<'a>(
         &self,
         batch: &'a RecordBatch,
@@ -168,13 +170,15 @@ impl<'a> Column<'a> {
 }
 
 impl Columns<'_> {
-    /// The partition that the topic is least likely to have.
+    /// The highest partition that any row names, for checking that the topic has it. A negative
+    /// number counts as higher than all others.
     pub fn farthest_partition(&self) -> i32 {
         let numbers = self.partitions.iter().flatten().flatten();
         numbers.map(|number| partition(*number)).max_by_key(|number| *number as u32).unwrap_or(0)
     }
 
-    /// Visits each row with its number and its partition. `now` stands in for a timestamp column.
+    /// Calls `visit` with each row's index, partition and record. `now` is the timestamp if the
+    /// batch has no timestamp column.
     #[inline]
     pub fn for_each(&self, now: i64, mut visit: impl FnMut(usize, Option<i32>, &NewRecord<'_>)) {
         let mut headers = Vec::new();
@@ -232,13 +236,13 @@ impl Bytes {
     }
 }
 
-/// A list or a map of keys and values.
+/// A column of headers: a map, or a list of key-value structs.
 struct Headers<'a> {
     ends: Vec<usize>,
     nulls: Option<&'a NullBuffer>,
     keys: Bytes,
     values: Bytes,
-    /// Whether it is `__meta_ext`, which also holds the topic, and puts a prefix before each key.
+    /// Whether the column is `__meta_ext`, which also holds the topic and prefixes each header key.
     is_ext: bool,
     stale: Vec<&'static str>,
 }
@@ -273,7 +277,7 @@ impl<'a> Headers<'a> {
         if self.nulls.is_some_and(|nulls| nulls.is_null(row)) {
             return;
         }
-        // Just more than a record may have are enough to have it refused.
+        // Stop just past the header limit, which is enough to have the record refused.
         for entry in (self.ends[row]..self.ends[row + 1]).take(MAX_HEADERS + 2) {
             let key = match self.keys.get(entry).unwrap_or_default() {
                 key if !self.is_ext => key,
@@ -287,7 +291,7 @@ impl<'a> Headers<'a> {
     }
 }
 
-/// A number beyond 64 signed bits becomes the largest within them.
+/// Reads a column of any integer type. A number that does not fit becomes `i64::MAX`.
 fn integers(array: &dyn Array) -> Option<Vec<Option<i64>>> {
     downcast_integer_array!(
         array => Some(array.iter().map(|it| Some(it?.to_i64().unwrap_or(i64::MAX))).collect()),

@@ -14,7 +14,7 @@ use arrow_schema::{ArrowError, DataType, Field, FieldRef};
 
 use crate::error::Result;
 
-/// Copies the bytes that a batch's views point at, so that it holds nothing else.
+/// Copies the bytes that a batch's views point at, so that the batch keeps no other bytes alive.
 ///
 /// A view keeps its whole fetch response alive, other partitions' records and aborted ones
 /// included. Compact a batch before you keep it for long, and before you write it as Arrow IPC,
@@ -33,7 +33,7 @@ pub fn compact(batch: &RecordBatch) -> Result<RecordBatch> {
     Ok(RecordBatch::try_new_with_options(batch.schema(), columns, &options)?)
 }
 
-/// Copies views to Binary and Utf8, at any depth.
+/// Copies view arrays into `Binary` and `Utf8` arrays, at any depth.
 pub(super) fn contiguous(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
     rebuild(array, &|array| match array.data_type() {
         DataType::BinaryView => copy::<_, BinaryType>(array.as_binary_view()),
@@ -49,7 +49,7 @@ pub fn contiguous_batch(batch: &RecordBatch) -> Result<RecordBatch, ArrowError> 
     RecordBatch::try_new(arrow_schema::Schema::new(fields).into(), columns)
 }
 
-/// The field that [`contiguous`] makes of this one.
+/// The field that describes a column after [`contiguous`] has copied it.
 pub(super) fn contiguous_field(field: &Field) -> Field {
     field.clone().with_data_type(match field.data_type() {
         DataType::BinaryView => DataType::Binary,
@@ -77,7 +77,8 @@ where
     Ok(Arc::new(builder.finish()))
 }
 
-/// Applies `leaf` below all lists, maps and structs. Items that a slice has left out are dropped.
+/// Rebuilds the array with `leaf` applied to each array that is not a list, map or struct. Items
+/// outside a sliced list or map are dropped.
 fn rebuild(
     array: &ArrayRef,
     leaf: &impl Fn(&ArrayRef) -> Result<ArrayRef, ArrowError>,

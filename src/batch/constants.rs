@@ -12,12 +12,12 @@ use super::Run;
 use super::views::view;
 use crate::wire::records::Span;
 
-/// With more topics than this, their columns are made anew now and then.
+/// The cache of constant string columns is cleared when it reaches this many entries.
 const MAX_TEXTS: usize = 256;
 
 pub struct Constants {
     texts: HashMap<Box<str>, StringViewArray>,
-    /// The offsets of lists of no item, and of one item.
+    /// The offset buffers for a column of empty lists, and for a column of one-item lists.
     lists: [OffsetBuffer<i32>; 2],
 }
 
@@ -69,7 +69,7 @@ impl Constants {
     }
 }
 
-/// Each text the given number of times, stored once.
+/// Builds a column that repeats each string the given number of times, storing its bytes once.
 fn repeated<'a>(
     runs: impl IntoIterator<Item = (&'a str, usize)>,
 ) -> Result<StringViewArray, ArrowError> {

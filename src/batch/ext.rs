@@ -19,7 +19,7 @@ pub struct Entries {
     pub values: StringViewArray,
 }
 
-/// `ends` has a leading 0, and then where each row's headers end.
+/// Builds the map entries of all rows. `ends` holds the Arrow offsets of each row's headers.
 pub fn entries(
     runs: &[Run<'_>],
     ends: &[i32],
@@ -41,7 +41,8 @@ pub fn entries(
         let topic = view(&topics, buffers.len() as u32, span);
         for headers in rows.by_ref().take(run.rows) {
             let key_of = |header| header_keys.value(header);
-            // Rows mostly have the headers of the row before, and then its keys will do.
+            // A row usually has the same header keys as the row before, whose map keys are then
+            // reused.
             let is_same = |(one, other): (usize, usize)| {
                 header_keys.views()[one] == header_keys.views()[other]
                     || key_of(one) == key_of(other)
@@ -57,7 +58,7 @@ pub fn entries(
                 keys.extend(headers.clone().map(|header| names.next_free(key_of(header))));
             }
             values.push(topic);
-            // A null's view is that of the empty string.
+            // A null header value has the view of an empty string, and so becomes one.
             values.extend_from_slice(&header_values.views()[headers.clone()]);
             previous = headers;
         }
@@ -75,7 +76,7 @@ pub fn entries(
     })
 }
 
-/// Hands out map keys that are unique within a row. Each is stored once for the batch.
+/// Hands out map keys that are unique within a row. Each key's bytes are stored once per batch.
 #[derive(Default)]
 struct Names<'a> {
     row: usize,
@@ -90,7 +91,7 @@ struct Names<'a> {
 #[derive(Default)]
 struct Family {
     names: Vec<usize>,
-    /// How many of them `row` has been through.
+    /// How many of `names` have been tried for the current `row`.
     tried: usize,
     row: usize,
 }

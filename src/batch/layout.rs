@@ -23,11 +23,12 @@ named_values!(Layout { Meta = "meta", Records = "records" });
 
 pub const UTC: &str = "UTC";
 
-/// The schemas of one input, made once. Batches share them.
+/// The schemas of one input, which are built once and shared by its batches.
 pub struct Schemas {
-    /// Indexed by whether there is a key column, and then a timestamp column.
+    /// The schemas, indexed by whether there is a key column and then by whether there is a
+    /// timestamp column.
     variants: [[SchemaRef; 2]; 2],
-    /// The item of the list or map that holds the headers, with views.
+    /// The item field of the list or map of headers. It has view types even under `contiguous`.
     pub header_item: FieldRef,
     pub header_fields: Fields,
 }

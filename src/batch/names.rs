@@ -1,11 +1,12 @@
-//! The keys of a batch's headers. Rows mostly have the same, and then a cached column serves.
+//! The column of a batch's header keys. When all rows have the same keys, as is usual, a cached
+//! column is reused.
 
 use arrow_array::{Array, StringViewArray};
 use arrow_buffer::Buffer;
 
 use super::views::{Views, outside};
 
-/// One row's keys, over and over.
+/// A cached column that repeats one row's header keys.
 #[derive(Default)]
 pub struct Names {
     period: usize,
@@ -13,8 +14,8 @@ pub struct Names {
 }
 
 impl Names {
-    /// `None` unless the keys are text, and repeat after the first `period`. The cache spares checking
-    /// each view, and each key for UTF-8.
+    /// Returns the keys as a string array if they are UTF-8 and repeat every `period` entries, or
+    /// else `None`. Reusing the cached array saves validating each view and each key's UTF-8.
     pub fn find(
         &mut self,
         keys: &Views,
@@ -23,7 +24,7 @@ impl Names {
     ) -> Option<StringViewArray> {
         let views = keys.as_slice();
         let is_same = |(one, other): (&u128, &u128)| {
-            // The first half has the length and the first bytes.
+            // The low 64 bits of a view hold the length and the first four bytes.
             one == other
                 || (*one as u64 == *other as u64
                     && outside(*one, buffers)

@@ -1,4 +1,4 @@
-//! The rows of the batch in the making, in a form that serves both layouts.
+//! The rows of the batch being built, in a form that serves both layouts.
 
 use arrow_array::StringViewArray;
 use bytes::Bytes;
@@ -23,7 +23,7 @@ pub struct Rows {
     timestamps: Vec<i64>,
     keys: Views,
     values: Views,
-    /// Where each row's headers end, after a leading 0. Left empty while no row has any.
+    /// The Arrow offsets of each row's headers. Left empty while no row has a header.
     header_ends: Vec<i32>,
     header_keys: Views,
     header_values: Views,
@@ -51,7 +51,7 @@ impl Rows {
         (self.offsets.len(), self.header_keys.len())
     }
 
-    /// Gives the offsets, the records, and the headers' keys if `names` knows them to be text.
+    /// Returns the offsets, the records, and the header keys as text if `names` can supply them.
     #[allow(unsafe_code, reason = "see `Views::finish`")]
     pub fn finish(mut self, names: &mut Names) -> (Vec<i64>, Raw, Option<StringViewArray>) {
         if self.header_keys.len() > 0 {
@@ -60,7 +60,7 @@ impl Rows {
         let buffers = self.buffers.finish();
         let period = self.header_ends.get(1).map_or(0, |end| *end as usize);
         let names = names.find(&self.header_keys, &buffers, period);
-        // SAFETY: the views are private, and all that are left were made from these buffers.
+        // SAFETY: the views are private, and every remaining view was made from these buffers.
         let finish = |views: Views| unsafe { views.finish(&buffers) };
         let raw = Raw {
             timestamps: self.timestamps,
@@ -82,7 +82,7 @@ impl Rows {
         self.header_ends.resize(self.offsets.len() + 1, end);
     }
 
-    /// Call this before the rows themselves are added.
+    /// Appends the records' headers. Call this before the rows themselves are added.
     fn push_headers(&mut self, parsed: &Parsed) {
         self.close_headers();
         let before = self.header_keys.len() as u32;
@@ -136,7 +136,7 @@ impl RecordSink for Rows {
         self.header_keys.truncate(headers);
         self.header_values.truncate(headers);
         if rows == 0 {
-            // No view is left that could point into them.
+            // No view is left that could point into the buffers, so they can be released.
             (self.payload_bytes, self.buffers) = (0, Buffers::default());
         }
     }

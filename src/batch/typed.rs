@@ -1,4 +1,4 @@
-//! Where decoded keys and values stand among a batch's columns.
+//! Where decoded keys and values are placed among a batch's columns.
 
 use std::sync::Arc;
 
@@ -7,10 +7,10 @@ use arrow_array::{ArrayRef, RecordBatch, StructArray};
 use arrow_schema::{ArrowError, DataType, Field, FieldRef, Fields, Schema};
 use arrow_select::concat::concat;
 
-/// The columns for what decoded values and keys have beyond their columns.
+/// The rest columns, which hold as JSON the parts of a decoded value or key that have no column.
 pub const REST: &str = "__meta_rest";
 pub const KEY_REST: &str = "__meta_key_rest";
-/// The column for a JSON key as it was written. Kafka tells keys apart by their bytes.
+/// The column for a JSON key's original text, which is kept because Kafka compares keys as bytes.
 pub const KEY_TEXT: &str = "__meta_key_text";
 const RECORD_COLUMNS: [&str; 14] = [
     KEY_TEXT,
@@ -57,7 +57,7 @@ impl Extras {
         if part == "key" { &Self::KEY } else { &Self::VALUE }
     }
 
-    /// `None` unless it is the key or the value of a [`nested`] batch.
+    /// The extras for the key or value column of a [`nested`] batch. `None` for any other column.
     pub fn of_column(name: &str) -> Option<&'static Self> {
         match name {
             "key" | "__meta_key" => Some(&Self::KEY),
@@ -74,11 +74,11 @@ pub struct Typed {
     pub rest: Option<ArrayRef>,
     pub schema_ids: Option<ArrayRef>,
     pub record_names: Option<ArrayRef>,
-    /// Only of JSON keys.
+    /// The original text of each key. Only JSON keys have it.
     pub text: Option<ArrayRef>,
 }
 
-/// Puts the decoded keys and values in the place of their bytes.
+/// Replaces the batch's binary key and value columns with the decoded ones.
 pub fn with_typed(
     batch: &RecordBatch,
     key: Option<Typed>,
@@ -89,7 +89,8 @@ pub fn with_typed(
     let mut columns = Vec::new();
     for (field, column) in batch.schema_ref().fields().iter().zip(batch.columns()) {
         match (field.name().as_str(), &key, &value) {
-            // Only a union's struct has metadata.
+            // A struct's fields become top-level columns, unless it is a union. Only a union's
+            // struct has metadata.
             ("__value__", _, Some(Typed { field, array, .. }))
                 if let DataType::Struct(fields) = field.data_type()
                     && field.metadata().is_empty() =>
@@ -128,8 +129,8 @@ pub fn with_typed(
     RecordBatch::try_new(Schema::new(fields).into(), arrays)
 }
 
-/// Gathers the fields that the `meta` layout has as columns into `__value__`. Then the key and the
-/// value are one column each, in either layout.
+/// Gathers the value's fields, which the `meta` layout has as top-level columns, into one
+/// `__value__` struct. The key and the value are then one column each, in either layout.
 pub fn nested(batch: &RecordBatch) -> RecordBatch {
     if !is_meta(names(batch)) || batch.column_by_name("__value__").is_some() {
         return batch.clone();
@@ -151,7 +152,7 @@ pub fn flattened(batch: &RecordBatch) -> Result<RecordBatch, ArrowError> {
     with_typed(batch, None, Some(Typed::new(field.clone(), batch.column(index).clone())), field)
 }
 
-/// The columns that decoding has made of the key or of the value.
+/// The columns that were decoded from the key or from the value, as `part` says.
 pub fn decoded_columns<'a>(
     batch: &'a RecordBatch,
     part: &str,
@@ -166,14 +167,16 @@ pub fn decoded_columns<'a>(
     names(batch).zip(batch.columns()).filter(move |it| is_of_part(it.0)).map(|it| it.1)
 }
 
-/// Whether a field of this name gets one more underscore, to keep it apart from our columns. So do
-/// those that already look renamed, which keeps all names distinct and lets it be undone.
+/// Whether a field of this name gets one more leading underscore, to keep it apart from kafletch's
+/// own columns. A name that already looks renamed gets one too, which keeps all names distinct and
+/// makes the renaming reversible.
 fn is_reserved(name: &str) -> bool {
     let stem = name.trim_start_matches('_');
     name.starts_with("__") && (stem.starts_with("meta_") || stem == "value__")
 }
 
-/// The field of the value that a column of the `meta` layout is. `None` if it is one of ours.
+/// The name of the value's field that a column of the `meta` layout holds. `None` for one of
+/// kafletch's own columns.
 pub fn field_name(column: &str) -> Option<&str> {
     if is_reserved(column) {
         Some(&column[1..]).filter(|name| is_reserved(name))
@@ -186,7 +189,8 @@ pub fn is_meta<'a>(mut names: impl Iterator<Item = &'a str>) -> bool {
     names.any(|name| field_name(name).is_none() && !RECORD_COLUMNS.contains(&name))
 }
 
-/// A table that has a `value` among columns of its own is not of the `records` layout.
+/// Whether these are the columns of the `records` layout. A table that has a `value` column beside
+/// unrelated columns does not count.
 pub fn is_records<'a>(names: impl Iterator<Item = &'a str> + Clone) -> bool {
     names.clone().any(|name| name == "value")
         && names.into_iter().all(|name| RECORD_COLUMNS.contains(&name))
@@ -208,7 +212,8 @@ impl Typed {
         }
     }
 
-    /// The value column of either layout, or else all columns that are not ours.
+    /// Takes the value column of either layout, or else makes a struct of all columns but
+    /// kafletch's own.
     pub fn value_of(batch: &RecordBatch) -> Self {
         let name = if is_records(names(batch)) { "value" } else { "__value__" };
         Self::named(batch, name, &Extras::VALUE).unwrap_or_else(|| {
@@ -228,7 +233,7 @@ impl Typed {
         })
     }
 
-    /// The parts must have one type. `None` if there are none.
+    /// Concatenates the parts, which must all have the same type. `None` if `parts` is empty.
     pub fn concat(parts: &[&Self]) -> Result<Option<Self>, ArrowError> {
         let Some(first) = parts.first() else { return Ok(None) };
         let array = concat(&Vec::from_iter(parts.iter().map(|it| &*it.array)))?;

@@ -8,10 +8,11 @@ use bytes::Bytes;
 
 use crate::wire::records::Span;
 
-/// A view holds values of up to this length in itself.
+/// The longest value that an Arrow view stores inline.
 const MAX_INLINE: usize = 12;
 
-/// Which bits of a short value's first 4 and next 8 bytes are its own.
+/// For each inline length, the masks that keep only the value's bytes among the first 4 and the
+/// next 8 bytes loaded.
 const INLINE_MASKS: [(u32, u64); MAX_INLINE + 1] = {
     let mut masks = [(0, 0); MAX_INLINE + 1];
     let mut len = 0;
@@ -23,7 +24,8 @@ const INLINE_MASKS: [(u32, u64); MAX_INLINE + 1] = {
     masks
 };
 
-/// Stands for a null until the column is finished. No value has this view, as its length is 0.
+/// Marks a null until the column is finished. No real view equals it, since a view of length 0 is
+/// all zeros.
 const NULL: u128 = 1 << 127;
 const HIGH_BITS: u128 = u128::from_ne_bytes([0x80; 16]);
 
@@ -60,13 +62,14 @@ impl Views {
 
     /// # Safety
     ///
-    /// `buffers` must be what became of the one [`Buffers`] that all these views were made from.
+    /// `buffers` must be the finished form of the one [`Buffers`] that all these views were made
+    /// from.
     #[allow(
         unsafe_code,
         reason = "Arrow's second check of each view takes a tenth of all the time"
     )]
     pub unsafe fn finish(mut self, buffers: &Arc<[Buffer]>) -> BinaryViewArray {
-        // One vectorised pass tells the usual case.
+        // One vectorised pass detects the usual case, in which there are no nulls.
         let may_have_nulls = self.views.iter().fold(0, |all, view| all | view) & NULL != 0;
         let nulls = may_have_nulls.then(|| {
             let validity = BooleanBuffer::collect_bool(self.len(), |row| self.views[row] != NULL);
@@ -75,17 +78,18 @@ impl Views {
         });
         let nulls = nulls.filter(|nulls| nulls.null_count() > 0);
         // SAFETY: each view is 0, or was made by `view`, which checks its bounds, from the buffer
-        // that has its index. The fuzz targets `batcher` and `record_batches` have Arrow confirm it.
+        // that has its index. The fuzz targets `batcher` and `record_batches` have Arrow confirm
+        // it.
         unsafe { BinaryViewArray::new_unchecked(self.views.into(), buffers.clone(), nulls) }
     }
 }
 
-/// What views point into. A buffer never leaves it, and so keeps its index.
+/// The data buffers that views point into. No buffer is ever removed, so each keeps its index.
 #[derive(Default)]
 pub struct Buffers(Vec<Buffer>);
 
 impl Buffers {
-    /// Makes this the last buffer.
+    /// Appends `buffer`, unless it is already the last buffer.
     #[inline]
     pub fn adopt(&mut self, buffer: &Bytes) {
         if !self.0.last().is_some_and(|last| std::ptr::eq(last.as_slice(), &buffer[..])) {
@@ -98,7 +102,8 @@ impl Buffers {
     }
 }
 
-/// Copies only if some value is not UTF-8. Its bad bytes become U+FFFD.
+/// Converts binary to text, with invalid bytes replaced by U+FFFD. Copies only if some value is not
+/// UTF-8.
 #[allow(unsafe_code, reason = "Arrow's check for UTF-8 takes a quarter of the time with headers")]
 pub fn lossy_text(array: BinaryViewArray) -> StringViewArray {
     let buffers = array.data_buffers();
@@ -115,19 +120,19 @@ pub fn lossy_text(array: BinaryViewArray) -> StringViewArray {
     })
 }
 
-/// The bytes of a view that does not hold them itself.
+/// The bytes that a view points at in a buffer. `None` if the view stores its value inline.
 #[inline]
 pub fn outside(view: u128, buffers: &[Buffer]) -> Option<&[u8]> {
     let field = |shift: u32| (view >> shift) as u32 as usize;
     (field(0) > MAX_INLINE).then(|| &buffers[field(64)][field(96)..][..field(0)])
 }
 
-/// Panics unless the span lies in the buffer.
+/// Builds the view of a span of the buffer at `index`. Panics if the span is out of bounds.
 #[inline(always)]
 pub fn view(buffer: &[u8], index: u32, span: Span) -> u128 {
     let (start, len) = (span.start(), span.len());
     let bytes = &buffer[start..][..len];
-    // Loads of a fixed size serve for any length, except at the very end of the buffer.
+    // A fixed-size load works for a value of any length, except at the very end of the buffer.
     let Some([a, b, c, d, rest @ ..]) = buffer[start..].first_chunk::<MAX_INLINE>() else {
         return padded(bytes);
     };
@@ -139,7 +144,7 @@ pub fn view(buffer: &[u8], index: u32, span: Span) -> u128 {
     u128::from(len as u64 | u64::from(prefix) << 32) | u128::from(rest) << 64
 }
 
-/// The view of a short value.
+/// Builds the inline view of a short value.
 #[cold]
 #[inline(never)]
 fn padded(bytes: &[u8]) -> u128 {

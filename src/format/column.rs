@@ -1,7 +1,7 @@
-//! A column in the making, which can take back a record that turns out to be bad.
+//! A column builder that can roll back a record which turns out to be bad.
 //!
-//! It does not know its shape, so that a value costs no second look at its type. Whoever pushes must
-//! keep to the shape that it was made for.
+//! The builder does not store its shape, so that pushing a value needs no second check of its type.
+//! The caller must push only values of the shape that the column was made for.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -24,13 +24,13 @@ use super::{Cell, DecodeBudget, Shape, ValueError, ValueResult};
 pub struct Column {
     len: usize,
     kind: Storage,
-    /// The values, or where each row ends after a leading 0.
+    /// The fixed-width values, or the Arrow offsets of a variable-length column.
     fixed: MutableBuffer,
     bytes: Vec<u8>,
-    /// Listed, so that a row with a value costs nothing here.
+    /// The indices of the null rows. Unlike a bitmap, a list costs nothing for a row with a value.
     null_rows: Vec<u32>,
     pub children: Vec<Self>,
-    /// The least that a row takes.
+    /// The fewest bytes that one row takes.
     pub weight: usize,
     omits_wrappers: bool,
 }
@@ -88,14 +88,14 @@ impl Column {
         self.len
     }
 
-    /// A flag is pushed as a `u8`.
+    /// Appends a fixed-width value. A boolean is pushed as a `u8`.
     #[inline(always)]
     pub fn push<T: ToByteSlice>(&mut self, value: T) {
         self.fixed.push(value);
         self.len += 1;
     }
 
-    /// Text must be UTF-8, or else the whole batch fails.
+    /// Appends bytes unchecked. In a text column they must be UTF-8, or else the whole batch fails.
     #[inline(always)]
     pub fn push_bytes(&mut self, bytes: &[u8]) {
         self.bytes.extend_from_slice(bytes);
@@ -111,13 +111,14 @@ impl Column {
         Ok(())
     }
 
-    /// Ends a row of a list with the items that its children have by now.
+    /// Ends a list row, which gets the items pushed to the child since the previous row.
     #[inline(always)]
     pub fn close_list(&mut self) {
         self.push(self.children[0].len as i32);
     }
 
-    /// A key that is there twice would keep some readers from the whole file.
+    /// Ends a map row. A duplicate key is an error, as some readers would refuse the whole file for
+    /// it.
     pub fn close_map(&mut self) -> ValueResult<()> {
         /// Up to this many keys, comparing each pair is quicker than hashing.
         const FEW: usize = 8;
@@ -142,19 +143,19 @@ impl Column {
         }
     }
 
-    /// Each child must have its value by now.
+    /// Ends a struct row. Each child must already have its value.
     #[inline(always)]
     pub fn close_struct(&mut self) {
         self.len += 1;
     }
 
-    /// Gives null to the children that have no value yet.
+    /// Ends a struct row, with a null for each child that has no value yet.
     pub fn close_struct_with_nulls(&mut self) {
         self.children.iter_mut().filter(|child| child.len == self.len).for_each(Self::push_null);
         self.len += 1;
     }
 
-    /// What one more item of a list, or entry of a map, takes at least.
+    /// The fewest bytes that one more list item or map entry takes.
     #[inline]
     pub fn item_weight(&self) -> usize {
         self.children.iter().map(|child| child.weight).sum()
@@ -165,14 +166,14 @@ impl Column {
         self.push_zero();
     }
 
-    /// For a column of text, and quicker than one null at a time.
+    /// Pads a text column with nulls up to `len` rows, which is quicker than one null at a time.
     pub fn push_nulls_up_to(&mut self, len: usize) {
         self.null_rows.extend(self.len as u32..len as u32);
         self.fixed.repeat_slice_n_times(&[self.bytes.len() as i32], len - self.len);
         self.len = len;
     }
 
-    /// Zero, false, or an empty string or list.
+    /// Appends zero, false, or an empty string or list.
     pub fn push_zero(&mut self) {
         match self.kind {
             Storage::Fixed(width) => {
@@ -185,7 +186,7 @@ impl Column {
         }
     }
 
-    /// Also takes back the parts of a row that was never closed.
+    /// Keeps the first `len` rows. Also removes the parts of a row that was never closed.
     pub fn truncate(&mut self, len: usize) {
         self.len = len;
         self.null_rows.truncate(self.null_rows.partition_point(|row| (*row as usize) < len));
@@ -201,7 +202,7 @@ impl Column {
         self.children.iter_mut().for_each(|child| child.truncate(inner));
     }
 
-    /// The way for any value. After a failure the column must be truncated.
+    /// Appends a value of any type, by the slow path. After a failure the column must be truncated.
     pub fn push_cell(
         &mut self,
         shape: &Shape,
@@ -278,7 +279,7 @@ impl Column {
         budget.spend(self.bytes.len() - before)
     }
 
-    /// `None` if the column does not reach that far.
+    /// Appends a time. Returns `None` if it is outside the column's range.
     #[inline]
     pub fn push_ticks(&mut self, ticks: i64, clock: Clock, tick: i64) -> Option<()> {
         match self.kind {
@@ -291,7 +292,7 @@ impl Column {
         Some(())
     }
 
-    /// Like [`Self::push_cell`], but writes to `rest` what the columns do not show.
+    /// Like [`Self::push_cell`], but writes the parts that the columns cannot hold to `rest`.
     pub fn push_with_rest(
         &mut self,
         shape: &Shape,
@@ -324,7 +325,7 @@ impl Column {
         Ok(())
     }
 
-    /// Takes the member of the branch's name, or else the first that fits.
+    /// Appends a union's value to the member that its branch names, or else to the first that fits.
     fn push_branch(
         &mut self,
         members: &Members,
@@ -343,7 +344,7 @@ impl Column {
         Err(cell.mistyped("Union"))
     }
 
-    /// `field` is that of its shape.
+    /// Builds the array. `field` must be the Arrow field of the column's shape.
     pub fn finish(self, field: &Field) -> Result<ArrayRef, ArrowError> {
         let Self { len, kind, fixed, bytes, null_rows, children, .. } = self;
         if i32::try_from(bytes.len()).is_err() {

@@ -1,4 +1,4 @@
-//! Bringing a batch into the columns of its destination.
+//! Converting a batch to the columns of its destination.
 
 use std::sync::Arc;
 
@@ -11,11 +11,11 @@ use super::shape::is_union;
 use super::{Cell, Column, DecodeBudget, Shape, ValueError, ValueResult, rest_field};
 use crate::batch::{Extras, Typed, contiguous_batch, flattened, nested};
 
-/// The most values, with nulls, that one part of a batch becomes.
+/// The most values, counting nulls, in one part of a converted batch.
 const MAX_PART_CELLS: usize = 1 << 22;
 
-/// Gives the same rows in these columns, which are those of a `nested` batch. A field without a
-/// column goes to the rest. A value that its column cannot hold is an error.
+/// Converts the rows to `fields`, which are the columns of a `nested` batch. A field without a
+/// column goes to the rest column. A value that its column cannot hold is an error.
 ///
 /// Each item of a list gets a null for each new column, so the rows may come in several parts.
 pub fn conform<'a>(
@@ -37,7 +37,7 @@ pub fn conform<'a>(
     let step = (rows / cells.div_ceil(MAX_PART_CELLS).max(1)).max(1);
     (0..rows.max(1)).step_by(step).map(move |start| match step >= rows {
         true => conform_part(&batch, fields),
-        // The copy leaves out the items of the other rows.
+        // A slice still holds the list items of the other rows, and the copy drops them.
         false => {
             let part = contiguous_batch(&batch.slice(start, step.min(rows - start)));
             conform_part(&part.map_err(unfit)?, fields)
@@ -45,7 +45,7 @@ pub fn conform<'a>(
     })
 }
 
-/// The length of the longest array within it.
+/// The length of the longest array within `array`, at any depth.
 fn longest(array: &dyn Array) -> usize {
     let within = match array.data_type() {
         DataType::Struct(_) => array.as_struct().columns().iter().map(|it| longest(it)).max(),
@@ -91,7 +91,8 @@ fn unfit(error: arrow_schema::ArrowError) -> ValueError {
     ValueError::new(format_args!("does not fit its columns: {error}"))
 }
 
-/// The times of the `meta` layout are in UTC, and Kafka's have only milliseconds.
+/// Casts one of the record's own columns. Nanosecond timestamps may become UTC microseconds, as the
+/// `meta` layout's times are in UTC, and Kafka's have only milliseconds.
 fn recast_own(array: &ArrayRef, from: &Field, to: &Field) -> ValueResult<ArrayRef> {
     match (from.data_type(), to.data_type()) {
         (
@@ -108,7 +109,8 @@ fn recast_own(array: &ArrayRef, from: &Field, to: &Field) -> ValueResult<ArrayRe
     }
 }
 
-/// Reuses the arrays that stay the same. `None` if a value fails, or if the rest would change.
+/// Casts an array, reusing the children that stay the same. `None` if a value cannot be cast, or if
+/// the rest column would have to change.
 fn recast(array: &ArrayRef, from: &Field, to: &Field) -> Option<ArrayRef> {
     let (nulls, rows) = (array.nulls().cloned(), array.len());
     Some(match (from.data_type(), to.data_type()) {
@@ -147,7 +149,8 @@ fn recast_fields(array: &StructArray, before: &Fields, now: &Fields) -> Option<V
 fn recast_values(array: &ArrayRef, from: &Field, to: &Field) -> Option<ArrayRef> {
     let (before, shape) = (Shape::of(from).ok()?, Shape::of(to).ok()?);
 
-    // A mixed column has its values' types in the rest, and so may an object.
+    // A mixed column keeps its values' types in the rest, and a nested value may have a rest too,
+    // so these are left to `rebuild`.
     if (shape == Shape::Mixed && before != Shape::Text)
         || before == Shape::Mixed
         || !before.children().is_empty()
@@ -162,7 +165,7 @@ fn recast_values(array: &ArrayRef, from: &Field, to: &Field) -> Option<ArrayRef>
     column.finish(to).ok()
 }
 
-/// Handles any change of type, but slowly: each value is put together with its rest, and taken apart again.
+/// Handles any change of type, but slowly: each value is merged with its rest, and split again.
 fn rebuild(typed: &Typed, field: &Field) -> ValueResult<(ArrayRef, ArrayRef)> {
     let (shape, rows) = (Shape::of(field)?, typed.array.len());
     let (mut column, mut rests) = (Column::new(&shape, rows), Column::new(&Shape::Json, rows));
@@ -170,7 +173,8 @@ fn rebuild(typed: &Typed, field: &Field) -> ValueResult<(ArrayRef, ArrayRef)> {
     for row in 0..rows {
         let whole = typed.cell(row)?;
         let rest = push(&mut column, &shape, whole).or_else(|error| {
-            // What the old rest has may not fit a column that another schema has brought.
+            // A field in the old rest may not fit a column that another schema has added. The old
+            // rest then stays a rest.
             column.truncate(row);
             let own = Cell::of(&typed.field, &typed.array, row)?;
             let old = typed.rest_cell(row)?.ok_or(error.clone())?;
@@ -191,7 +195,7 @@ fn rebuild(typed: &Typed, field: &Field) -> ValueResult<(ArrayRef, ArrayRef)> {
     Ok((column.finish(field).map_err(unfit)?, rests.finish(&rest_field()).map_err(unfit)?))
 }
 
-/// Gives the rest. A value of `None` is a tombstone.
+/// Appends a value, and returns its rest. A `value` of `None` is a tombstone.
 fn push<'a>(
     column: &mut Column,
     shape: &Shape,

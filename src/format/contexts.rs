@@ -1,5 +1,5 @@
-//! Noticing that one id is two schemas. Each of a registry's contexts counts its ids for itself, while
-//! a decoder knows a schema by its id alone.
+//! Detecting that one id names two schemas. Each context of a registry numbers its schemas
+//! separately, while a decoder identifies a schema by its id alone.
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -19,7 +19,8 @@ impl Contexts {
         self.known.get(&id).is_some_and(|(_, subjects)| subjects.iter().any(|it| it == subject))
     }
 
-    /// Fails if the id is something else under another subject.
+    /// Records what the id names under this subject. Fails if it names another schema under another
+    /// subject.
     pub fn note(
         &mut self,
         id: SchemaId,

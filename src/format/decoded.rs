@@ -1,4 +1,4 @@
-//! One batch's keys or values on their way into columns.
+//! Decoding the keys or the values of one batch into columns.
 
 use std::iter::repeat_n;
 use std::sync::Arc;
@@ -11,19 +11,19 @@ use super::decoder::{Writer, is_same};
 use super::{Column, DecodeBudget, Decoder, Format, Framed, Part, Shape, ValueError, ValueResult};
 use crate::batch::Typed;
 
-/// The most rows that room is made for in advance, over all columns.
+/// The most values to reserve capacity for, summed over all columns.
 const RESERVED_CELLS: usize = 1 << 20;
 
 pub struct Decoded<'a> {
     decoder: &'a Decoder,
     column: Column,
     rest: Option<Column>,
-    /// A JSON key as it was written.
+    /// The original text of each JSON key.
     text: Option<Column>,
     scratch: Vec<u8>,
-    /// Neighbours mostly have the same.
+    /// The previous record's label and writer, cached because the next record usually has the same.
     last_writer: Option<(&'a [u8], &'a Writer)>,
-    /// Each row at which the writer changes. A tombstone has none.
+    /// Each row at which the writer changes, with the new writer. A tombstone has no writer.
     runs: Vec<(usize, Option<&'a Writer>)>,
 }
 
@@ -44,7 +44,8 @@ impl<'a> Decoded<'a> {
         &self.decoder.part
     }
 
-    /// Gives how much memory the row takes, beyond its own bytes. After a failure, `truncate`.
+    /// Decodes one record, and returns how much memory the row takes beyond the record's own bytes.
+    /// After a failure, the caller must call `truncate`.
     #[inline]
     pub fn push(&mut self, record: Option<Framed<'_>>) -> ValueResult<usize> {
         self.scratch.clear();
@@ -92,7 +93,7 @@ impl<'a> Decoded<'a> {
         writer.plan.decode(body, (&self.decoder.shape, &mut self.column), &mut self.scratch, budget)
     }
 
-    /// Has unions that become JSON text written without the names of their types.
+    /// Leaves out the branch names of unions that are stored as JSON text.
     pub fn omit_wrappers(&mut self) {
         self.column.omit_wrappers();
     }

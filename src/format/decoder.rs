@@ -17,11 +17,14 @@ use crate::error::Result;
 /// Beyond this many schemas, all are forgotten and looked up again. The columns stay.
 const MAX_WRITERS: usize = 1000;
 
-/// A name is repeated in each row, so a longer one is left out.
+/// A record name is repeated in each row, so a name longer than this is left out.
 const MAX_RECORD_NAME_BYTES: usize = 1000;
 
-/// For each batch: [`survey`](Self::survey) it, [`learn`](Self::learn) what that asks for, and then
-/// [`begin`](Self::begin) to decode. If a record fails, [`widen_for`](Self::widen_for) it and try again.
+/// Decodes the keys or the values of an input.
+///
+/// For each batch, [`survey`](Self::survey) the records, [`learn`](Self::learn) the schemas that
+/// the survey asks for, and then [`begin`](Self::begin) to decode. If a record fails, call
+/// [`widen_for`](Self::widen_for) and try again.
 pub struct Decoder {
     pub(super) part: Part,
     has_registry: bool,
@@ -29,14 +32,16 @@ pub struct Decoder {
     reader: Option<Schema>,
     pub(super) shape: Shape,
     pub(super) has_rest: bool,
-    /// By the bytes of their labels. An empty one is for records that have none.
+    /// The writer schemas, by the bytes of their labels. The empty label is for records without
+    /// one.
     pub(super) writers: BTreeMap<Vec<u8>, ValueResult<Writer>>,
-    /// Whether the shape is from JSON values that were no objects, and gives way to the first that is.
+    /// Whether the shape was inferred from JSON values that were not objects. The first object then
+    /// replaces it.
     is_provisional: bool,
 }
 
 pub(super) struct Writer {
-    /// `None` for strings, and for JSON that is inferred.
+    /// The writer's schema. `None` for strings, and for JSON whose types are inferred.
     schema: Option<Schema>,
     pub id: Option<i32>,
     pub record_name: Option<String>,
@@ -47,7 +52,7 @@ pub(super) struct Writer {
 pub type Framed<'a> = (&'a [u8], Option<&'a [u8]>);
 
 impl Decoder {
-    /// `topic` names the subject, should the settings ask for its latest schema.
+    /// Creates a decoder. If the settings ask for the latest schema, `topic` names its subject.
     pub async fn connect(part: Part, registry: Option<&Registry>, topic: &str) -> Result<Self> {
         let reader = match (&part.source, registry) {
             (Some(Source::Given(schema, _)), _) => Some(schema.clone()),
@@ -78,7 +83,7 @@ impl Decoder {
         }
     }
 
-    /// One with the same settings that has seen no record.
+    /// A decoder with the same settings that has seen no record.
     pub(super) fn blank(&self) -> Self {
         Self::new(self.part.clone(), self.reader.clone(), self.has_registry)
     }
@@ -87,18 +92,20 @@ impl Decoder {
         &self.part
     }
 
-    /// Whether it reads JSON that means the same without its schema. Logical types do not.
+    /// Whether the records are JSON that means the same without its schema. That is not so for JSON
+    /// with logical types.
     pub fn reads_plain_json(&self) -> bool {
         let is_logical = |writer: &Writer| matches!(writer.plan, DecodePlan::LogicalJson(_));
         self.part.format == Format::Json && !self.writers.values().flatten().any(is_logical)
     }
 
-    /// Whether its batches have columns for the schema id and the record name.
+    /// Whether the decoded batches have columns for the schema id and the record name.
     pub(super) fn names_schemas(&self) -> bool {
         self.has_registry && self.part.has_schemas()
     }
 
-    /// Gives the labels whose schemas must be looked up.
+    /// Finds the records' new labels, and returns those whose schemas must be looked up in the
+    /// registry.
     pub fn survey<'a>(
         &mut self,
         records: impl Iterator<Item = Framed<'a>> + Clone,
@@ -125,7 +132,7 @@ impl Decoder {
         wanted
     }
 
-    /// The ids by which these records name the registry's schemas, known or not.
+    /// The registry's schema ids that these records carry, whether or not they are already known.
     pub fn ids<'a>(&self, records: impl Iterator<Item = Framed<'a>>) -> Vec<SchemaId> {
         let labels = self.labels(records, |_| self.asks_registry() && self.part.has_schemas());
         labels
@@ -148,7 +155,8 @@ impl Decoder {
         labels
     }
 
-    /// `entry` is `None` if the registry has no such schema. `records` are those of the survey.
+    /// Adds the schema that was looked up for a label. `entry` is `None` if the registry has no
+    /// such schema. `records` are the records that were surveyed.
     pub fn learn<'a>(
         &mut self,
         label: Vec<u8>,
@@ -161,7 +169,8 @@ impl Decoder {
         let schema = parsed.and_then(|Label { id, path }| {
             let error = |why: &str| ValueError::new(format_args!("names schema {id}, which {why}"));
             let schema = match entry {
-                // The records may be sound, so they are not to be skipped.
+                // If our parser refuses the schema, the records may still be valid, so the error
+                // halts the input instead of skipping them.
                 Some(entry) if entry.format == self.part.format => {
                     self.part.parse(&entry.document, &path).map_err(|why| error(&why).halting())?
                 }
@@ -179,8 +188,8 @@ impl Decoder {
         self.add(label, number, schema);
     }
 
-    /// Widens the columns for the sound records among these that they cannot hold. Gives whether
-    /// the columns have changed.
+    /// Widens the columns to hold those of the records that are valid but do not fit. Returns
+    /// whether the columns have changed.
     pub fn widen_for<'a>(&mut self, records: impl Iterator<Item = Framed<'a>> + Clone) -> bool {
         let mut has_changed = false;
         // An earlier record may not fit a column that a later one has widened.
@@ -219,7 +228,8 @@ impl Decoder {
                     if !self.has_fixed_columns()
                         && self.check_record(schema, plan, body).is_ok() =>
                 {
-                    // What another version says of a field does not bind this one.
+                    // The type that another schema version gives a field does not bind this
+                    // version.
                     let is_json = self.part.format == Format::Json;
                     shape.widen_for(&cell, if is_json { Growth::Types } else { Growth::Range });
                     has_rest |= cell.split_off(&shape).is_some();
@@ -233,7 +243,8 @@ impl Decoder {
         has_changed
     }
 
-    /// A block of types states them, and an Avro reader's schema has rules of its own for other types.
+    /// Whether the columns may not widen. A block of types declares them exactly, and an Avro
+    /// reader's schema has its own rules for resolving other types.
     fn has_fixed_columns(&self) -> bool {
         match &self.reader {
             Some(Schema::Json(schema)) => schema.origin == json::SchemaOrigin::Declared,
@@ -242,7 +253,7 @@ impl Decoder {
         }
     }
 
-    /// Adds the columns that its records need, unless a reader's schema fixes them.
+    /// Adds the columns that the schema's records need, unless a reader's schema fixes the columns.
     fn make_room<'a>(
         &mut self,
         schema: Schema,
@@ -258,7 +269,8 @@ impl Decoder {
         Ok(Some(schema))
     }
 
-    /// Gives its shape if any of the bodies is in this schema, so that garbage adds no columns.
+    /// Returns the schema's shape, unless all the bodies are invalid in that schema. This keeps
+    /// garbage from adding columns.
     fn prove<'a>(
         &self,
         schema: &Schema,
@@ -275,7 +287,7 @@ impl Decoder {
         first_error.map_or(Ok(shape), Err)
     }
 
-    /// Fails if the record is not sound in its own schema, however wide its columns are.
+    /// Fails if the record is invalid in its own schema, however wide its columns may be.
     fn check_record(&self, schema: &Schema, plan: &DecodePlan, body: &[u8]) -> ValueResult<()> {
         if let Schema::Json(schema) = schema {
             return schema.check(body);
@@ -294,12 +306,12 @@ impl Decoder {
         self.part.format == Format::Protobuf
     }
 
-    /// Only Avro needs the writer's schema when the reader has its own.
+    /// Whether writer schemas are looked up. Given a reader's schema, only Avro still needs them.
     fn asks_registry(&self) -> bool {
         self.has_registry && (self.reader.is_none() || self.part.format == Format::Avro)
     }
 
-    /// Gives the label, which may be empty, and the body.
+    /// Splits a record into its label, which may be empty, and its body.
     #[inline]
     pub(super) fn split<'a>(
         &self,
@@ -307,7 +319,7 @@ impl Decoder {
     ) -> ValueResult<(&'a [u8], &'a [u8])> {
         let is_framed = match self.part.format {
             Format::Bytes | Format::String => return Ok((&[], bytes)),
-            // Its schema is its label.
+            // A Connect record's inline schema serves as its label.
             Format::ConnectJson => return connect::split(bytes),
             Format::Avro => self.has_registry,
             Format::Json | Format::Protobuf => has_label(bytes),
@@ -319,8 +331,8 @@ impl Decoder {
         }
     }
 
-    /// Finds the cause behind an error: broken JSON after a field that has no column yet, or an Avro
-    /// record in another framing than the one expected.
+    /// Finds the cause behind an error: broken JSON after a field that has no column yet, or an
+    /// Avro record in another framing than the one expected.
     #[cold]
     pub(super) fn explain(&self, (bytes, header): Framed<'_>, error: ValueError) -> ValueError {
         if self.part.format == Format::Json && self.reader.is_none() && !error.halts() {
@@ -350,7 +362,7 @@ impl Decoder {
 
     /// The schema for records that the registry is not asked about.
     fn own_schema(&self, label: Option<Label>) -> ValueResult<Option<Schema>> {
-        // The indexes of a local file need not be those of the writer's.
+        // The message indexes in a local file need not match those in the writer's file.
         let (name, is_registered) =
             (self.part.name, matches!(self.part.source, Some(Source::Latest)));
         match (&self.reader, label) {
@@ -408,7 +420,8 @@ impl Decoder {
     }
 }
 
-/// `==` calls `memcmp`, which is slow for a few bytes, and on some CPUs far slower for none.
+/// Compares two short slices. `==` calls `memcmp`, which is slow for a few bytes, and on some CPUs
+/// far slower for empty slices.
 #[inline]
 pub(super) fn is_same(one: &[u8], other: &[u8]) -> bool {
     one.len() == other.len() && one.iter().zip(other).all(|(a, b)| a == b)

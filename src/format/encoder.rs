@@ -1,4 +1,4 @@
-//! Columns to keys or values.
+//! Encoding columns as keys or values.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -21,7 +21,8 @@ pub struct Encoder {
 }
 
 impl Encoder {
-    /// A schema that the settings give is registered now, so that a refusal comes at the start.
+    /// Creates an encoder. A configured schema is registered now, so that a refusal shows at
+    /// startup.
     pub async fn connect(part: Part, registry: Option<Arc<Registry>>, topic: &str) -> Result<Self> {
         Ok(Self { targets: Targets::connect(part, registry, topic).await? })
     }
@@ -30,7 +31,8 @@ impl Encoder {
         &self.targets.part
     }
 
-    /// A row that fails is null among the bytes. `original` is what the columns were decoded from.
+    /// Encodes each row, and returns the bytes with the rows that failed, which are null among the
+    /// bytes. `original` is the JSON that the columns were decoded from.
     pub async fn encode(
         &self,
         typed: &Typed,
@@ -99,9 +101,9 @@ struct Writer<'a> {
     format: Format,
     target: Arc<Target>,
     column: &'a Shape,
-    /// Whether the column is text or bytes that hold JSON, and is not itself the value.
+    /// Whether the column is text or bytes that hold the value as JSON, rather than a string value.
     holds_json: bool,
-    /// JSON is checked against its schema by reading it into this.
+    /// A scratch column. JSON is checked against its schema by decoding it into this column.
     trial: Option<Column>,
 }
 
@@ -117,7 +119,7 @@ impl<'a> Writer<'a> {
         Self { format, target, column, holds_json, trial: None }
     }
 
-    /// Gives false for a tombstone.
+    /// Encodes one row into `out`. Returns false for a tombstone.
     fn write_row(
         &mut self,
         typed: &Typed,
@@ -133,12 +135,13 @@ impl<'a> Writer<'a> {
             None if typed.text.is_none() && (self.holds_json || *self.column == Shape::Json) => {
                 typed.whole_text(row)
             }
-            // A number in the text may count other ticks than the schema's.
+            // A time in the original text may be a number in another unit than the schema's.
             _ if is_logical => None,
             Some(original) => original.text(row),
             None => typed.unchanged_text(row),
         };
-        // Text that the schema refuses may still fit it without its nulls, or with its times converted.
+        // Text that the schema refuses may still fit it without its nulls, or with its times
+        // converted.
         if let Some(text) = text
             && self.check_json(text).is_ok()
         {

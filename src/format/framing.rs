@@ -1,4 +1,5 @@
-//! The label by which a record names its schema in the registry, and the varints that it is made of.
+//! The label by which a record names its schema in the registry (the wire format's magic byte,
+//! schema id and Protobuf message indexes), and varints.
 
 use std::fmt;
 
@@ -6,7 +7,7 @@ use super::{ValueError, ValueResult};
 
 const NUMBER: u8 = 0;
 const GUID: u8 = 1;
-/// Of message types within message types.
+/// The most message indexes in a label, which is how deeply message types may be nested.
 const MAX_PATH: i64 = 100;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -18,17 +19,18 @@ pub enum SchemaId {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Label {
     pub id: SchemaId,
-    /// Protobuf's way to the message type, by positions in its file. Empty in other formats.
+    /// Protobuf's message indexes, which locate the message type in its file. Empty in other
+    /// formats.
     pub path: Vec<usize>,
 }
 
-/// Neither JSON nor Protobuf can start so.
+/// Whether the bytes start with a label's magic byte, as neither JSON nor Protobuf can.
 #[inline]
 pub fn has_label(bytes: &[u8]) -> bool {
     matches!(bytes, [NUMBER | GUID, ..])
 }
 
-/// Gives the bytes of the label, and what follows.
+/// Splits the bytes into the label and what follows it.
 #[inline]
 pub fn split_label(bytes: &[u8], has_path: bool) -> ValueResult<(&[u8], &[u8])> {
     let mut input = Cursor(bytes);
@@ -115,7 +117,7 @@ pub fn write_zigzag(number: i64, out: &mut Vec<u8>) {
     out.push(bits as u8);
 }
 
-/// What is left to read of a record.
+/// The unread bytes of a record.
 pub struct Cursor<'a>(pub &'a [u8]);
 
 impl<'a> Cursor<'a> {

@@ -11,7 +11,8 @@ use super::{Column, DecodeBudget, Decoder, Encoder, Format, Framed, Part, protob
 use crate::batch::Typed;
 use crate::error::Error;
 
-/// Records that are to be told apart by their schemas, as a registry would have them.
+/// Decodes and encodes records of one format. `writers` stands in for a registry: each schema's
+/// index is its id.
 pub struct FormatHarness<'a> {
     pub part: Part,
     pub writers: Vec<&'a str>,
@@ -38,13 +39,13 @@ impl<'a> FormatHarness<'a> {
         Ok(self)
     }
 
-    /// Puts the label of a writer before a body.
+    /// Prefixes the body with the label of the writer schema at this index.
     pub fn frame(&self, writer: usize, body: &[u8]) -> Vec<u8> {
         let path = Vec::from_iter((self.part.format == Format::Protobuf).then_some(0));
         [&Label { id: SchemaId::Number(writer as i32), path }.to_bytes(), body].concat()
     }
 
-    /// Gives the good records, and what is wrong with the others.
+    /// Decodes the records, and returns the good rows and an error message for each of the others.
     pub fn decode(&self, records: &[impl AsRef<[u8]>]) -> (Typed, Vec<String>) {
         let (typed, errors) = self.decode_only(records);
         typed.array.to_data().validate_full().expect("the array is valid");
@@ -52,7 +53,7 @@ impl<'a> FormatHarness<'a> {
         (typed, errors)
     }
 
-    /// Without checking the outcome.
+    /// Like `decode`, but without validating the resulting array.
     pub fn decode_only(&self, records: &[impl AsRef<[u8]>]) -> (Typed, Vec<String>) {
         let reader = if let Some(Source::Given(schema, _)) = &self.part.source {
             Some(schema.clone())
@@ -77,7 +78,7 @@ impl<'a> FormatHarness<'a> {
             );
         }
         let framed = || records.iter().map(|it| (it.as_ref(), None));
-        // As in an input, whose first batch settles the columns for the next.
+        // This mimics an input, whose first batch sets the columns for the next.
         decoder.widen_for(framed().take(1));
         let mut outcome = decode_all(&decoder, framed());
         if !outcome.1.is_empty() && decoder.widen_for(framed()) {
@@ -86,7 +87,7 @@ impl<'a> FormatHarness<'a> {
         outcome
     }
 
-    /// In the reader's schema, with no label.
+    /// Encodes each row in the reader's schema, with no label.
     pub fn encode(&self, typed: &Typed) -> Vec<Result<Vec<u8>, String>> {
         let (bytes, failures) = self.encode_only(typed);
         let mut rows = Vec::from_iter(bytes.iter().map(|it| Ok(it.unwrap_or_default().into())));
@@ -94,7 +95,7 @@ impl<'a> FormatHarness<'a> {
         rows
     }
 
-    /// As a column, and the rows that failed.
+    /// Like `encode`, but returns the bytes as one column, with the rows that failed.
     pub fn encode_only(&self, typed: &Typed) -> (LargeBinaryArray, Vec<(usize, Error)>) {
         let encode = async {
             Encoder::connect(self.part.clone(), None, "").await?.encode(typed, None).await
@@ -117,7 +118,7 @@ fn decode_all<'a>(
     (decoded.finish().expect("good rows make an array"), errors)
 }
 
-/// Nothing may panic, and a record must decode the same whatever has come before it.
+/// Checks that nothing panics, and that a record decodes the same whatever has come before it.
 pub fn exercise(format: Format, schemas: &[&str], record: &[u8]) {
     let harness = FormatHarness::new(format, schemas);
     let framed = |writer, body: &[u8]| {
@@ -155,7 +156,8 @@ pub fn text_of(typed: &Typed, row: usize) -> String {
     String::from_utf8(text).expect("JSON is UTF-8")
 }
 
-/// The direct way must agree with prost-reflect, but for the order and the repeats in maps.
+/// Checks that the fast path agrees with prost-reflect, apart from the order of map entries and
+/// duplicate keys.
 fn compare_both_ways(schema: &protobuf::Schema, record: &[u8]) {
     let shape = schema.shape();
     let [direct, by_cell] =

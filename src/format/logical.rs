@@ -1,4 +1,5 @@
-//! The logical types of Kafka Connect and Debezium, which every converter marks with the same names.
+//! The logical types of Kafka Connect and Debezium, which every converter marks with the same
+//! names.
 
 use arrow_buffer::i256;
 use base64::Engine;
@@ -9,16 +10,16 @@ use super::{Cell, Shape};
 
 pub const CONNECT: &str = "org.apache.kafka.connect.data.";
 pub const PRECISION: &str = "connect.decimal.precision";
-/// For a decimal whose schema states none. A value with more digits widens its column.
+/// The precision of a decimal whose schema states none. A value with more digits widens its column.
 pub const DEFAULT_PRECISION: u8 = 38;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Logical {
-    /// An integer that counts ticks of this length.
+    /// An integer that counts ticks of this many nanoseconds.
     Ticks(Clock, i64),
     /// A string in ISO 8601 that ends in its offset.
     Zoned(Clock),
-    /// The bytes of the digits, with this precision and scale.
+    /// A decimal's unscaled value in bytes, with this precision and scale.
     Decimal(u8, i8),
     /// A struct of `scale` and `value`.
     VariableDecimal,
@@ -41,7 +42,8 @@ const DEBEZIUM_TIMES: [(&str, Logical); 13] = [
 ];
 
 impl Logical {
-    /// `parameters` are those of Connect's schema, as a JSON object of strings.
+    /// The logical type of this name, if it is known. `parameters` are the Connect schema's
+    /// parameters, as a JSON object of strings.
     pub fn named(name: &str, parameters: &serde_json::Value) -> Option<Self> {
         if let Some(name) = name.strip_prefix("io.debezium.time.") {
             return DEBEZIUM_TIMES.iter().find(|it| it.0 == name).map(|it| it.1);
@@ -58,9 +60,9 @@ impl Logical {
         })
     }
 
-    /// `None` if the scale is beyond what a cell has.
+    /// A decimal type. `None` if the scale does not fit the `i8` that a cell has for it.
     pub fn decimal(precision: Option<i64>, scale: i64) -> Option<Self> {
-        // The zeros of a negative scale take digits of the column too.
+        // The zeros that a negative scale appends count towards the column's precision.
         let zeros = scale.clamp(-75, 0).abs();
         let precision = precision.unwrap_or(i64::from(DEFAULT_PRECISION) - zeros);
         Some(Self::Decimal(precision.clamp(1, 76 - zeros) as u8, scale.try_into().ok()?))
@@ -78,7 +80,7 @@ impl Logical {
         }
     }
 
-    /// The value that JSON has in this form. `None` if it is in another.
+    /// Converts this type's JSON form to its value. `None` if the cell is not in that form.
     pub fn read_json<'a>(self, cell: &Cell<'a>) -> Option<Cell<'a>> {
         let decimal = |base64: &Cell<'_>, scale| {
             Cell::decimal_from_bytes(&STANDARD.decode(base64.to_text()?).ok()?, scale)
@@ -89,7 +91,7 @@ impl Logical {
                 Some(read_zoned(clock, cell.to_text()?).unwrap_or(cell.clone()))
             }
             (Self::Decimal(_, scale), Cell::Bytes(_)) => decimal(cell, scale),
-            // Under `decimal.format=NUMERIC`.
+            // With `decimal.format=NUMERIC`, a decimal is a JSON number.
             (Self::Decimal(..), _) => {
                 cell.to_own_decimal().map(|(digits, scale)| Cell::Decimal(digits, scale))
             }
@@ -119,7 +121,8 @@ impl Logical {
     }
 }
 
-/// `None` for text that is no time, such as PostgreSQL's `infinity`.
+/// Parses a time that Debezium writes as a string. `None` for text that is not a time, such as
+/// PostgreSQL's `infinity`.
 pub fn read_zoned(clock: Clock, text: &str) -> Option<Cell<'static>> {
     let time = match clock {
         Clock::Utc | Clock::Local => Time::parse(clock, text)?,

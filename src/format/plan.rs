@@ -12,19 +12,20 @@ use super::{
 pub enum DecodePlan {
     String,
     Json(SchemaOrigin),
-    /// With the shape that its records have, which has logical types.
+    /// JSON with logical types, with the shape of its records as written.
     LogicalJson(Shape),
     Avro(avro::AvroPlan),
     Protobuf(protobuf::ProtobufPlan),
     Connect(Arc<connect::Schema>),
 }
 
-/// What a plan leads to.
+/// The columns that a plan decodes into.
 #[derive(Clone, Copy)]
 pub struct Target<'a> {
     pub format: Format,
     pub shape: &'a Shape,
-    /// Whether the shape is that of a reader's schema, and not of all writers together.
+    /// Whether the shape comes from a reader's schema, rather than from merging all writers'
+    /// schemas.
     pub has_reader: bool,
 }
 
@@ -50,7 +51,8 @@ impl DecodePlan {
         }
     }
 
-    /// `rest` is empty, and gets as JSON what the columns do not show.
+    /// Decodes one record into the column. `rest` must be empty, and receives as JSON the parts
+    /// that the columns cannot hold.
     #[inline]
     pub fn decode(
         &self,
@@ -70,7 +72,7 @@ impl DecodePlan {
         }
     }
 
-    /// The record in its writer's schema, whatever the columns are.
+    /// Reads the record as a cell in its writer's schema, regardless of the columns.
     pub fn cell<'a>(&'a self, body: &'a [u8], budget: &mut DecodeBudget) -> ValueResult<Cell<'a>> {
         match self {
             Self::String => Ok(Cell::Bytes(body.into())),

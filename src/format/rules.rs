@@ -9,8 +9,8 @@ pub enum Use {
     Writing,
 }
 
-/// Says why a schema of the registry cannot be used so, if a client would have to run a rule for that.
-/// Migration rules run only on request, and so do not count.
+/// Returns why a registered schema cannot be used for reading or writing, if that needs the client
+/// to run a rule. Migration rules run only on request, and so do not count.
 pub fn objection(answer: &Value, of: Use) -> Option<String> {
     let rules = &answer["ruleSet"];
     let (mode, consequence) = match of {

@@ -10,9 +10,9 @@ pub const MAX_IMPORTS: usize = 500;
 #[derive(Clone)]
 pub struct Document {
     pub text: String,
-    /// The names of the imports that it refers to itself.
+    /// The names of the files that the document imports directly.
     pub uses: Vec<String>,
-    /// Each comes after those that it uses.
+    /// All direct and indirect imports. Each comes after the imports that it uses.
     pub imports: Vec<Import>,
 }
 
@@ -31,7 +31,7 @@ pub enum Schema {
     Connect(Arc<connect::Schema>),
 }
 
-/// What says more about a Protobuf schema.
+/// The options for a Protobuf schema: its message type, by name or by indexes, and its time unit.
 #[derive(Clone, Copy)]
 pub struct Selection<'a> {
     pub name: Option<&'a str>,
@@ -46,7 +46,7 @@ impl Document {
 }
 
 impl Schema {
-    /// An error continues a sentence that starts with "the schema".
+    /// Parses the document. An error message continues a sentence that starts with "the schema".
     pub fn parse(
         format: Format,
         document: &Document,
@@ -61,7 +61,7 @@ impl Schema {
         }
     }
 
-    /// What Confluent's record-name strategies call its records.
+    /// The name that Confluent's record-name strategies use for this schema's records.
     pub fn record_name(&self) -> Option<String> {
         match self {
             Self::Json(schema) => schema.title.clone(),

@@ -1,4 +1,4 @@
-//! The settings that say what keys and values are.
+//! The settings that say which formats and schemas keys and values have.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -20,30 +20,31 @@ pub struct Formats {
     pub registry: Option<RegistrySettings>,
 }
 
-/// The key or the value.
+/// The format settings of the key or of the value.
 #[derive(Clone)]
 pub struct Part {
     /// `key` or `value`.
     pub name: &'static str,
-    /// The header that may hold its label.
+    /// The record header that may hold the schema id.
     pub header: &'static str,
     pub format: Format,
     pub source: Option<Source>,
     pub message: Option<String>,
     pub tick: i64,
-    /// Whether it is written without the registry that the other part has.
+    /// Whether this part is written without a schema id, although the other part may use a
+    /// registry.
     pub is_bare: bool,
-    /// Of Connect's JSON.
+    /// When the defaults in a Connect JSON schema are used.
     pub defaults: Defaults,
-    /// Of a writer.
+    /// How an output names the subject that it registers its schema under.
     pub subject_strategy: SubjectStrategy,
 }
 
 #[derive(Clone)]
 pub enum Source {
-    /// The newest of its subject.
+    /// The latest schema of the registry's subject.
     Latest,
-    /// The short form for JSON has no document.
+    /// A schema from the settings, with its document. The short form for JSON has no document.
     Given(Schema, Option<Arc<Document>>),
 }
 
@@ -156,7 +157,7 @@ impl Part {
         part
     }
 
-    /// Whether they stand apart from its records, in the settings or a registry.
+    /// Whether the format's schemas are kept outside the records, in the settings or a registry.
     pub fn has_schemas(&self) -> bool {
         matches!(self.format, Format::Json | Format::Avro | Format::Protobuf)
     }
@@ -168,7 +169,7 @@ impl Part {
         Some((bytes, header.and_then(|(_, label)| label)))
     }
 
-    /// Why a record is bad.
+    /// The message that says why a record cannot be decoded.
     pub fn blame(&self, error: &ValueError) -> String {
         let format = if self.format == Format::Bytes { Format::String } else { self.format };
         format!("the {} cannot be read as {}: {error}", self.name, format.name())
@@ -182,7 +183,8 @@ impl Part {
         format!("{topic}-{}", self.name)
     }
 
-    /// `path` is where a label points. Without one, the settings choose the message.
+    /// Parses a schema. `path` holds a label's Protobuf message indexes. If it is empty, the
+    /// settings choose the message.
     pub(super) fn parse(&self, document: &Document, path: &[usize]) -> Result<Schema, String> {
         let name = self.message.as_deref().filter(|_| path.is_empty());
         Schema::parse(self.format, document, Selection { name, path, tick: self.tick })

@@ -10,12 +10,12 @@ use super::cell::{Clock, DAY, MICRO, MILLI, NANO, SECOND};
 use super::logical::Logical;
 use super::{Cell, ValueError, ValueResult};
 
-/// What lies deeper, or comes after this many columns, is kept as JSON text. Arrow's readers stop
-/// at 64 levels, and a map takes two.
+/// Values nested deeper than `MAX_LEVELS`, or beyond `MAX_COLUMNS` columns, are kept as JSON text.
+/// Arrow's readers stop at 64 levels, and a map takes two.
 pub const MAX_LEVELS: usize = 30;
 pub const MAX_COLUMNS: usize = 10_000;
 
-/// The field, always null, that lets a Parquet folder have an object without fields as a struct.
+/// An always-null field, which lets a Parquet folder store an object without fields as a struct.
 pub const PLACEHOLDER: &str = "__empty";
 
 const EXTENSION: &str = "ARROW:extension:name";
@@ -37,25 +37,26 @@ pub enum Shape {
     Float64,
     /// The precision and the scale.
     Decimal(u8, i8),
-    /// With the length of a tick.
+    /// A time, with the length of its tick in nanoseconds.
     Time(Clock, i64),
     Text,
-    /// Text, with the symbols that an Avro reader knows, and the one that it takes for all others.
+    /// An Avro enum as text, with the reader's symbols and the default that replaces unknown
+    /// symbols.
     Symbol(Arc<(Vec<String>, String)>),
     Bytes,
-    /// Bytes that JSON has in base64, as it has Protobuf's.
+    /// Bytes that are written to JSON in base64, as Protobuf's JSON mapping does.
     Base64,
     /// Any value, as JSON text.
     Json,
     /// Values whose types conflict, as JSON text in which a string has no quotes.
     Mixed,
-    /// A value in the form that a JSON Schema gives it. No column has this shape.
+    /// A logical type, as written in records that have a JSON Schema. No column has this shape.
     Logical(Logical),
     List(Arc<Self>),
-    /// The keys and the values.
+    /// The shapes of a map's keys and of its values.
     Map(Arc<[Self; 2]>),
     Struct(Arc<Members>),
-    /// A struct in which one member has a value. Parquet has no unions.
+    /// A union, stored as a struct in which one member has a value, because Parquet has no unions.
     Union(Arc<Members>),
 }
 
@@ -63,9 +64,9 @@ pub enum Shape {
 pub struct Members {
     pub list: Vec<Member>,
     indices: HashMap<String, usize>,
-    /// Of an Avro record: its name and its aliases.
+    /// The name and the aliases of an Avro record.
     pub type_names: Vec<String>,
-    /// Of an object in a JSON Schema: whether it may have no other fields.
+    /// Whether a JSON Schema forbids additional properties in this object.
     pub is_closed: bool,
 }
 
@@ -74,7 +75,7 @@ pub struct Member {
     pub name: String,
     pub shape: Shape,
     pub aliases: Vec<String>,
-    /// What a record that lacks it gets. `None` if its schema says that none may lack it.
+    /// The value for a record that lacks this field. `None` if the schema requires the field.
     pub default: Option<Cell<'static>>,
 }
 
@@ -86,7 +87,8 @@ pub struct Extent {
 }
 
 impl Extent {
-    /// Gives what `walk` makes of a type with this many parts, if there is room for them.
+    /// Runs `walk` on a nested type with this many children. Returns `Shape::Json` instead if the
+    /// type would exceed the limit on depth or on columns.
     pub fn enter(&mut self, parts: usize, walk: impl FnOnce(&mut Self) -> Shape) -> Shape {
         if self.level >= MAX_LEVELS || self.columns + parts > MAX_COLUMNS {
             return Shape::Json;
@@ -105,7 +107,7 @@ impl Member {
 }
 
 impl Members {
-    /// `guess` is where it is likely to be.
+    /// Returns the index of the member with this name. `guess` is the index to try first.
     #[inline]
     pub fn find(&self, name: &str, guess: usize) -> Option<usize> {
         match self.list.get(guess) {
@@ -114,7 +116,7 @@ impl Members {
         }
     }
 
-    /// Gives its index. No other may have its name.
+    /// Adds a member, and returns its index. No other member may have the same name.
     pub fn add(&mut self, member: Member) -> usize {
         self.indices.insert(member.name.clone(), self.list.len());
         self.list.push(member);
@@ -132,7 +134,7 @@ impl FromIterator<Member> for Arc<Members> {
     }
 }
 
-/// Members of one name become one.
+/// Members with the same name are merged into one.
 impl FromIterator<Member> for Members {
     fn from_iter<T: IntoIterator<Item = Member>>(members: T) -> Self {
         let mut all = Members::default();
@@ -157,7 +159,7 @@ impl Shape {
         (precision > 0 && digits <= 76).then_some(Self::Decimal(digits, scale.max(0)))
     }
 
-    /// Replaces each shape that has no columns within it.
+    /// Applies `change` to each shape that has no child columns.
     pub fn map_leaves(&self, change: &impl Fn(&Self) -> Self) -> Self {
         let each = |members: &Members| {
             let mut members = members.clone();
@@ -174,7 +176,7 @@ impl Shape {
         }
     }
 
-    /// The shapes of the columns within.
+    /// The shapes of the child columns.
     pub fn children(&self) -> Vec<&Self> {
         match self {
             Self::List(item) => vec![item],
@@ -186,7 +188,7 @@ impl Shape {
         }
     }
 
-    /// Of a number or a time, in bytes.
+    /// The width in bytes of a number or a time.
     pub fn width(&self) -> usize {
         match self {
             Self::Time(Clock::Date, _) | Self::Time(Clock::TimeOfDay, MILLI..) => size_of::<i32>(),
@@ -199,12 +201,14 @@ impl Shape {
         1 + self.children().into_iter().map(Self::count_columns).sum::<usize>()
     }
 
-    /// Parquet cannot hold a struct without members, so that is the JSON text `{}`.
+    /// Whether this is a struct without members. Parquet cannot hold one, so it is stored as the
+    /// JSON text `{}`.
     pub fn is_empty_struct(&self) -> bool {
         matches!(self, Self::Struct(members) if members.list.is_empty())
     }
 
-    /// Every field is nullable, so that a schema which lacks it changes no column.
+    /// The Arrow field for this shape. Every field is nullable, so that a schema which lacks the
+    /// field needs no change to the column.
     pub fn field(&self, name: &str) -> Field {
         let marks: &[_] = match self {
             Self::Union(_) => &[(UNION, "true")],

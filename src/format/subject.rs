@@ -2,7 +2,7 @@
 
 use crate::config::FromNode;
 
-/// As Confluent's subject name strategies.
+/// Confluent's subject name strategies.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum SubjectStrategy {
     /// `<topic>-key` or `<topic>-value`.

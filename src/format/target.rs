@@ -1,4 +1,5 @@
-//! The schema that a writer puts its records in: configured, derived from columns, or a subject's latest.
+//! The schema that a writer puts its records in: configured, derived from columns, or a subject's
+//! latest.
 
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -14,15 +15,16 @@ use super::{Format, Registry, Shape, SubjectStrategy, ValueError, ValueResult, a
 use crate::error::Result;
 use crate::sync::lock;
 
-/// For how many record types and kinds of batch the schema is remembered.
+/// The most combinations of record name and column type whose schema is cached.
 const MAX_TARGETS: usize = 1000;
-/// Marks a schema that was derived for a record type, and so may be derived again with more columns.
+/// Marks a schema that was derived for a record type, and so may be derived again with more
+/// columns.
 const DERIVED: &str = "Derived from columns by kafletch.";
 
-/// What records are written in.
+/// The schema that records are written in.
 pub struct Target {
     pub schema: Option<Schema>,
-    /// What each record starts with.
+    /// The bytes that each record starts with.
     pub label: Vec<u8>,
 }
 
@@ -35,7 +37,7 @@ pub struct Targets {
     first_name: OnceLock<String>,
 }
 
-/// The column that a schema may be derived from, and the name of the record type.
+/// The cache key: the column type that a schema may be derived from, and the record name.
 type Key = (Option<DataType>, Option<String>);
 
 impl Targets {
@@ -56,7 +58,7 @@ impl Targets {
         Ok(targets)
     }
 
-    /// Fails if rows of this record type would pass for those of another.
+    /// Fails if rows with this record name would be written in the schema of another record type.
     pub fn check_name(&self, column: &Field, name: Option<&str>) -> ValueResult<()> {
         let (Some(name), Some(_), part) = (name, &self.registry, &self.part) else { return Ok(()) };
         let (taken, cure) = match part.subject_strategy {
@@ -77,14 +79,16 @@ impl Targets {
         }
     }
 
-    /// Bytes say nothing of the types in them, and columns nothing of Protobuf's field numbers.
+    /// Whether a schema can be derived from the column. A binary column does not say which types it
+    /// holds, and no column gives Protobuf's field numbers.
     fn can_derive(&self, column: &Field) -> bool {
         !column.data_type().is_binary()
             && self.part.format != Format::Protobuf
             && self.part.source.is_none()
     }
 
-    /// `shape` is that of `column`. `name` is the record type that the rows state.
+    /// Finds the schema to write in, and registers it if need be. `shape` is the shape of `column`,
+    /// and `name` is the record name that the rows state.
     pub async fn find(
         &self,
         column: &Field,
@@ -169,7 +173,7 @@ impl Targets {
         let (part, of_rows) = (&self.part, of_rows.map(String::from));
         let name = match self.configured_name() {
             _ if part.subject_strategy == SubjectStrategy::Topic => return Ok(None),
-            // One file can have the messages of all rows.
+            // One `.proto` file can define the messages of all rows, so the rows' name wins.
             configured if part.format == Format::Protobuf && part.message.is_none() => {
                 of_rows.or(configured)
             }

@@ -1,4 +1,4 @@
-//! What is wrong with one record, and the limits that keep it from harming the rest.
+//! What is wrong with one record, and the limits that keep one record from harming the others.
 
 use std::fmt;
 
@@ -6,7 +6,8 @@ use super::escape;
 
 /// How deeply values may be nested, as in Protobuf's own libraries.
 pub const MAX_DEPTH: usize = 100;
-/// A few bytes can stand for any number of nulls or defaults, so what they become is limited too.
+/// The limit on one record's decoded size. A few bytes can stand for any number of nulls or
+/// defaults.
 pub const MAX_DECODED_BYTES: usize = 256 << 20;
 const MAX_MESSAGE_CHARS: usize = 600;
 
@@ -18,7 +19,7 @@ pub struct ValueError(Box<Details>);
 
 #[derive(Debug, Clone, PartialEq)]
 struct Details {
-    /// From the inside out.
+    /// The names of the fields that lead to the bad value, innermost first.
     path: Vec<String>,
     cause: String,
     halts: bool,
@@ -37,7 +38,8 @@ impl ValueError {
         self
     }
 
-    /// Marks it as a limit of ours, and no fault of the record's.
+    /// Marks the error as a limit of kafletch and not a fault of the record, which must then not be
+    /// skipped.
     pub fn halting(mut self) -> Self {
         self.0.halts = true;
         self
@@ -66,7 +68,7 @@ impl fmt::Display for ValueError {
     }
 }
 
-/// What one record may still take.
+/// How much memory and nesting depth the decoding of one record may still use.
 pub struct DecodeBudget {
     spent: usize,
     most: usize,
@@ -78,7 +80,8 @@ impl DecodeBudget {
         Self { spent: 0, most: MAX_DECODED_BYTES, levels_left: MAX_DEPTH }
     }
 
-    /// For what has been decoded once. As JSON, one level of a record can have become three.
+    /// A budget for a value that has already been decoded once. It allows three times the depth, as
+    /// one level of a record can become three in JSON.
     pub fn ample() -> Self {
         Self { spent: 0, most: usize::MAX, levels_left: 3 * MAX_DEPTH }
     }
@@ -99,7 +102,7 @@ impl DecodeBudget {
         }
     }
 
-    /// Runs `work` one level further down.
+    /// Runs `work` one nesting level deeper.
     #[inline]
     pub fn nested<T>(&mut self, work: impl FnOnce(&mut Self) -> ValueResult<T>) -> ValueResult<T> {
         if self.levels_left == 0 {

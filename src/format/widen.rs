@@ -1,7 +1,8 @@
 //! How columns widen: for the columns of another schema, and for a value that they cannot hold.
 //!
-//! A wider shape does not always hold every value of a narrower one: no float is 2^53 + 1. So whoever
-//! widens must look at the values again, which then widens the column further, in the end to text.
+//! A wider shape does not always hold every value of a narrower one: no float equals 2^53 + 1. So
+//! after widening, the caller must check the values again, which may widen the column further and
+//! in the end to text.
 
 use std::sync::Arc;
 
@@ -9,22 +10,22 @@ use super::cell::{Clock, MICRO, NANO};
 use super::shape::{MAX_COLUMNS, MAX_LEVELS, Members};
 use super::{Cell, Column, DecodeBudget, Member, Shape};
 
-/// An object with more names than this is likely a map, whose names never end.
+/// An object with more fields than this is probably a map, with an unbounded set of keys.
 const MAX_INFERRED_MEMBERS: usize = 1000;
 
 /// Which values widen a column.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Growth {
-    /// Those of its type that are too large or too fine for it.
+    /// Only values of the column's type that are too large or too precise for it.
     Range,
-    /// Also those of another type.
+    /// As `Range`, and also values of another type.
     Types,
-    /// Also, a new field gets a column.
+    /// As `Types`, and a new field also gets a column.
     Fields,
 }
 
 impl Shape {
-    /// The narrowest shape for the types of both. Columns keep their order.
+    /// The narrowest shape that covers both shapes. Columns keep their order.
     pub fn merge(&self, other: &Self) -> Self {
         use Shape::*;
         let both = |ours: &Members, theirs: &Members| {
@@ -53,13 +54,14 @@ impl Shape {
             (Int32 | UInt32 | Int64 | UInt64 | Float32, Float32 | Float64) => Float64,
             (_, Decimal(..)) if let Some(ours) = self.digits() => {
                 let ((whole, scale), (other_whole, other_scale)) = (ours, other.digits()?);
-                // Most engines end at 38 digits, and a declared precision is seldom used up.
+                // Most query engines stop at 38 digits, and values seldom use all of a declared
+                // precision.
                 let most =
                     if (whole + scale).max(other_whole + other_scale) > 38 { 76 } else { 38 };
                 let scale = scale.max(other_scale);
                 Decimal((whole.max(other_whole) + scale).min(most), scale as i8)
             }
-            // Microseconds reach far enough, and what is finer has its place in the rest.
+            // Microseconds have enough range, and finer digits are kept in the rest column.
             (Time(clock, _), Time(same, _)) if clock == same && *clock != Clock::Date => {
                 Time(*clock, MICRO)
             }
@@ -90,14 +92,15 @@ impl Shape {
         Widening { growth, room }.visit(self, cell, 0);
     }
 
-    /// Whether a column of this shape takes the value, but for digits finer than its tick.
+    /// Whether a column of this shape holds the value, ignoring a time's digits below its unit.
     fn holds(&self, cell: &Cell<'_>) -> bool {
         let mut cell = cell.clone();
         cell.split_off(self);
         Column::new(self, 0).push_cell(self, &cell, &mut DecodeBudget::ample()).is_ok()
     }
 
-    /// Whether JSON without a schema has such a value for this type. A schema takes more spellings.
+    /// Whether JSON without a schema may put this value in a column of this type. With a schema,
+    /// more forms are accepted, such as a decimal in a string.
     pub fn is_inferred_from(&self, cell: &Cell<'_>) -> bool {
         use Shape::*;
         match cell {
@@ -113,7 +116,8 @@ impl Shape {
 }
 
 impl Members {
-    /// Whether inference gives this new field a column. DuckDB cannot read one without a name.
+    /// Whether inference gives this new field a column. DuckDB cannot read a column with an empty
+    /// name.
     pub fn has_room_for(&self, name: &str) -> bool {
         self.list.len() < MAX_INFERRED_MEMBERS && !name.is_empty()
     }
@@ -121,7 +125,7 @@ impl Members {
 
 struct Widening {
     growth: Growth,
-    /// For how many more columns.
+    /// How many more columns may be added.
     room: usize,
 }
 
@@ -189,7 +193,8 @@ impl Widening {
         }
     }
 
-    /// `None` if the column holds the value, or the value is no reason to widen it.
+    /// The wider shape that the value needs. `None` if the column holds the value already, or if
+    /// `growth` does not widen for such a value.
     fn wider(&self, shape: &Shape, cell: &Cell<'_>) -> Option<Shape> {
         use Shape::*;
         let takes_any_type = self.growth != Growth::Range;
@@ -223,7 +228,7 @@ impl Widening {
     }
 }
 
-/// The type that a JSON value has on its own, in a column that has no parts.
+/// The type inferred from a single JSON value, for a column that has no children.
 fn inferred(cell: &Cell<'_>) -> Shape {
     match cell {
         Cell::Flag(_) => Shape::Flag,

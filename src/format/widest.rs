@@ -14,7 +14,7 @@ use super::shape::{MAX_COLUMNS, Members, PLACEHOLDER};
 use super::{Member, Shape, ValueResult, conform, rest_field};
 use crate::batch::{Extras, flattened, nested};
 
-/// Stands for integers of up to 2^53, all of which a float holds.
+/// The digit count that stands for integers of up to 2^53, all of which an `f64` holds exactly.
 const FLOAT_DIGITS: u8 = 16;
 /// Spark and polars have no wider decimals, and DuckDB makes floats of them.
 const MAX_PARQUET_DIGITS: u8 = 38;
@@ -25,7 +25,7 @@ const LEAST_WIDE_DIGITS: u8 = 28;
 pub enum Store {
     Arrow,
     Parquet,
-    /// A folder of Parquet files. Its readers must cast the earlier ones to the widest schema.
+    /// A folder of Parquet files. Its readers must cast the earlier files to the widest schema.
     Folder,
 }
 
@@ -34,8 +34,9 @@ pub struct Widest {
     store: Store,
     /// The columns, with the key and the value as one column each in either layout.
     fields: Fields,
-    /// For each column of integers or decimals, how many digits its values have had before the point.
-    /// Earlier rows are not at hand, and this tells whether a wider type holds them.
+    /// For each column of integers or decimals, the most digits that its values have had before the
+    /// point. Earlier rows are no longer available, so this is what tells whether a wider type
+    /// holds them.
     pub digits: BTreeMap<String, u8>,
     /// The columns of the last batch, which need not be merged again.
     last: Option<Fields>,
@@ -51,8 +52,8 @@ impl Widest {
         &self.fields
     }
 
-    /// The columns for a stream, which cannot change them. Those without a type yet take any value,
-    /// and a key or a value that `is_decoded` has a rest for new fields.
+    /// The columns for a stream, whose schema cannot change later. A column without a type yet
+    /// accepts any value, and a key or a value that `is_decoded` gets a rest column for new fields.
     pub fn fields_for_any_value(&self, is_decoded: [bool; 2]) -> Fields {
         let open = |leaf: &Shape| match leaf {
             Shape::Null => Shape::Mixed,
@@ -79,7 +80,7 @@ impl Widest {
         self.fields == other.fields && self.digits == other.digits
     }
 
-    /// Widens the columns to hold all that another's do.
+    /// Widens the columns to hold everything that the columns of `other` hold.
     pub fn absorb(&mut self, other: &Self) -> ValueResult<()> {
         other.digits.iter().for_each(|(path, digits)| _ = self.note_digits(path, *digits));
         self.merge(&other.fields, true)
@@ -115,13 +116,14 @@ impl Widest {
         Ok(())
     }
 
-    /// Widens the columns to those of a stored file. Note its digits first.
+    /// Widens the columns to those of a stored file. Call `note_digits` for the file's columns
+    /// first.
     pub fn admit_stored(&mut self, schema: SchemaRef) -> ValueResult<()> {
         self.merge(nested(&RecordBatch::new_empty(schema)).schema_ref().fields(), true)
     }
 
-    /// `path` is `key` or `value`, and then the column's path in Parquet, joined by dots. Gives
-    /// whether they are more than before.
+    /// Records a column's digit count, and returns whether it has grown. `path` is `key` or `value`
+    /// followed by the column's path in Parquet, joined by dots.
     pub fn note_digits(&mut self, path: &str, digits: u8) -> bool {
         let is_more = self.digits.get(path).is_none_or(|before| *before < digits);
         if is_more {
@@ -175,7 +177,8 @@ impl Widest {
         Ok(())
     }
 
-    /// Spark refuses the nanoseconds of the `meta` layout, and DuckDB takes them for local time.
+    /// The stored field for one of the record's own columns. Parquet gets UTC microseconds, since
+    /// Spark refuses the nanoseconds of the `meta` layout and DuckDB takes them for local time.
     fn own_field(&self, field: &FieldRef) -> FieldRef {
         match (self.store, field.data_type()) {
             (Store::Parquet | Store::Folder, DataType::Timestamp(TimeUnit::Nanosecond, None)) => {
@@ -195,7 +198,7 @@ impl Widest {
         let is_stray =
             |shape: &Shape| !matches!(shape, Shape::Struct(_) | Shape::Null | Shape::Json);
         let merged = match (known, incoming) {
-            // One value that is no object must not cost all the others their columns.
+            // One value that is not an object must not cost all the objects their columns.
             (Shape::Struct(_), stray) if is_stray(stray) => known.clone(),
             (stray, Shape::Struct(_)) if is_stray(stray) => incoming.clone(),
             _ => known.merge(incoming),
@@ -206,7 +209,7 @@ impl Widest {
     }
 
     /// Replaces the types of a batch that the store's readers could not use. `known` is the type of
-    /// the earlier rows. If `is_full`, fields that it lacks are left out.
+    /// the earlier rows. If `is_full`, fields that `known` lacks are left out.
     fn storable(&self, shape: &Shape, known: &Shape, is_full: bool) -> Shape {
         use Shape::*;
         let each = |members: &Members| -> Arc<Members> {
@@ -226,14 +229,14 @@ impl Widest {
             self.storable(shape, known.children().get(index).copied().unwrap_or(&Null), is_full)
         };
         match (shape, known, self.store) {
-            // Engines would cast the earlier files wrongly to these, or not at all.
+            // Query engines would cast the earlier files to these types wrongly, or not at all.
             (Bytes | Base64, Text, Store::Folder) => Mixed,
             (Union(_), _, Store::Folder) if !matches!(known, Union(_) | Null) => Mixed,
             (Struct(members), ..) => Struct(each(members)),
             (Union(members), ..) => Union(each(members)),
             (List(item), ..) => List(child(0, item).into()),
             (Map(entry), ..) => Map([child(0, &entry[0]), child(1, &entry[1])].into()),
-            // A folder of the first release may have any unit, and keeps it.
+            // An existing folder may have times in any unit, and keeps that unit.
             _ if shape == known || self.store == Store::Arrow => shape.clone(),
             // Spark has neither nanoseconds, nor times of day in milliseconds.
             (
@@ -294,7 +297,7 @@ fn descend<T>(path: &mut String, step: &str, work: impl FnOnce(&mut String) -> T
     outcome
 }
 
-/// Whether values of one shape may have parts that the columns of the other cannot show.
+/// Whether values of the shape `from` may have parts that the columns of `to` cannot hold.
 fn leaves_rest(from: &Shape, to: &Shape) -> bool {
     match (from, to) {
         (Shape::Null, _) | (Shape::Text | Shape::Mixed, Shape::Mixed) => false,

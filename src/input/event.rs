@@ -1,4 +1,4 @@
-//! What an input has to tell.
+//! The events that an input reports.
 
 use arrow_array::RecordBatch;
 
@@ -9,14 +9,16 @@ use crate::partition::TopicPartition;
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Event {
-    /// At least one row, and the ack that settles them.
+    /// A batch of at least one row, and the ack that settles its rows.
     Batch(RecordBatch, Ack),
-    /// The input now owns these partitions. A seek made now comes before any of their rows.
+    /// The input now owns these partitions. A seek made now takes effect before any of their rows
+    /// are delivered.
     Assigned(Vec<TopicPartition>),
-    /// These partitions are being taken away, and bring no more rows. Flush and ack what you hold
-    /// of them: open acks have `revoke_timeout_ms`, counted from the start of the revocation.
+    /// These partitions are being revoked, and deliver no more rows. Flush and ack the rows that
+    /// you hold from them: the input waits for open acks for `revoke_timeout_ms`, counted from the
+    /// start of the revocation.
     Revoking(Vec<TopicPartition>),
-    /// These partitions are gone. Their acks do nothing, and their uncommitted rows come again,
-    /// here or elsewhere.
+    /// The input no longer owns these partitions. Their acks have no effect, and their uncommitted
+    /// rows will be read again, by this input or by another member.
     Lost(Vec<TopicPartition>),
 }

@@ -22,8 +22,8 @@ use crate::metrics::InputStats;
 use crate::partition::TopicPartition;
 use crate::sync::lock;
 
-/// A reader that always finds rows lets other tasks run this often. On a runtime with one thread,
-/// that is when the next fetch and the heartbeats go out.
+/// A reader that always finds rows yields to other tasks this often. On a single-threaded runtime,
+/// that is when the next fetch and the heartbeats are sent.
 const YIELD_INTERVAL: Duration = Duration::from_millis(1);
 
 /// Reads topics as Arrow record batches, alone or as a member of a group.
@@ -31,8 +31,8 @@ const YIELD_INTERVAL: Duration = Duration::from_millis(1);
 /// Fetching, heartbeats and commits go on in a task of the tokio runtime. Every method takes
 /// `&self`, so an `Arc` lets one task pause, seek or close while another reads.
 ///
-/// Dropping the input closes it in the background. Call [`close`](Self::close) to wait for the
-/// last commit and to learn its verdict.
+/// Dropping the input closes it in the background. Call [`close`](Self::close) to wait for the last
+/// commit and to learn whether it succeeded.
 ///
 /// ```no_run
 /// # async fn example(config: kafletch::InputConfig) -> kafletch::Result<()> {
@@ -53,13 +53,14 @@ pub struct KafkaInput {
     read_state: Mutex<ReadState>,
 }
 
-/// What decoding works with. Never locked across an `await`.
+/// The state that turns fetched records into batches. It is never locked across an `await`.
 struct ReadState {
     reader: Reader,
     batcher: Batcher,
     next_yield: Instant,
-    /// A batch on its way to typed columns, which may wait for a schema or for its dead letters.
-    /// It is kept here so that a read can be cancelled. Dropping it has its rows read again.
+    /// A batch that is being decoded, which may wait for a schema or for its dead letters to be
+    /// written. It is kept here so that a read can be cancelled. If it is dropped, its rows are
+    /// read again.
     pending: Option<BoxFuture<'static, Result<Option<Event>>>>,
 }
 
@@ -100,15 +101,17 @@ impl KafkaInput {
     }
 
     /// The schema of the batches. In the `meta` layout, unless `fixed_schema` is set, a batch
-    /// leaves out the key and the timestamp column if no row has one.
+    /// leaves out the key column if no row has a key, and the timestamp column if no row has a
+    /// timestamp.
     ///
-    /// Where the records' own schemas make the columns, these are the ones known so far.
+    /// If the columns come from the records' own schemas, the result has the columns known so far.
     pub fn schema(&self) -> SchemaRef {
         self.batch_decoder.as_ref().map_or(self.schema.clone(), |it| it.schema(self.schema.clone()))
     }
 
-    /// Waits for a record, and gives it with whatever else is buffered. `None` means that a bounded
-    /// read has ended. This is [`next_event`](Self::next_event) without the other events.
+    /// Waits for a record, and returns it in a batch with whatever else is buffered. `None` means
+    /// that a bounded read has ended. This is [`next_event`](Self::next_event) without the other
+    /// events.
     ///
     /// Cancel-safe: if the future is dropped, no row is lost.
     pub async fn read(&self) -> Result<Option<(RecordBatch, Ack)>> {
@@ -123,8 +126,9 @@ impl KafkaInput {
 
     /// Waits for a batch or a change of ownership. `None` means that a bounded read has ended.
     ///
-    /// An error of one [partition](Error::partition) leaves the others flowing, and comes again
-    /// about once a second until its cause is gone or a [`seek`](Self::seek) moves on.
+    /// An error in one [partition](Error::partition) does not stop the other partitions. It is
+    /// returned again about once a second, until its cause is gone or a [`seek`](Self::seek) moves
+    /// past it.
     ///
     /// Cancel-safe: if the future is dropped, no event is lost.
     pub async fn next_event(&self) -> Result<Option<Event>> {
@@ -161,47 +165,50 @@ impl KafkaInput {
         }))
     }
 
-    /// Commits every partition's frontier now, and gives the broker's verdict.
+    /// Commits every partition's frontier (the end of its acked rows) now, and waits for the
+    /// result.
     ///
-    /// A commit that meets a rebalance or an outage is tried again for `request_timeout_ms`.
-    /// Without a group there is nothing to commit, and this succeeds. Under
-    /// `transactional_offsets` only the output commits, and this is an error.
+    /// A commit that fails because of a rebalance or an outage is retried for `request_timeout_ms`.
+    /// Without a group there is nothing to commit, and this succeeds. Under `transactional_offsets`
+    /// only the output commits, and this is an error.
     pub async fn commit(&self) -> Result<()> {
         let verdict = self.consumer.with(|consumer| consumer.commit(Instant::now()))?;
         verdict.await.unwrap_or(Err(Error::Closed))
     }
 
     /// Stops fetching, waits up to `revoke_timeout_ms` for open acks, commits, and leaves the
-    /// group. An error means that some acked rows were not committed, and will come again.
+    /// group. An error means that some acked rows were not committed, and will be read again.
     pub async fn close(&self) -> Result<()> {
         self.drop_pending();
         self.consumer.wait_for(|consumer| consumer.close()).await
     }
 
-    /// Stops the rows of these partitions and drops what is buffered of them. A pause lasts until
-    /// [`resume`](Self::resume) or the end of the ownership.
+    /// Stops delivering rows from these partitions, and drops their buffered records. A pause lasts
+    /// until [`resume`](Self::resume), or until the input no longer owns the partition.
     pub fn pause(&self, partitions: &[TopicPartition]) -> Result<()> {
         self.drop_pending();
         self.consumer.with(|consumer| consumer.set_paused(partitions, true))
     }
 
-    /// Lets the rows of paused partitions go on from where they stopped.
+    /// Resumes paused partitions from where they stopped.
     pub fn resume(&self, partitions: &[TopicPartition]) -> Result<()> {
         self.consumer.with(|consumer| consumer.set_paused(partitions, false))
     }
 
-    /// Moves an owned partition's position and frontier, and voids all its acks.
+    /// Moves an owned partition's position, and its frontier (the offset to commit), to `to`. Acks
+    /// of the partition's earlier batches no longer have any effect.
     pub fn seek(&self, partition: &TopicPartition, to: Start) -> Result<()> {
         self.drop_pending();
         self.consumer.with(|consumer| consumer.seek(partition, to))
     }
 
-    /// The position and the lag of each partition that is owned now, in order. Makes no request.
+    /// The position and the lag of each partition that the input owns now, sorted by topic and
+    /// partition. This sends no request.
     pub fn partitions(&self) -> Vec<PartitionStatus> {
         self.consumer.with(|consumer| consumer.statuses())
     }
 
-    /// The counters and gauges.
+    /// A snapshot of the input's counters and gauges.
     pub fn stats(&self) -> InputStats {
         self.consumer.with(|consumer| consumer.stats())
     }
@@ -227,7 +234,8 @@ impl KafkaInput {
         Poll::Ready(outcome)
     }
 
-    /// A pending batch must not keep the reader from hearing of a rebalance.
+    /// Waits for the consumer's next poll. Notices are checked first, so that a pending batch does
+    /// not keep the reader from learning of a rebalance.
     async fn wait(&self, next_poll: impl Future<Output = ()>) -> Result<Option<Event>> {
         if self.has_pending()
             && let Some(event) = self.take_notice(Instant::now())?
@@ -236,7 +244,7 @@ impl KafkaInput {
         }
         let _waiting = Waiting::begin(&self.consumer);
         next_poll.await;
-        // Others have just had their turn, and the rows that woke us should not wait for another.
+        // Other tasks have just run, so the rows that woke us need not wait for another yield.
         lock(&self.read_state).next_yield = Instant::now() + YIELD_INTERVAL;
         Ok(None)
     }

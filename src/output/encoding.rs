@@ -15,7 +15,7 @@ use crate::format::{Encoder, Format, Registry};
 use crate::input::Ack;
 
 pub struct Encoding {
-    /// Of the key and of the value.
+    /// The encoders for the key and for the value. `None` for a part that is written as bytes.
     encoders: [Option<Encoder>; 2],
     time_limit: Duration,
 }
@@ -23,7 +23,7 @@ pub struct Encoding {
 #[derive(Default)]
 pub struct Encoded {
     pub parts: [Option<Replacement>; 2],
-    /// By their rows.
+    /// The error for each row that could not be encoded, by row index.
     pub failures: BTreeMap<usize, Error>,
 }
 
@@ -75,7 +75,7 @@ impl Encoding {
     }
 }
 
-/// Left alone, the registry's client would wait out any outage.
+/// Puts a time limit on `work`, as the registry client would otherwise retry through any outage.
 async fn within<T>(time_limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
     let late = |_| {
         Error::connection(

@@ -1,16 +1,18 @@
-//! Failures of forwarded rows, which nobody is waiting to hear of.
+//! Failures of forwarded rows, whose results no caller is waiting for.
 
 use std::sync::{Arc, Mutex};
 
 use crate::error::{Error, Result};
 use crate::sync::lock;
 
-/// Why forwarded rows were undone, until the caller has been told or has gone on.
+/// The error for which forwarded rows were undone. It is kept until the caller is told of it, or
+/// carries on regardless.
 #[derive(Clone, Default)]
 pub struct ForwardFailure(Arc<Mutex<Option<Error>>>);
 
 impl ForwardFailure {
-    /// The rows must be undone by now: a caller that goes on counts on reading them again.
+    /// Records a failure. The rows must already be undone, because a caller that carries on relies
+    /// on reading them again.
     pub fn note(&self, error: Error) {
         let error = if error.is_fatal() { error } else { Error::Undone { cause: error.into() } };
         let noted = &mut *lock(&self.0);

@@ -6,7 +6,7 @@ use crate::input::InputConfig;
 /// A setting that breaks the rule, and a message that continues a sentence which starts with it.
 pub enum Mismatch {
     Input(&'static str, String),
-    /// With the number that the output was given.
+    /// An output's setting, with the index that the caller gave that output.
     Output(usize, &'static str, String),
 }
 

@@ -3,12 +3,13 @@
 #[derive(Clone, Copy, PartialEq)]
 pub enum Placement {
     AsNamed,
-    /// Rows without a key stay together, so they keep their order. The others go by their key.
+    /// Rows with a key are partitioned by their key. Rows without one go to the named partition
+    /// modulo the partition count, so that they stay together and keep their order.
     KeyedByKey,
 }
 
 impl Placement {
-    /// `None` leaves it to the partitioner. The topic has `count` partitions.
+    /// The row's partition in a topic of `count` partitions. `None` leaves it to the partitioner.
     #[inline]
     pub fn partition(self, named: Option<i32>, has_key: bool, count: i32) -> Option<i32> {
         match self {

@@ -53,7 +53,7 @@ impl<'a> Record<'a> {
         Self { partition: Some(partition), ..self }
     }
 
-    /// Sends it to another topic than the output's own.
+    /// Sends the record to this topic instead of the output's own.
     pub fn with_topic(self, topic: &'a str) -> Self {
         Self { topic: Some(topic), ..self }
     }

@@ -1,4 +1,5 @@
-//! The task that ends an output's transactions, with the offsets of its paired input in them.
+//! The task that commits or aborts an output's transactions, which include the offsets of its
+//! paired input.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,10 +17,11 @@ use crate::sync::maybe;
 use crate::wire::ErrorCode;
 use tracing::Instrument;
 
-/// Acks cause no poll of the consumer, so a transaction that waits for some looks this often.
+/// How often a transaction that waits for acks checks again. Acks cause no poll of the consumer, so
+/// nothing else would wake it.
 const RECHECK: Duration = Duration::from_millis(10);
 
-/// The way to the task. Dropping it closes the output in the background.
+/// The handle to the task. Dropping it closes the output in the background.
 pub struct Transactor {
     state: Arc<TransactorState>,
     requests: mpsc::UnboundedSender<(Request, Waiter)>,
@@ -36,9 +38,9 @@ type Waiter = oneshot::Sender<Result<()>>;
 
 struct TransactorState {
     /// Locked while records are added and while the transaction ends, so that a batch's rows and
-    /// its offsets are never parted.
+    /// its offsets always end up in the same transaction.
     transaction: Mutex<OpenTransaction>,
-    /// A transaction has begun or ended.
+    /// Notified when a transaction begins or ends.
     changed: Notify,
     input: Option<Arc<Handle>>,
 }
@@ -48,9 +50,11 @@ struct TransactorState {
 pub struct OpenTransaction {
     began_at: Option<Instant>,
     acks: Vec<AckGuard>,
-    /// Whether it has records that were not forwarded. Only their sender knows when it is complete.
+    /// Whether the transaction has records that were not forwarded from an input. Only their sender
+    /// knows when such a transaction is complete.
     is_manual: bool,
-    /// Whether it takes no more rows but those that its own have to wait for.
+    /// Whether the transaction takes no more rows, except earlier rows of its partitions, without
+    /// which it cannot commit its offsets.
     is_closing: bool,
 }
 
@@ -96,7 +100,8 @@ impl Transactor {
         self.state.input.as_ref()
     }
 
-    /// Waits until the open transaction takes the rows of this ack, or records without one.
+    /// Waits until the open transaction can take the rows of this ack, and locks it. Records
+    /// without an ack are always taken.
     pub async fn enter(&self, ack: Option<&Ack>) -> MutexGuard<'_, OpenTransaction> {
         loop {
             let changed = self.state.changed.notified();
@@ -109,13 +114,14 @@ impl Transactor {
         }
     }
 
-    /// Whether the rows of this ack must be left out, since some are on their way again.
+    /// Whether the rows of this ack must be left out, because some of them will be read again.
     pub fn turns_away(&self, transaction: &OpenTransaction, ack: &Ack) -> bool {
         let Some(input) = self.input().filter(|_| !ack.segments().iter().all(Segment::is_whole))
         else {
             return false;
         };
-        // Undoing the rest would leave further batches in the reader's hand half void, without end.
+        // Have all unsettled rows outside the transaction read again. Undoing only the rest of this
+        // batch would leave the reader's later batches partly void in turn, without end.
         if !ack.segments().iter().all(Segment::is_void) {
             input.with(|consumer| consumer.recall(&Vec::from_iter(transaction.segments())));
         }
@@ -149,7 +155,7 @@ struct Task {
 
 enum Attempt {
     Ended(Result<()>),
-    /// It cannot be committed yet, for this reason.
+    /// The transaction cannot be committed yet, for this reason.
     Early(String),
 }
 
@@ -214,7 +220,7 @@ impl Task {
         }
     }
 
-    /// `None` if the transaction stays open for now.
+    /// Tries to end the transaction. Returns `None` if it stays open for now.
     async fn serve(&self, request: Option<Request>) -> Option<Result<()>> {
         let mut transaction = self.state.transaction.lock().await;
         let outcome = match request {
@@ -227,7 +233,8 @@ impl Task {
                 Attempt::Ended(outcome) => outcome,
                 Attempt::Early(why) => {
                     let age = transaction.began_at.get_or_insert_with(Instant::now).elapsed();
-                    // Under load, the newest rows would always be ahead of the other branches.
+                    // Stop taking new rows. Under load, the newest rows would otherwise always be
+                    // ahead of what the stream's other branches have acked.
                     transaction.is_closing |= request.is_some() || age >= self.timeout / 3;
                     if age < self.timeout {
                         return None;
@@ -247,7 +254,8 @@ impl Task {
         match (request, &outcome, &self.state.input) {
             (Some(Request::Close), ..) => self.client.producer.with(Producer::close),
             (None, Err(error), _) if had_rows => self.forward_failure.note(error.clone()),
-            // The reader may be waiting for just this commit, and so would forward nothing.
+            // Report the error through the input. The reader may be waiting for this very commit,
+            // and so would forward nothing and never see the error.
             (None, Err(error), Some(input)) if !error.is_retriable() => {
                 input.with(|it| it.report(error.clone()))
             }
@@ -276,7 +284,8 @@ impl Task {
                 CommitOffer::Early(_) | CommitOffer::Nothing => None,
                 CommitOffer::Offsets(offsets) => {
                     match self.client.order(TransactionCommand::AddOffsets(offsets)).await {
-                        // From now on the next owner waits for this transaction. Until now it did not.
+                        // From now on, a partition's next owner waits for this transaction. Until
+                        // now it did not, so check the rows once more.
                         _ if is_void() => void(),
                         Err(error) if error.code().is_some_and(is_about_generation) => {
                             return Attempt::Early(error.to_string());
@@ -301,7 +310,8 @@ impl Task {
     }
 }
 
-/// A rebalance is under way. Whether it takes the rows is for the consumer to find out.
+/// Whether the code means that a rebalance is under way. The consumer finds out whether the
+/// rebalance revokes the transaction's rows.
 fn is_about_generation(code: ErrorCode) -> bool {
     matches!(
         code,

@@ -1,4 +1,4 @@
-//! Settings from code, files and `KEY=VALUE` pairs, each laid over the earlier.
+//! Settings from code, files and `KEY=VALUE` pairs, in layers that each override the earlier ones.
 
 use std::fmt;
 use std::path::Path;
@@ -14,7 +14,8 @@ use crate::config::{
 };
 use crate::security::{Hooks, Security};
 
-/// The keys of Confluent's serializers, and our settings for them. A reader needs neither.
+/// The subject name properties of Confluent's serializers, each with our setting for it. An input
+/// needs neither.
 const SUBJECT_STRATEGIES: [(&str, &str); 2] = [
     ("key.subject.name.strategy", "key_subject_name_strategy"),
     ("value.subject.name.strategy", "value_subject_name_strategy"),
@@ -25,12 +26,14 @@ pub(crate) struct Layers {
     tree: Node,
     hooks: Hooks,
     problems: Vec<ConfigProblem>,
-    /// Each is a problem unless some layer has its setting.
+    /// Problems that are reported only if no layer sets the setting that they are paired with.
     unless_set: Vec<(&'static str, ConfigProblem)>,
-    /// What a property file says of the registry. It counts only if a format needs one.
+    /// The registry settings from a property file. They are used only if a format needs a registry,
+    /// or if `schema_registry` is set too.
     registry: Option<Result<Node, Vec<ConfigProblem>>>,
-    /// A program's ack is a request to commit, whatever a property file says of automatic commits.
-    /// This is for a reader that acks all that it reads, and so must then commit nothing.
+    /// Whether the reader acks all that it reads. Such a reader must commit nothing if a property
+    /// file turns automatic commits off. Otherwise an ack is the program's request to commit,
+    /// whatever the file says.
     pub acks_automatically: bool,
 }
 
@@ -89,8 +92,9 @@ impl Layers {
         Section::read(&self.tree, |section| read(section, &self.hooks))
     }
 
-    /// JSON needs no registry, and a writer with one would put ids before its records. So that takes
-    /// a `schema_registry` setting too, which is laid over the file's.
+    /// Applies a property file's registry settings, if they are wanted. JSON needs no registry, and
+    /// an output with one would prefix its records with schema ids. So JSON uses them only if there
+    /// is also a `schema_registry` setting, which overrides the file's.
     fn take_up_registry(&mut self) {
         let needs_one = |key| {
             let format = self.tree.get(key).and_then(|it| Format::from_node(it).ok());
@@ -120,7 +124,7 @@ impl Layers {
         }
     }
 
-    /// The two ways to choose topics replace each other, as values of one setting would.
+    /// `topics` and `topic_pattern` replace each other, as two values of one setting would.
     fn make_way_for(&mut self, key: &str) {
         match key {
             "topics" => self.tree.remove("topic_pattern"),
@@ -145,7 +149,8 @@ pub(crate) fn texts(values: impl IntoIterator<Item: AsRef<str>>) -> Node {
     Value::List(values.into_iter().map(text).collect()).into()
 }
 
-/// Declares methods that set the setting of their name, in a builder with a field `layers`.
+/// Declares builder methods that each set the setting of the same name. The builder must have a
+/// field `layers`.
 macro_rules! setters {
     ($($(#[$doc:meta])* $name:ident($type:ty) $(by $convert:expr)?;)*) => {$(
         $(#[$doc])*
@@ -166,11 +171,12 @@ macro_rules! layered_builder {
             brokers(impl IntoIterator<Item: AsRef<str>>) by $crate::settings::texts;
             /// The name that brokers know this client by. Default: `kafletch`.
             client_id(impl AsRef<str>) by text;
-            /// How long a request waits for its answer. Default: 30000.
+            /// How long a request waits for its response. Default: 30000.
             request_timeout_ms(u32);
         }
 
-        /// How to encrypt and log in, laid over what earlier files have said. Default: plaintext.
+        /// Sets encryption and authentication, overriding what earlier files have set. Default:
+        /// plaintext.
         pub fn security(mut self, security: $crate::Security) -> Self {
             self.layers.security(security);
             self
@@ -198,8 +204,8 @@ macro_rules! layered_builder {
 
         /// Takes the settings in a property file of the Java client or of librdkafka.
         ///
-        /// A key that would change the result or the security, and cannot be honoured, is an error.
-        /// One that neither client has logs a warning.
+        /// A property that would change the result or the security, and cannot be honoured, is an
+        /// error. A property that neither client knows logs a warning.
         pub fn properties_file(mut self, path: impl AsRef<std::path::Path>) -> Self {
             self.layers.file($side, path.as_ref(), Layers::properties);
             self
@@ -213,9 +219,9 @@ macro_rules! record_setters {
         setters! {
             /// How often to look for new partitions and topics. Default: 30000.
             metadata_max_age_ms(u32);
-            /// What the keys are. Default: bytes.
+            /// The format of the keys. Default: bytes.
             key_format($crate::Format) by |it: $crate::Format| text(it.name());
-            /// What the values are. Default: bytes.
+            /// The format of the values. Default: bytes.
             value_format($crate::Format) by |it: $crate::Format| text(it.name());
             /// The keys' schema: a file's path, the schema's text, or `latest`.
             key_schema(impl AsRef<str>) by text;
@@ -227,7 +233,8 @@ macro_rules! record_setters {
             value_message(impl AsRef<str>) by text;
         }
 
-        /// The schema registry's URL. [`set`](Self::set) takes the rest of its block.
+        /// The schema registry's URL. Use [`set`](Self::set) for the other `schema_registry`
+        /// settings.
         pub fn schema_registry(self, url: impl AsRef<str>) -> Self {
             self.set("schema_registry.url", url)
         }

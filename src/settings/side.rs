@@ -1,10 +1,10 @@
 //! Inputs and outputs read the same files, and each takes its own part.
 
-/// Whose settings are gathered.
+/// The kind of client that the settings are for.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Side {
     Input,
     Output,
-    /// It reads an input's files, and takes only what concerns the connection.
+    /// An admin client reads an input's files, and takes only the connection settings.
     Admin,
 }

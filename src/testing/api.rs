@@ -25,7 +25,8 @@ macro_rules! apis {
         }
 
         impl BrokerRequest {
-            /// `body` follows the client id. `None` if the broker does not speak that.
+            /// Decodes `body`, the bytes after the client id. `None` if the broker does not support
+            /// the API or the version, or if the body is malformed.
             pub fn decode(key: i16, version: i16, body: Bytes) -> Option<Self> {
                 match key {
                     $(<$request>::KEY => decode(version, body).map(Self::$name),)*
@@ -51,7 +52,7 @@ macro_rules! apis {
                 }
             }
 
-            /// What follows the correlation id.
+            /// Encodes the part of the response that follows the correlation id.
             pub fn encode(&self, version: i16) -> Vec<u8> {
                 match self {
                     $(Self::$name(response) => encode::<$request>(version, response),)*
@@ -59,8 +60,9 @@ macro_rules! apis {
             }
         }
 
-        /// All are offered from version 0, by which librdkafka tells what a broker can do. It
-        /// then uses the newest that both know.
+        /// The supported versions. Every API is advertised from version 0, because librdkafka
+        /// detects a broker's features by that. It then uses the newest version that both sides
+        /// know.
         pub fn versions() -> Vec<ApiVersion> {
             vec![$(ApiVersion {
                 api_key: <$request>::KEY,

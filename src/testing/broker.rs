@@ -12,21 +12,21 @@ use super::{Api, Record};
 use crate::partition::TopicPartition;
 use crate::wire::ErrorCode;
 
-/// What happens to one request.
+/// A fault to inject into one request.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Fault {
-    /// It has no effect, and is answered with this code.
+    /// The request has no effect, and is answered with this error code.
     Error(ErrorCode),
-    /// It waits this long before it is handled.
+    /// The request waits this long before it is handled.
     Delay(Duration),
-    /// It has no effect, and its connection is closed.
+    /// The request has no effect, and its connection is closed.
     DropRequest,
-    /// It takes effect, but its connection is closed in the middle of the answer.
+    /// The request takes effect, but its connection is closed in the middle of the response.
     DropResponse,
 }
 
-/// A cluster of one or more nodes on loopback ports, until it is dropped.
+/// A cluster of one or more nodes, which listens on loopback ports until it is dropped.
 ///
 /// It runs on a thread of its own, so a test may be async or not. Methods panic if a partition or
 /// a node does not exist, as that is a mistake in the test.
@@ -42,14 +42,15 @@ impl Broker {
         Self::start_nodes(1)
     }
 
-    /// Starts nodes with ids from 0. They take turns to lead partitions, and node 0 coordinates.
+    /// Starts `count` nodes with ids from 0. Partition leaders are assigned round-robin, and node 0
+    /// is the group coordinator.
     pub fn start_nodes(count: usize) -> io::Result<Self> {
         let (server, shared, ports) = Server::start(count.max(1))?;
         let addresses: Vec<_> = ports.iter().map(|port| format!("127.0.0.1:{port}")).collect();
         Ok(Self { shared, address: addresses.join(","), _server: server })
     }
 
-    /// The value for `brokers`.
+    /// The nodes' addresses, comma-separated, to use as the `brokers` setting.
     pub fn address(&self) -> &str {
         &self.address
     }
@@ -59,7 +60,8 @@ impl Broker {
         self.shared.change(|model| model.grow_topic(name, partitions));
     }
 
-    /// Deletes a topic with its commits. One created later under its name has another id.
+    /// Deletes a topic and its committed offsets. A later topic of the same name gets a new topic
+    /// id.
     pub fn delete_topic(&self, name: &str) {
         self.shared.change(|model| model.delete_topic(name));
     }
@@ -79,7 +81,7 @@ impl Broker {
         })
     }
 
-    /// What the partition holds now.
+    /// The records that the partition holds now.
     #[track_caller]
     pub fn records(&self, of: &TopicPartition) -> Vec<Record> {
         self.with_log(of, |log| log.records().collect())
@@ -96,27 +98,28 @@ impl Broker {
         self.with_log(of, |log| log.delete_before(offset));
     }
 
-    /// Loses the batches that reach beyond `offset`, as an unclean leader election does.
+    /// Drops the batches that reach beyond `offset`, as an unclean leader election does.
     #[track_caller]
     pub fn truncate(&self, partition: &TopicPartition, offset: i64) {
         self.with_log(partition, |log| log.truncate(offset));
     }
 
-    /// Has this node lead the partition, in a new leader epoch.
+    /// Makes this node the partition's leader, in a new leader epoch.
     #[track_caller]
     pub fn move_leader(&self, of: &TopicPartition, node: i32) {
         self.check_node(node);
         self.with_log(of, |log| log.elect(node));
     }
 
-    /// Has this node coordinate every group.
+    /// Makes this node the coordinator of every group.
     #[track_caller]
     pub fn move_coordinator(&self, node: i32) {
         self.check_node(node);
         self.shared.change(|model| model.coordinator = node);
     }
 
-    /// Has the next request of this kind meet the fault. Further faults wait for further requests.
+    /// Injects the fault into the next request of this kind. Further calls queue their faults for
+    /// the requests after it, one each.
     pub fn script(&self, api: Api, fault: Fault) {
         self.shared.script(api, fault);
     }
@@ -126,7 +129,7 @@ impl Broker {
         self.shared.drop_connections();
     }
 
-    /// How many requests of this kind have come.
+    /// How many requests of this kind the broker has received.
     pub fn requests(&self, api: Api) -> usize {
         self.shared.requests(api)
     }

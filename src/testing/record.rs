@@ -10,9 +10,9 @@ const MAX_DECOMPRESSED_BYTES: usize = 256 << 20;
 #[non_exhaustive]
 #[must_use]
 pub struct Record {
-    /// Where it lies in its partition. Ignored on writing.
+    /// The record's offset in its partition. It is ignored when the record is produced.
     pub offset: i64,
-    /// Milliseconds since the epoch.
+    /// The timestamp, in milliseconds since the epoch.
     pub timestamp: i64,
     /// The key.
     pub key: Option<Vec<u8>>,
@@ -23,7 +23,7 @@ pub struct Record {
 }
 
 impl Record {
-    /// A record with this value, stamped now.
+    /// A record with this value, no key, and the current time as its timestamp.
     pub fn new(value: impl Into<Vec<u8>>) -> Self {
         let timestamp = now_millis();
         Self { offset: 0, timestamp, key: None, value: Some(value.into()), headers: Vec::new() }

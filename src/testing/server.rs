@@ -1,4 +1,4 @@
-//! The sockets in front of the model, and the faults on the way to it.
+//! The sockets that serve the model, and the faults injected into their requests.
 
 use std::collections::{HashMap, VecDeque};
 use std::io;
@@ -20,19 +20,19 @@ use crate::sync::lock;
 use crate::wire::messages::{ApiVersionsRequest, ApiVersionsResponse};
 use crate::wire::{ErrorCode, Reader, Request};
 
-/// As in Kafka.
+/// Kafka's default for `socket.request.max.bytes`.
 const MAX_REQUEST_BYTES: u32 = 100 << 20;
-/// How often a held request looks at the clock.
+/// How often a held request is checked for a deadline that has passed.
 const TICK: Duration = Duration::from_millis(20);
 
-/// Dropping it closes the ports and every connection.
+/// The thread that serves the sockets. Dropping it closes the ports and every connection.
 pub struct Server(Option<(oneshot::Sender<()>, JoinHandle<()>)>);
 
 pub struct Shared {
     model: Mutex<Model>,
     changed: Notify,
     hang_up: Notify,
-    /// For each kind of request, how many have come and the faults that the next ones meet.
+    /// For each kind of request, how many were received and the faults queued for the next ones.
     scripts: Mutex<HashMap<Api, (usize, VecDeque<Fault>)>>,
 }
 
@@ -50,7 +50,8 @@ impl Server {
             scripts: Mutex::default(),
         });
 
-        // Built on its own thread, since a runtime cannot be dropped inside a test's.
+        // The runtime is built on its own thread, since it cannot be dropped inside a test's
+        // runtime.
         let ((stop, stopped), (report, started)) = (oneshot::channel(), std::sync::mpsc::channel());
         let for_thread = shared.clone();
         let thread =
@@ -122,7 +123,8 @@ impl Shared {
         self.hang_up.notify_waiters();
     }
 
-    /// Answers requests one by one, as Kafka does. Anything that it does not speak ends it.
+    /// Answers a connection's requests one by one, as Kafka does. An unsupported request closes the
+    /// connection.
     async fn serve(&self, mut socket: TcpStream, node: i32) -> Option<()> {
         socket.set_nodelay(true).ok()?;
         loop {
@@ -157,7 +159,7 @@ impl Shared {
         }
     }
 
-    /// Gives the answer, if the request wants one, and the fault that it has met.
+    /// Returns the response, if the request expects one, and the fault that was injected into it.
     async fn answer(
         &self,
         ask: BrokerRequest,

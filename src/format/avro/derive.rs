@@ -1,4 +1,4 @@
-//! A schema for columns that come without one.
+//! Deriving an Avro schema for columns that come without one.
 
 use serde_json::{Value, json};
 

@@ -1,4 +1,4 @@
-//! Cells in the binary encoding.
+//! Writing cells in Avro's binary encoding.
 
 use arrow_buffer::i256;
 
@@ -27,7 +27,7 @@ impl Schema {
         out: &mut Vec<u8>,
         budget: &mut DecodeBudget,
     ) -> ValueResult<()> {
-        // Also bounds the search among unions within unions.
+        // Spending budget here also bounds the search for a branch among nested unions.
         budget.spend(Cell::WEIGHT)?;
         let cell = given.without_branch();
         match (self.get(id), cell) {
@@ -57,7 +57,8 @@ impl Schema {
         }
     }
 
-    /// A null where the type allows none counts as absent, which is all that a column can say.
+    /// Writes a record. A null in a field that is not nullable counts as absent and gets the
+    /// default, because a column cannot tell null from absent.
     fn write_record(
         &self,
         fields: &[Field],
@@ -98,8 +99,8 @@ impl Schema {
         matches!(self.get(id), Type::Union(branches) if self.choices(branches).count() < branches.len())
     }
 
-    /// Takes the branch that the cell names, or else the first that fits. It may also name it as
-    /// Avro's own JSON does, by an object around the value.
+    /// Writes the branch that the cell names, or else the first branch that fits. The cell may also
+    /// name its branch as Avro's JSON encoding does, by wrapping the value in an object.
     fn write_union(
         &self,
         branches: &[Id],
@@ -128,7 +129,7 @@ impl Schema {
             (0..branches.len())
                 .filter(|it| matches!(self.get(branches[*it]), Type::Null) == is_null),
         );
-        // A float would round what a later branch can hold.
+        // Floats are tried last, as they would round a value that a later branch holds exactly.
         others.sort_by_key(|index| match self.get(branches[*index]) {
             Type::Float => 2,
             Type::Double => 1,

@@ -1,4 +1,4 @@
-//! A writer's schema resolved against the columns, once, into the steps that decode its records.
+//! A writer's schema, resolved once against the columns into the steps that decode its records.
 
 use std::sync::Arc;
 
@@ -23,11 +23,12 @@ enum Step {
     Long,
     Float,
     Double,
-    /// With the length of a tick.
+    /// A time, with the length of its tick in nanoseconds.
     Time(Clock, i64),
     String,
     Bytes,
-    /// The whole record, which is how the registry's framing holds a schema of just `bytes`.
+    /// All remaining bytes. In the registry's framing, a schema of just `bytes` has no length
+    /// prefix.
     Remainder,
     Enum(Vec<String>),
     Union(Vec<Self>),
@@ -38,25 +39,27 @@ enum Step {
     Record(Box<Record>),
     /// A field that the reader's schema leaves out.
     Skip(Id),
-    /// Rarer types, promotions, and what becomes JSON text.
+    /// The slow path through a `Cell`, for rarer types, promotions, and values that become JSON
+    /// text.
     ByCell(Id, Box<Shape>),
     Fail(ValueError),
 }
 
 struct Record {
-    /// For each of the writer's fields, its column.
+    /// The column index and the step for each of the writer's fields.
     fields: Vec<(usize, Step)>,
     names: Vec<String>,
-    /// The columns that the writer has no field for.
+    /// The columns that the writer has no field for, with their default values.
     defaults: Vec<(usize, Shape, Cell<'static>)>,
 }
 
 struct Planner<'a> {
     writer: &'a Schema,
-    /// Whether the columns are those of a reader's schema, and not of all writers together.
+    /// Whether the columns come from a reader's schema, rather than from merging all writers'
+    /// schemas.
     has_reader: bool,
     is_resolved: bool,
-    /// Unions within unions could multiply the steps.
+    /// How many more steps may be planned. Nested unions could otherwise multiply them.
     steps_left: usize,
 }
 
@@ -87,7 +90,8 @@ impl AvroPlan {
         match self.run(&self.root, &mut input, column, budget) {
             Ok(()) => self.check_end(&input),
             Err(error) if self.is_resolved => Err(error),
-            // The steps cannot write a rest, as a finer time or a mixed column needs.
+            // The steps cannot write to the rest column, which a finer time or a mixed column
+            // needs, so decode the record again through a cell.
             Err(_) => {
                 column.truncate(row);
                 *budget = DecodeBudget::new();
@@ -96,7 +100,7 @@ impl AvroPlan {
         }
     }
 
-    /// The record in the writer's schema.
+    /// Reads the record as a cell, in the writer's schema.
     pub fn cell<'a>(&'a self, bytes: &'a [u8], budget: &mut DecodeBudget) -> ValueResult<Cell<'a>> {
         if let Step::Remainder = self.root {
             return Ok(Cell::Bytes(bytes.into()));
@@ -110,7 +114,8 @@ impl AvroPlan {
     fn check_end(&self, input: &Cursor<'_>) -> ValueResult<()> {
         match input.0.len() {
             0 => Ok(()),
-            // Java passes over them. Without a schema id, they are the only sign of a wrong schema.
+            // The Java client ignores trailing bytes. But without a schema id, they are the only
+            // sign of a wrong schema.
             _ if self.is_framed => Ok(()),
             count => {
                 Err(ValueError::new(format_args!("goes on for {count} bytes after its last field")))
@@ -151,7 +156,8 @@ impl AvroPlan {
         Ok(())
     }
 
-    /// The depth is bounded by that of the columns.
+    /// Runs the steps that `run` does not inline. The recursion is no deeper than the columns'
+    /// nesting.
     fn run_nested<'a>(
         &'a self,
         step: &'a Step,
@@ -227,7 +233,7 @@ impl Planner<'_> {
             (Type::Time(clock, tick), _) if *shape == Shape::Time(*clock, *tick) => {
                 Step::Time(*clock, *tick)
             }
-            // A reader that has no logical type here reads the number.
+            // A reader's schema without the logical type reads the underlying number.
             (Type::Time(..), Shape::Int32) => Step::Int,
             (Type::Time(..), Shape::Int64) => Step::Long,
             (Type::Enum { symbols, .. }, Shape::Text) => Step::Enum(symbols.clone()),
@@ -254,7 +260,7 @@ impl Planner<'_> {
     fn branch(&mut self, branches: &[Id], id: Id, shape: &Shape) -> Step {
         let name = self.writer.branch_name(branches, id);
         let is_it = |shape: &Shape| matches!(shape, Shape::Struct(it) if it.type_names.iter().any(|own| name.rsplit('.').next() == Some(own)));
-        // Among records, only the name tells one event from another.
+        // Among a union's records, only the name tells one event type from another.
         let needs_name = self.has_reader && matches!(self.writer.get(id), Type::Record(_));
         let unknown = || {
             Step::Fail(ValueError::new(format_args!(
@@ -296,7 +302,8 @@ impl Planner<'_> {
                 .iter()
                 .zip(&mut indices)
                 .find(|(field, it)| it.is_none() && member.aliases.contains(&field.name));
-            // One writer's default says nothing of what another has written.
+            // Defaults apply only under a reader's schema. One writer's default says nothing about
+            // the records of another writer.
             match (renamed, if self.has_reader { member.default.clone() } else { Some(Cell::Null) })
             {
                 (Some((_, found)), _) => *found = Some(index),

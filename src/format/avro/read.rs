@@ -1,4 +1,4 @@
-//! The binary encoding: its pieces, and any value as a cell.
+//! Reading Avro's binary encoding: its primitives, and any value as a cell.
 
 use std::borrow::Cow;
 
@@ -22,14 +22,14 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// A negative length is taken for a huge one.
+    /// Reads length-prefixed bytes. A negative length is treated as a huge one, and so fails.
     #[inline(always)]
     pub(super) fn prefixed(&mut self) -> ValueResult<&'a [u8]> {
         let length = self.zigzag()?;
         self.take(length as u64)
     }
 
-    /// A branch of a union, or a symbol of an enum.
+    /// Reads an index, and returns that branch of a union or that symbol of an enum.
     #[inline(always)]
     pub(super) fn choice<'b, T>(&mut self, among: &'b [T]) -> ValueResult<&'b T> {
         let index = usize::try_from(self.zigzag()?).ok();
@@ -38,7 +38,8 @@ impl<'a> Cursor<'a> {
             .ok_or_else(|| ValueError::new("has an index beyond its union or enum"))
     }
 
-    /// Calls `item` before each item of an array or a map. Each takes at least `weight` once decoded.
+    /// Reads the blocks of an array or a map, calling `item` to read each item. Each item is
+    /// charged `weight` bytes, the least that it takes once decoded.
     #[inline(always)]
     pub(super) fn blocks(
         &mut self,
@@ -50,7 +51,7 @@ impl<'a> Cursor<'a> {
             let count = match self.zigzag()? {
                 0 => return Ok(()),
                 count @ 1.. => count as u64,
-                // The size in bytes follows.
+                // A negative count is followed by the block's size in bytes.
                 count => self.zigzag().map(|_| count.unsigned_abs())?,
             };
             budget.spend(usize::try_from(count).unwrap_or(usize::MAX).saturating_mul(weight))?;
@@ -161,7 +162,7 @@ fn too_large() -> ValueError {
     ValueError::new("is a decimal of more than 76 digits")
 }
 
-/// The value that a type keeps in these bytes.
+/// Interprets the bytes as a value of the type: a decimal, a UUID, a duration or plain bytes.
 pub fn wrapped<'a>(kind: &Type, bytes: Cow<'a, [u8]>) -> ValueResult<Cell<'a>> {
     Ok(match kind {
         Type::Decimal { scale, .. } => {

@@ -8,16 +8,16 @@ use crate::format::cell::{Clock, DAY, MICRO, MILLI, NANO};
 use crate::format::logical::Logical;
 use crate::format::schema::Document;
 
-/// A type's place in its schema.
+/// The index of a type in its schema's table.
 pub type Id = usize;
 
 #[derive(Default)]
 pub struct Schema {
-    /// Each with its name, or else its kind, which is what a union knows it by.
+    /// Each type with the name that a union knows it by: its full name, or else its kind.
     types: Vec<(String, Type)>,
     by_full_name: HashMap<String, Id>,
     aliases: HashMap<Id, Vec<String>>,
-    /// The times that have a name of Debezium's, and so may lie outside the range that Avro gives them.
+    /// The time types that are declared by a Debezium name, and so may lie outside Avro's range.
     pub unbounded_times: HashSet<Id>,
     pub root: Id,
 }
@@ -32,20 +32,20 @@ pub enum Type {
     String,
     /// A string that stands for any JSON value. Only derived schemas have it.
     Json,
-    /// Likewise, but a string stands in it without quotes.
+    /// Like `Json`, except that a string value is stored without quotes.
     Mixed,
-    /// Debezium's string for a time.
+    /// A time that Debezium writes as a string.
     Zoned(Clock),
-    /// Debezium's record of a scale and the digits.
+    /// Debezium's `VariableScaleDecimal`, a record of a scale and the unscaled value.
     VariableDecimal,
-    /// With its size, if that is fixed.
+    /// `bytes`, or `fixed` with its size.
     Bytes(Option<usize>),
     Decimal {
         size: Option<usize>,
         precision: u8,
         scale: i8,
     },
-    /// In 16 bytes. The other kind is just a string.
+    /// A UUID in a `fixed` of 16 bytes. A UUID in a string is just a `String`.
     Uuid,
     Duration,
     Time(Clock, i64),
@@ -84,7 +84,7 @@ pub const MIXED: &str = "kafletch.mixed";
 pub const DURATION_PARTS: [&str; 3] = ["months", "days", "millis"];
 
 impl Schema {
-    /// An error continues a sentence that starts with "the schema".
+    /// Parses the document. An error message continues a sentence that starts with "the schema".
     pub fn parse(document: &Document) -> Result<Self, String> {
         let mut schema = Self::default();
         for text in document.imports.iter().map(|it| &it.text).chain([&document.text]) {
@@ -107,7 +107,8 @@ impl Schema {
         matches!(self.get(self.root), Type::Record(_)).then(|| self.name(self.root))
     }
 
-    /// A name without its namespace, unless another branch has the same.
+    /// The name of a union's branch. The namespace is left out unless another branch has the same
+    /// short name.
     pub fn branch_name(&self, branches: &[Id], id: Id) -> &str {
         let short = |id| self.name(id).rsplit('.').next().unwrap_or_default();
         if branches.iter().any(|other| *other != id && short(*other) == short(id)) {
@@ -117,7 +118,7 @@ impl Schema {
         }
     }
 
-    /// What a reader's record answers to, without namespaces.
+    /// The name and the aliases by which a reader's record matches a writer's, without namespaces.
     pub fn short_names(&self, id: Id) -> Vec<String> {
         let names =
             self.aliases.get(&id).into_iter().flatten().map(String::as_str).chain([self.name(id)]);
@@ -128,7 +129,7 @@ impl Schema {
         matches!(self.get(id), Type::Record(_) | Type::Map(_) | Type::Duration)
     }
 
-    /// The branches but null.
+    /// The branches of a union other than null.
     pub fn choices<'a>(&'a self, branches: &'a [Id]) -> impl Iterator<Item = Id> + 'a {
         branches.iter().copied().filter(|id| !matches!(self.get(*id), Type::Null))
     }
@@ -247,14 +248,15 @@ impl Schema {
     }
 }
 
-/// Confluent's converter keeps the name of a logical type that Avro lacks.
+/// The Connect logical type in `connect.name`, where Confluent's converter notes one that Avro
+/// lacks.
 fn connect_type(json: &Value) -> Option<Logical> {
     Logical::named(json["connect.name"].as_str()?, &json["connect.parameters"])
 }
 
-/// A logical type that is unknown or wrongly declared counts as none, as the specification says. It
-/// also forbids a decimal without a precision, or with a scale below 0 or above the precision. But
-/// databases have those.
+/// The type of a `bytes` or `fixed`. An unknown or wrongly declared logical type is ignored, as the
+/// specification says. The specification also forbids a decimal without a precision, or with a
+/// scale below 0 or above the precision, but those are accepted because databases have them.
 fn bytes(json: &Value, size: Option<usize>) -> Type {
     let number = |key| json[key].as_i64().or_else(|| json[key].as_str()?.parse().ok());
     let logical = match json["logicalType"].as_str() {

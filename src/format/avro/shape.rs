@@ -10,7 +10,8 @@ use crate::format::logical::{Logical, read_zoned};
 use crate::format::shape::{Extent, Members};
 use crate::format::{Cell, Member, Shape};
 
-/// A default can take in the defaults of its fields, which a recursive type would do for ever.
+/// A record's default can include the defaults of its fields, which for a recursive type would
+/// never end.
 const MAX_NESTED_DEFAULTS: u8 = 20;
 
 impl Schema {
@@ -73,7 +74,7 @@ impl Schema {
         }
     }
 
-    /// One that is not of the field's type counts as none.
+    /// The field's default value. A default that is not of the field's type is ignored.
     pub(super) fn default_of(&self, field: &Field) -> Option<Cell<'static>> {
         self.constant(field.of, field.default.as_ref()?, &Counter::new(MAX_NESTED_DEFAULTS))
     }
@@ -83,7 +84,8 @@ impl Schema {
             Some((Cell::text(name.clone()), self.constant(id, value, nested_left)?))
         };
         Some(match (self.get(id), json) {
-            // Only one branch is looked into, so that nested unions take no longer.
+            // Only the first branch of the right kind is tried, so that nested unions do not
+            // multiply the work.
             (Type::Union(branches), _) => self.constant(
                 *branches.iter().find(|id| is_of_kind(self.get(**id), json))?,
                 json,

@@ -38,7 +38,7 @@ impl<'a> Cell<'a> {
         }
     }
 
-    /// For people to read.
+    /// Formats one value of a column for people to read.
     pub fn show(field: &'a Field, column: &'a dyn Array, row: usize) -> Result<String, String> {
         Self::of(field, column, row)
             .map(|cell| cell.to_string())
@@ -142,7 +142,7 @@ fn ticks(column: &dyn Array, row: usize) -> Option<i64> {
 }
 
 impl Typed {
-    /// The value with all that its rest has kept. `None` is a tombstone, or the lack of a key.
+    /// The row's whole value, with its rest merged back in. `None` means a tombstone or a null key.
     pub fn cell(&self, row: usize) -> ValueResult<Option<Cell<'_>>> {
         let mut cell = Cell::of(&self.field, &self.array, row)?;
         match self.rest_cell(row)? {
@@ -160,19 +160,19 @@ impl Typed {
         text.map(|text| Cell::from_json_within(text, DecodeBudget::ample())).transpose()
     }
 
-    /// False for a row that is sure to be a tombstone.
+    /// Whether the row may have a value. False only for a row that is certainly a tombstone.
     pub fn has_value(&self, row: usize) -> bool {
         (self.array.is_valid(row) && !self.field.data_type().is_null())
             || self.rest.as_ref().is_some_and(|rest| bytes_at(rest, row).is_some())
     }
 
-    /// Of a column of text or bytes, if the row has nothing in the rest.
+    /// The row's bytes in a text or binary column. `None` if the row also has a rest.
     pub fn whole_text(&self, row: usize) -> Option<&[u8]> {
         let has_rest = self.rest.as_ref().is_some_and(|rest| bytes_at(rest, row).is_some());
         bytes_at(&self.array, row).filter(|_| !has_rest)
     }
 
-    /// The key as it was written, unless its columns have been changed since.
+    /// The key's original text, unless the key's columns have been changed since it was decoded.
     pub fn unchanged_text(&self, row: usize) -> Option<&[u8]> {
         let text = bytes_at(self.text.as_ref()?, row)?;
         self.cell(row).ok()??.shows(&Cell::from_json(text).ok()?).then_some(text)

@@ -1,4 +1,5 @@
-//! A cell as the type that a column or a schema wants. `None` means that it does not fit.
+//! Converting a cell to the type that a column or a schema wants. `None` means that it does not
+//! fit.
 
 use std::borrow::Cow;
 
@@ -10,7 +11,7 @@ use super::float::holds_digits;
 use super::time::INFINITIES;
 use super::{Cell, Clock, Time};
 
-/// As many as 256 bits hold.
+/// The most decimal digits that 256 bits hold.
 const MAX_DIGITS: usize = 76;
 
 impl Cell<'_> {
@@ -28,13 +29,13 @@ impl Cell<'_> {
 
     pub fn to_double(&self) -> Option<f64> {
         match self {
-            // The cast back would hide that the largest integer is rounded.
+            // Casting back saturates, which would hide that `i128::MAX` was rounded.
             Self::Integer(number) => {
                 Some(*number as f64).filter(|it| *it as i128 == *number && *number != i128::MAX)
             }
             Self::Single(number) => Some((*number).into()),
             Self::Double(number) => Some(*number),
-            // JSON has no numbers for these.
+            // JSON has no numbers for NaN and the infinities, so they come as strings.
             Self::Bytes(_) => {
                 let word = self.to_text().filter(|it| !it.contains(|c: char| c.is_ascii_digit()));
                 word?.parse().ok()
@@ -57,7 +58,8 @@ impl Cell<'_> {
         is_held.then_some(single)
     }
 
-    /// The digits of a number, and the scale that it came in or else the least that it needs.
+    /// A number's unscaled value and scale. The scale is the one that the number came with, or else
+    /// the smallest that holds it.
     pub fn to_own_decimal(&self) -> Option<(i256, i8)> {
         if let Self::Decimal(digits, scale) = self {
             return Some((*digits, *scale));
@@ -86,7 +88,7 @@ impl Cell<'_> {
         (digits.checked_abs()? < limit).then_some(digits)
     }
 
-    /// From big-endian two's complement.
+    /// Reads a decimal whose unscaled value is in big-endian two's complement.
     pub fn decimal_from_bytes(bytes: &[u8], scale: i8) -> Option<Self> {
         let sign = if bytes.first().is_some_and(|byte| *byte >= 0x80) { 0xff } else { 0 };
         let mut wide = [sign; 32];
@@ -96,14 +98,14 @@ impl Cell<'_> {
         fits.then(|| Self::Decimal(i256::from_be_bytes(wide), scale))
     }
 
-    /// Likewise, in as few bytes as hold it.
+    /// Writes an unscaled value in big-endian two's complement, in as few bytes as hold it.
     pub fn decimal_to_bytes(digits: i256) -> Vec<u8> {
         let (wide, sign) = (digits.to_be_bytes(), if digits.is_negative() { 0xff } else { 0 });
         let is_spare = |pair: &&[u8]| pair[0] == sign && (pair[1] ^ sign) < 0x80;
         wide[wide.windows(2).take_while(is_spare).count()..].into()
     }
 
-    /// A time, or the word for an infinite one.
+    /// Makes a time, or the text `infinity` or `-infinity` for Debezium's infinite timestamps.
     pub fn of_ticks(clock: Clock, ticks: i64, tick: i64) -> Self {
         let is_instant = matches!(clock, Clock::Utc | Clock::Local);
         match INFINITIES.iter().find(|it| is_instant && it.0 == ticks) {
@@ -112,7 +114,8 @@ impl Cell<'_> {
         }
     }
 
-    /// A number counts as ticks. A time that is finer than a tick does not fit.
+    /// Converts a time to ticks. A number is taken as ticks already. A time that is not a whole
+    /// number of ticks does not fit.
     pub fn to_ticks(&self, clock: Clock, tick: i64) -> Option<i64> {
         match self.to_time(clock) {
             Some(time) if time.nanos % i128::from(tick) != 0 => None,
@@ -141,7 +144,7 @@ impl Cell<'_> {
         }
     }
 
-    /// Also takes the `{"base64": ...}` that stands for bytes in JSON.
+    /// The cell's bytes. Also accepts the `{"base64": ...}` object that stands for bytes in JSON.
     pub fn to_bytes(&self) -> Option<Cow<'_, [u8]>> {
         match self {
             Self::Bytes(bytes) | Self::Binary(bytes) => Some(Cow::Borrowed(bytes)),
@@ -168,7 +171,7 @@ impl Cell<'_> {
     }
 }
 
-/// The number times ten to the power of `scale`, if that is whole.
+/// The number times ten to the power of `scale`, if the result is an integer.
 pub fn scaled(numeral: &str, scale: i8) -> Option<i256> {
     let (mantissa, exponent) = numeral.split_once(['e', 'E']).unwrap_or((numeral, "0"));
     let (sign, mantissa) = mantissa.strip_prefix('-').map_or(("", mantissa), |rest| ("-", rest));

@@ -2,10 +2,10 @@
 
 use std::fmt::LowerExp;
 
-/// The most digits that a program prints of a double, and of a single.
+/// The most significant digits that programs print for an `f64`, and for an `f32`.
 const PRINTED_DIGITS: usize = 17;
 const PRINTED_SINGLE_DIGITS: usize = 9;
-/// Amounts of money have no more places than this.
+/// Amounts of money have no more decimal places than this.
 const AMOUNT_PLACES: i64 = 6;
 /// No float has more digits, even when it is written out exactly.
 const EXACT_DIGITS: usize = 800;
@@ -31,7 +31,7 @@ pub fn holds_digits<T: LowerExp + Copy + Into<f64>>(float: T, numeral: &str) -> 
         || is_same(format!("{float:.*e}", digits.len() - 1))
 }
 
-/// A quick test that [`holds_digits`] is true of a JSON number. It says nothing if it fails.
+/// A quick test that [`holds_digits`] is true of a JSON number. A false result is inconclusive.
 #[inline(always)]
 pub fn surely_holds_digits(double: f64, numeral: &str) -> bool {
     let (size, length) = (double.abs(), numeral.len() - usize::from(double.is_sign_negative()));
@@ -42,7 +42,8 @@ pub fn surely_holds_digits(double: f64, numeral: &str) -> bool {
     (1e-300..1e9).contains(&size) && length <= PRINTED_DIGITS + 1 + leading_zeros
 }
 
-/// The digits without zeros at either end, and the power of ten that follows `0.DIGITS`.
+/// The significant digits, without zeros at either end, and the exponent `E` for which the number
+/// is `0.DIGITS` times ten to the power of `E`.
 fn significant(numeral: &str) -> Option<(String, i64)> {
     let (mantissa, exponent) = numeral.split_once(['e', 'E']).unwrap_or((numeral, "0"));
     let mantissa = mantissa.trim_start_matches('-');

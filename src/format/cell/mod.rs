@@ -22,20 +22,20 @@ pub enum Cell<'a> {
     Integer(i128),
     Single(f32),
     Double(f64),
-    /// The digits, and how many of them follow the point.
+    /// A decimal's unscaled value and its scale.
     Decimal(i256, i8),
-    /// A JSON number that is no `Integer`, as it was written.
+    /// A JSON number that is not an `Integer`, in its original text.
     Numeral(&'a str),
     Time(Time),
-    /// Also text.
+    /// Bytes or text.
     Bytes(Cow<'a, [u8]>),
-    /// Bytes that are never text, and that JSON has in base64.
+    /// Bytes that are never treated as text, and are written to JSON in base64.
     Binary(Cow<'a, [u8]>),
     List(Vec<Self>),
     /// The fields of a struct, or the entries of a map.
     Object(Vec<(Self, Self)>),
-    /// The value of a union, with the name of its type. It is ambiguous if it is an object, and another
-    /// branch could be one too.
+    /// The value of a union, with the name of its branch. It is ambiguous if it is an object and
+    /// another branch could be an object too.
     Branch {
         name: &'a str,
         value: Box<Self>,
@@ -44,7 +44,7 @@ pub enum Cell<'a> {
 }
 
 impl<'a> Cell<'a> {
-    /// What it counts for in an allowance, without what it holds.
+    /// The bytes that one cell is charged in a `DecodeBudget`, not counting its contents.
     pub const WEIGHT: usize = size_of::<Self>();
 
     pub fn text(text: impl Into<Cow<'a, str>>) -> Self {
@@ -54,7 +54,7 @@ impl<'a> Cell<'a> {
         })
     }
 
-    /// Whether it is the text `name`.
+    /// Whether the cell is the string `name`.
     pub fn is(&self, name: &str) -> bool {
         matches!(self, Self::Bytes(bytes) if **bytes == *name.as_bytes())
     }
@@ -63,7 +63,8 @@ impl<'a> Cell<'a> {
         if let Self::Branch { value, .. } = self { value.without_branch() } else { self }
     }
 
-    /// Tells the bytes of these columns from their text, which Protobuf takes for base64.
+    /// Turns the values that come from binary columns of `shape` into `Binary`. The Protobuf
+    /// encoder would otherwise take them for text, and decode them as base64.
     pub fn mark_binary(&mut self, shape: &Shape) {
         match (&mut *self, shape) {
             (Self::Bytes(bytes), Shape::Bytes) => *self = Self::Binary(std::mem::take(bytes)),
@@ -89,7 +90,8 @@ impl<'a> Cell<'a> {
         }
     }
 
-    /// Does not show the value, which may be confidential.
+    /// The error for a value that does not fit the expected type. It leaves out the value, which
+    /// may be confidential.
     #[cold]
     pub fn mistyped(&self, expected: impl fmt::Display) -> ValueError {
         let found = match self {
@@ -106,7 +108,7 @@ impl<'a> Cell<'a> {
     }
 }
 
-/// For people to read.
+/// Formats the value for people to read.
 impl fmt::Display for Cell<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -132,7 +134,7 @@ impl fmt::Display for Cell<'_> {
                 f.write_str(&Vec::from_iter(items.iter().map(Self::to_string)).join(", "))
             }
             Self::Object(members) => match &members[..] {
-                // A header.
+                // A Kafka header is shown as `key=value`.
                 [(first, key), (second, value)] if first.is("key") && second.is("value") => {
                     write!(f, "{key}={value}")
                 }

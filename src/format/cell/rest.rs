@@ -1,6 +1,6 @@
-//! The rest of a value: what its columns do not show, in the nesting that it had.
+//! The rest of a value: the parts that its columns cannot hold, nested as they were in the value.
 //!
-//! In a list there, null stands for an item of which nothing is left.
+//! In a list within a rest, null stands for an item that its columns hold completely.
 
 use std::collections::HashMap;
 
@@ -8,8 +8,9 @@ use super::{Cell, Time};
 use crate::format::Shape;
 
 impl Cell<'_> {
-    /// Takes out the fields that have no column, and cuts times to their column's tick. Gives the
-    /// rest, which also has each value that a mixed column would pass off as a string.
+    /// Removes the fields that have no column, truncates times to their column's unit, and returns
+    /// the rest. The rest also gets each non-string value of a mixed column, which stores it as
+    /// text.
     pub fn split_off(&mut self, shape: &Shape) -> Option<Self> {
         match (&mut *self, shape) {
             (Self::Null, _) => None,
@@ -54,7 +55,7 @@ impl Cell<'_> {
             (Self::Bytes(bytes), Shape::Mixed) if str::from_utf8(bytes).is_err() => {
                 Some(Self::wrapped(bytes))
             }
-            // A time beyond the calendar is a number.
+            // A time outside the calendar's range is written as a number.
             (Self::Time(time), Shape::Mixed) if time.text().is_none() => {
                 Some(Self::Integer(time.ticks()))
             }
@@ -64,9 +65,9 @@ impl Cell<'_> {
         }
     }
 
-    /// Whether columns that hold this JSON value would give this cell.
+    /// Whether this cell, read from columns, equals the JSON value as those columns would store it.
     pub fn shows(&self, json: &Self) -> bool {
-        /// Of two members with one name, the second counts.
+        /// The non-null members by name. Of two members with the same name, the later one counts.
         fn present<'a, 'b>(members: &'a [(Cell<'b>, Cell<'b>)]) -> HashMap<String, &'a Cell<'b>> {
             let mut last =
                 HashMap::from_iter(members.iter().map(|(name, it)| (name.to_string(), it)));
@@ -99,14 +100,14 @@ impl Cell<'_> {
         }
     }
 
-    /// Puts a rest back.
+    /// Merges a rest back into the value that it was split from.
     pub fn restore(&mut self, rest: Self) {
         match (self, rest) {
             (Self::Branch { value, .. }, rest) => value.restore(rest),
             (Self::Object(members), Self::Object(left)) => {
                 let count = members.len();
                 for (name, rest) in left {
-                    // JSON has a string for a key of any type.
+                    // The rest is JSON, in which a map key of any type has become a string.
                     let is_it = |own: &Self| match own {
                         Self::Bytes(_) => *own == name,
                         _ => name.is(&own.to_string()),
@@ -128,8 +129,8 @@ impl Cell<'_> {
         }
     }
 
-    /// Removes the null fields of each object that becomes text in these columns. A struct has null
-    /// for every field that only other rows have.
+    /// Removes the null fields of each object that `shape` stores as text. Those nulls are padding:
+    /// a struct column has a null for every field that only other rows have.
     pub fn omit_nulls_in_text(&mut self, shape: &Shape) {
         match (self, shape) {
             (Self::Object(fields), Shape::Struct(members)) => {

@@ -16,15 +16,15 @@ pub const DAY: i64 = 24 * HOUR;
 pub const INFINITIES: [(i64, &str); 2] =
     [(9_223_372_036_825_200_000, "infinity"), (-9_223_372_036_832_400_000, "-infinity")];
 
-/// What a time is counted from.
+/// The kind of a time value, which says what it is counted from.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Clock {
     Date,
     TimeOfDay,
     Utc,
-    /// The start of 1970, in no particular time zone.
+    /// Counted from the start of 1970, in no particular time zone.
     Local,
-    /// Nothing: it is a duration.
+    /// A duration, which has no starting point.
     Span,
 }
 
@@ -32,7 +32,7 @@ pub enum Clock {
 pub struct Time {
     pub clock: Clock,
     pub nanos: i128,
-    /// The unit that it came in.
+    /// The length in nanoseconds of the unit that the time came in.
     pub tick: i64,
 }
 
@@ -65,12 +65,12 @@ impl Time {
         Some(Self { clock, nanos, tick: NANO })
     }
 
-    /// Whether a column has this value as a time, so that its readers take it for one.
+    /// Whether a time column can hold this value, so that readers of the column take it for a time.
     #[inline]
     pub fn is_in_range(clock: Clock, ticks: i64, tick: i64) -> bool {
         match clock {
             Clock::TimeOfDay => (0..DAY).contains(&ticks.saturating_mul(tick)),
-            // Engines turn milliseconds into microseconds.
+            // Query engines convert milliseconds to microseconds, which must not overflow.
             Clock::Utc | Clock::Local if tick == MILLI => ticks.checked_mul(1000).is_some(),
             Clock::Utc | Clock::Local => INFINITIES.iter().all(|it| it.0 != ticks),
             Clock::Date | Clock::Span => true,
@@ -81,7 +81,7 @@ impl Time {
         self.nanos / i128::from(self.tick)
     }
 
-    /// `None` if the calendar does not reach that far.
+    /// Formats the time. `None` if it is outside the calendar's range.
     pub fn text(&self) -> Option<String> {
         let (seconds, nanos) =
             (self.nanos.div_euclid(SECOND.into()), self.nanos.rem_euclid(SECOND.into()));
@@ -113,7 +113,7 @@ impl Time {
     }
 }
 
-/// The spellings that RFC 3339 leaves out. A date alone is its midnight.
+/// Parses the forms of ISO 8601 that RFC 3339 leaves out. A date alone means its midnight.
 fn parse_iso_8601(text: &str) -> Option<NaiveDateTime> {
     const FORMS: [(&str, &str); 3] = [
         ("%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f%#z"),
@@ -121,7 +121,7 @@ fn parse_iso_8601(text: &str) -> Option<NaiveDateTime> {
         ("%Y%m%dT%H%M%S%.f", "%Y%m%dT%H%M%S%.f%#z"),
     ];
     let text = text.replacen(' ', "T", 1).replacen(',', ".", 1);
-    // The parser would take a year of two digits for one of the first century.
+    // chrono would take a two-digit year for a year of the first century.
     let year = text.trim_start_matches(['+', '-']).bytes().take_while(u8::is_ascii_digit);
     if year.count() < 4 {
         return None;

@@ -1,4 +1,5 @@
-//! The JSON of Kafka Connect's `JsonConverter`, where each record is `{"schema": ..., "payload": ...}`.
+//! The JSON of Kafka Connect's `JsonConverter`, where each record is
+//! `{"schema": ..., "payload": ...}`.
 
 mod read;
 mod schema;

@@ -8,7 +8,7 @@ use super::schema::{ConnectType, Schema};
 use crate::format::json::members_of;
 use crate::format::{Cell, DecodeBudget, Shape, ValueError, ValueResult};
 
-/// Gives the schema's text and the payload's.
+/// Splits a record into the JSON text of its schema and that of its payload.
 pub fn split(record: &[u8]) -> ValueResult<(&[u8], &[u8])> {
     match &members_of(record)?[..] {
         [(first, schema), (second, payload)] | [(second, payload), (first, schema)]
@@ -51,7 +51,7 @@ impl Schema {
                 let bytes = cell.to_text().and_then(|text| STANDARD.decode(text).ok());
                 bytes.map(|it| Cell::Bytes(it.into())).ok_or_else(|| cell.mistyped(name))
             }
-            // The column checks the types that JSON has.
+            // JSON's own scalar types are checked when they are pushed to the column.
             (ConnectType::Scalar(..), cell) => Ok(cell),
             (ConnectType::Logical(logical), cell) => {
                 logical.read_json(&cell).ok_or_else(|| cell.mistyped(logical.shape()))

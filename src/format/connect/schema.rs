@@ -12,29 +12,29 @@ use crate::format::{Member, Shape, ValueError, ValueResult};
 pub struct Schema {
     pub(super) kind: ConnectType,
     pub(super) is_optional: bool,
-    /// As JSON.
+    /// The default value, as JSON text.
     pub(super) default: Option<String>,
-    /// Whether the default also stands for a null that is written out.
+    /// Whether the default also replaces an explicit null.
     pub(super) replaces_null: bool,
 }
 
-/// What a field's default stands for.
+/// When a field's default value is used.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Defaults {
     ForAbsent,
-    /// As in JsonConverter under `replace.null.with.default=true`.
+    /// For absent and null fields, as in JsonConverter with `replace.null.with.default=true`.
     ForAbsentAndNull,
-    /// As under `false`.
+    /// Never, as with `replace.null.with.default=false`.
     Unused,
 }
 
 #[derive(Debug, Clone)]
 pub(super) enum ConnectType {
-    /// A record without a schema.
+    /// Any JSON value, for a record without a schema.
     Any,
-    /// With the name of its type.
+    /// A scalar, with Connect's name for its type.
     Scalar(&'static str, Shape),
-    /// Only for reading. In writing, Connect's own logical types are scalars.
+    /// A logical type. Used only for reading: in writing, Connect's own logical types are scalars.
     Logical(Logical),
     Array(Box<Schema>),
     Map(Box<[Schema; 2]>),
@@ -112,7 +112,8 @@ impl Schema {
         })
     }
 
-    /// What Connect has no type for becomes a string: a time in RFC 3339, and all else in JSON.
+    /// The schema for a column. A type that Connect lacks becomes a string: RFC 3339 for a time,
+    /// and JSON for anything else.
     pub fn of(field: &Field) -> ValueResult<Self> {
         let kind = match Shape::of(field)? {
             shape if shape == Shape::Json || shape.is_empty_struct() => ConnectType::Any,
@@ -222,7 +223,8 @@ impl Schema {
         }
     }
 
-    /// Whether Arrow's maps can have it as their key. Other maps are lists of pairs.
+    /// Whether this type can be the key of an Arrow map. A map with other keys becomes a list of
+    /// pairs.
     pub(super) fn can_be_key(&self) -> bool {
         matches!(self.kind, ConnectType::Scalar(..) | ConnectType::Logical(_))
     }

@@ -7,19 +7,19 @@ use super::schema::{ConnectType, Schema};
 use crate::format::{Cell, Shape, ValueError, ValueResult};
 
 impl Schema {
-    /// What each of its records starts with.
+    /// The bytes that start each record of this schema, up to the payload.
     pub fn opening(&self) -> Vec<u8> {
         format!(r#"{{"schema":{},"payload":"#, self.to_json()).into()
     }
 
-    /// Writes what follows the opening.
+    /// Writes the payload and the closing brace, which follow the opening.
     pub fn write(&self, cell: Cell<'_>, out: &mut Vec<u8>) -> ValueResult<()> {
         self.lower(cell)?.write_json(out);
         out.push(b'}');
         Ok(())
     }
 
-    /// Gives it in the types that JSON has.
+    /// Converts the cell to the types that JSON has.
     fn lower<'a>(&self, cell: Cell<'a>) -> ValueResult<Cell<'a>> {
         Ok(match (&self.kind, cell) {
             (ConnectType::Any, cell) | (_, cell @ Cell::Null) => cell,

@@ -1,7 +1,8 @@
-//! JSON text straight into columns.
+//! Decoding JSON text straight into columns.
 //!
-//! What they do not show is written to `rest`, as [`Cell::split_off`] would give it. A value that its
-//! column cannot hold is an error, for which the decoder may widen the column.
+//! The parts that the columns cannot hold are written to `rest`, as [`Cell::split_off`] would
+//! return them. A value that does not fit its column is an error, for which the decoder may widen
+//! the column.
 
 use std::borrow::Cow;
 
@@ -14,11 +15,14 @@ use crate::format::{Cell, Column, DecodeBudget, Shape, ValueError, ValueResult};
 /// Where a shape comes from, which decides what fits it.
 #[derive(Clone, Copy, PartialEq)]
 pub enum SchemaOrigin {
-    /// From other records. While there is room for more columns, a field without one is an error.
+    /// Inferred from other records. While there is room for more columns, a field without a column
+    /// is an error.
     Inferred { has_room: bool },
-    /// From a block of types. The name of a time's type has its unit, so a number counts as ticks.
+    /// Declared in a block of types. A time type's name states its unit, so a number is read in
+    /// that unit.
     Declared,
-    /// A number in place of a time is an error, as its unit would be a guess.
+    /// Taken from a JSON Schema. A number in place of a time is an error, as its unit would be a
+    /// guess.
     JsonSchema,
 }
 
@@ -32,7 +36,8 @@ pub fn decode(
     let mut scanner = Scanner::new(bytes)?;
     let is_stray = matches!((origin, shape), (SchemaOrigin::Inferred { .. }, Shape::Struct(_)));
     match scanner.peek() {
-        // `null` must not pass for a tombstone. A stray value among objects has none of their fields.
+        // These go to the rest whole: `null`, which must not pass for a tombstone, and a value that
+        // is not an object when the columns are an object's fields.
         first if first == b'n' || (is_stray && first != b'{') => {
             rest.extend(scanner.raw(budget)?.as_bytes());
             column.push_null();
@@ -113,7 +118,7 @@ impl Walk<'_> {
         }
     }
 
-    /// `text` is the cell as it was written.
+    /// Appends a scalar. `text` is the cell's original JSON.
     fn scalar(
         &mut self,
         cell: &Cell<'_>,
@@ -225,7 +230,8 @@ impl Walk<'_> {
         Ok(())
     }
 
-    /// Puts the name before what a member has left since `mark`. Its object began at `start`.
+    /// Inserts a member's name before whatever the member has written to the rest since `mark`. The
+    /// rest of the enclosing object begins at `start`.
     #[inline(always)]
     fn label(&mut self, start: usize, mark: usize, name: &str) {
         if self.rest.len() > mark {

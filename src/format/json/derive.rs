@@ -1,7 +1,7 @@
-//! A JSON Schema for columns that come without one.
+//! Deriving a JSON Schema for columns that come without one.
 //!
-//! Under BACKWARD compatibility a registry lets an object gain a property only if it allowed no
-//! others before, and then never lets it lose one.
+//! Under BACKWARD compatibility, a registry lets an object gain a property only if the object
+//! allowed no additional properties before, and then never lets it lose a property.
 
 use serde_json::{Map, Value, json};
 
@@ -32,7 +32,7 @@ pub fn derive(shape: &Shape) -> Value {
             schema["additionalProperties"] = false.into();
             schema
         }
-        // A decimal is left open, as a `number` would be read as a float.
+        // A decimal gets a schema that allows anything, as a `number` would be read as a float.
         Shape::Decimal(..) | Shape::Logical(_) => json!({}),
         Shape::Bytes | Shape::Json | Shape::Mixed | Shape::Union(_) => json!({}),
     }

@@ -1,4 +1,4 @@
-//! Records whose JSON Schema has Connect's logical types, to the values of their columns and back.
+//! Converting between JSON records that have Connect's logical types and their columns' values.
 
 use super::decode::number_for_time;
 use crate::format::logical::Logical;

@@ -30,15 +30,16 @@ const TYPES: [(&str, Shape); 13] = [
 
 #[derive(Clone)]
 pub struct Schema {
-    /// Of its columns.
+    /// The shape of the decoded columns.
     pub shape: Shape,
-    /// Of its records, if they have logical types and so differ from the columns.
+    /// The shape of the records as written, if they have logical types and so differ from the
+    /// columns.
     pub logical: Option<Shape>,
     pub origin: SchemaOrigin,
     pub title: Option<String>,
 }
 
-/// The short form.
+/// Reads the short form, a block that names a type for each field.
 pub fn declared(node: &Node) -> Result<Schema, String> {
     let shape = declared_shape(node)?;
     Ok(Schema { shape, logical: None, origin: SchemaOrigin::Declared, title: None })
@@ -74,7 +75,7 @@ fn declared_shape(node: &Node) -> Result<Shape, String> {
 }
 
 impl Schema {
-    /// An error continues a sentence that starts with "the schema".
+    /// Parses a JSON Schema. An error message continues a sentence that starts with "the schema".
     pub fn parse(document: &Document) -> Result<Self, String> {
         let parse = |text| {
             serde_json::from_str::<Value>(text).map_err(|error| format!("is not JSON: {error}"))
@@ -83,7 +84,8 @@ impl Schema {
         let (main, imports) =
             (parse(&document.text)?, imports.collect::<Result<Vec<_>, String>>()?);
         let mut walk = Walk { imports: &imports, ancestors: Vec::new() };
-        // A schema that allows several types says which one a value has, and JSON text keeps that.
+        // Where the schema allows several types, the column is JSON text, which keeps each value's
+        // type.
         let written = walk.shape(&main, &main, &mut Extent::default()).map_leaves(&|leaf| {
             if *leaf == Shape::Mixed { Shape::Json } else { leaf.clone() }
         });
@@ -99,7 +101,8 @@ impl Schema {
         })
     }
 
-    /// Fails if a record is not of its types. Unlike its columns, they have no limit of digits.
+    /// Fails if a record does not have the schema's types. Unlike the columns, the types of a JSON
+    /// Schema do not limit a number's digits.
     pub fn check(&self, record: &[u8]) -> ValueResult<()> {
         let (mut cell, mut shape) = (Cell::from_json(record)?, self.shape.clone());
         if let Some(written) = &self.logical {
@@ -178,7 +181,8 @@ impl<'a> Walk<'a> {
         }
         extent.enter(parts.len(), |extent| {
             let shapes = parts.into_iter().map(|(root, part)| self.shape(root, part, extent));
-            // Beside a type, a part without one only adds rules.
+            // If the schema has a type of its own, a subschema without a type only adds
+            // constraints.
             match own {
                 Shape::Json => shapes.fold(Shape::Null, |all, one| all.merge(&one)),
                 own => shapes.filter(|it| *it != Shape::Json).fold(own, |all, one| all.merge(&one)),

@@ -1,4 +1,4 @@
-//! Cells as JSON text, with nothing lost and nothing that could steer a terminal.
+//! Writing cells as JSON text, losslessly and with terminal control characters escaped.
 
 use std::fmt::Display;
 use std::io::Write;
@@ -49,7 +49,8 @@ impl Cell<'_> {
         }
     }
 
-    /// Turns its binary values into `{"base64": ...}`, which every format takes for the same bytes.
+    /// Turns the cell's binary values into `{"base64": ...}`, which every format reads as those
+    /// bytes.
     pub fn wrap_binary(&mut self) {
         match self {
             Self::Binary(bytes) => *self = Self::wrapped(bytes),
@@ -69,7 +70,7 @@ impl Cell<'_> {
         Self::Object(vec![(Self::text("base64"), Self::text(STANDARD.encode(bytes)))])
     }
 
-    /// As JSON, but with no quotes around the whole.
+    /// Writes the cell as JSON, except that a top-level string has no quotes or escapes.
     pub fn write_bare(&self, out: &mut Vec<u8>) {
         if let Self::Bytes(_) = self.without_branch()
             && let Some(text) = self.without_branch().to_text()
@@ -78,14 +79,14 @@ impl Cell<'_> {
         }
         let start = out.len();
         self.write_json(out);
-        // Times, base64 and NaN have nothing in them to escape.
+        // Times, base64 and NaN contain no escapes, so removing the quotes is enough.
         if out[start] == b'"' {
             out.remove(start);
             out.pop();
         }
     }
 
-    /// Has its unions written without the names of their types, even where that is ambiguous.
+    /// Makes the cell's unions be written without their branch names, even where that is ambiguous.
     pub fn omit_wrappers(&mut self) {
         match self {
             Self::List(items) => items.iter_mut().for_each(Self::omit_wrappers),
@@ -99,7 +100,8 @@ impl Cell<'_> {
     }
 }
 
-/// Columns cannot tell null from absent, and a schema may allow only the latter.
+/// Removes the null fields that the schema does not require. Columns cannot tell null from absent,
+/// and a schema may allow only absent.
 pub fn omit_optional_nulls(cell: &mut Cell<'_>, shape: &Shape) {
     match (cell, shape) {
         (Cell::Object(fields), Shape::Struct(members)) => fields.retain_mut(|(name, value)| {

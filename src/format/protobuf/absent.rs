@@ -1,4 +1,5 @@
-//! What stands for Protobuf in a build without it. No schema can be made, so nothing else is reached.
+//! Stubs for a build without the `protobuf` feature. No schema can be constructed, so the other
+//! methods are unreachable.
 
 use std::path::Path;
 

@@ -17,20 +17,20 @@ use crate::config::{decode_text, read_bytes, read_text};
 use crate::format::schema::{Document, Import, MAX_IMPORTS};
 use crate::format::value_error::MAX_DEPTH;
 
-/// What errors call the file that is compiled.
+/// The name under which the main file is compiled, and which errors show.
 pub const MAIN: &str = "schema.proto";
 
 #[derive(Clone)]
 pub struct Schema {
     pub(super) message: MessageDescriptor,
-    /// That of its timestamps and durations.
+    /// The unit of decoded timestamps and durations, in nanoseconds.
     pub(super) tick: i64,
     path: Vec<usize>,
 }
 
 impl Schema {
-    /// Takes the message of this name, or else at this path, or else the first. An error continues a
-    /// sentence that starts with "the schema".
+    /// Compiles the document, and selects the message with this `name`, or else the one at `path`,
+    /// or else the first. An error message continues a sentence that starts with "the schema".
     pub fn compile(
         document: &Document,
         name: Option<&str>,
@@ -50,7 +50,8 @@ impl Schema {
                 entry.full_name()
             ));
         }
-        // Indexes count the messages as they are written, and `map<>` writes none.
+        // Message indexes count the messages that the source declares, and a `map<>` field declares
+        // no entry message.
         let counts_entries = document.text.contains("map_entry") || !document.text.contains('{');
         let children = |outer: Option<&MessageDescriptor>| {
             let all: Vec<_> =
@@ -90,13 +91,13 @@ impl Schema {
         self.message.full_name()
     }
 
-    /// Empty if the message is in an import, where no label can point.
+    /// The message indexes. Empty if the message is in an import, which a label cannot point to.
     pub fn path(&self) -> Vec<usize> {
         self.path.clone()
     }
 }
 
-/// The libraries take this for granted.
+/// Whether a map entry is just a valid key and a value, which the Protobuf libraries assume.
 fn is_sound_entry(entry: &MessageDescriptor) -> bool {
     let is_key = |kind| {
         !matches!(kind, Kind::Message(_) | Kind::Enum(_) | Kind::Bytes | Kind::Float | Kind::Double)
@@ -149,7 +150,8 @@ fn with_distinct_json_names(file: File) -> File {
     }
 }
 
-/// Some serializers register a descriptor in base64, and some registries hand it on like that.
+/// Parses `.proto` source or a descriptor in base64. Some serializers register the latter, and some
+/// registries return it unchanged.
 fn parse(name: &str, text: &str) -> Result<File, protox::Error> {
     if let Ok(bytes) = STANDARD.decode(text.trim()) {
         let mut file = File::decode_file_descriptor_proto(&bytes[..])
@@ -171,7 +173,7 @@ fn parse(name: &str, text: &str) -> Result<File, protox::Error> {
     File::from_source(name, text)
 }
 
-/// The parser recurses without a limit.
+/// Measures how deeply the source is nested, because the parser recurses without a limit.
 fn nesting(mut text: &str) -> usize {
     let (mut depth, mut deepest) = (0usize, 0);
     while let Some(at) = text.find(['{', '}', '<', '>', '"', '\'', '/']) {
@@ -201,14 +203,14 @@ fn nesting(mut text: &str) -> usize {
     deepest
 }
 
-/// `Debug` has the file and the line.
+/// Formats the error with `Debug`, which includes the file and the line.
 fn explain(error: &protox::Error) -> String {
     let cause = error.source().map(|cause| format!(": {cause}")).unwrap_or_default();
     format!("{error:?}{cause}")
 }
 
-/// Reads a descriptor set, whose last file counts, or a `.proto` file with its imports. Those are
-/// looked for from its folder and each one above.
+/// Reads a descriptor set, whose last file is the main one, or a `.proto` file with its imports.
+/// Imports are searched for in the file's folder and in each folder above it.
 pub fn read_document(path: &Path) -> Result<Document, String> {
     let bytes =
         read_bytes(path).map_err(|error| format!("cannot be read from {path:?}: {error}"))?;
@@ -238,7 +240,8 @@ pub fn read_document(path: &Path) -> Result<Document, String> {
     Ok(Document { text, uses, imports })
 }
 
-/// Adds each import after its own, and gives the names that `text` imports.
+/// Adds each import to `imports`, after the files that it imports itself. Returns the names that
+/// `text` imports directly.
 fn gather_imports(
     name: &str,
     text: &str,

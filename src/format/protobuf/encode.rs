@@ -14,7 +14,7 @@ use crate::format::cell::{Clock, SECOND, Time};
 use crate::format::logical::Logical;
 use crate::format::{Cell, DecodeBudget, ValueError, ValueResult};
 
-/// Protobuf's JSON allows each of these.
+/// The forms of base64 that Protobuf's JSON mapping accepts.
 const BASE64_FORMS: [GeneralPurpose; 4] = [STANDARD, STANDARD_NO_PAD, URL_SAFE, URL_SAFE_NO_PAD];
 
 impl Schema {
@@ -34,7 +34,7 @@ fn message(
     let mut set_number = |number, cell: &Cell<'_>| {
         set(&mut message, &of.get_field(number).ok_or_else(mistyped)?, cell, budget)
     };
-    // Protobuf's own JSON has a decimal as its three fields.
+    // Protobuf's JSON mapping writes a decimal as an object of its three fields.
     let special =
         special(of).filter(|it| !matches!((it, cell), (Special::Decimal, Cell::Object(_))));
     match (special, cell) {
@@ -53,7 +53,8 @@ fn message(
                 _ => cell.to_text().and_then(|text| Time::parse(clock, text)),
             };
             let (nanos, second) = (time.ok_or_else(mistyped)?.nanos, i128::from(SECOND));
-            // The parts of a duration have one sign, while a timestamp's nanoseconds count forward.
+            // A duration's seconds and nanoseconds have the same sign, while a timestamp's
+            // nanoseconds are never negative.
             let seconds =
                 if clock == Clock::Span { nanos / second } else { nanos.div_euclid(second) };
             set_number(1, &Cell::Integer(seconds))?;
@@ -88,7 +89,8 @@ fn message(
     Ok(message)
 }
 
-/// A number that the schema has may mean something else in it.
+/// Sets a field that was read as unknown. Fails if this schema uses the field's number, as the
+/// number may mean something else here.
 fn set_unknown(message: &mut DynamicMessage, name: &str, cell: &Cell<'_>) -> ValueResult<()> {
     let number = unknown::number_of(name).ok_or_else(|| ValueError::new("is not in the schema"))?;
     if let Some(field) = message.descriptor().get_field(number) {
@@ -152,7 +154,7 @@ fn set(
 
 fn value(kind: &Kind, cell: &Cell<'_>, budget: &mut DecodeBudget) -> ValueResult<Value> {
     let cell = cell.without_branch();
-    // Protobuf's own JSON has 64-bit integers in strings.
+    // Protobuf's JSON mapping writes 64-bit integers as strings.
     let quoted = || cell.to_text().and_then(|text| text.parse().ok()).map(Cell::Integer);
     let value = match kind {
         Kind::Message(of) => {

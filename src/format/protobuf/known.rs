@@ -1,7 +1,7 @@
-//! Imports that Confluent's serializers do not register, as every reader is to have them.
+//! Imports that Confluent's serializers do not register, as every reader is expected to have them.
 
-/// A file's name and its declarations. Its package is its folder. Those of `google/protobuf` come
-/// with the compiler.
+/// Each file's name and declarations. A file's package is its folder. The files of
+/// `google/protobuf` come with the compiler.
 const FILES: [(&str, &str); 19] = [
     (
         "confluent/meta.proto",

@@ -1,7 +1,7 @@
-//! The steps that take the usual message straight into its columns.
+//! The fast path: steps that decode a typical message straight into its columns.
 //!
-//! They give up on anything else, such as a field that comes twice, a group, or bad bytes. The record
-//! is then read again as a cell, which either succeeds or says what is wrong.
+//! The steps give up on anything unusual, such as a field that comes twice, a group, or bad bytes.
+//! The record is then read again as a cell, which either succeeds or says what is wrong.
 
 use std::io::Write;
 
@@ -20,7 +20,7 @@ const VARINT: u64 = 0;
 const FIXED_64: u64 = 1;
 const DELIMITED: u64 = 2;
 const FIXED_32: u64 = 5;
-/// Fields and symbols with numbers below this are found in a table.
+/// Fields and enum values with numbers below this are looked up in a table.
 const TABLE_SIZE: u32 = 256;
 
 pub struct ProtobufPlan {
@@ -29,11 +29,12 @@ pub struct ProtobufPlan {
 }
 
 struct Message {
-    /// In the order of their numbers.
+    /// The fields, sorted by field number.
     fields: Vec<Field>,
-    /// For each small number, its place among the fields, or a place beyond them.
+    /// The index in `fields` for each small field number. An unused number has an index out of
+    /// range.
     places: Vec<usize>,
-    /// For each column, what it gets if the message has not filled it.
+    /// The value that each column gets if the message lacks its field.
     fallbacks: Vec<Fallback>,
 }
 
@@ -41,9 +42,9 @@ struct Field {
     number: u32,
     column: usize,
     wire_type: u64,
-    /// What one item takes, if it is repeated.
+    /// The fewest bytes that one item takes, if the field is repeated.
     item_weight: Option<usize>,
-    /// The bit of its oneof, or 0.
+    /// The bit that identifies the field's oneof, or 0 if it is in none.
     oneof: u64,
     step: Step,
 }
@@ -59,7 +60,7 @@ enum Step {
     String,
     Bytes,
     Enum(Vec<String>, Kind),
-    /// With the length of its column's tick.
+    /// A `Timestamp` or `Duration`, with the length of its column's tick in nanoseconds.
     Time(i64),
     Message(Message),
     Entry(Message),
@@ -108,7 +109,7 @@ impl ProtobufPlan {
         Reader { tick: self.schema.tick, budget }.read(&self.schema.message, bytes)
     }
 
-    /// The slower way for every record, to compare with.
+    /// A plan that takes the slow path for every record, to compare the fast path with.
     #[cfg(any(test, feature = "internals"))]
     pub fn by_cell(schema: &Schema) -> Self {
         Self { schema: schema.clone(), direct: None }
@@ -116,7 +117,8 @@ impl ProtobufPlan {
 }
 
 impl Message {
-    /// Each of the columns has `row` rows so far. Only the outermost message has a `rest`.
+    /// Decodes one message, or returns `None` to give up. Each of the columns has `row` rows so
+    /// far. Only the outermost message has a `rest`.
     fn run(
         &self,
         bytes: &[u8],
@@ -269,7 +271,7 @@ fn delimited<'a>(input: &mut Cursor<'a>) -> Option<&'a [u8]> {
     input.take(length).ok()
 }
 
-/// Adds a member to the object in `rest`.
+/// Adds an unknown field to the JSON object in `rest`.
 #[inline(never)]
 fn keep_unknown(number: u32, value: &Cell<'_>, rest: &mut Vec<u8>) {
     let opening = if rest.pop().is_some() { ',' } else { '{' };
@@ -278,7 +280,8 @@ fn keep_unknown(number: u32, value: &Cell<'_>, rest: &mut Vec<u8>) {
     rest.push(b'}');
 }
 
-/// Of a `Timestamp` or a `Duration`, rounded down to `least`. `None` if that leaves part of a tick.
+/// Reads a `Timestamp` or a `Duration` as ticks. It is rounded down only if `tick` is the
+/// configured unit, `least`. Otherwise, a value that is not a whole number of ticks gives `None`.
 fn ticks(bytes: &[u8], tick: i64, least: i64) -> Option<i64> {
     let mut input = Cursor(bytes);
     let mut field = |number: u8| match input.0.strip_prefix(&[number << 3]) {
@@ -302,7 +305,8 @@ impl Schema {
         self.plan_fields(fields.collect::<Option<_>>()?, members.list.len(), false)
     }
 
-    /// In the entry of a map, nothing is absent.
+    /// Plans the fields of a message or of a map entry. In a map entry, a missing key or value gets
+    /// its default and is never null.
     fn plan_fields(
         &self,
         targets: Vec<(usize, &Shape, FieldDescriptor)>,

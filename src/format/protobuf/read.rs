@@ -11,7 +11,7 @@ use crate::format::cell::{SECOND, Time};
 use crate::format::framing::Cursor;
 use crate::format::{Cell, DecodeBudget, ValueError, ValueResult};
 
-/// What the decoded message can take for each of its bytes.
+/// How many bytes of memory a decoded message is charged for each of its encoded bytes.
 const GROWTH: usize = 8;
 
 pub struct Reader<'a> {
@@ -116,7 +116,7 @@ impl Reader<'_> {
     }
 }
 
-/// The bytes of its unknown fields and of its extensions, neither of which has a column.
+/// Encodes the message's unknown fields and extensions, neither of which have columns.
 fn beyond_fields(message: &DynamicMessage) -> Vec<u8> {
     let mut bytes = Vec::new();
     message.unknown_fields().for_each(|field| field.encode(&mut bytes));
@@ -128,7 +128,7 @@ fn beyond_fields(message: &DynamicMessage) -> Vec<u8> {
     bytes
 }
 
-/// A number that the enum does not know stands for itself.
+/// The name of an enum value. A number that the enum does not define is returned as its digits.
 pub fn symbol(kind: &Kind, number: i32) -> String {
     kind.as_enum()
         .and_then(|it| it.get_value(number))

@@ -8,16 +8,16 @@ use crate::format::logical::Logical;
 use crate::format::shape::Extent;
 use crate::format::{Member, Shape};
 
-/// The well-known types that stand for something else than their fields.
+/// The well-known types that are not decoded as a struct of their fields.
 #[derive(Clone, Copy)]
 pub enum Special {
     Time(Clock),
     /// A scalar that can be absent.
     Wrapper,
-    /// `Struct` and `ListValue`, which are their only field.
+    /// `Struct` and `ListValue`, which are decoded as their only field.
     JsonParts,
     JsonValue,
-    /// Confluent's, in which each value has its own scale.
+    /// Confluent's `Decimal`, in which each value has its own scale.
     Decimal,
 }
 
@@ -47,7 +47,7 @@ pub fn declared_decimal(field: &FieldDescriptor) -> Option<Logical> {
     Logical::decimal(parameter("precision"), parameter("scale")?)
 }
 
-/// The key and the value of a map.
+/// The key field and the value field of a map. `None` if the field is not a map.
 pub fn entry_of(field: &FieldDescriptor) -> Option<[FieldDescriptor; 2]> {
     let entry = field.kind().as_message().filter(|_| field.is_map())?.clone();
     Some([entry.get_field(1)?, entry.get_field(2)?])

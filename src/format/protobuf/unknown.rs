@@ -1,7 +1,8 @@
-//! Fields that a schema lacks, as JSON under their numbers, and back to the same bytes.
+//! Converting unknown fields to JSON members named by field number, and back to the same bytes.
 //!
-//! A varint is a number, and what has a length is a string or `{"base64": ...}`. The other wire types
-//! are `{"fixed32": N}`, `{"fixed64": N}` and `{"group": {...}}`. A field that repeats is a list.
+//! A varint is a number, and a length-delimited field is a string or `{"base64": ...}`. The other
+//! wire types are `{"fixed32": N}`, `{"fixed64": N}` and `{"group": {...}}`. A field that repeats
+//! is a list.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +13,7 @@ use crate::format::{Cell, DecodeBudget, ValueError, ValueResult};
 
 const MAX_FIELD_NUMBER: u32 = (1 << 29) - 1;
 
-/// Reads up to the end of the input, or of the group that it is in.
+/// Reads fields up to the end of the input, or up to the end of the enclosing group.
 pub fn read_fields(
     input: &mut Cursor<'_>,
     budget: &mut DecodeBudget,
@@ -37,7 +38,7 @@ pub fn read_fields(
     Ok(fields.into_iter().map(entry).collect())
 }
 
-/// For any wire type but those of a group.
+/// Reads a value of any wire type except a group's start or end.
 pub fn read_value(wire_type: u64, input: &mut Cursor<'_>) -> ValueResult<Cell<'static>> {
     Ok(match WireType::try_from(wire_type) {
         Ok(WireType::Varint) => Cell::Integer(input.varint()?.into()),
@@ -59,12 +60,13 @@ fn tagged(name: &'static str, value: Cell<'static>) -> Cell<'static> {
     Cell::Object(vec![(Cell::text(name), value)])
 }
 
-/// The number that a member's name stands for. No field's name starts with a digit.
+/// Parses a member's name as a field number. This is unambiguous, as no field name starts with a
+/// digit.
 pub fn number_of(name: &str) -> Option<u32> {
     name.parse().ok().filter(|number| (1..=MAX_FIELD_NUMBER).contains(number))
 }
 
-/// `None` if the value has none of the forms above.
+/// Writes an unknown field. `None` if the value has none of the forms in this module's docs.
 pub fn write_field(number: u32, value: &Cell<'_>, out: &mut Vec<u8>) -> Option<()> {
     match value {
         Cell::List(values) => values.iter().try_for_each(|it| write_field(number, it, out))?,

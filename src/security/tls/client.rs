@@ -1,4 +1,4 @@
-//! The `tls` block, and connecting by it.
+//! The `tls` settings, and making connections with them.
 
 use std::sync::{Arc, LazyLock, Mutex};
 use std::{fmt, io};
@@ -36,7 +36,8 @@ static DEFAULT_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
 
 pub struct Tls {
     settings: Settings,
-    /// What the files held when they were last usable, and what was made of that.
+    /// The contents of the files when they were last usable, and the config that was built from
+    /// them.
     loaded: Mutex<(Files, Arc<ClientConfig>)>,
 }
 
@@ -67,7 +68,7 @@ struct Files {
     key: Option<Vec<u8>>,
 }
 
-/// The setting at fault, and the rest of the sentence.
+/// The setting at fault, and a message that continues a sentence which starts with its name.
 type Fault = (&'static str, String);
 
 impl Tls {
@@ -102,7 +103,7 @@ impl Tls {
         Some(Self { settings, loaded: Mutex::new(loaded) })
     }
 
-    /// `address` names the server in errors.
+    /// Performs the TLS handshake over `socket`. `address` names the server in errors.
     pub async fn connect<S: AsyncRead + AsyncWrite + Unpin>(
         self: &Arc<Self>,
         socket: S,
@@ -135,7 +136,7 @@ impl Tls {
         })
     }
 
-    /// For a server with the same certificate and key.
+    /// An acceptor for a server that presents the configured certificate and key.
     pub fn acceptor(&self) -> Result<tokio_rustls::TlsAcceptor, String> {
         let (files, _) = &*lock(&self.loaded);
         let key = files.key.as_ref().ok_or("has no key")?;
@@ -149,8 +150,8 @@ impl Tls {
         Ok(Arc::new(builder.with_no_client_auth().with_cert_resolver(resolver)).into())
     }
 
-    /// Picks up rotated files. Halfway through a rotation they do not fit each other, and then
-    /// the last good ones serve.
+    /// Reloads the files if they were rotated. Halfway through a rotation they do not match each
+    /// other, and the last good config is used instead.
     fn refresh(&self) -> Arc<ClientConfig> {
         let mut loaded = lock(&self.loaded);
         let outcome = self.settings.files().and_then(|files| {
@@ -219,7 +220,8 @@ impl Settings {
             None => builder.with_webpki_verifier(strict),
         };
         Ok(Arc::new(match &files.key {
-            // Not `with_client_auth_cert`, which refuses X.509 version 1. Brokers take that.
+            // `with_client_auth_cert` would refuse X.509 version 1 certificates, which brokers
+            // accept.
             Some(key) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(
                 self.identity(key, files.cert.as_deref())?,
             ))),
@@ -265,7 +267,7 @@ impl Settings {
     }
 }
 
-/// Follows the issuers up from the leaf, and leaves out certificates that are not on the way.
+/// Builds the chain by following issuers up from the leaf. Unrelated certificates are left out.
 fn order_from(
     leaf: CertificateDer<'static>,
     mut others: Vec<CertificateDer<'static>>,

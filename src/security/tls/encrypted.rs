@@ -1,4 +1,4 @@
-//! Private keys under a password.
+//! Decrypting password-protected private keys.
 
 use aes::cipher::block_padding::Pkcs7;
 use aes::cipher::{BlockModeDecrypt, KeyIvInit};
@@ -9,7 +9,8 @@ use rustls::pki_types::{PrivateKeyDer, PrivatePkcs8KeyDer};
 
 use crate::security::der::Der;
 
-/// Tools use 2,048 to 600,000. The bounds keep a damaged file from taking hours or gigabytes.
+/// Tools use 2,048 to 600,000 iterations. These limits keep a damaged file from taking hours or
+/// gigabytes to decrypt.
 const MAX_ITERATIONS: u32 = 2_000_000;
 const MAX_SCRYPT_BLOCKS: u64 = 1 << 23;
 
@@ -40,7 +41,8 @@ pub fn decrypt_pkcs8(der: &[u8], password: &str) -> Result<PrivateKeyDer<'static
     Ok(PrivatePkcs8KeyDer::from(document.as_bytes().to_vec()).into())
 }
 
-/// OpenSSL's `Proc-Type: 4,ENCRYPTED`. `dek_info` is the cipher's name, a comma and the IV in hex.
+/// Decrypts a key in OpenSSL's `Proc-Type: 4,ENCRYPTED` format. `dek_info` is the cipher's name, a
+/// comma and the IV in hex.
 pub fn decrypt_legacy(dek_info: &str, bytes: Vec<u8>, password: &str) -> Result<Vec<u8>, String> {
     let (cipher, hex) = dek_info.split_once(',').unwrap_or_default();
     let byte = |at: usize| u8::from_str_radix(hex.get(at..at + 2)?, 16).ok();
@@ -60,7 +62,7 @@ pub fn decrypt_legacy(dek_info: &str, bytes: Vec<u8>, password: &str) -> Result<
             return Err(format!("is encrypted with {cipher:?}, which is not supported; {CONVERT}"));
         }
     };
-    // One wrong password in 256 gives valid padding.
+    // One wrong password in 256 gives valid padding, so the result must also be DER.
     let is_der =
         |plain: &Vec<u8>| Der::parse(plain).is_some_and(|it| it.tag == 0x30 && it.whole == plain);
     plain.filter(is_der).ok_or_else(|| wrong_password(password))

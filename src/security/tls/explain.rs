@@ -4,7 +4,7 @@ use std::io;
 
 use rustls::{AlertDescription as Alert, CertificateError as Certificate, Error};
 
-/// The explanation, if one side refused the other. Asking again would not help then.
+/// Explains the error if one side refused the other, in which case a retry would not help.
 pub fn refusal_in(error: &io::Error) -> Option<String> {
     let error = error.get_ref()?.downcast_ref::<Error>()?;
     let advice = match error {
@@ -45,7 +45,7 @@ pub fn refusal_in(error: &io::Error) -> Option<String> {
         Error::PeerIncompatible(_) => {
             "it needs to speak TLS 1.2 or 1.3 with ECDHE and AES-GCM or ChaCha20"
         }
-        // Damage on the way, or a server in trouble, may be gone next time.
+        // Other errors, such as corrupted data or a server in trouble, may be gone on a retry.
         _ => return None,
     };
     Some(format!("{error}; {advice}"))

@@ -8,12 +8,13 @@ use crate::security::der::{Der, public_key_of};
 pub struct Material {
     pub certificates: Vec<CertificateDer<'static>>,
     pub keys: Vec<PrivateKeyDer<'static>>,
-    /// Something else that was found, and what to do about it.
+    /// A description of something unusable that the file holds, with advice on what to do about it.
     pub unusable: Option<&'static str>,
 }
 
 impl Material {
-    /// OpenSSL's trusted certificates have its own notes after their end.
+    /// Adds a DER certificate. Trailing bytes are dropped, as OpenSSL appends its trust settings to
+    /// a `TRUSTED CERTIFICATE`.
     pub(super) fn add_certificate(&mut self, bytes: &[u8]) -> Result<(), String> {
         let certificate = Der::parse(bytes).filter(|it| public_key_of(it.whole).is_some());
         self.certificates

@@ -17,7 +17,8 @@ const OCTETS: u8 = 0x04;
 const OBJECT_ID: u8 = 0x06;
 
 impl Material {
-    /// Leaves out keys, unless they come with the certificates anyway.
+    /// Reads the certificates, of which there must be at least one. Keys are not decrypted, unless
+    /// the format decrypts them together with the certificates.
     pub fn certificates_in(
         bytes: &[u8],
         password: &str,
@@ -27,7 +28,7 @@ impl Material {
         Ok(material.certificates)
     }
 
-    /// At least one key, and any certificates.
+    /// Reads the keys, of which there must be at least one, and any certificates.
     pub fn with_keys(bytes: &[u8], password: &str) -> Result<Self, String> {
         let material = Self::parse(bytes, password, true)?;
         material.check(!material.keys.is_empty(), "private key")?;

@@ -1,7 +1,7 @@
-//! PEM as people paste it.
+//! Parsing PEM leniently, in the forms that people paste it in.
 //!
-//! Line breaks mean nothing here, since environment variables and YAML escape, fold and indent
-//! them. Each block is cut out by its markers and laid out afresh for `rustls-pemfile`.
+//! Line breaks are ignored, since environment variables and YAML escape, fold and indent them. Each
+//! block is cut out by its markers and reformatted for `rustls-pemfile`.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -14,7 +14,7 @@ pub const BEGIN: &str = "-----BEGIN";
 const END: &str = "-----END";
 const DASHES: &str = "-----";
 
-/// Keys are only decrypted and kept if `password` is `Some`, which may hold an empty text.
+/// Reads all PEM blocks. Keys are decrypted and kept only if `password` is `Some`, even if empty.
 pub fn parse(text: &str, password: Option<&str>) -> Result<Material, String> {
     let mut material = Material::default();
     for block in text.split(BEGIN).skip(1) {
@@ -58,7 +58,7 @@ fn decode(words: &[String]) -> Result<Vec<u8>, String> {
     STANDARD.decode(words.concat()).map_err(|_| NOT_BASE64.into())
 }
 
-/// The parser's own message would quote the bytes.
+/// Replaces the parser's own message, which would quote bytes that may be secret.
 const NOT_BASE64: &str = "has a block that is not base64; it may have been cut or altered";
 
 fn add(material: &mut Material, label: &str, base64: &str) -> Result<(), String> {
@@ -75,7 +75,7 @@ fn add(material: &mut Material, label: &str, base64: &str) -> Result<(), String>
     Ok(())
 }
 
-/// What to say about a block of this kind if nothing better is found beside it.
+/// The advice for an unusable block with this label, shown if the file holds nothing usable.
 fn remedy(label: &str) -> Option<&'static str> {
     Some(match label {
         "OPENSSH PRIVATE KEY" => "an OpenSSH key; convert it with `ssh-keygen -p -m PKCS8 -f FILE`",

@@ -1,4 +1,4 @@
-//! Choosing the cryptography.
+//! Choosing the rustls crypto provider.
 
 use std::sync::Arc;
 
@@ -13,7 +13,8 @@ pub fn built_in() -> Result<Arc<CryptoProvider>, String> {
     })
 }
 
-/// graviola panics on a CPU that lacks an instruction, so it is asked first.
+/// The built-in provider, if this CPU supports it. graviola panics on a CPU that lacks an
+/// instruction, so support is checked first.
 #[allow(deprecated, reason = "ring has no post-quantum key exchange, which no broker needs")]
 fn available() -> Option<CryptoProvider> {
     cfg_select! {

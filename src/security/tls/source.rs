@@ -49,7 +49,8 @@ impl FromNode for Source {
 impl fmt::Debug for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            // A key that has lost its BEGIN line passes for a path, but base64 has no dots.
+            // A key that has lost its BEGIN line is taken for a path, and must not be shown. Base64
+            // has no dots, so a path with an extension is safe.
             Self::File(path) if path.is_absolute() || path.extension().is_some() => path.fmt(f),
             Self::File(_) => f.write_str("that path (PEM text must have its -----BEGIN line)"),
             Self::Inline(text) => text.fmt(f),

@@ -77,7 +77,8 @@ fn jks_entries(bytes: &[u8]) -> Option<(Blobs<'_>, Blobs<'_>)> {
     Some((certificates, keys))
 }
 
-/// The key lies between a salt and a checksum, XORed with a chain of SHA-1 digests.
+/// Decrypts a JKS key, which lies between a salt and a checksum and is XORed with a chain of SHA-1
+/// digests.
 fn unprotect(protected: &[u8], password: &str) -> Option<Vec<u8>> {
     let bytes = Der::parse(protected)?.children().nth(1)?.content;
     let (salt, rest) = bytes.split_first_chunk::<SHA1_BYTES>()?;

@@ -10,8 +10,8 @@ use rustls::{CertificateError, DigitallySignedStruct, Error, SignatureScheme};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Skipped {
     HostName,
-    /// Even the handshake's signature, since to check it rustls would refuse an X.509 version 1
-    /// certificate, and a signature by an unchecked certificate proves nothing.
+    /// Skips even the handshake's signature. To check it, rustls would refuse an X.509 version 1
+    /// certificate, and a signature by an unchecked certificate proves nothing anyway.
     Everything,
 }
 

@@ -5,7 +5,8 @@ use std::str::Chars;
 
 use super::keys::{Settings, token_endpoint};
 
-/// An error never quotes the text, which holds passwords.
+/// Translates a JAAS config into our settings. An error never quotes the text, which holds
+/// passwords.
 pub fn translate(text: &str) -> Result<Settings, String> {
     let tokens = tokens(text).ok_or("has a quote that is not closed")?;
     let end = tokens.iter().position(|token| *token == Token::End).unwrap_or(tokens.len());
@@ -77,7 +78,8 @@ fn translate_option(
         ) => {
             return Ok(None);
         }
-        // Without a keytab, the check of the `kerberos` block says that caches are not read.
+        // Ignored here. If there is no keytab, validation of the `kerberos` block reports that
+        // ticket caches are not read.
         ("useTicketCache" | "ticketCache", _) => return Ok(None),
         ("tokenauth", _) => {
             return Err("asks for a delegation token, which is not supported".into());

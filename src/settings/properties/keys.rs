@@ -1,10 +1,11 @@
-//! Every key of Java's clients and of librdkafka, by what becomes of it.
+//! Every property of the Java clients and of librdkafka, grouped by how kafletch treats it.
 //!
 //! A key is honoured, harmless or refused. A test compares these lists with those of both clients.
 
 use crate::settings::Side;
 
-/// Properties whose value is ours as it stands. The Java client's have backslash escapes.
+/// Properties that map directly to one of our settings. The Java client's values have backslash
+/// escapes, and librdkafka's do not.
 pub const JAVA: &[(&str, &str)] = &[
     ("bootstrap.servers", "brokers"),
     ("client.id", "client_id"),
@@ -101,7 +102,7 @@ const TIMING_PREFIXES: [&str; 6] = [
 /// Keys that change no record, no offset and no guarantee. A `*` at the end makes a prefix.
 #[rustfmt::skip]
 const HARMLESS: &[&str] = &[
-    // Connections, and the timing of requests. What fails without them fails with an error.
+    // Connections and the timing of requests. If ignoring one of these matters, an error shows it.
     "allow.auto.create.topics", "api.version.*", "bootstrap.controllers",
     "bootstrap.resolve.timeout.ms", "broker.address.*", "broker.version.fallback",
     "builtin.features", "client.dns.lookup", "client.software.*", "connections.max.idle.ms",
@@ -124,11 +125,12 @@ const HARMLESS: &[&str] = &[
     "auto.include.jmx.reporter", "debug", "delivery.report.only.error", "enable.metrics.push",
     "enable.partition.eof", "enable.random.seed", "enabled_events", "internal.*", "log.*",
     "log_level", "metric.reporters", "metrics.*", "produce.offset.report", "statistics.interval.ms",
-    // For share consumers, and for a store of offsets that is refused.
+    // Share consumers, and the file offset store, which `offset.store.method` refuses.
     "offset.store.path", "offset.store.sync.interval.ms", "share.*",
 ];
 
-/// Keys that would change the result, with the values at which they do not.
+/// Keys that would change the result, each with its harmless values and the reason to refuse
+/// others.
 pub const REFUSED: &[(&str, &[&str], &str)] = &[
     (
         "enable.gapless.guarantee",
@@ -163,7 +165,7 @@ pub const REFUSED: &[(&str, &[&str], &str)] = &[
     ),
 ];
 
-/// If one is false, an offset is committed only when the program asks for that.
+/// If any of these is false, an offset is committed only when the program asks for that.
 pub const AUTO_COMMIT: [&str; 3] =
     ["enable.auto.commit", "auto.commit.enable", "enable.auto.offset.store"];
 
@@ -175,7 +177,8 @@ pub const SERDES: [(&str, Side, &str); 4] = [
     ("value.serializer", Side::Output, "value_format"),
 ];
 
-/// Those that are not in [`READING`] or [`WRITING`], and yet concern only one side.
+/// The keys that concern only consumers or only producers, besides those in [`READING`] and
+/// [`WRITING`].
 const OF_READERS: [&str; 5] = [
     "exclude.internal.topics",
     "group.protocol.type",
@@ -197,7 +200,8 @@ pub fn is_harmless(key: &str) -> bool {
     HARMLESS.iter().any(matches) || TIMING_PREFIXES.iter().any(|it| key.starts_with(it))
 }
 
-/// One file often serves both readers and writers, and each passes over the keys of the other.
+/// Whether the key applies to this side. One file often serves both consumers and producers, and
+/// each ignores the keys of the other.
 pub fn concerns(key: &str, side: Side) -> bool {
     let is_among = |table: &[(&str, &str)], others: &[&str]| {
         table.iter().any(|it| it.0 == key) || others.contains(&key)
@@ -211,7 +215,7 @@ pub fn concerns(key: &str, side: Side) -> bool {
     }
 }
 
-/// Dotted keys and their values. `None` is a block that is merely present.
+/// Our settings, as dotted keys and their values. A value of `None` creates an empty block.
 pub type Settings = Vec<(String, Option<String>)>;
 
 /// Gives the setting for a token endpoint. Java takes a `file:` URL for a file of tokens.

@@ -3,7 +3,7 @@
 use super::jaas;
 use crate::config::{ConfigProblem, FromNode, Node, Property, expand_references};
 
-/// Each key may have this prefix. Those of TLS must, or else they are the brokers'.
+/// Any key may have this prefix. TLS keys must have it, or else they apply to the brokers.
 const PREFIX: &str = "schema.registry.";
 
 const RENAMED: [(&str, &str); 16] = [
@@ -25,7 +25,7 @@ const RENAMED: [(&str, &str); 16] = [
     ("ssl.key.password", "tls.key_password"),
 ];
 
-/// Keys that start so change nothing here.
+/// Keys with these prefixes have no effect on kafletch, and are ignored.
 const HARMLESS: [&str; 17] = [
     "ssl.enabled.protocols",
     "ssl.keymanager.algorithm",
@@ -52,7 +52,8 @@ pub(crate) fn is_registry_key(key: &str) -> bool {
         .any(|it| key.starts_with(it))
 }
 
-/// Gives a `schema_registry` block, or each key that cannot be honoured. `properties` are a whole file's.
+/// Returns a `schema_registry` block, or a problem for each key that cannot be honoured.
+/// `properties` must be all the properties of the file.
 pub(crate) fn translate_registry(properties: &[Property]) -> Result<Node, Vec<ConfigProblem>> {
     let mut own = Vec::from_iter(
         properties.iter().filter(|it| is_registry_key(&it.key) && !it.raw.is_empty()),
@@ -65,8 +66,8 @@ pub(crate) fn translate_registry(properties: &[Property]) -> Result<Node, Vec<Co
         Some(expanded(value).ok()?.trim().to_uppercase())
     });
     own.retain(|it| is_of_source(it.key.strip_prefix(PREFIX).unwrap_or(&it.key), &sources));
-    // A key's own password wins over that of its store, and a login of its own over one that is in the
-    // URL or inherited.
+    // Later keys win: a private key's password over its store's, and an explicit login over one
+    // that is in the URL or inherited.
     own.sort_by_key(|it| {
         let is_general = it.key.ends_with("registry.url") || it.key.ends_with(".source");
         (!is_general, it.key.ends_with("ssl.key.password"))
@@ -87,7 +88,8 @@ pub(crate) fn translate_registry(properties: &[Property]) -> Result<Node, Vec<Co
     if sources[0].is_none() && sources[1].is_some() {
         ["username", "password"].into_iter().for_each(|key| block.remove(key));
     }
-    // Java's client reaches the token endpoint with the registry's TLS settings, unless it inherits others.
+    // Java's client reaches the token endpoint with the registry's TLS settings, unless it inherits
+    // others.
     let endpoint = block
         .get("oauth")
         .filter(|it| it.get("tls").is_none())
@@ -100,7 +102,8 @@ pub(crate) fn translate_registry(properties: &[Property]) -> Result<Node, Vec<Co
     if problems.is_empty() { Ok(block) } else { Err(problems) }
 }
 
-/// Where a file names the source of its basic or its bearer login, Java's client ignores the keys of others.
+/// Whether the key belongs to the chosen credentials source. If a file names the source of its
+/// basic or bearer login, the Java client ignores the keys of other sources.
 fn is_of_source(key: &str, [basic, bearer]: &[Option<String>; 2]) -> bool {
     match (key, basic.as_deref(), bearer.as_deref()) {
         (_, None, None) => true,
@@ -122,7 +125,7 @@ fn expanded(text: String) -> Result<String, String> {
     }
 }
 
-/// What the brokers' login has for this key of our `sasl` block.
+/// The value that the brokers' `sasl.jaas.config` gives for this key of our `sasl` block.
 fn jaas_option(properties: &[Property], name: &str) -> Result<Option<String>, String> {
     let module = properties.iter().find(|it| it.key == "sasl.jaas.config");
     let options =
@@ -132,7 +135,7 @@ fn jaas_option(properties: &[Property], name: &str) -> Result<Option<String>, St
     found.and_then(|it| it.1).map(expanded).transpose()
 }
 
-/// The brokers' client credentials, from where Java's client or librdkafka has them.
+/// The brokers' OAuth client credentials, from the properties of the Java client or of librdkafka.
 fn inherited_oauth(properties: &[Property]) -> Result<Vec<(&'static str, String)>, String> {
     let mut settings = Vec::new();
     for (setting, keys) in [
@@ -166,7 +169,7 @@ fn settings_for(
     let login =
         |user: &str, password: &str| vec![("username", user.into()), ("password", password.into())];
     match (key.strip_prefix(PREFIX).unwrap_or(key), value.to_uppercase().as_str()) {
-        // Java's client turns to the others only when the first fails.
+        // Only the first URL is used. The Java client tries the others only when the first fails.
         ("url", _) => {
             let first = value.split(',').next().unwrap_or_default().trim();
             let Some((scheme, (user_info, host))) =

@@ -13,9 +13,10 @@ use crate::config::{
 };
 use crate::settings::Side;
 
-/// Reads a client's file. The last line of a key wins.
+/// Parses a client's property file. If a key appears more than once, its last value wins.
 pub(crate) fn parse_client_properties(text: &str, file: &str) -> Vec<Property> {
-    // These are librdkafka's, which has no escapes, and a secret may end in a backslash.
+    // These keys are librdkafka's, whose files have no escapes, and a secret may end in a
+    // backslash.
     let has_no_escapes =
         |key: &str| ["sasl.password", "sasl.oauthbearer.client.secret"].contains(&key);
     last_of_each_key(parse_properties_with(text, file, has_no_escapes))
@@ -39,7 +40,7 @@ fn last_of_each_key(mut properties: Vec<Property>) -> Vec<Property> {
     properties
 }
 
-/// The value of a key that is true or false. librdkafka also spells those `t`, `f`, `1` and `0`.
+/// The value of a boolean property. librdkafka also accepts `t`, `f`, `1` and `0`.
 fn flag_of(property: &Property) -> Option<bool> {
     match property.raw.trim().to_lowercase().as_str() {
         _ if !is_flag(&property.key) => None,
@@ -55,14 +56,14 @@ fn is_flag(key: &str) -> bool {
         || ["check.crcs", "partitioner.ignore.keys"].contains(&key)
 }
 
-/// Where the file says that offsets are committed only on request, if it does.
+/// The origin of the property that turns automatic commits off, if there is one.
 pub(crate) fn manual_commits(properties: &[Property]) -> Option<&Origin> {
     let is_off = |it: &&Property| AUTO_COMMIT.contains(&&*it.key) && flag_of(it) == Some(false);
     properties.iter().find(is_off).map(|it| &it.origin)
 }
 
-/// Each serializer or deserializer that does more than pass bytes or text, and the setting that
-/// must say what to do in its place.
+/// A problem for each serializer or deserializer that does more than pass bytes or text, paired
+/// with the setting that must take its place.
 pub(crate) fn foreign_serdes(
     properties: &[Property],
     side: Side,
@@ -88,7 +89,7 @@ pub(crate) fn foreign_serdes(
 /// Gives a tree of our settings, or each property that cannot be honoured.
 pub(crate) fn translate(properties: Vec<Property>, side: Side) -> Result<Node, Vec<ConfigProblem>> {
     let mut properties = last_of_each_key(properties);
-    // A key's own password wins over that of its store.
+    // A private key's own password wins over the password of its store.
     properties.sort_by_key(|property| property.key == "ssl.key.password");
     drop_leftovers(&mut properties);
     properties.retain(|property| concerns(&property.key, side));
@@ -108,7 +109,7 @@ pub(crate) fn translate(properties: Vec<Property>, side: Side) -> Result<Node, V
                     );
                 }
             }
-            // What is not shaped like a key may be a stray line of a secret.
+            // A line that does not look like a key may be part of a secret, so it is not logged.
             Ok(None) if !is_key(key) => {
                 tracing::warn!("{origin}this line is not a property, and is ignored")
             }
@@ -124,13 +125,13 @@ pub(crate) fn translate(properties: Vec<Property>, side: Side) -> Result<Node, V
     if problems.is_empty() { Ok(tree) } else { Err(problems) }
 }
 
-/// Whether it says where the cluster is, or how to talk to it.
+/// Whether the key says where the cluster is, or how to talk to it.
 pub(crate) fn is_connection_key(key: &str) -> bool {
     JAVA.iter().chain(LIBRDKAFKA).any(|it| it.0 == key)
         || SECURITY_PREFIXES.iter().any(|it| key.starts_with(it))
 }
 
-/// Whether it says whom to trust, where the cluster is, or which transactions to fence.
+/// Whether the key says whom to trust, where the cluster is, or which transactions to fence.
 pub(crate) fn is_reserved_for_worker(key: &str) -> bool {
     let is_tuning = ["client.id", "request.timeout.ms", "metadata.max.age.ms"].contains(&key);
     (is_connection_key(key) && !is_tuning) || key.starts_with("transaction")
@@ -143,7 +144,8 @@ fn is_known(key: &str) -> bool {
         || is_harmless(key)
 }
 
-/// Our writer always retries. Only with idempotence does that come to the same as not doing so.
+/// Refuses `retries=0` without idempotence. Our producer always retries, and only idempotence keeps
+/// a retry from writing a record twice.
 fn check_retries(properties: &[Property], tree: &Node) -> Result<(), ConfigProblem> {
     let is = |key, value: &str| {
         tree.get(key).is_some_and(|node| {
@@ -167,7 +169,7 @@ fn check_retries(properties: &[Property], tree: &Node) -> Result<(), ConfigProbl
     }
 }
 
-/// Templates carry options of TLS and Kerberos also where neither is used.
+/// Drops TLS and Kerberos options where those are not in use, as templates often include them.
 fn drop_leftovers(properties: &mut Vec<Property>) {
     let value_of = |prefix| {
         properties.iter().find(|it| it.key.starts_with(prefix)).map(|it| it.raw.to_lowercase())
@@ -183,7 +185,7 @@ fn drop_leftovers(properties: &mut Vec<Property>) {
     });
 }
 
-/// Where the other clients' defaults differ from ours.
+/// Applies the other clients' defaults where they differ from ours.
 fn apply_their_defaults(tree: &mut Node) -> Result<(), ConfigProblem> {
     let find = |tree: &Node, path: &str| {
         path.split('.').try_fold(tree, Node::get).map(|node| node.origin.clone())
@@ -196,7 +198,8 @@ fn apply_their_defaults(tree: &mut Node) -> Result<(), ConfigProblem> {
             tree.set(key, Node::text(default));
         }
     }
-    // They would not log in at all, so a misspelt protocol must not send a password in the clear.
+    // Without `security.protocol`, the other clients would not log in at all. So a misspelt key
+    // must not make us send a password in the clear.
     match (find(tree, "security.sasl"), find(tree, "security.protocol")) {
         (Some(origin), None) => Err(ConfigProblem::of_key(
             &origin,
@@ -215,7 +218,7 @@ fn is_key(text: &str) -> bool {
                 .all(|it| it.is_ascii_lowercase() || it.is_ascii_digit() || b"._-".contains(&it)))
 }
 
-/// `None` for a property that neither client has.
+/// The settings that a property translates to. `None` for a property that neither client knows.
 fn settings_for(property: &Property) -> Result<Option<Settings>, String> {
     let one = |key: &str, value: &str| Ok(Some(vec![(key.into(), Some(value.into()))]));
     let nothing = Ok(Some(Vec::new()));
@@ -291,7 +294,7 @@ fn settings_for(property: &Property) -> Result<Option<Settings>, String> {
         {
             nothing
         }
-        // Whoever reads the file acts on these: see `manual_commits` and `foreign_serdes`.
+        // The caller handles these keys: see `manual_commits` and `foreign_serdes`.
         (key, _) if AUTO_COMMIT.contains(&key) || SERDES.iter().any(|it| it.0 == key) => nothing,
         (key, value) if let Some((_, harmless, why)) = REFUSED.iter().find(|it| it.0 == key) => {
             if harmless.contains(&value) {
@@ -316,7 +319,7 @@ fn settings_for(property: &Property) -> Result<Option<Settings>, String> {
     }
 }
 
-/// The classes that get a token by client credentials or from a file, as we do.
+/// Whether the class gets its token by client credentials or from a file, as kafletch does.
 fn is_standard(class: &str) -> bool {
     let known = [
         "oauthbearerlogincallbackhandler",

@@ -16,7 +16,7 @@ pub struct Classic {
     protocol: String,
     leader: String,
     members: BTreeMap<String, Member>,
-    /// Ids that were handed out, and have not joined yet (KIP-394).
+    /// Member ids that were handed out, but whose members have not joined with them yet (KIP-394).
     offered: BTreeSet<String>,
     ids_made: u64,
 }
@@ -25,16 +25,16 @@ pub struct Classic {
 enum State {
     #[default]
     Stable,
-    /// Waits until then for every member to join.
+    /// The group waits until this deadline for every member to join.
     Preparing(Instant),
-    /// Waits for the leader's assignment.
+    /// The group waits for the leader's assignment.
     Completing,
 }
 
 struct Member {
     join: JoinGroupRequest,
     client_id: String,
-    /// `None` while its join is held.
+    /// The response to the member's JoinGroup. `None` while the request is held.
     joined: Option<JoinGroupResponse>,
     is_syncing: bool,
     assignment: Bytes,
@@ -52,7 +52,7 @@ impl Classic {
         self.members.is_empty()
     }
 
-    /// Gives the id under which the answer will be found.
+    /// Handles a JoinGroup, and returns the member id to pass to `join_answer`.
     pub fn join(&mut self, join: JoinGroupRequest, context: &Context) -> Result<String, ErrorCode> {
         let is_shared = |it: &JoinProtocol| {
             self.members.values().all(|member| member.metadata(&it.name).is_some())
@@ -289,7 +289,7 @@ impl Classic {
             .for_each(|id| self.answer_join(id, now));
     }
 
-    /// Held syncs end with the state that they waited in.
+    /// Changes the state, which ends the wait of every held SyncGroup.
     fn enter(&mut self, state: State, now: Instant) {
         self.state = state;
         for member in self.members.values_mut().filter(|member| member.is_syncing) {

@@ -1,4 +1,4 @@
-//! The coordinator: it keeps each group's commits, and passes members on to their protocol.
+//! The group coordinator, which stores committed offsets and routes each member to its protocol.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use crate::testing::api::Answer;
 use crate::wire::ErrorCode;
 use crate::wire::messages::*;
 
-/// Only one of the two protocols has members at a time.
+/// A consumer group. Only one of the two protocols has members at a time.
 #[derive(Default)]
 pub struct Group {
     pub classic: Classic,
@@ -152,7 +152,8 @@ impl Model {
         OffsetCommitResponse { topics: topics.collect(), throttle_time_ms: 0 }
     }
 
-    /// Answers in the layouts both before and from version 8.
+    /// Answers OffsetFetch, filling in both the layout before version 8 and the one from version 8
+    /// on.
     pub(super) fn commits(
         &self,
         request: OffsetFetchRequest,

@@ -10,7 +10,7 @@ use crate::testing::api::Answer;
 use crate::wire::ErrorCode;
 use crate::wire::messages::*;
 
-/// As in Kafka. The oldest gives way to a new one.
+/// Kafka's default limit on fetch sessions. Beyond it, the oldest session is evicted.
 const MAX_SESSIONS: usize = 1000;
 
 #[derive(Default)]
@@ -23,7 +23,7 @@ pub struct Sessions {
 struct Session {
     node: i32,
     next_epoch: i32,
-    /// In the order in which they are served.
+    /// The session's partitions, in the order in which they are served.
     entries: Vec<SessionPartition>,
 }
 
@@ -36,7 +36,7 @@ struct SessionPartition {
 }
 
 pub struct HeldFetch {
-    /// 0 for a fetch outside any session.
+    /// The fetch session's id, or 0 for a fetch without a session.
     session_id: i32,
     session: Session,
     max_bytes: usize,
@@ -125,7 +125,7 @@ impl Model {
         }
     }
 
-    /// Waits for a first byte, whatever `min_bytes` says.
+    /// The response, if it is due. One byte of records is enough, whatever `min_bytes` says.
     pub(super) fn fetch_answer(
         &mut self,
         fetch: &HeldFetch,
@@ -168,7 +168,7 @@ impl Model {
         if let Some(session) =
             session.filter(|session| session.next_epoch == fetch.session.next_epoch)
         {
-            // Those that were served go to the back.
+            // Partitions that returned records move to the back of the order.
             entries.sort_by_key(|(was_served, ..)| *was_served);
             session.entries = entries
                 .into_iter()

@@ -1,5 +1,5 @@
-//! The coordinator's side of the consumer protocol (KIP-848). It deals partitions out in turn, and
-//! treats static members like any other.
+//! The coordinator's side of the consumer protocol (KIP-848). It assigns partitions round-robin,
+//! and treats static members like any other.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -19,7 +19,7 @@ type Partitions = BTreeSet<(TopicId, i32)>;
 #[derive(Default)]
 pub struct Incremental {
     epoch: i32,
-    /// In the order of their joining.
+    /// The members, in the order in which they joined.
     members: Vec<Member>,
 }
 
@@ -31,7 +31,7 @@ struct Member {
     previous_epoch: i32,
     target: Partitions,
     assigned: Partitions,
-    /// What it has been told to give up, and by when.
+    /// The partitions that the member has been told to revoke, and the deadline for that.
     revoking: Option<(Partitions, Instant)>,
     rebalance_timeout_ms: i32,
     heard_at: Instant,
@@ -73,7 +73,7 @@ impl Incremental {
                     ..Default::default()
                 });
             }
-            // A member that is still known is held to its epoch, even if it joins anew.
+            // A member that is still known has its epoch checked, even if it rejoins with epoch 0.
             0 if self.index_of(&id).is_err() => {
                 self.add(&id, request.rebalance_timeout_ms, context)
             }
@@ -186,8 +186,9 @@ impl Incremental {
         self.members.iter_mut().zip(targets).for_each(|(member, target)| member.target = target);
     }
 
-    /// A member first gives up what it must. Only then does it get the new epoch, and whatever
-    /// of its target the others have let go.
+    /// Moves a member towards its target assignment. The member first revokes its surplus
+    /// partitions. Only then does it get the new epoch, and the target partitions that no other
+    /// member still holds.
     fn reconcile(&mut self, index: usize, now: Instant) {
         let holdings = self
             .members

@@ -10,7 +10,7 @@ use crate::wire::ErrorCode;
 use crate::wire::messages::EpochEnd;
 use crate::wire::records::BatchHeader;
 
-/// As many as a producer may have in flight.
+/// How many batches are remembered per producer, which is as many as it may have in flight.
 const REMEMBERED_BATCHES: usize = 5;
 
 pub struct Log {
@@ -65,7 +65,8 @@ impl Log {
         Ok(base)
     }
 
-    /// Gives the offset of a batch that has come before.
+    /// Checks an idempotent producer's sequence. For a duplicate batch, returns the original's
+    /// offset.
     fn check_sequence(&mut self, new: BatchHeader) -> Result<Option<i64>, ErrorCode> {
         if new.stamp.producer_id < 0 {
             return Ok(None);
@@ -89,8 +90,9 @@ impl Log {
         Ok(None)
     }
 
-    /// From the batch that holds `offset`. Like Kafka it cuts the last batch short at `limit`,
-    /// unless that is the first and `needs_one` is set.
+    /// Reads from the batch that holds `offset`, and like Kafka cuts the last batch short at
+    /// `limit`. A first batch that exceeds `limit` is returned whole if `needs_one` is set, or else
+    /// not at all.
     pub fn read(&self, offset: i64, limit: usize, needs_one: bool) -> Bytes {
         let ahead = &self.batches
             [self.batches.partition_point(|(header, _)| header.next_offset <= offset)..];
@@ -127,7 +129,7 @@ impl Log {
         self.elect(self.leader);
     }
 
-    /// An epoch that got no records is forgotten, as in Kafka.
+    /// Starts a new leader epoch. An epoch that got no records is forgotten, as in Kafka.
     pub fn elect(&mut self, leader: i32) {
         let (epoch, end) = (self.epoch() + 1, self.end());
         self.epochs.retain(|(_, start)| *start < end);
@@ -135,7 +137,8 @@ impl Log {
         self.leader = leader;
     }
 
-    /// The newest epoch up to this one, and where it ends. `None` for one still to come.
+    /// The newest leader epoch up to `epoch`, with its end offset. `None` if `epoch` is in the
+    /// future.
     pub fn end_of(&self, epoch: i32) -> Option<EpochEnd> {
         let later = self.epochs.partition_point(|(it, _)| *it <= epoch);
         let end_offset = self.epochs.get(later).map_or(self.end(), |(_, start)| *start);

@@ -20,7 +20,7 @@ use crate::wire::ErrorCode;
 use crate::wire::messages::ApiVersionsResponse;
 
 pub struct Model {
-    /// Indexed by node id.
+    /// The port of each node, indexed by node id.
     pub ports: Vec<u16>,
     pub coordinator: i32,
     topics: BTreeMap<String, Topic>,
@@ -119,7 +119,7 @@ impl Model {
         })
     }
 
-    /// Gives `PendingRequest::Ready` if the answer is due.
+    /// Tries to answer a held request. Returns `PendingRequest::Ready` if the answer is due.
     pub fn finish(&mut self, held: PendingRequest, now: Instant) -> PendingRequest {
         self.tick(now);
         let classic = |group: &String| self.groups.get(group).map(|group| &group.classic);

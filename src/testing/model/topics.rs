@@ -32,7 +32,7 @@ impl Model {
         self.topics.get_mut(at.topic())?.logs.get_mut(at.partition as usize)
     }
 
-    /// Newer requests name a topic by its id.
+    /// Finds a partition by its topic's id, which newer requests use, or else by the topic's name.
     pub(super) fn resolve(
         &self,
         name: &str,
@@ -53,7 +53,8 @@ impl Model {
             .ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
     }
 
-    /// The log, if this node leads it and the client knows its epoch or states none.
+    /// The partition's log, if this node is its leader and the client's leader epoch is current or
+    /// absent.
     pub(super) fn led(
         &mut self,
         at: &TopicPartition,

@@ -1,4 +1,4 @@
-//! The promises of the consumer, checked from outside it.
+//! The consumer's guarantees, checked from outside it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use crate::testing::model::Log;
 use crate::wire::messages::OffsetCommitPartition;
 
-/// Tells a member from an earlier one in the same seat.
+/// Identifies one run of a member, so that it differs from an earlier member in the same seat.
 pub type MemberId = usize;
 
 /// A record's value, which no other record has, not even one at the same offset.
@@ -15,12 +15,13 @@ pub type RecordId = u64;
 
 #[derive(Default)]
 pub struct Checker {
-    /// Acked at least once, or sought past.
+    /// The records that were acked at least once, or skipped by a seek.
     done: BTreeSet<RecordId>,
-    /// Whom the coordinator has last given each partition.
+    /// The member that the coordinator last assigned each partition to.
     owners: BTreeMap<i32, MemberId>,
     commits: BTreeMap<i32, i64>,
-    /// The lowest offset that a member has had cause to go back to, and when it last had one.
+    /// For each member and partition, the lowest offset that the member had a reason to rewind to,
+    /// and when it last had such a reason.
     excuses: BTreeMap<(MemberId, i32), (i64, Instant)>,
 }
 
@@ -42,7 +43,7 @@ impl Checker {
         *excuse = (excuse.0.min(offset), now);
     }
 
-    /// The coordinator has stored a commit that was sent at `sent_at`.
+    /// Checks a commit that was sent at `sent_at`, and that the coordinator has now stored.
     pub fn committed(
         &mut self,
         member: MemberId,
@@ -58,7 +59,8 @@ impl Checker {
             "partition {partition} has two committing owners"
         );
 
-        // Whoever resumes from it is sent back to where its epoch ends.
+        // A consumer that resumes from this commit goes back to the end of its leader epoch, if
+        // that is lower.
         let epoch_end =
             Some(commit.committed_leader_epoch).filter(|it| *it >= 0).and_then(|it| log.end_of(it));
         let resume = epoch_end.map_or(offset, |end| end.end_offset.min(offset));

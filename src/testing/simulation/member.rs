@@ -20,14 +20,16 @@ pub struct Member {
     pub consumer: RefCell<Consumer>,
     reader: Reader,
     pub deliveries: Vec<Delivery>,
-    /// Rows that were undone and not acked since, with a probe of their ownership.
+    /// For each partition, the offsets that were undone and not acked since, with a probe segment
+    /// that becomes void when the ownership ends.
     owed: BTreeMap<i32, (Segment, BTreeSet<i64>)>,
     /// The partitions that the reader has been told it owns.
     announced: BTreeSet<i32>,
     pub wake_at: Option<Instant>,
     pub frozen_until: Instant,
     pub is_closing: bool,
-    /// A dropped ack holds the frontier, so this member must go before the group can finish.
+    /// Whether an ack was dropped. That holds back the frontier, so this member must leave before
+    /// the group can finish.
     pub has_dropped: bool,
     pub is_bounded: bool,
 }
@@ -64,7 +66,8 @@ impl Member {
         }
     }
 
-    /// Takes one turn. This log has no gaps, so in a turn only a reported loss moves a position.
+    /// Hands the consumer a reply, if any, and polls it once. The log has no gaps, so a reply may
+    /// move a position only by reporting data loss.
     pub fn poll(&mut self, reply: Option<Reply>, checker: &mut Checker, now: Instant) -> Vec<Call> {
         let consumer = self.consumer.get_mut();
         let (before, losses) = (consumer.statuses(), consumer.stats().data_losses);
@@ -90,7 +93,7 @@ impl Member {
         context.calls
     }
 
-    /// Takes the notices and one batch, and gives whether there were rows.
+    /// Takes all notices and one batch, and returns whether there were rows.
     pub fn read(&mut self, max_rows: usize, now: Instant) -> bool {
         if self.is_closing {
             return false;
@@ -145,7 +148,8 @@ impl Member {
             Verdict::Undone => {}
         }
         if !segment.is_void() {
-            // The lowest offsets are void only once the ownership has ended, or a seek.
+            // A probe at the lowest offset becomes void only after the ownership ends, or after a
+            // seek.
             let mut probe = segment.clone();
             probe.offsets = i64::MIN..i64::MIN + 1;
             let (_, owed) = self.owed.entry(partition).or_insert((probe, BTreeSet::new()));
@@ -162,7 +166,8 @@ impl Member {
         self.consumer.with(|consumer| consumer.settle(segment, verdict));
     }
 
-    /// Retention may take an undone row before it comes again, so only those in the log count.
+    /// Checks that no commit passes an undone row. Retention may delete such a row before it is
+    /// read again, so only rows still in the log count.
     pub fn check_against_undos(
         &self,
         request: &OffsetCommitRequest,

@@ -11,11 +11,11 @@ mod world;
 
 pub use world::run;
 
-/// The choices of one run.
+/// The bytes that make all the choices of one run.
 struct Script<'a>(&'a [u8]);
 
 impl Script<'_> {
-    /// A number below `count`. After the script's end, always 0, which is the harmless choice.
+    /// Chooses a number below `count`. After the script's end it is always 0, the harmless choice.
     fn below(&mut self, count: usize) -> usize {
         self.0.split_off_first().map_or(0, |byte| usize::from(*byte) % count)
     }

@@ -82,7 +82,7 @@ impl Exchange {
         }
     }
 
-    /// When it next moves by itself. A held one moves when the model lets it.
+    /// When the exchange reaches its next stage. `None` while the model holds the request.
     pub fn due_at(&self) -> Option<Instant> {
         match self.stage {
             Stage::Going(at, _) | Stage::Returning(at, _) => Some(at),
@@ -173,7 +173,8 @@ fn assigned_in(answer: &Answer) -> Vec<i32> {
     }
 }
 
-/// A request without a node is for the coordinator.
+/// Turns a call into a request, its node and a function that makes the reply. A request without a
+/// node goes to the coordinator.
 fn route(call: Call, is_classic: bool) -> (BrokerRequest, Option<BrokerId>, ToReply) {
     macro_rules! via {
         ($api:ident($request:expr), $node:expr, $reply:expr) => {

@@ -21,15 +21,15 @@ use crate::{Assignor, GroupProtocol, InputConfig, InputConfigBuilder, Start, Unt
 const SEATS: usize = 3;
 const NODES: usize = 2;
 const MOST_PARTITIONS: usize = 5;
-/// How often held requests look at the clock.
+/// How often held requests are checked for a deadline that has passed.
 const TICK: Duration = Duration::from_millis(500);
 /// How long members go on asking a node that no longer coordinates.
 const NEWS_DELAY: Duration = Duration::from_secs(1);
 const TIME_TO_SETTLE: Duration = Duration::from_secs(120);
 
-/// Panics if the consumer breaks a promise.
+/// Runs one simulation. Panics if the consumer breaks one of its guarantees.
 pub fn run(script: &[u8]) {
-    // The consumer's pauses are jittered.
+    // The consumer's backoffs are jittered, so a fixed seed makes the run repeatable.
     fastrand::seed(0);
     let mut world = World::new(Script(script));
     while !world.script.0.is_empty() {
@@ -129,7 +129,8 @@ impl<'a> World<'a> {
         else {
             return;
         };
-        // An undo is as likely to hit a row that is acked already.
+        // Acks and drops pick an open delivery, but an undo may also pick one that is already
+        // acked.
         let open: Vec<_> =
             (0..member.deliveries.len()).filter(|it| member.deliveries[*it].is_open).collect();
         let any = size.checked_rem(member.deliveries.len());
@@ -209,8 +210,8 @@ impl<'a> World<'a> {
         self.seats[seat] = Some(Member::new(self.members_made, settings, plan, self.now));
     }
 
-    /// A dead member's requests may still arrive. A static one's would fence its successor, as
-    /// they would on a real broker, so those die with it.
+    /// Kills a member. Its requests may still arrive, unless it is a static member: those would
+    /// fence its successor, as on a real broker, and so are dropped.
     fn kill(&mut self, seat: usize) {
         let id = self.seats[seat].take().map(|member| member.id);
         self.exchanges.retain(|exchange| !self.is_static || Some(exchange.member) != id);
@@ -239,7 +240,8 @@ impl<'a> World<'a> {
         }
     }
 
-    /// Does what the driver does, and no more: a turn comes only of a reply, a stir or a deadline.
+    /// Polls a member only when the real driver would: on a reply, when the consumer needs a poll,
+    /// or at a deadline.
     fn drive(&mut self, seat: usize) {
         let now = self.now;
         let Some(member) = self.seats[seat].as_mut().filter(|member| member.frozen_until <= now)
@@ -280,7 +282,7 @@ impl<'a> World<'a> {
         }
     }
 
-    /// From here on nothing goes wrong, and every reader keeps up.
+    /// Runs without faults, with every reader keeping up, until the group has settled.
     fn settle(&mut self) {
         let all: Vec<_> =
             (0..self.partitions as i32).map(|number| TopicPartition::new(TOPIC, number)).collect();
@@ -321,7 +323,7 @@ impl<'a> World<'a> {
             self.seats.iter().flatten().flat_map(|member| member.consumer.borrow().statuses());
         let mut owned: Vec<_> = owned.map(|status| status.partition).collect();
         owned.sort();
-        // A bounded read must have come to its end.
+        // A member with a bounded read must have reached its end and left.
         owned == all
             && self.seats.iter().flatten().all(|member| !member.is_bounded)
             && all.iter().all(|at| {
