@@ -8,6 +8,7 @@ mod support;
 mod addresses;
 mod command_line;
 mod compression;
+mod connectors;
 mod exactly_once;
 mod fetching;
 mod formats;

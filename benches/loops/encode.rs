@@ -1,7 +1,7 @@
 //! Records to a sealed record batch, in each codec.
 
 use criterion::{Criterion, Throughput};
-use kafletch::internals::{Codec, Compressor, Draft, NewRecord, Stamp};
+use kafletch::internals::{Codec, Compressor, Draft, NewRecord, ProducerSequence};
 
 const RECORDS: usize = 8192;
 const VALUE_BYTES: usize = 100;
@@ -20,7 +20,11 @@ pub fn encode(criterion: &mut Criterion) {
                     let (key, value) = (Some(&value[..8]), Some(value));
                     draft.push(&NewRecord { timestamp: 0, key, value, headers: &[] });
                 }
-                draft.finish().seal(Stamp::default(), false, codec.map(|it| (it, &mut compressor)))
+                draft.finish().seal(
+                    ProducerSequence::default(),
+                    false,
+                    codec.map(|it| (it, &mut compressor)),
+                )
             })
         });
     }

@@ -80,7 +80,7 @@ impl ColumnChoice {
     }
 
     /// Whether the key or the value comes from its default column, where an input puts it.
-    pub fn is_as_read(&self, part: &str) -> bool {
+    pub fn uses_default_column(&self, part: &str) -> bool {
         self.names[if part == "key" { KEY } else { VALUE }].is_none()
     }
 

@@ -4,7 +4,7 @@
 use arrow_array::{Array, StringViewArray};
 use arrow_buffer::Buffer;
 
-use super::views::{Views, outside};
+use super::views::{Views, buffer_bytes};
 
 /// A cached column that repeats one row's header keys.
 #[derive(Default)]
@@ -27,8 +27,8 @@ impl Names {
             // The low 64 bits of a view hold the length and the first four bytes.
             one == other
                 || (*one as u64 == *other as u64
-                    && outside(*one, buffers)
-                        .is_some_and(|it| Some(it) == outside(*other, buffers)))
+                    && buffer_bytes(*one, buffers)
+                        .is_some_and(|it| Some(it) == buffer_bytes(*other, buffers)))
         };
         if period == 0
             || views.len() < 8 * period
@@ -39,7 +39,9 @@ impl Names {
         let text = |view: &u128| {
             let inline = &view.to_le_bytes()[4..];
             String::from_utf8(
-                outside(*view, buffers).unwrap_or_else(|| &inline[..*view as u32 as usize]).into(),
+                buffer_bytes(*view, buffers)
+                    .unwrap_or_else(|| &inline[..*view as u32 as usize])
+                    .into(),
             )
             .ok()
         };

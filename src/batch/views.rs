@@ -71,11 +71,12 @@ impl Views {
     pub unsafe fn finish(mut self, buffers: &Arc<[Buffer]>) -> BinaryViewArray {
         // One vectorised pass detects the usual case, in which there are no nulls.
         let may_have_nulls = self.views.iter().fold(0, |all, view| all | view) & NULL != 0;
-        let nulls = may_have_nulls.then(|| {
+        let mut nulls = None;
+        if may_have_nulls {
             let validity = BooleanBuffer::collect_bool(self.len(), |row| self.views[row] != NULL);
             self.views.iter_mut().for_each(|view| *view = if *view == NULL { 0 } else { *view });
-            NullBuffer::new(validity)
-        });
+            nulls = Some(NullBuffer::new(validity));
+        }
         let nulls = nulls.filter(|nulls| nulls.null_count() > 0);
         // SAFETY: each view is 0, or was made by `view`, which checks its bounds, from the buffer
         // that has its index. The fuzz targets `batcher` and `record_batches` have Arrow confirm
@@ -108,7 +109,7 @@ impl Buffers {
 pub fn lossy_text(array: BinaryViewArray) -> StringViewArray {
     let buffers = array.data_buffers();
     let is_ascii =
-        |view: &u128| outside(*view, buffers).map_or(view & HIGH_BITS == 0, <[u8]>::is_ascii);
+        |view: &u128| buffer_bytes(*view, buffers).map_or(view & HIGH_BITS == 0, <[u8]>::is_ascii);
     if array.views().iter().all(is_ascii) {
         // SAFETY: ASCII is UTF-8. The fuzz target `batcher` has Arrow confirm it.
         return unsafe { array.to_string_view_unchecked() };
@@ -122,7 +123,7 @@ pub fn lossy_text(array: BinaryViewArray) -> StringViewArray {
 
 /// The bytes that a view points at in a buffer. `None` if the view stores its value inline.
 #[inline]
-pub fn outside(view: u128, buffers: &[Buffer]) -> Option<&[u8]> {
+pub fn buffer_bytes(view: u128, buffers: &[Buffer]) -> Option<&[u8]> {
     let field = |shift: u32| (view >> shift) as u32 as usize;
     (field(0) > MAX_INLINE).then(|| &buffers[field(64)][field(96)..][..field(0)])
 }

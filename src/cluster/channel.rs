@@ -47,7 +47,7 @@ impl Stage {
                 " before its first answer; check `security.protocol`, and whether it needs a client certificate"
             }
             Self::Greeted => {
-                " after the greeting, as it does on a port that needs a SASL login; check `security.sasl`"
+                " after the ApiVersions request, as it does on a port that needs a SASL login; check `security.sasl`"
             }
             Self::TokenTakenWithoutLifetime => {
                 " right after the login, as it does if the token has expired; check the token and the clocks"
@@ -82,7 +82,10 @@ impl Channel {
             let version = offer.map_or(0, |api| api.max_version.clamp(0, newest));
             answer = channel.call_at(version, &request, time_limit).await?;
         }
-        Error::check(answer.error_code, format_args!("greet {}", channel.address))?;
+        Error::check(
+            answer.error_code,
+            format_args!("get the API versions of {}", channel.address),
+        )?;
         let apis = answer.api_keys.iter();
         channel.versions =
             apis.map(|api| (api.api_key, api.min_version..=api.max_version)).collect();

@@ -128,7 +128,9 @@ impl Issuer {
                 tokio::join!(sleep_until(allowed_at), (&mut in_flight).count());
                 // If this login fails, the job fails with a retriable connection error. The login
                 // on the next connection then reports the real cause.
-                _ = self.log_in().await.map_err(|error| self.channel.close(error));
+                if let Err(error) = self.log_in().await {
+                    _ = self.channel.close(error);
+                }
             }
             // Polling the job once reserves its place in the queue for the socket.
             if (&mut job).now_or_never().is_none() {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 
-use super::{Cluster, Lane, Role};
+use super::{Cluster, CoordinatorType, Lane};
 use crate::error::{Error, Result};
 use crate::partition::{TopicPartition, numbers_by_topic, partitions_of};
 use crate::wire::messages::*;
@@ -83,8 +83,8 @@ pub fn read_committed(
                 leader_epoch: answer.committed_leader_epoch,
                 metadata: answer.metadata.clone().unwrap_or_default(),
             });
-            let verdict = Error::check(answer.error_code, format_args!("read the commit of {at}"));
-            answers.insert(at, verdict.map(|()| committed));
+            let result = Error::check(answer.error_code, format_args!("read the commit of {at}"));
+            answers.insert(at, result.map(|()| committed));
         }
     }
     Ok(answers)
@@ -140,7 +140,7 @@ impl Cluster {
     /// Sends the group's coordinator a request that it answers without waiting for a rebalance.
     pub async fn ask_about<R: Request>(&self, group: &str, request: R) -> Result<R::Response> {
         self.ask_coordinator(
-            (Role::Group, group),
+            (CoordinatorType::Group, group),
             Lane::General,
             request,
             self.config.request_timeout,

@@ -61,7 +61,7 @@ impl<Call> PollContext<Call> {
 pub struct Shared<M> {
     machine: Mutex<M>,
     poll_requested: Notify,
-    turned: Notify,
+    polled: Notify,
 }
 
 impl<M: Machine> Shared<M> {
@@ -69,7 +69,7 @@ impl<M: Machine> Shared<M> {
         Arc::new(Self {
             machine: machine.into(),
             poll_requested: Notify::new(),
-            turned: Notify::new(),
+            polled: Notify::new(),
         })
     }
 
@@ -85,7 +85,7 @@ impl<M: Machine> Shared<M> {
 
     /// Completes after the next poll that follows this call.
     pub fn next_poll(&self) -> impl Future<Output = ()> {
-        self.turned.notified()
+        self.polled.notified()
     }
 
     /// Calls `ask` now and after each poll, until it gives `Some`.
@@ -117,7 +117,7 @@ impl<M: Machine> Shared<M> {
                 return;
             }
             calls.extend(context.calls.into_iter().map(&perform));
-            self.turned.notify_waiters();
+            self.polled.notify_waiters();
             if let Some(deadline) = context.wake_at.filter(|it| *it != timer.deadline()) {
                 timer.as_mut().reset(deadline);
             }
@@ -138,6 +138,6 @@ pub struct DriverGuard<M: Machine>(pub Arc<Shared<M>>);
 impl<M: Machine> Drop for DriverGuard<M> {
     fn drop(&mut self) {
         self.0.with(|machine| machine.abandon(Instant::now()));
-        self.0.turned.notify_waiters();
+        self.0.polled.notify_waiters();
     }
 }

@@ -39,11 +39,11 @@ pub struct Topic {
     pub id: TopicId,
     pub is_internal: bool,
     /// The leader and replicas of each partition, indexed by partition number.
-    pub partitions: Vec<Placement>,
+    pub partitions: Vec<PartitionMetadata>,
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Placement {
+pub struct PartitionMetadata {
     pub leader: Option<BrokerId>,
     pub leader_epoch: i32,
     pub replicas: Vec<i32>,
@@ -51,7 +51,7 @@ pub struct Placement {
 }
 
 impl Metadata {
-    pub fn placement(&self, at: &TopicPartition) -> Option<&Placement> {
+    pub fn placement(&self, at: &TopicPartition) -> Option<&PartitionMetadata> {
         self.topics.get(&at.topic)?.partitions.get(usize::try_from(at.partition).ok()?)
     }
 
@@ -93,11 +93,11 @@ impl From<MetadataResponse> for Metadata {
 
 impl From<MetadataTopic> for Topic {
     fn from(topic: MetadataTopic) -> Self {
-        let mut partitions = vec![Placement::default(); topic.partitions.len()];
+        let mut partitions = vec![PartitionMetadata::default(); topic.partitions.len()];
         for partition in topic.partitions {
             // Partitions come in any order, numbered without gaps.
             if let Some(slot) = partitions.get_mut(partition.partition_index as usize) {
-                *slot = Placement {
+                *slot = PartitionMetadata {
                     leader: BrokerId::known(partition.leader_id),
                     leader_epoch: partition.leader_epoch,
                     replicas: partition.replica_nodes,

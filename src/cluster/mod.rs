@@ -24,10 +24,10 @@ pub use frames::harness;
 pub use groups::{Committed, GroupState, MemberInfo, committed_request, read_committed};
 pub use machine::{DriverGuard, Machine, PollContext, Shared};
 #[cfg(test)]
-pub use metadata::Placement;
+pub use metadata::PartitionMetadata;
 pub use metadata::{BrokerId, Metadata, Topic};
 pub use offsets::{IsolationLevel, OffsetSpec, list_offsets_request, read_listed};
 pub use retry::doubled;
 pub use retry::{Backoff, LONGEST_PAUSE, Retry, STARTUP_TIMEOUT, WarningLimiter, at_startup};
-pub use routing::{Cluster, Lane, Role};
+pub use routing::{Cluster, CoordinatorType, Lane};
 pub use topics::find_topics;

@@ -37,7 +37,7 @@ pub enum Lane {
 
 /// The type of a coordinator, as FindCoordinator's `key_type` states it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Role {
+pub enum CoordinatorType {
     Group = 0,
     Transaction = 1,
 }
@@ -52,7 +52,7 @@ pub struct Cluster {
 struct Known {
     cluster_id: Option<String>,
     brokers: BTreeMap<BrokerId, Address>,
-    coordinators: HashMap<(Role, String), Address>,
+    coordinators: HashMap<(CoordinatorType, String), Address>,
     connections: HashMap<(Address, Lane), Slot>,
     last_to_answer: Option<Address>,
     /// The brokers where connecting failed with a non-retriable error. Each has its error, and the
@@ -124,7 +124,7 @@ impl Cluster {
     /// it is not known.
     pub async fn ask_coordinator<R: Request>(
         &self,
-        (role, name): (Role, &str),
+        (role, name): (CoordinatorType, &str),
         lane: Lane,
         request: R,
         time_limit: Duration,
@@ -150,7 +150,7 @@ impl Cluster {
 
     /// Completes when the coordinator has moved away from `from`. A JoinGroup may legitimately take
     /// minutes, so only the other brokers can tell that its coordinator has frozen.
-    async fn await_move(&self, subject: &(Role, String), from: &Address) {
+    async fn await_move(&self, subject: &(CoordinatorType, String), from: &Address) {
         loop {
             sleep(COORDINATOR_CHECK_INTERVAL).await;
             if Box::pin(self.find_coordinator(subject)).await.is_ok_and(|address| address != *from)
@@ -160,7 +160,7 @@ impl Cluster {
         }
     }
 
-    async fn coordinator(&self, subject: &(Role, String)) -> Result<Address> {
+    async fn coordinator(&self, subject: &(CoordinatorType, String)) -> Result<Address> {
         if let Some(address) = lock(&self.known).coordinators.get(subject) {
             return Ok(address.clone());
         }
@@ -171,10 +171,10 @@ impl Cluster {
         Ok(address)
     }
 
-    async fn find_coordinator(&self, (role, name): &(Role, String)) -> Result<Address> {
+    async fn find_coordinator(&self, (role, name): &(CoordinatorType, String)) -> Result<Address> {
         let request = FindCoordinatorRequest { key: name.clone(), key_type: *role as i8 };
         let found = self.ask(request).await?;
-        let kind = if *role == Role::Group { "group" } else { "transactional id" };
+        let kind = if *role == CoordinatorType::Group { "group" } else { "transactional id" };
         Error::check(found.error_code, format_args!("find the coordinator of {kind} {name:?}"))?;
         Ok(Address::advertised(&found.host, found.port))
     }

@@ -39,7 +39,7 @@ impl Cluster {
     }
 
     /// Has the broker create the missing topics, if its `auto.create.topics.enable` is on.
-    pub async fn invite_topics(&self, names: &[String]) -> Result<()> {
+    pub async fn auto_create_topics(&self, names: &[String]) -> Result<()> {
         let topic =
             |name: &String| MetadataRequestTopic { name: name.clone(), ..Default::default() };
         let topics = Some(names.iter().map(topic).collect());

@@ -25,7 +25,7 @@ pub enum Call {
         validation: Validation,
         /// Whether to yield before sending, so that the reader first gets the few rows that the
         /// last response brought.
-        gives_way: bool,
+        yields_first: bool,
     },
     CloseSession(BrokerId, FetchRequest),
     DescribeGroup,

@@ -12,7 +12,7 @@ use super::reading::Access;
 use super::startup::{find_everywhere, make_plan};
 use super::{Consumer, Settings};
 use crate::cluster::{
-    BrokerId, Cluster, ClusterConfig, DriverGuard, Lane, OffsetSpec, Role, Shared,
+    BrokerId, Cluster, ClusterConfig, CoordinatorType, DriverGuard, Lane, OffsetSpec, Shared,
 };
 use crate::error::{Error, Result};
 use crate::wire::Request;
@@ -60,8 +60,8 @@ impl Driver {
                 let reply = cluster.ask_broker(leader, Lane::General, request, Duration::ZERO);
                 Reply::ListOffsets(leader, reply.await)
             }
-            Call::Fetch { broker, request, validation, gives_way } => {
-                if gives_way {
+            Call::Fetch { broker, request, validation, yields_first } => {
+                if yields_first {
                     tokio::task::yield_now().await;
                 }
                 Reply::Fetch(broker, self.fetch(broker, request, validation).await)
@@ -138,7 +138,12 @@ impl Driver {
 
     async fn in_group<R: Request>(&self, request: R, time_limit: Duration) -> Result<R::Response> {
         self.cluster
-            .ask_coordinator((Role::Group, self.group()), Lane::Group, request, time_limit)
+            .ask_coordinator(
+                (CoordinatorType::Group, self.group()),
+                Lane::Group,
+                request,
+                time_limit,
+            )
             .await
     }
 

@@ -88,7 +88,7 @@ impl Consumer {
 
     /// Rewinds the partitions, so that every row that is neither settled nor in `held` is read
     /// again.
-    pub fn recall(&mut self, held: &[&Segment]) {
+    pub fn rewind_unsettled(&mut self, held: &[&Segment]) {
         for (at, partition) in &mut self.state.partitions {
             let held: Vec<_> =
                 held.iter().copied().filter(|it| it.partition == *at && it.is_whole()).collect();

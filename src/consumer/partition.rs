@@ -20,12 +20,12 @@ pub struct Partition {
     /// The committed offset that was found on assignment, below which nothing is committed. It is
     /// set if some outputs resume from the commit while others may need earlier rows. The former
     /// already have the rows before it, and would get them again if the commit fell below it.
-    pub least_commit: Option<Position>,
+    pub commit_floor: Option<Position>,
     /// The offsets that must be delivered without a gap, if any output refuses gaps.
     pub continuity: Option<Continuity>,
     /// Whether reading waits for the start offset to be committed, so that a crash cannot skip past
     /// it.
-    pub awaits_anchor: bool,
+    pub awaits_start_commit: bool,
     /// Whether a seek has moved the frontier, and no commit has been sent since.
     pub was_sought: bool,
     /// The first offset that a bounded read leaves out.
@@ -68,10 +68,10 @@ impl Partition {
             ledger: Ledger::default(),
             cursor: Cursor::default(),
             commit: CommitState::Unknown,
-            least_commit: None,
+            commit_floor: None,
             continuity: None,
             has_open_transaction: false,
-            awaits_anchor: false,
+            awaits_start_commit: false,
             was_sought: false,
             end,
             log_end: None,
@@ -98,21 +98,21 @@ impl Partition {
     }
 
     pub fn is_fetchable(&self) -> bool {
-        let is_held = self.lookup.is_some() || self.awaits_anchor || self.is_paused;
-        let needs_more = self.cursor.next() < self.end || self.is_unproven();
+        let is_held = self.lookup.is_some() || self.awaits_start_commit || self.is_paused;
+        let needs_more = self.cursor.next() < self.end || self.needs_position_check();
         !is_held && self.revocation.is_none() && !self.cursor.is_stalled() && needs_more
     }
 
     /// Whether a bounded read has no more rows to give here.
     pub fn is_finished(&self) -> bool {
-        let is_placed = self.lookup.is_none() && !self.awaits_anchor;
-        is_placed && self.ledger.position() >= self.end && !self.is_unproven()
+        let is_placed = self.lookup.is_none() && !self.awaits_start_commit;
+        is_placed && self.ledger.position() >= self.end && !self.needs_position_check()
     }
 
     /// Whether a bounded read needs a fetch to validate its position. A position beyond the end
     /// means either that another member got that far or that records are gone. A position exactly
     /// at the end may date from before a truncation.
-    fn is_unproven(&self) -> bool {
+    fn needs_position_check(&self) -> bool {
         let position = self.ledger.position();
         let has_epoch = || self.ledger.epoch_before(position) >= 0;
         self.log_end.is_none() && (position > self.end || (position == self.end && has_epoch()))

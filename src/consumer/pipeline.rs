@@ -20,8 +20,8 @@ impl Consumer {
     }
 
     /// The offset below which the outputs that go by the group's commit have all rows already.
-    pub fn least_commit(&self, at: &TopicPartition) -> Option<i64> {
-        Some(self.state.partitions.get(at)?.least_commit?.offset)
+    pub fn commit_floor(&self, at: &TopicPartition) -> Option<i64> {
+        Some(self.state.partitions.get(at)?.commit_floor?.offset)
     }
 
     pub fn frontiers(&self) -> Vec<(TopicPartition, Position)> {

@@ -15,15 +15,15 @@ use crate::partition::{TopicId, TopicPartition};
 use crate::wire::ErrorCode;
 
 /// After this long without a metadata refresh, the backoff between refreshes is reset.
-const CALM: Duration = Duration::from_secs(3);
+const BACKOFF_RESET_AFTER: Duration = Duration::from_secs(3);
 
 /// How long a topic must be missing from the metadata before it counts as deleted. A broker that
 /// has just started may not know the topic yet, so one response proves nothing.
-const ABSENCE: Duration = Duration::from_secs(3);
+const MISSING_TOPIC_GRACE: Duration = Duration::from_secs(3);
 /// How long the old id of a re-created topic is ignored. It is not ignored for ever, because the
 /// last response may have come from a lagging broker, so that the live id was taken for the old
 /// one.
-const RETIREMENT: Duration = Duration::from_secs(30);
+const OLD_TOPIC_ID_TTL: Duration = Duration::from_secs(30);
 
 pub struct TopicWatch {
     settings: Arc<Settings>,
@@ -102,7 +102,7 @@ impl TopicWatch {
         self.is_asked = false;
         match reply {
             Ok(metadata) => {
-                if now >= self.refreshed_at + CALM {
+                if now >= self.refreshed_at + BACKOFF_RESET_AFTER {
                     self.pace.reset();
                 }
                 self.pace.back_off(now);
@@ -118,7 +118,7 @@ impl TopicWatch {
     }
 
     fn update(&mut self, mut fresh: Metadata, now: Instant) {
-        self.retired.retain(|_, since| now < *since + RETIREMENT);
+        self.retired.retain(|_, since| now < *since + OLD_TOPIC_ID_TTL);
         let mut absent = std::mem::take(&mut self.absent);
         fresh.topics.retain(|name, topic| {
             self.settings.topics.includes(name, topic) || self.of_others.contains(&**name)
@@ -127,7 +127,9 @@ impl TopicWatch {
             match fresh.topics.get_mut(&name) {
                 None => {
                     let since = absent.remove(&name).unwrap_or(now);
-                    if now < since + ABSENCE && self.settings.topics.includes(&name, &old) {
+                    if now < since + MISSING_TOPIC_GRACE
+                        && self.settings.topics.includes(&name, &old)
+                    {
                         self.absent.insert(name.clone(), since);
                         self.is_wanted = true;
                         fresh.topics.insert(name, old);

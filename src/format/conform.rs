@@ -160,7 +160,7 @@ fn recast_values(array: &ArrayRef, from: &Field, to: &Field) -> Option<ArrayRef>
     let mut column = Column::new(&shape, array.len());
     for row in 0..array.len() {
         let cell = Cell::of(from, array, row).ok()?;
-        column.push_cell(&shape, &cell, &mut DecodeBudget::ample()).ok()?;
+        column.push_cell(&shape, &cell, &mut DecodeBudget::for_decoded_value()).ok()?;
     }
     column.finish(to).ok()
 }
@@ -214,5 +214,5 @@ fn push<'a>(
     };
     cell.omit_nulls_in_text(shape);
     let rest = cell.split_off(shape);
-    column.push_cell(shape, &cell, &mut DecodeBudget::ample()).map(|()| rest)
+    column.push_cell(shape, &cell, &mut DecodeBudget::for_decoded_value()).map(|()| rest)
 }

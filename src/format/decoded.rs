@@ -68,7 +68,11 @@ impl<'a> Decoded<'a> {
                 rest.push_nulls_up_to(self.column.len() - 1);
                 rest.push_bytes(&self.scratch);
             }
-            (None, false) => return Err(ValueError::new("has more than its columns hold")),
+            (None, false) => {
+                return Err(ValueError::new(
+                    "has data that fits no column, and there is no rest column",
+                ));
+            }
             (_, true) => {}
         }
         Ok(self.column.weight + budget.spent())

@@ -22,7 +22,7 @@ const MAX_RECORD_NAME_BYTES: usize = 1000;
 
 /// Decodes the keys or the values of an input.
 ///
-/// For each batch, [`survey`](Self::survey) the records, [`learn`](Self::learn) the schemas that
+/// For each batch, [`find_unknown_schemas`](Self::survey) the records, [`learn`](Self::learn) the schemas that
 /// the survey asks for, and then [`begin`](Self::begin) to decode. If a record fails, call
 /// [`widen_for`](Self::widen_for) and try again.
 pub struct Decoder {
@@ -106,7 +106,7 @@ impl Decoder {
 
     /// Finds the records' new labels, and returns those whose schemas must be looked up in the
     /// registry.
-    pub fn survey<'a>(
+    pub fn find_unknown_schemas<'a>(
         &mut self,
         records: impl Iterator<Item = Framed<'a>> + Clone,
     ) -> Vec<(Vec<u8>, SchemaId)> {
@@ -119,7 +119,8 @@ impl Decoder {
                 _ if self.part.format == Format::ConnectJson => {
                     let schema = connect::Schema::parse(bytes, self.part.defaults)
                         .map(|it| Schema::Connect(it.into()));
-                    let schema = schema.and_then(|it| self.make_room(it, bytes, records.clone()));
+                    let schema =
+                        schema.and_then(|it| self.add_columns_for(it, bytes, records.clone()));
                     self.add(bytes.into(), None, schema);
                 }
                 Some(label) if self.asks_registry() => wanted.push((bytes.into(), label.id)),
@@ -183,7 +184,7 @@ impl Decoder {
                 }
                 None => return Err(error("is not in the registry")),
             };
-            self.make_room(schema, &label, records)
+            self.add_columns_for(schema, &label, records)
         });
         self.add(label, number, schema);
     }
@@ -194,10 +195,10 @@ impl Decoder {
         let mut has_changed = false;
         // An earlier record may not fit a column that a later one has widened.
         loop {
-            let mut trial = self.begin(1);
+            let mut scratch_column = self.begin(1);
             let misfits = Vec::from_iter(records.clone().filter(|record| {
-                let outcome = trial.push(Some(*record));
-                trial.truncate(0);
+                let outcome = scratch_column.push(Some(*record));
+                scratch_column.truncate(0);
                 outcome.is_err()
             }));
             if !self.widen_once(misfits.into_iter()) {
@@ -254,7 +255,7 @@ impl Decoder {
     }
 
     /// Adds the columns that the schema's records need, unless a reader's schema fixes the columns.
-    fn make_room<'a>(
+    fn add_columns_for<'a>(
         &mut self,
         schema: Schema,
         label: &[u8],
@@ -263,7 +264,7 @@ impl Decoder {
         if self.reader.is_none() {
             let bodies =
                 records.filter_map(|it| self.split(it).ok()).filter(|(own, _)| *own == label);
-            let shape = self.prove(&schema, bodies.map(|(_, body)| body))?;
+            let shape = self.shape_if_any_valid(&schema, bodies.map(|(_, body)| body))?;
             self.widen(&shape)?;
         }
         Ok(Some(schema))
@@ -271,7 +272,7 @@ impl Decoder {
 
     /// Returns the schema's shape, unless all the bodies are invalid in that schema. This keeps
     /// garbage from adding columns.
-    fn prove<'a>(
+    fn shape_if_any_valid<'a>(
         &self,
         schema: &Schema,
         bodies: impl Iterator<Item = &'a [u8]>,

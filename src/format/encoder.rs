@@ -104,7 +104,7 @@ struct Writer<'a> {
     /// Whether the column is text or bytes that hold the value as JSON, rather than a string value.
     holds_json: bool,
     /// A scratch column. JSON is checked against its schema by decoding it into this column.
-    trial: Option<Column>,
+    scratch_column: Option<Column>,
 }
 
 impl<'a> Writer<'a> {
@@ -116,7 +116,7 @@ impl<'a> Writer<'a> {
                 (_, Some(_)) => true,
                 (_, None) => *column == Shape::Bytes,
             };
-        Self { format, target, column, holds_json, trial: None }
+        Self { format, target, column, holds_json, scratch_column: None }
     }
 
     /// Encodes one row into `out`. Returns false for a tombstone.
@@ -193,11 +193,13 @@ impl<'a> Writer<'a> {
     /// Fails unless the text is JSON that the schema allows.
     fn check_json(&mut self, text: &[u8]) -> ValueResult<()> {
         let Some(Schema::Json(schema)) = &self.target.schema else { return json::check(text) };
-        let trial = self.trial.get_or_insert_with(|| Column::new(&schema.shape, 1));
-        trial.truncate(0);
+        let scratch_column =
+            self.scratch_column.get_or_insert_with(|| Column::new(&schema.shape, 1));
+        scratch_column.truncate(0);
         let (rest, budget) = (&mut Vec::new(), &mut DecodeBudget::new());
         let fits = schema.logical.is_none()
-            && json::decode(text, (&schema.shape, trial), schema.origin, rest, budget).is_ok();
+            && json::decode(text, (&schema.shape, scratch_column), schema.origin, rest, budget)
+                .is_ok();
         if fits && rest.is_empty() {
             Ok(())
         } else {

@@ -27,7 +27,7 @@ impl<'a> FormatHarness<'a> {
             source: None,
             message: None,
             tick: 1,
-            is_bare: false,
+            omits_schema_id: false,
             defaults: super::Defaults::ForAbsent,
             subject_strategy: Default::default(),
         };
@@ -61,7 +61,9 @@ impl<'a> FormatHarness<'a> {
             None
         };
         let mut decoder = Decoder::new(self.part.clone(), reader, !self.writers.is_empty());
-        for (label, id) in decoder.survey(records.iter().map(|it| (it.as_ref(), None))) {
+        for (label, id) in
+            decoder.find_unknown_schemas(records.iter().map(|it| (it.as_ref(), None)))
+        {
             let text = if let SchemaId::Number(number) = id {
                 self.writers.get(number as usize)
             } else {

@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep};
 
 use super::Format;
 use super::framing::SchemaId;
-use super::rules::{Use, objection};
+use super::rules::{Use, unsupported_rule};
 use super::schema::{Document, Import, MAX_IMPORTS};
 use crate::cluster::{Backoff, WarningLimiter, at_startup};
 use crate::config::Section;
@@ -179,7 +179,8 @@ impl Registry {
     }
 
     fn check_rules(&self, answer: &Value, of: Use, action: &str) -> Result<()> {
-        match objection(answer, of).filter(|_| of == Use::Writing || !self.reads_raw_fields) {
+        match unsupported_rule(answer, of).filter(|_| of == Use::Writing || !self.reads_raw_fields)
+        {
             Some(cause) => Err(Error::Registry { action: action.into(), cause }),
             None => Ok(()),
         }

@@ -11,7 +11,7 @@ pub enum Use {
 
 /// Returns why a registered schema cannot be used for reading or writing, if that needs the client
 /// to run a rule. Migration rules run only on request, and so do not count.
-pub fn objection(answer: &Value, of: Use) -> Option<String> {
+pub fn unsupported_rule(answer: &Value, of: Use) -> Option<String> {
     let rules = &answer["ruleSet"];
     let (mode, consequence) = match of {
         Use::Reading => {
@@ -45,7 +45,7 @@ mod tests {
     fn a_rule_counts_where_a_client_would_run_it() {
         let refuses = |rules| {
             [Use::Reading, Use::Writing]
-                .map(|of| objection(&json!({"ruleSet": &rules}), of).is_some())
+                .map(|of| unsupported_rule(&json!({"ruleSet": &rules}), of).is_some())
         };
         assert_eq!(refuses(json!(null)), [false, false]);
         assert_eq!(refuses(json!({"domainRules": [{"mode": "WRITEREAD"}]})), [true, true]);

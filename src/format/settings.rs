@@ -33,7 +33,7 @@ pub struct Part {
     pub tick: i64,
     /// Whether this part is written without a schema id, although the other part may use a
     /// registry.
-    pub is_bare: bool,
+    pub omits_schema_id: bool,
     /// When the defaults in a Connect JSON schema are used.
     pub defaults: Defaults,
     /// How an output names the subject that it registers its schema under.
@@ -135,7 +135,7 @@ impl Part {
             source: None,
             message,
             tick,
-            is_bare: false,
+            omits_schema_id: false,
             defaults: Defaults::ForAbsent,
             subject_strategy: SubjectStrategy::Topic,
         };
@@ -170,7 +170,7 @@ impl Part {
     }
 
     /// The message that says why a record cannot be decoded.
-    pub fn blame(&self, error: &ValueError) -> String {
+    pub fn describe_failure(&self, error: &ValueError) -> String {
         let format = if self.format == Format::Bytes { Format::String } else { self.format };
         format!("the {} cannot be read as {}: {error}", self.name, format.name())
     }

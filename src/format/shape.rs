@@ -81,12 +81,12 @@ pub struct Member {
 
 /// Keeps the columns of a schema within bounds while it is walked.
 #[derive(Default)]
-pub struct Extent {
+pub struct ColumnLimits {
     columns: usize,
     level: usize,
 }
 
-impl Extent {
+impl ColumnLimits {
     /// Runs `walk` on a nested type with this many children. Returns `Shape::Json` instead if the
     /// type would exceed the limit on depth or on columns.
     pub fn enter(&mut self, parts: usize, walk: impl FnOnce(&mut Self) -> Shape) -> Shape {

@@ -42,7 +42,7 @@ type Key = (Option<DataType>, Option<String>);
 
 impl Targets {
     pub async fn connect(part: Part, registry: Option<Arc<Registry>>, topic: &str) -> Result<Self> {
-        let registry = registry.filter(|_| part.has_schemas() && !part.is_bare);
+        let registry = registry.filter(|_| part.has_schemas() && !part.omits_schema_id);
         let targets = Self {
             part,
             registry,

@@ -74,7 +74,7 @@ impl Transcriber {
         let subject = blank.part().subject(topic);
         let decoder =
             decoders.entry((subject.clone(), label.into())).or_insert_with(|| blank.blank());
-        for (label, id) in decoder.survey(records.iter().copied()) {
+        for (label, id) in decoder.find_unknown_schemas(records.iter().copied()) {
             let entry =
                 registry.expect("only a decoder with a registry asks").find(id, &subject).await?;
             decoder.learn(label, entry, records.iter().copied());

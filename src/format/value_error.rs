@@ -82,7 +82,7 @@ impl DecodeBudget {
 
     /// A budget for a value that has already been decoded once. It allows three times the depth, as
     /// one level of a record can become three in JSON.
-    pub fn ample() -> Self {
+    pub fn for_decoded_value() -> Self {
         Self { spent: 0, most: usize::MAX, levels_left: 3 * MAX_DEPTH }
     }
 

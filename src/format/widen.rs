@@ -96,7 +96,7 @@ impl Shape {
     fn holds(&self, cell: &Cell<'_>) -> bool {
         let mut cell = cell.clone();
         cell.split_off(self);
-        Column::new(self, 0).push_cell(self, &cell, &mut DecodeBudget::ample()).is_ok()
+        Column::new(self, 0).push_cell(self, &cell, &mut DecodeBudget::for_decoded_value()).is_ok()
     }
 
     /// Whether JSON without a schema may put this value in a column of this type. With a schema,

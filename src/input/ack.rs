@@ -397,12 +397,12 @@ impl Ack {
     /// Which rows lie at or after their partitions' [least commits](crate::consumer::Consumer::least_commit).
     /// `None` if all do.
     pub(crate) fn uncommitted_rows(&self) -> Option<BooleanBuffer> {
-        let least_commits = self.consumer()?.with(|consumer| {
+        let commit_floors = self.consumer()?.with(|consumer| {
             Vec::from_iter(
-                self.segments.iter().map(|it| consumer.least_commit(&it.partition).unwrap_or(0)),
+                self.segments.iter().map(|it| consumer.commit_floor(&it.partition).unwrap_or(0)),
             )
         });
-        let limits = || self.segments.iter().zip(&least_commits);
+        let limits = || self.segments.iter().zip(&commit_floors);
         if limits().all(|(segment, least)| segment.offsets.start >= *least) {
             return None;
         }

@@ -185,7 +185,8 @@ impl BatchDecoder {
         };
         let (wanted, lookups) = {
             let Some(decoder) = &mut lock(&self.decoders)[index] else { return Ok(()) };
-            let (wanted, mut lookups) = (decoder.survey(records(decoder, 0..rows)), Vec::new());
+            let (wanted, mut lookups) =
+                (decoder.find_unknown_schemas(records(decoder, 0..rows)), Vec::new());
             // With several topics, an id that is known from one must be checked for each other.
             let is_settled = self.registry.is_none() || (wanted.is_empty() && self.has_one_topic);
             for segment in segments.iter().filter(|_| !is_settled) {
@@ -279,7 +280,7 @@ impl BatchDecoder {
                             error.halts() || self.rejects.halts() || refusals.contains_key(&row),
                             refusals.get(&row).cloned(),
                         );
-                        let (cause, part) = (part.blame(&error), Some(part.name));
+                        let (cause, part) = (part.describe_failure(&error), Some(part.name));
                         rejects.push(Reject {
                             partition,
                             offset,

@@ -172,8 +172,8 @@ impl KafkaInput {
     /// Without a group there is nothing to commit, and this succeeds. Under `transactional_offsets`
     /// only the output commits, and this is an error.
     pub async fn commit(&self) -> Result<()> {
-        let verdict = self.consumer.with(|consumer| consumer.commit(Instant::now()))?;
-        verdict.await.unwrap_or(Err(Error::Closed))
+        let result = self.consumer.with(|consumer| consumer.commit(Instant::now()))?;
+        result.await.unwrap_or(Err(Error::Closed))
     }
 
     /// Stops fetching, waits up to `revoke_timeout_ms` for open acks, commits, and leaves the

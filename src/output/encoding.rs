@@ -64,7 +64,7 @@ impl Encoding {
             let Some(typed) = typed else { continue };
             let part = encoder.part().name;
             let original = ack
-                .filter(|_| columns.is_as_read(part))
+                .filter(|_| columns.uses_default_column(part))
                 .and_then(|it| it.original_json(batch, part));
             let (bytes, failures) =
                 within(self.time_limit, encoder.encode(&typed, original.as_deref())).await?;

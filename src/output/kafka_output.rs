@@ -258,7 +258,7 @@ impl KafkaOutput {
             self.encoding.encode(batch, &self.columns, ack.as_ref().map(AckGuard::get)).await?;
         let columns = self.columns.pick(batch, &parts)?;
         let placement = self.placement(ack.as_ref().map(AckGuard::get));
-        if placement == Placement::AsNamed {
+        if placement == Placement::FromColumn {
             let partition = columns.farthest_partition();
             self.client.prepare(&self.topic, partition).await.map_err(advise_on_partitions)?;
         }
@@ -279,14 +279,14 @@ impl KafkaOutput {
     /// A partition's number says where a key belongs only in a topic with as many partitions.
     fn placement(&self, ack: Option<&Ack>) -> Placement {
         match (self.keep_partitions, ack.and_then(Ack::consumer)) {
-            (Some(false), _) => Placement::KeyedByKey,
-            (Some(true), _) | (None, None) => Placement::AsNamed,
+            (Some(false), _) => Placement::ByKey,
+            (Some(true), _) | (None, None) => Placement::FromColumn,
             (None, Some(input)) => {
                 let count = self.client.producer.with(|it| it.partition_count(&self.topic));
                 if input.with(|it| it.has_partition_count(count)) {
-                    Placement::AsNamed
+                    Placement::FromColumn
                 } else {
-                    Placement::KeyedByKey
+                    Placement::ByKey
                 }
             }
         }
@@ -317,7 +317,7 @@ impl KafkaOutput {
             ));
         }
         let transaction = transactor.enter(ack.as_ref().map(AckGuard::get)).await;
-        if ack.as_ref().is_some_and(|guard| transactor.turns_away(&transaction, guard.get())) {
+        if ack.as_ref().is_some_and(|guard| transactor.must_skip(&transaction, guard.get())) {
             return Ok(());
         }
         match append.await {

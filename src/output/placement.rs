@@ -2,10 +2,10 @@
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Placement {
-    AsNamed,
+    FromColumn,
     /// Rows with a key are partitioned by their key. Rows without one go to the named partition
     /// modulo the partition count, so that they stay together and keep their order.
-    KeyedByKey,
+    ByKey,
 }
 
 impl Placement {
@@ -13,9 +13,9 @@ impl Placement {
     #[inline]
     pub fn partition(self, named: Option<i32>, has_key: bool, count: i32) -> Option<i32> {
         match self {
-            Self::AsNamed => named,
-            Self::KeyedByKey if !has_key => Some(named?.rem_euclid(count)),
-            Self::KeyedByKey => None,
+            Self::FromColumn => named,
+            Self::ByKey if !has_key => Some(named?.rem_euclid(count)),
+            Self::ByKey => None,
         }
     }
 }

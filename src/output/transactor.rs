@@ -65,8 +65,8 @@ impl OpenTransaction {
 
     fn admits(&self, ack: &Ack) -> bool {
         let is_awaited = |new: &Segment| {
-            self.segments().any(|guard| {
-                guard.partition == new.partition && guard.offsets.start > new.offsets.start
+            self.segments().any(|held| {
+                held.partition == new.partition && held.offsets.start > new.offsets.start
             })
         };
         !self.is_closing || ack.segments().iter().any(is_awaited)
@@ -115,7 +115,7 @@ impl Transactor {
     }
 
     /// Whether the rows of this ack must be left out, because some of them will be read again.
-    pub fn turns_away(&self, transaction: &OpenTransaction, ack: &Ack) -> bool {
+    pub fn must_skip(&self, transaction: &OpenTransaction, ack: &Ack) -> bool {
         let Some(input) = self.input().filter(|_| !ack.segments().iter().all(Segment::is_whole))
         else {
             return false;
@@ -123,7 +123,9 @@ impl Transactor {
         // Have all unsettled rows outside the transaction read again. Undoing only the rest of this
         // batch would leave the reader's later batches partly void in turn, without end.
         if !ack.segments().iter().all(Segment::is_void) {
-            input.with(|consumer| consumer.recall(&Vec::from_iter(transaction.segments())));
+            input.with(|consumer| {
+                consumer.rewind_unsettled(&Vec::from_iter(transaction.segments()))
+            });
         }
         true
     }
@@ -139,9 +141,9 @@ impl Transactor {
     }
 
     pub async fn ask(&self, request: Request) -> Result<()> {
-        let (waiter, verdict) = oneshot::channel();
+        let (waiter, result) = oneshot::channel();
         _ = self.requests.send((request, waiter));
-        verdict.await.unwrap_or(Err(Error::Closed))
+        result.await.unwrap_or(Err(Error::Closed))
     }
 }
 
@@ -191,7 +193,9 @@ impl Task {
                 _ => {}
             }
         };
-        self.state.input.iter().for_each(|input| input.with(|it| it.lose_output(cause.clone())));
+        if let Some(input) = &self.state.input {
+            input.with(|it| it.lose_output(cause.clone()));
+        }
         while let Some((_, waiter)) = requests.recv().await {
             _ = waiter.send(Err(cause.clone()));
         }
@@ -225,9 +229,9 @@ impl Task {
         let mut transaction = self.state.transaction.lock().await;
         let outcome = match request {
             None if transaction.is_manual => return None,
-            Some(Request::Abort) => self.client.order(TransactionCommand::Abort(None)).await,
+            Some(Request::Abort) => self.client.command(TransactionCommand::Abort(None)).await,
             Some(Request::Close) if transaction.is_manual => {
-                self.client.order(TransactionCommand::Abort(Some(Error::called_off()))).await
+                self.client.command(TransactionCommand::Abort(Some(Error::called_off()))).await
             }
             _ => match self.try_commit(&transaction).await {
                 Attempt::Ended(outcome) => outcome,
@@ -241,7 +245,7 @@ impl Task {
                     }
                     let cause = format!("`transaction_timeout_ms` has passed, and {why}");
                     self.client
-                        .order(TransactionCommand::Abort(Some(Error::NotCommitted { cause })))
+                        .command(TransactionCommand::Abort(Some(Error::NotCommitted { cause })))
                         .await
                 }
             },
@@ -283,7 +287,7 @@ impl Task {
                 }
                 CommitOffer::Early(_) | CommitOffer::Nothing => None,
                 CommitOffer::Offsets(offsets) => {
-                    match self.client.order(TransactionCommand::AddOffsets(offsets)).await {
+                    match self.client.command(TransactionCommand::AddOffsets(offsets)).await {
                         // From now on, a partition's next owner waits for this transaction. Until
                         // now it did not, so check the rows once more.
                         _ if is_void() => void(),
@@ -297,7 +301,7 @@ impl Task {
         };
         Attempt::Ended(
             self.client
-                .order(objection.map_or(TransactionCommand::Commit, |cause| {
+                .command(objection.map_or(TransactionCommand::Commit, |cause| {
                     TransactionCommand::Abort(Some(cause))
                 }))
                 .await,
@@ -305,8 +309,12 @@ impl Task {
     }
 
     fn settle(&self, acks: Vec<AckGuard>, is_committed: bool) {
-        acks.into_iter().filter(|_| is_committed).for_each(AckGuard::ack);
-        self.state.input.iter().for_each(|input| input.with(|it| it.close_offer(is_committed)));
+        for guard in acks {
+            if is_committed { guard.ack() } else { guard.into_inner().undo() }
+        }
+        if let Some(input) = &self.state.input {
+            input.with(|it| it.close_offer(is_committed));
+        }
     }
 }
 

@@ -24,7 +24,7 @@ const STICKY_BYTES: usize = 64 << 10;
 pub struct Buffer {
     pub settings: Arc<Settings>,
     pub topics: BTreeMap<Arc<str>, Topic>,
-    pub tally: Tally,
+    pub totals: BufferTotals,
     /// Batches up to this serial do not linger.
     pub flush_mark: u64,
     /// Whether a leader is missing or has moved.
@@ -32,7 +32,7 @@ pub struct Buffer {
 }
 
 #[derive(Default)]
-pub struct Tally {
+pub struct BufferTotals {
     /// The memory that the batches take.
     pub weight: usize,
     /// The serial number of the newest batch.
@@ -56,7 +56,7 @@ pub struct Topic {
     sticky: (usize, usize),
 }
 
-impl Tally {
+impl BufferTotals {
     pub fn fail(&mut self, count: usize, cause: &Error) {
         self.stats.records_failed += count as u64;
         self.failure.get_or_insert_with(|| cause.clone());
@@ -65,8 +65,8 @@ impl Tally {
 
 impl Buffer {
     pub fn new(settings: Arc<Settings>) -> Self {
-        let (topics, tally) = Default::default();
-        Self { settings, topics, tally, flush_mark: 0, wants_metadata: false }
+        let (topics, totals) = Default::default();
+        Self { settings, topics, totals, flush_mark: 0, wants_metadata: false }
     }
 
     pub fn queues(&mut self) -> impl Iterator<Item = &mut Queue> {
@@ -74,7 +74,7 @@ impl Buffer {
     }
 
     pub fn is_full(&self) -> bool {
-        self.tally.weight >= self.settings.buffer_max_bytes
+        self.totals.weight >= self.settings.buffer_max_bytes
     }
 
     /// Whether every batch up to this serial is confirmed or has failed.
@@ -89,7 +89,7 @@ impl Buffer {
     pub fn fail_all(&mut self, cause: &Error) {
         for queue in self.topics.values_mut().flat_map(|topic| &mut topic.queues) {
             while let count @ 1.. = queue.fail(cause) {
-                self.tally.fail(count, cause);
+                self.totals.fail(count, cause);
             }
         }
     }
@@ -127,14 +127,14 @@ impl Buffer {
         let unknown = || Error::UnknownTopic { topic: topic.into() };
         let topic = self.topics.get_mut(topic).ok_or_else(unknown)?;
         let Settings { record_limit, partitioner, .. } = *self.settings;
-        Ok(Appender { topic, tally: &mut self.tally, receipt, now, record_limit, partitioner })
+        Ok(Appender { topic, totals: &mut self.totals, receipt, now, record_limit, partitioner })
     }
 }
 
 /// Adds the rows of one send call to the batches of one topic.
 pub struct Appender<'a> {
     topic: &'a mut Topic,
-    tally: &'a mut Tally,
+    totals: &'a mut BufferTotals,
     receipt: Arc<Receipt>,
     now: Instant,
     record_limit: RecordLimit,
@@ -166,10 +166,10 @@ impl Appender<'_> {
             queue.close_open();
         }
         let batch = queue.open.get_or_insert_with(|| {
-            self.tally.serial += 1;
-            Batch::open(self.tally.serial, self.now, (queue.last_size + size).min(limit))
+            self.totals.serial += 1;
+            Batch::open(self.totals.serial, self.now, (queue.last_size + size).min(limit))
         });
-        self.tally.weight += batch.push(record, row, &self.receipt);
+        self.totals.weight += batch.push(record, row, &self.receipt);
     }
 
     #[cold]
@@ -189,7 +189,7 @@ impl Appender<'_> {
 
     pub fn fail(&mut self, row: usize, cause: &Error) {
         self.receipt.fail(&[row], cause);
-        self.tally.fail(1, cause);
+        self.totals.fail(1, cause);
     }
 }
 

@@ -3,18 +3,18 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::sequence::Identity;
+use super::sequence::ProducerIdAndEpoch;
 use crate::cluster::{BrokerId, Metadata};
 use crate::error::Result;
 use crate::partition::TopicPartition;
 use crate::wire::messages::*;
-use crate::wire::records::{Body, Stamp};
+use crate::wire::records::{Body, ProducerSequence};
 
 pub type PollContext = crate::cluster::PollContext<Call>;
 
 pub enum Call {
     Metadata(Vec<String>),
-    Produce(InFlightRequest, Vec<(Body, Stamp)>),
+    Produce(InFlightRequest, Vec<(Body, ProducerSequence)>),
     /// InitProducerId, for an idempotent producer without transactions.
     NewId,
     Transaction(TransactionCall),
@@ -23,14 +23,14 @@ pub enum Call {
 pub enum Reply {
     Metadata(Result<Metadata>),
     Produce(InFlightRequest, Result<Produced>),
-    NewId(Result<Identity>),
+    NewId(Result<ProducerIdAndEpoch>),
     Transaction(Result<TransactionReply>),
 }
 
 pub enum TransactionReply {
     Done,
     /// The producer id and epoch to use from now on.
-    Next(Identity),
+    Next(ProducerIdAndEpoch),
     Leaders(Metadata),
 }
 

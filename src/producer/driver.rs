@@ -12,19 +12,19 @@ use tracing::Instrument;
 
 use super::calls::{Call, InFlightRequest, Produced, Reply, TransactionCall, TransactionReply};
 use super::markers::Markers;
-use super::sequence::Identity;
+use super::sequence::ProducerIdAndEpoch;
 use super::session::{Idempotence, Session};
 use super::settings::USUAL_REQUEST_BYTES;
 use super::transaction::Transaction;
 use super::{Producer, Settings, TransactionCommand};
 use crate::cluster::{
-    Cluster, ClusterConfig, DriverGuard, IsolationLevel, Lane, Metadata, OffsetSpec, Role, Shared,
-    at_startup, find_topics,
+    Cluster, ClusterConfig, CoordinatorType, DriverGuard, IsolationLevel, Lane, Metadata,
+    OffsetSpec, Shared, at_startup, find_topics,
 };
 use crate::error::{Error, Result};
 use crate::partition::{TopicPartition, by_topic, numbers_by_topic};
 use crate::wire::messages::*;
-use crate::wire::records::{Body, Compressor, Stamp};
+use crate::wire::records::{Body, Compressor, ProducerSequence};
 use crate::wire::{ErrorCode, Request, Response};
 
 /// A request with more bytes than this is compressed on another thread, so that it does not delay
@@ -78,7 +78,7 @@ impl Client {
             async move { driver_guard.0.drive(|call| driver.perform(call)).await }
                 .in_current_span(),
         );
-        client.order(TransactionCommand::RepeatMarkers).await?;
+        client.command(TransactionCommand::RepeatMarkers).await?;
         Ok(client)
     }
 
@@ -112,9 +112,9 @@ impl Client {
     }
 
     /// Runs a transaction command. The caller must await each command to its end before the next.
-    pub async fn order(&self, order: TransactionCommand) -> Result<()> {
-        self.producer.with(|producer| producer.order(order));
-        self.producer.wait_for(Producer::take_verdict).await
+    pub async fn command(&self, command: TransactionCommand) -> Result<()> {
+        self.producer.with(|producer| producer.command(command));
+        self.producer.wait_for(Producer::take_result).await
     }
 }
 
@@ -140,7 +140,7 @@ impl Driver {
     async fn produce(
         &self,
         flight: &InFlightRequest,
-        batches: Vec<(Body, Stamp)>,
+        batches: Vec<(Body, ProducerSequence)>,
     ) -> Result<Produced> {
         let sealed = flight.partitions.iter().zip(self.seal(batches).await?);
         let partitions =
@@ -164,7 +164,7 @@ impl Driver {
             && size > USUAL_REQUEST_BYTES + (32 << 10)
         {
             *cause += &format!(
-                "; the request has {size} bytes, and if the broker hangs up on so many, set `request_max_bytes` to its limit"
+                "; the request has {size} bytes, and if that is beyond what the broker takes, set `request_max_bytes` to its limit"
             );
         }
         let response = response?;
@@ -179,7 +179,7 @@ impl Driver {
         Ok(Produced { response, limits })
     }
 
-    async fn seal(&self, batches: Vec<(Body, Stamp)>) -> Result<Vec<RecordBytes>> {
+    async fn seal(&self, batches: Vec<(Body, ProducerSequence)>) -> Result<Vec<RecordBytes>> {
         let (codec, is_transactional) = (self.settings.codec, self.settings.transaction.is_some());
         let size: usize = batches.iter().map(|(body, _)| body.size()).sum();
         let seal = move || {
@@ -227,7 +227,10 @@ impl Driver {
                     "abort the transaction"
                 };
                 let ended = self.in_transaction(request, action).await?;
-                let next = Identity { producer_id: ended.producer_id, epoch: ended.producer_epoch };
+                let next = ProducerIdAndEpoch {
+                    producer_id: ended.producer_id,
+                    epoch: ended.producer_epoch,
+                };
                 if next.producer_id >= 0 {
                     return Ok(TransactionReply::Next(next));
                 }
@@ -260,7 +263,8 @@ impl Driver {
     /// has no leader.
     async fn check_coordinator(&self, group: &Option<String>) -> Result<()> {
         let Some(group) = group else { return Ok(()) };
-        let request = FindCoordinatorRequest { key: group.clone(), key_type: Role::Group as i8 };
+        let request =
+            FindCoordinatorRequest { key: group.clone(), key_type: CoordinatorType::Group as i8 };
         self.in_transaction(request, &format!("end the transaction in group {group:?}"))
             .await
             .map(drop)
@@ -311,32 +315,35 @@ impl Driver {
     }
 
     fn taking_up(&self) -> String {
-        format!("take up transactional id {:?}", self.transactional_id())
+        format!("initialize transactional id {:?}", self.transactional_id())
     }
 
-    async fn new_id(&self) -> Result<Identity> {
+    async fn new_id(&self) -> Result<ProducerIdAndEpoch> {
         let request =
             InitProducerIdRequest { transaction_timeout_ms: i32::MAX, ..Default::default() };
         let given = self.cluster.ask(request).await?;
         Error::check(given.error_code, format_args!("get a producer id"))?;
-        Ok(Identity { producer_id: given.producer_id, epoch: given.producer_epoch })
+        Ok(ProducerIdAndEpoch { producer_id: given.producer_id, epoch: given.producer_epoch })
     }
 
-    async fn take_id(&self, request: InitProducerIdRequest) -> Result<Identity> {
+    async fn take_id(&self, request: InitProducerIdRequest) -> Result<ProducerIdAndEpoch> {
         let given = self.in_transaction(request, &self.taking_up()).await?;
-        Ok(Identity { producer_id: given.producer_id, epoch: given.producer_epoch })
+        Ok(ProducerIdAndEpoch { producer_id: given.producer_id, epoch: given.producer_epoch })
     }
 
     async fn speaks_kip_890(&self) -> Result<bool> {
-        let offer =
-            self.in_transaction(ApiVersionsRequest::ours(), "greet the coordinator").await?;
+        let offer = self
+            .in_transaction(ApiVersionsRequest::ours(), "get the API versions of the coordinator")
+            .await?;
         let mut features = offer.finalized_features.iter();
         Ok(features.any(|it| it.name == "transaction.version" && it.max_version_level >= 2))
     }
 
     async fn in_transaction<R: Request>(&self, request: R, action: &str) -> Result<R::Response> {
-        let (subject, time_limit) =
-            ((Role::Transaction, self.transactional_id()), self.cluster.config.request_timeout);
+        let (subject, time_limit) = (
+            (CoordinatorType::Transaction, self.transactional_id()),
+            self.cluster.config.request_timeout,
+        );
         let response =
             self.cluster.ask_coordinator(subject, Lane::General, request, time_limit).await?;
         Error::check(response.error_code(), format_args!("{action}")).map(|()| response)

@@ -54,9 +54,9 @@ impl Machine for Producer {
         let Self { buffer, session, sender, .. } = self;
         Sender::expire(context, buffer);
         if let Session::Transactional(transaction) = session {
-            transaction.enforce(buffer, context.now);
+            transaction.fail_buffer_if_aborting(buffer, context.now);
         }
-        buffer.tally.weight = buffer.queues().map(|queue| Queue::weight(queue)).sum();
+        buffer.totals.weight = buffer.queues().map(|queue| Queue::weight(queue)).sum();
         sender.poll(context, buffer, session);
         match session {
             Session::Plain => {}
@@ -77,7 +77,7 @@ impl Machine for Producer {
             (Reply::Metadata(reply), _) => self.metadata.handle(reply, buffer, now),
             (Reply::Produce(flight, reply), _) => self.sender.handle(flight, reply, buffer, now),
             (Reply::NewId(reply), Session::Idempotent(it)) => {
-                it.handle(reply, &mut buffer.tally, now)
+                it.handle(reply, &mut buffer.totals, now)
             }
             (Reply::Transaction(reply), Session::Transactional(it)) => {
                 it.handle(reply, buffer, now)
@@ -135,11 +135,11 @@ impl Producer {
         {
             return None;
         }
-        let serial = self.buffer.tally.serial;
+        let serial = self.buffer.totals.serial;
         let appender = self.buffer.appender(topic, receipt.clone(), now);
         let outcome = appender.map(|mut appender| fill(&mut appender));
         // Records that join open batches change no deadline, so they need no poll.
-        if self.buffer.tally.serial != serial || self.buffer.is_full() || self.check().is_err() {
+        if self.buffer.totals.serial != serial || self.buffer.is_full() || self.check().is_err() {
             self.needs_poll = true;
             self.awaits_poll_since.get_or_insert(now);
         }
@@ -152,14 +152,14 @@ impl Producer {
             return Err(Error::Closed);
         }
         let Session::Transactional(transaction) = &self.session else { return Ok(()) };
-        let doom = || self.buffer.tally.failure.clone().map(Error::aborted);
+        let doom = || self.buffer.totals.failure.clone().map(Error::aborted);
         transaction.fatal_error().cloned().or_else(doom).map_or(Ok(()), Err)
     }
 
     /// Makes the buffered batches ready to send without lingering. Gives the mark to pass to
     /// [`Self::flushed`].
     pub fn flush(&mut self) -> u64 {
-        (self.buffer.flush_mark, self.needs_poll) = (self.buffer.tally.serial, true);
+        (self.buffer.flush_mark, self.needs_poll) = (self.buffer.totals.serial, true);
         self.buffer.flush_mark
     }
 
@@ -172,17 +172,17 @@ impl Producer {
         })
     }
 
-    pub(super) fn order(&mut self, order: TransactionCommand) {
+    pub(super) fn command(&mut self, command: TransactionCommand) {
         self.flush();
         if let Session::Transactional(transaction) = &mut self.session {
-            transaction.order(order);
+            transaction.command(command);
         }
     }
 
-    pub(super) fn take_verdict(&mut self) -> Option<Result<()>> {
+    pub(super) fn take_result(&mut self) -> Option<Result<()>> {
         let Session::Transactional(transaction) = &mut self.session else { return Some(Ok(())) };
         transaction
-            .take_verdict()
+            .take_result()
             .or((self.lifecycle == Lifecycle::Closed).then_some(Err(Error::Closed)))
     }
 
@@ -215,7 +215,7 @@ impl Producer {
     }
 
     pub fn stats(&self) -> OutputStats {
-        OutputStats { buffered_bytes: self.buffer.tally.weight as u64, ..self.buffer.tally.stats }
+        OutputStats { buffered_bytes: self.buffer.totals.weight as u64, ..self.buffer.totals.stats }
     }
 }
 
@@ -243,7 +243,7 @@ impl MetadataWatch {
             }
             Err(error) => {
                 buffer.wants_metadata = true;
-                buffer.tally.warning_limiter.retrying(&mut self.pace, &error, now);
+                buffer.totals.warning_limiter.retrying(&mut self.pace, &error, now);
             }
         }
     }

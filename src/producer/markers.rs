@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::sequence::Identity;
+use super::sequence::ProducerIdAndEpoch;
 use crate::cluster::Metadata;
 use crate::partition::TopicPartition;
 
@@ -31,12 +31,12 @@ pub struct Markers {
     /// The group whose offsets the transaction holds.
     pub group: Option<String>,
     pub step: MarkerStep,
-    doubt: Doubt,
+    rewrite: Rewrite,
 }
 
 /// What decides whether the markers are written again, once the coordinator has finished.
-enum Doubt {
-    Certain,
+enum Rewrite {
+    Always,
     /// The markers are written again if the coordinator took long since the first EndTxn, which was
     /// sent at this time. A coordinator that restarts goes by old metadata, so the leader epochs
     /// alone would not reveal the outage.
@@ -51,7 +51,7 @@ enum Doubt {
 pub enum MarkerStep {
     /// Send the last EndTxn again, under the identity that it had. The coordinator answers
     /// CONCURRENT_TRANSACTIONS until it has finished.
-    Confirm(Identity),
+    Confirm(ProducerIdAndEpoch),
     /// Ask the transaction coordinator until it knows a leader for each partition, and a
     /// coordinator for the group.
     AwaitLeaders,
@@ -67,20 +67,26 @@ impl Markers {
         partitions: BTreeMap<TopicPartition, i32>,
         group: Option<String>,
     ) -> Self {
-        Self { is_commit, partitions, group, step: MarkerStep::AwaitLeaders, doubt: Doubt::Certain }
+        Self {
+            is_commit,
+            partitions,
+            group,
+            step: MarkerStep::AwaitLeaders,
+            rewrite: Rewrite::Always,
+        }
     }
 
     /// Notes that the coordinator is writing the markers, after an EndTxn under this identity.
     /// `asked_at` is when that EndTxn was first sent, or `None` if the coordinator may have ended
     /// the transaction before then.
-    pub fn under_way(self, identity: Identity, asked_at: Option<Instant>) -> Self {
-        let doubt = asked_at.map_or(Doubt::Certain, Doubt::IfSlow);
-        Self { step: MarkerStep::Confirm(identity), doubt, ..self }
+    pub fn under_way(self, identity: ProducerIdAndEpoch, asked_at: Option<Instant>) -> Self {
+        let rewrite = asked_at.map_or(Rewrite::Always, Rewrite::IfSlow);
+        Self { step: MarkerStep::Confirm(identity), rewrite, ..self }
     }
 
     /// Moves to the next step after the current one has succeeded under `identity`. Gives `None`
     /// once the markers are known to be written.
-    pub fn advance(mut self, identity: Identity, now: Instant) -> Option<Self> {
+    pub fn advance(mut self, identity: ProducerIdAndEpoch, now: Instant) -> Option<Self> {
         use MarkerStep::*;
         self.step = match self.step {
             Confirm(_) => AwaitLeaders,
@@ -92,16 +98,16 @@ impl Markers {
             End => Confirm(identity),
         };
         if self.step == End {
-            self.doubt = Doubt::IfFailing;
+            self.rewrite = Rewrite::IfFailing;
         }
         Some(self)
     }
 
     fn is_in_doubt(&self, now: Instant) -> bool {
-        match self.doubt {
-            Doubt::Certain => true,
-            Doubt::IfSlow(asked_at) => now >= asked_at + SHORTEST_OUTAGE,
-            Doubt::IfFailing => false,
+        match self.rewrite {
+            Rewrite::Always => true,
+            Rewrite::IfSlow(asked_at) => now >= asked_at + SHORTEST_OUTAGE,
+            Rewrite::IfFailing => false,
         }
     }
 
@@ -121,7 +127,7 @@ impl Markers {
 
     /// Notes that a step has failed in a way that an outage would explain.
     pub fn note_outage(&mut self) {
-        self.doubt = Doubt::Certain;
+        self.rewrite = Rewrite::Always;
     }
 }
 
@@ -129,9 +135,9 @@ impl Markers {
 mod tests {
     use super::MarkerStep::*;
     use super::*;
-    use crate::cluster::{Placement, Topic};
+    use crate::cluster::{PartitionMetadata, Topic};
 
-    const IDENTITY: Identity = Identity { producer_id: 1, epoch: 1 };
+    const IDENTITY: ProducerIdAndEpoch = ProducerIdAndEpoch { producer_id: 1, epoch: 1 };
 
     /// The steps, if each takes `pause`.
     fn steps(markers: Markers, pause: Duration) -> Vec<MarkerStep> {
@@ -157,7 +163,10 @@ mod tests {
         assert_eq!(steps(markers(None), Duration::ZERO), repeated);
         for (leader_epoch, expected) in [(0, &repeated[..2]), (2, &repeated[..])] {
             let topic = Topic {
-                partitions: vec![Placement { leader_epoch, ..Placement::default() }],
+                partitions: vec![PartitionMetadata {
+                    leader_epoch,
+                    ..PartitionMetadata::default()
+                }],
                 ..Topic::default()
             };
             let mut markers = markers(now);

@@ -105,8 +105,10 @@ impl Queue {
     /// Splits the first batch after the broker has refused it. A refused batch uses up no sequence
     /// numbers.
     pub fn repack(&mut self, limit: usize, refusal: impl FnMut(usize) -> Option<Error>) {
-        let parts = self.take_first().map(|batch| batch.repack(limit, refusal));
-        parts.into_iter().flatten().rev().for_each(|part| self.closed.push_front(part));
+        let Some(batch) = self.take_first() else { return };
+        for part in batch.repack(limit, refusal).into_iter().rev() {
+            self.closed.push_front(part);
+        }
     }
 
     fn take_first(&mut self) -> Option<Batch<Body>> {

@@ -5,7 +5,7 @@ use std::iter::Peekable;
 
 use tokio::time::Instant;
 
-use super::buffer::{Buffer, Tally, Topic};
+use super::buffer::{Buffer, BufferTotals, Topic};
 use super::calls::{Call, InFlightRequest, PollContext, Produced};
 use super::queue::Queue;
 use super::session::Session;
@@ -38,7 +38,7 @@ impl Sender {
     }
 
     /// Fails the batches that have exceeded `delivery_timeout_ms`, including those in flight.
-    pub fn expire(context: &mut PollContext, Buffer { settings, topics, tally, .. }: &mut Buffer) {
+    pub fn expire(context: &mut PollContext, Buffer { settings, topics, totals, .. }: &mut Buffer) {
         for queue in topics.values_mut().flat_map(|topic| &mut topic.queues) {
             let mut error = None;
             while queue
@@ -52,7 +52,7 @@ impl Sender {
                         .as_ref()
                         .map_or("there was no answer".into(), Error::to_string),
                 });
-                tally.fail(queue.fail(error), error);
+                totals.fail(queue.fail(error), error);
             }
         }
     }
@@ -124,7 +124,8 @@ impl Sender {
             if queue.flight.take_if(|number| *number == flight.number).is_none() {
                 continue;
             }
-            let mut answered_queue = AnsweredQueue { queue, batch_limit, tally: &mut buffer.tally };
+            let mut answered_queue =
+                AnsweredQueue { queue, batch_limit, totals: &mut buffer.totals };
             let is_transactional = buffer.settings.transaction.is_some();
             let outcome = match (&reply, answers.get(&(at.topic(), at.partition))) {
                 (Ok(Produced { limits, .. }), Some(answer)) => {
@@ -152,18 +153,18 @@ fn load<'a>(
     session: &mut Session,
     now: Instant,
 ) -> Option<Call> {
-    let (mut cargo, mut size) = (Vec::new(), 0);
+    let (mut batches_to_send, mut size) = (Vec::new(), 0);
     let size_of = |queue: &Queue| queue.first_size() + queue.at.topic.len() + BATCH_OVERHEAD;
     while let Some(queue) = queues.next_if(|it| size == 0 || size + size_of(it) <= limit) {
         let Some(stamp) = session.stamp(queue, now) else { continue };
         let body = queue.first()?.records.clone();
         size += size_of(queue);
         queue.flight = Some(flight.number);
-        cargo.push((queue.at.clone(), (body, stamp)));
+        batches_to_send.push((queue.at.clone(), (body, stamp)));
     }
-    cargo.sort_by(|(one, _), (other, _)| one.cmp(other));
+    batches_to_send.sort_by(|(one, _), (other, _)| one.cmp(other));
     let batches: Vec<_>;
-    (flight.partitions, batches) = cargo.into_iter().unzip();
+    (flight.partitions, batches) = batches_to_send.into_iter().unzip();
     (!batches.is_empty()).then_some(Call::Produce(flight, batches))
 }
 
@@ -171,7 +172,7 @@ fn load<'a>(
 struct AnsweredQueue<'a> {
     queue: &'a mut Queue,
     batch_limit: &'a mut usize,
-    tally: &'a mut Tally,
+    totals: &'a mut BufferTotals,
 }
 
 impl AnsweredQueue<'_> {
@@ -181,8 +182,8 @@ impl AnsweredQueue<'_> {
             ErrorCode::NONE | ErrorCode::DUPLICATE_SEQUENCE_NUMBER => {
                 let (count, size) =
                     self.queue.confirm(Some(answer.base_offset).filter(|it| *it >= 0));
-                self.tally.stats.records += count as u64;
-                self.tally.stats.bytes += size as u64;
+                self.totals.stats.records += count as u64;
+                self.totals.stats.bytes += size as u64;
                 Ok(())
             }
             ErrorCode::MESSAGE_TOO_LARGE | ErrorCode::RECORD_LIST_TOO_LARGE => self.shrink(limit),
@@ -227,7 +228,7 @@ impl AnsweredQueue<'_> {
                 None => self.narrow_down(refusal(self.queue, answer.error_code, detail)),
             };
         };
-        self.tally.fail(refused.len(), cause);
+        self.totals.fail(refused.len(), cause);
         self.queue.repack(*self.batch_limit, |index| refused.remove(&index));
         Ok(())
     }
@@ -259,10 +260,10 @@ impl AnsweredQueue<'_> {
             );
             self.queue.sequence.abandon();
         } else if !error.is_retriable() {
-            return self.tally.fail(self.queue.fail(&error), &error);
+            return self.totals.fail(self.queue.fail(&error), &error);
         }
-        self.tally.stats.retries += 1;
-        self.tally.warning_limiter.retrying(&mut self.queue.retry, &error, now);
+        self.totals.stats.retries += 1;
+        self.totals.warning_limiter.retrying(&mut self.queue.retry, &error, now);
         self.queue.last_error = Some(error);
     }
 }

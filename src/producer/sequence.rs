@@ -1,9 +1,9 @@
 //! A producer's id and epoch, and the sequence numbers of one partition.
 
-use crate::wire::records::Stamp;
+use crate::wire::records::ProducerSequence;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Identity {
+pub struct ProducerIdAndEpoch {
     pub producer_id: i64,
     pub epoch: i16,
 }
@@ -12,7 +12,7 @@ pub struct Identity {
 /// keeps it in retries.
 #[derive(Debug, Default)]
 pub struct Sequence {
-    pub next: Stamp,
+    pub next: ProducerSequence,
     /// Whether a batch has been sent with the sequence number in `next`.
     pub is_used: bool,
     /// Whether the broker may expect a sequence number other than the one in `next`.
@@ -28,15 +28,16 @@ impl Sequence {
         self.is_broken |= self.is_used;
     }
 
-    pub fn restart(&mut self, Identity { producer_id, epoch }: Identity) {
-        *self = Self { next: Stamp { producer_id, epoch, sequence: 0 }, ..Self::default() };
+    pub fn restart(&mut self, ProducerIdAndEpoch { producer_id, epoch }: ProducerIdAndEpoch) {
+        *self =
+            Self { next: ProducerSequence { producer_id, epoch, sequence: 0 }, ..Self::default() };
     }
 
-    pub fn identity(&self) -> Identity {
-        Identity { producer_id: self.next.producer_id, epoch: self.next.epoch }
+    pub fn identity(&self) -> ProducerIdAndEpoch {
+        ProducerIdAndEpoch { producer_id: self.next.producer_id, epoch: self.next.epoch }
     }
 
-    pub fn take(&mut self) -> Stamp {
+    pub fn take(&mut self) -> ProducerSequence {
         self.is_used = true;
         self.next
     }

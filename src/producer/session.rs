@@ -2,14 +2,14 @@
 
 use tokio::time::Instant;
 
-use super::buffer::Tally;
+use super::buffer::BufferTotals;
 use super::calls::{Call, PollContext};
 use super::queue::Queue;
-use super::sequence::{Identity, Sequence};
+use super::sequence::{ProducerIdAndEpoch, Sequence};
 use super::transaction::Transaction;
 use crate::cluster::Retry;
 use crate::error::Result;
-use crate::wire::records::Stamp;
+use crate::wire::records::ProducerSequence;
 
 pub enum Session {
     /// A producer without idempotence, whose retries may write a batch twice.
@@ -21,10 +21,10 @@ pub enum Session {
 impl Session {
     /// Gives the producer id, epoch and sequence for the queue's first batch, or `None` if the
     /// batch must wait. The request that it waits for is sent in the same poll.
-    pub fn stamp(&mut self, queue: &mut Queue, now: Instant) -> Option<Stamp> {
+    pub fn stamp(&mut self, queue: &mut Queue, now: Instant) -> Option<ProducerSequence> {
         let sequence = &mut queue.sequence;
         match self {
-            Self::Plain => return Some(Stamp::default()),
+            Self::Plain => return Some(ProducerSequence::default()),
             Self::Idempotent(idempotence) => idempotence.prepare(sequence)?,
             Self::Transactional(transaction) => {
                 let identity = transaction.admit(&queue.at, queue.leader_epoch, now)?;
@@ -40,7 +40,7 @@ impl Session {
 /// The state of an idempotent producer. Brokers keep a producer's epoch per partition, so each
 /// partition can bump its epoch on its own.
 pub struct Idempotence {
-    identity: Identity,
+    identity: ProducerIdAndEpoch,
     /// Whether a partition has used up the epochs of this producer id, so that a new id is needed.
     is_spent: bool,
     is_asked: bool,
@@ -48,14 +48,15 @@ pub struct Idempotence {
 }
 
 impl Idempotence {
-    pub fn new(identity: Identity) -> Self {
+    pub fn new(identity: ProducerIdAndEpoch) -> Self {
         Self { identity, is_spent: false, is_asked: false, retry: Retry::default() }
     }
 
     fn prepare(&mut self, sequence: &mut Sequence) -> Option<()> {
         let own = sequence.identity();
         if sequence.is_broken || own.producer_id < 0 {
-            let next_epoch = own.epoch.checked_add(1).map(|epoch| Identity { epoch, ..own });
+            let next_epoch =
+                own.epoch.checked_add(1).map(|epoch| ProducerIdAndEpoch { epoch, ..own });
             let fresh = if own.producer_id == self.identity.producer_id {
                 next_epoch
             } else {
@@ -74,11 +75,16 @@ impl Idempotence {
         }
     }
 
-    pub fn handle(&mut self, reply: Result<Identity>, tally: &mut Tally, now: Instant) {
+    pub fn handle(
+        &mut self,
+        reply: Result<ProducerIdAndEpoch>,
+        totals: &mut BufferTotals,
+        now: Instant,
+    ) {
         self.is_asked = false;
         match reply {
             Ok(identity) => *self = Self::new(identity),
-            Err(error) => tally.warning_limiter.retrying(&mut self.retry, &error, now),
+            Err(error) => totals.warning_limiter.retrying(&mut self.retry, &error, now),
         }
     }
 }

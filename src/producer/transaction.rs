@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use super::buffer::Buffer;
 use super::calls::{Call, PollContext, TransactionCall, TransactionReply};
 use super::markers::{MarkerStep, Markers};
-use super::sequence::Identity;
+use super::sequence::ProducerIdAndEpoch;
 use super::settings::TransactionSettings;
 use crate::cluster::Retry;
 use crate::error::{Error, Result};
@@ -39,28 +39,28 @@ pub enum TransactionCommand {
 
 pub struct Transaction {
     settings: TransactionSettings,
-    identity: Identity,
+    identity: ProducerIdAndEpoch,
     is_kip_890: bool,
-    epoch: Epoch,
+    epoch: EpochState,
     progress: Progress,
     /// The markers of the transaction that has just ended, until they are known to be written. The
     /// commit or abort command completes only then.
     markers: Option<Markers>,
-    order: Option<TransactionCommand>,
-    verdict: Option<Result<()>>,
+    command: Option<TransactionCommand>,
+    result: Option<Result<()>>,
     asked: Option<Step>,
     retry: Retry,
 }
 
 #[derive(PartialEq)]
-enum Epoch {
-    Sound,
+enum EpochState {
+    Valid,
     /// A request got no response and may still arrive, so the epoch must be bumped when this
     /// transaction ends.
-    Haunted,
+    BumpAfterTransaction,
     /// The epoch must be bumped before the next transaction begins.
-    Spent,
-    Dead(Error),
+    BumpNow,
+    Fatal(Error),
 }
 
 /// What the coordinator may know of the open transaction.
@@ -88,16 +88,20 @@ enum Step {
 }
 
 impl Transaction {
-    pub fn new(settings: TransactionSettings, identity: Identity, is_kip_890: bool) -> Self {
+    pub fn new(
+        settings: TransactionSettings,
+        identity: ProducerIdAndEpoch,
+        is_kip_890: bool,
+    ) -> Self {
         Self {
             settings,
             identity,
             is_kip_890,
-            epoch: Epoch::Sound,
+            epoch: EpochState::Valid,
             progress: Progress::default(),
             markers: None,
-            order: None,
-            verdict: None,
+            command: None,
+            result: None,
             asked: None,
             retry: Retry::default(),
         }
@@ -109,12 +113,12 @@ impl Transaction {
         Self { markers, ..self }
     }
 
-    pub fn order(&mut self, order: TransactionCommand) {
-        (self.order, self.verdict) = (Some(order), None);
+    pub fn command(&mut self, command: TransactionCommand) {
+        (self.command, self.result) = (Some(command), None);
     }
 
-    pub fn take_verdict(&mut self) -> Option<Result<()>> {
-        self.verdict.take()
+    pub fn take_result(&mut self) -> Option<Result<()>> {
+        self.result.take()
     }
 
     /// Since when the coordinator has been failing.
@@ -124,7 +128,7 @@ impl Transaction {
 
     /// The error, if any, that rules out all further transactions.
     pub fn fatal_error(&self) -> Option<&Error> {
-        if let Epoch::Dead(error) = &self.epoch { Some(error) } else { None }
+        if let EpochState::Fatal(error) = &self.epoch { Some(error) } else { None }
     }
 
     /// Gives the producer id and epoch to write with, or `None` if the partition cannot be written
@@ -134,8 +138,10 @@ impl Transaction {
         at: &TopicPartition,
         leader_epoch: i32,
         now: Instant,
-    ) -> Option<Identity> {
-        if !matches!(self.epoch, Epoch::Sound | Epoch::Haunted) || self.markers.is_some() {
+    ) -> Option<ProducerIdAndEpoch> {
+        if !matches!(self.epoch, EpochState::Valid | EpochState::BumpAfterTransaction)
+            || self.markers.is_some()
+        {
             return None;
         }
         if !self.progress.partitions.contains(at) {
@@ -152,28 +158,28 @@ impl Transaction {
 
     /// Fails all buffered records if the transaction cannot commit. Once one record has failed, no
     /// other may be written.
-    pub fn enforce(&mut self, buffer: &mut Buffer, now: Instant) {
+    pub fn fail_buffer_if_aborting(&mut self, buffer: &mut Buffer, now: Instant) {
         if self.markers.is_some() {
             return;
         }
         if let (Some(TransactionCommand::Commit), Some(cause)) =
-            (&self.order, &buffer.tally.failure)
+            (&self.command, &buffer.totals.failure)
         {
-            self.order = Some(TransactionCommand::Abort(Some(cause.clone())));
+            self.command = Some(TransactionCommand::Abort(Some(cause.clone())));
         }
-        let objection = if let Some(TransactionCommand::Abort(cause)) = &self.order {
+        let objection = if let Some(TransactionCommand::Abort(cause)) = &self.command {
             cause.as_ref()
         } else {
             None
         };
-        let mut causes = buffer.tally.failure.iter().chain(objection);
+        let mut causes = buffer.totals.failure.iter().chain(objection);
         if self.fatal_error().is_none()
             && causes.any(|cause| self.was_ended_by_successor(cause, now))
         {
             self.epoch = self.fenced(now);
         }
-        let cause = match (&self.epoch, &self.order, &buffer.tally.failure) {
-            (Epoch::Dead(error), ..) => error.clone(),
+        let cause = match (&self.epoch, &self.command, &buffer.totals.failure) {
+            (EpochState::Fatal(error), ..) => error.clone(),
             (.., Some(cause)) | (_, Some(TransactionCommand::Abort(Some(cause))), _) => {
                 cause.clone().aborted()
             }
@@ -190,9 +196,9 @@ impl Transaction {
             return;
         }
         let has_begun = self.progress.began_at.is_some();
-        let is_ready_to_end = self.order.is_some() && is_quiet && buffer.is_empty();
-        let step = match (&self.epoch, &self.order) {
-            (Epoch::Dead(error), _) => return self.answer(Err(error.clone())),
+        let is_ready_to_end = self.command.is_some() && is_quiet && buffer.is_empty();
+        let step = match (&self.epoch, &self.command) {
+            (EpochState::Fatal(error), _) => return self.answer(Err(error.clone())),
             _ if let Some(markers) = &self.markers => Step::Markers(markers.step),
             (_, Some(TransactionCommand::RepeatMarkers)) => return self.answer(Ok(())),
             (_, Some(TransactionCommand::Commit | TransactionCommand::Abort(_)))
@@ -201,7 +207,7 @@ impl Transaction {
                 self.end(buffer);
                 return self.poll(context, buffer, is_quiet);
             }
-            (Epoch::Spent, _) => Step::Renew,
+            (EpochState::BumpNow, _) => Step::Renew,
             _ if !self.progress.missing.is_empty() => {
                 Step::AddPartitions(self.progress.missing.clone())
             }
@@ -232,14 +238,14 @@ impl Transaction {
     }
 
     fn offsets(&self) -> TxnOffsetCommitRequest {
-        match &self.order {
+        match &self.command {
             Some(TransactionCommand::AddOffsets(request)) => request.clone(),
             _ => TxnOffsetCommitRequest::default(),
         }
     }
 
     fn call_for(&self, step: &Step) -> TransactionCall {
-        let Identity { producer_id, epoch: producer_epoch } = self.identity;
+        let ProducerIdAndEpoch { producer_id, epoch: producer_epoch } = self.identity;
         let (transactional_id, is_kip_890) = (|| self.settings.id.clone(), self.is_kip_890);
         let add_partitions = |partitions: &BTreeSet<TopicPartition>| {
             TransactionCall::AddPartitions(AddPartitionsToTxnRequest {
@@ -259,7 +265,7 @@ impl Transaction {
                 group_id,
             })
         };
-        let end = |identity: Identity, committed| {
+        let end = |identity: ProducerIdAndEpoch, committed| {
             TransactionCall::End(EndTxnRequest {
                 transactional_id: transactional_id(),
                 producer_id: identity.producer_id,
@@ -317,8 +323,8 @@ impl Transaction {
                 self.succeed(step, asked_as, buffer, now);
             }
             Err(error) => {
-                if error.code().is_none() && !self.is_kip_890 && self.epoch == Epoch::Sound {
-                    self.epoch = Epoch::Haunted;
+                if error.code().is_none() && !self.is_kip_890 && self.epoch == EpochState::Valid {
+                    self.epoch = EpochState::BumpAfterTransaction;
                 }
                 let failing_for = self.retry.failing_for(now);
                 let is_writing_markers = error.code() == Some(ErrorCode::CONCURRENT_TRANSACTIONS);
@@ -329,8 +335,8 @@ impl Transaction {
                     return self.retry.wait(now, MARKER_PAUSE);
                 }
                 if error.is_retriable() && failing_for < buffer.settings.delivery_timeout {
-                    buffer.tally.stats.retries += 1;
-                    return buffer.tally.warning_limiter.retrying(&mut self.retry, &error, now);
+                    buffer.totals.stats.retries += 1;
+                    return buffer.totals.warning_limiter.retrying(&mut self.retry, &error, now);
                 }
                 self.fail(step, error, buffer, now);
             }
@@ -338,9 +344,15 @@ impl Transaction {
         self.retry.reset();
     }
 
-    fn succeed(&mut self, step: Step, asked_as: Identity, buffer: &mut Buffer, now: Instant) {
+    fn succeed(
+        &mut self,
+        step: Step,
+        asked_as: ProducerIdAndEpoch,
+        buffer: &mut Buffer,
+        now: Instant,
+    ) {
         match step {
-            Step::Renew => self.epoch = Epoch::Sound,
+            Step::Renew => self.epoch = EpochState::Valid,
             Step::AddPartitions(added) => {
                 self.progress.missing.retain(|at| !added.contains(at));
                 self.progress.partitions.extend(added);
@@ -350,11 +362,12 @@ impl Transaction {
             Step::Commit | Step::Abort => {
                 let is_abort = matches!(step, Step::Abort);
                 // After an abort, nobody knows which sequences the brokers expect.
-                if self.epoch == Epoch::Haunted || (is_abort && !self.is_kip_890) {
-                    self.epoch = Epoch::Spent;
+                if self.epoch == EpochState::BumpAfterTransaction || (is_abort && !self.is_kip_890)
+                {
+                    self.epoch = EpochState::BumpNow;
                 }
-                buffer.tally.stats.commits += u64::from(!is_abort);
-                buffer.tally.stats.aborts += u64::from(is_abort);
+                buffer.totals.stats.commits += u64::from(!is_abort);
+                buffer.totals.stats.aborts += u64::from(is_abort);
                 // The coordinator aborts a transaction that has timed out, at an unknown time.
                 let asked_at =
                     self.progress.ending_at.filter(|_| !(is_abort && self.has_timed_out(now)));
@@ -383,7 +396,7 @@ impl Transaction {
         );
         let is_over = error.code().is_some_and(ErrorCode::ends_transaction);
         match step {
-            Step::AddPartitions(_) => buffer.tally.fail(0, &error),
+            Step::AddPartitions(_) => buffer.totals.fail(0, &error),
             Step::AddGroup | Step::AddOffsets => self.answer(Err(error)),
             // The transaction's outcome is already decided. If markers are missing, the next
             // producer with this transactional id writes them.
@@ -397,27 +410,29 @@ impl Transaction {
                             "{error}; readers may stop at the last transaction until a writer with transactional id {:?} connects",
                             self.settings.id
                         );
-                        self.epoch = Epoch::Dead(Error::TransactionStuck {
+                        self.epoch = EpochState::Fatal(Error::TransactionStuck {
                             cause: error.into(),
                             may_be_committed: false,
                         })
                     }
                 }
-                if !matches!(self.order, Some(TransactionCommand::RepeatMarkers)) {
+                if !matches!(self.command, Some(TransactionCommand::RepeatMarkers)) {
                     self.end(buffer);
                 }
             }
             _ if is_fenced => self.epoch = self.fenced(now),
-            Step::Commit if is_over => self.order = Some(TransactionCommand::Abort(Some(error))),
+            Step::Commit if is_over => self.command = Some(TransactionCommand::Abort(Some(error))),
             // The coordinator has nothing to abort.
             Step::Abort if is_over => {
-                self.epoch = Epoch::Spent;
+                self.epoch = EpochState::BumpNow;
                 self.end(buffer);
             }
             Step::Renew | Step::Commit | Step::Abort => {
                 let may_be_committed = matches!(step, Step::Commit);
-                self.epoch =
-                    Epoch::Dead(Error::TransactionStuck { cause: error.into(), may_be_committed });
+                self.epoch = EpochState::Fatal(Error::TransactionStuck {
+                    cause: error.into(),
+                    may_be_committed,
+                });
             }
         }
     }
@@ -437,24 +452,24 @@ impl Transaction {
         self.is_kip_890 && is_ended && !self.has_timed_out(now)
     }
 
-    fn fenced(&self, now: Instant) -> Epoch {
-        Epoch::Dead(Error::Fenced {
+    fn fenced(&self, now: Instant) -> EpochState {
+        EpochState::Fatal(Error::Fenced {
             transactional_id: self.settings.id.clone(),
             timed_out: self.has_timed_out(now),
         })
     }
 
     fn end(&mut self, buffer: &mut Buffer) {
-        (self.progress, buffer.tally.failure) = (Progress::default(), None);
-        self.verdict = self.order.take().map(|order| match order {
+        (self.progress, buffer.totals.failure) = (Progress::default(), None);
+        self.result = self.command.take().map(|command| match command {
             TransactionCommand::Abort(Some(cause)) => Err(cause.aborted()),
             _ => Ok(()),
         });
     }
 
-    fn answer(&mut self, verdict: Result<()>) {
-        if self.order.take().is_some() {
-            self.verdict = Some(verdict);
+    fn answer(&mut self, result: Result<()>) {
+        if self.command.take().is_some() {
+            self.result = Some(result);
         }
     }
 }

@@ -39,7 +39,7 @@ pub(crate) struct Layers {
 
 impl Layers {
     pub fn put(&mut self, key: &str, node: Node) {
-        self.make_way_for(key);
+        self.remove_conflicting(key);
         self.tree.set(key, node);
     }
 
@@ -50,7 +50,7 @@ impl Layers {
 
     pub fn yaml(&mut self, side: Side, text: &str, name: &str) {
         let key = if side == Side::Output { "output" } else { "input" };
-        self.lay(yaml_block(text, name, key).map_err(|problem| vec![problem]));
+        self.merge_layer(yaml_block(text, name, key).map_err(|problem| vec![problem]));
     }
 
     pub fn properties(&mut self, side: Side, text: &str, name: &str) {
@@ -71,7 +71,7 @@ impl Layers {
         if let Some(origin) = manual_commits(&properties).filter(|_| self.acks_automatically) {
             self.put("commit_offsets", Node { origin: origin.clone(), ..Node::text(false) });
         }
-        self.lay(translate(properties, side));
+        self.merge_layer(translate(properties, side));
     }
 
     pub fn file(&mut self, side: Side, path: &Path, take: fn(&mut Self, Side, &str, &str)) {
@@ -83,7 +83,7 @@ impl Layers {
     }
 
     pub fn read<T>(mut self, read: fn(&mut Section<'_>, &Hooks) -> T) -> Result<T, ConfigError> {
-        self.take_up_registry();
+        self.apply_registry_properties();
         let unset = self.unless_set.into_iter().filter(|(key, _)| self.tree.get(key).is_none());
         self.problems.extend(unset.map(|(_, problem)| problem));
         if !self.problems.is_empty() {
@@ -95,7 +95,7 @@ impl Layers {
     /// Applies a property file's registry settings, if they are wanted. JSON needs no registry, and
     /// an output with one would prefix its records with schema ids. So JSON uses them only if there
     /// is also a `schema_registry` setting, which overrides the file's.
-    fn take_up_registry(&mut self) {
+    fn apply_registry_properties(&mut self) {
         let needs_one = |key| {
             let format = self.tree.get(key).and_then(|it| Format::from_node(it).ok());
             matches!(format, Some(Format::Avro | Format::Protobuf))
@@ -104,7 +104,9 @@ impl Layers {
         let is_wanted = own.is_some() || needs_one("key_format") || needs_one("value_format");
         match self.registry.take().filter(|_| is_wanted) {
             Some(Ok(mut block)) => {
-                own.into_iter().for_each(|own| block.merge(own));
+                if let Some(own) = own {
+                    block.merge(own);
+                }
                 if block.get("url").is_some() {
                     self.tree.set("schema_registry", block);
                 }
@@ -114,10 +116,10 @@ impl Layers {
         }
     }
 
-    fn lay(&mut self, block: Result<Node, Vec<ConfigProblem>>) {
+    fn merge_layer(&mut self, block: Result<Node, Vec<ConfigProblem>>) {
         match block {
             Ok(block) => {
-                block.entries().iter().for_each(|(key, _)| self.make_way_for(key));
+                block.entries().iter().for_each(|(key, _)| self.remove_conflicting(key));
                 self.tree.merge(block);
             }
             Err(problems) => self.problems.extend(problems),
@@ -125,7 +127,7 @@ impl Layers {
     }
 
     /// `topics` and `topic_pattern` replace each other, as two values of one setting would.
-    fn make_way_for(&mut self, key: &str) {
+    fn remove_conflicting(&mut self, key: &str) {
         match key {
             "topics" => self.tree.remove("topic_pattern"),
             "topic_pattern" => self.tree.remove("topics"),

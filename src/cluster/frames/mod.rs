@@ -107,7 +107,11 @@ impl FramesHandle {
         if self.is_cut() {
             return Poll::Ready(Err(io::ErrorKind::ConnectionAborted.into()));
         }
-        Poll::Ready(ready!(poll(cx)).inspect_err(|error| _ = self.cut(error.into())))
+        let outcome = ready!(poll(cx));
+        if let Err(error) = &outcome {
+            _ = self.cut(error.into());
+        }
+        Poll::Ready(outcome)
     }
 }
 
@@ -248,7 +252,7 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn bodies_go_through_the_hatch_and_ids_to_the_messenger() {
+    async fn bodies_go_through_the_handle_and_ids_to_the_messenger() {
         let (seen, frames_handle, error) =
             feed(b"\0\0\0\x06\0\0\0\0hi\0\0\0\x04\0\0\0\x01\x7f\0\0\0").await;
         assert_eq!(seen, b"\0\0\0\x04\0\0\0\0\0\0\0\x04\0\0\0\x01");

@@ -71,7 +71,7 @@ impl Packer {
         let faults = self.reader.parts.iter().zip(&texts).filter_map(|(part, text)| {
             let error = text.as_ref().err()?;
             let kind = if error.halts() { FaultKind::Unsupported } else { FaultKind::Undecodable };
-            Some(Fault { cause: part.blame(error), kind, part: Some(part.name) })
+            Some(Fault { cause: part.describe_failure(error), kind, part: Some(part.name) })
         });
         let undecodable = faults.min_by_key(|fault| fault.kind != FaultKind::Unsupported);
         let [key, data] = match undecodable {

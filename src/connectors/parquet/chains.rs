@@ -121,7 +121,7 @@ impl Chains {
         lake.folder.sweep(&partitions, lake.settings.roll_interval + ORPHAN_AGE)?;
         let assign = |of: PartitionLog| {
             let chain = Chain::open(of, lake)?;
-            let gaps = match chain.is_unproven() {
+            let gaps = match chain.lacks_progress_file() {
                 _ if lake.settings.allows_gaps => Gaps::Allowed,
                 true => Gaps::RefusedAfterCommit,
                 false => Gaps::Refused,
@@ -213,7 +213,7 @@ impl Chain {
     }
 
     /// Whether its newest file is of a release that stored no progress, and none was stored since.
-    fn is_unproven(&self) -> bool {
+    fn lacks_progress_file(&self) -> bool {
         self.end.is_some()
             && self.progress.is_none()
             && matches!(self.stored_shape, Some(StoredShape::Inferred { .. }))
@@ -223,7 +223,7 @@ impl Chain {
     fn store_progress(&mut self, frontier: Position, lake: &Lake) -> Result<()> {
         let files_end = self.end.map(|end| end.offset);
         let known = self.progress.map(|it| it.offset).or(files_end);
-        let is_news = Some(frontier.offset) != known || self.is_unproven();
+        let is_news = Some(frontier.offset) != known || self.lacks_progress_file();
         if self.part.is_none() && is_news && Some(frontier.offset) >= files_end {
             let progress = Progress { log: LogId::of(&self.of), files_end, position: frontier };
             lake.folder.write_progress(&self.of.partition, &progress)?;

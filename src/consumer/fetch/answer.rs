@@ -72,7 +72,7 @@ impl Answer<'_> {
         // If the committed offset lies beyond the end of the log, lower it. Otherwise the outputs
         // that resume from it would skip the records that are yet to be written.
         if let Some(commit) =
-            partition.least_commit.as_mut().filter(|it| (0..it.offset).contains(&high_watermark))
+            partition.commit_floor.as_mut().filter(|it| (0..it.offset).contains(&high_watermark))
         {
             *commit = Position { offset: high_watermark, epoch: -1 };
         }
@@ -163,7 +163,7 @@ impl Answer<'_> {
             }
             // A follower may merely lag, so only the leader is believed.
             _ if leader != Some(self.broker) => partition.retry.back_off(now),
-            _ if partition.cursor.defers_bad_news() => {}
+            _ if partition.cursor.defer_error() => {}
             PartitionProblem::Failed(error) => state.inbox.failed(&mut partition.retry, error, now),
             PartitionProblem::OutOfRange => {
                 let loss = Loss { cause: LossCause::OutOfRange, expected };

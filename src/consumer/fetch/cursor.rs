@@ -16,7 +16,7 @@ pub struct Cursor {
     has_lent: bool,
     /// Whether the next fetch would report an error or a truncation. That is only handled once the
     /// buffered rows have been read.
-    has_bad_news: bool,
+    has_deferred_error: bool,
     is_queued: bool,
     /// The follower to fetch from (KIP-392), and when to ask the leader again.
     pub(super) replica: Option<(BrokerId, Instant)>,
@@ -34,7 +34,7 @@ impl Cursor {
     pub fn restart(&mut self, offset: i64) {
         self.chunks.clear();
         self.validated_in = None;
-        (self.next, self.has_lent, self.has_bad_news) = (offset, false, false);
+        (self.next, self.has_lent, self.has_deferred_error) = (offset, false, false);
     }
 
     pub fn is_drained(&self) -> bool {
@@ -42,19 +42,19 @@ impl Cursor {
     }
 
     pub fn is_stalled(&self) -> bool {
-        self.has_bad_news && !self.is_drained()
+        self.has_deferred_error && !self.is_drained()
     }
 
     /// Gives whether a fetch error or a truncation must wait for the buffered rows to be read. If
     /// so, the fetch is repeated once the buffer is drained.
-    pub(super) fn defers_bad_news(&mut self) -> bool {
-        self.has_bad_news = !self.is_drained();
-        self.has_bad_news
+    pub(super) fn defer_error(&mut self) -> bool {
+        self.has_deferred_error = !self.is_drained();
+        self.has_deferred_error
     }
 
     pub(super) fn push(&mut self, chunk: Chunk, next: i64) {
         self.chunks.push_back(chunk);
-        (self.next, self.has_bad_news) = (next, false);
+        (self.next, self.has_deferred_error) = (next, false);
     }
 
     /// Marks the partition as queued. Gives whether the caller must add it to the `ready` queue.
@@ -82,7 +82,7 @@ impl Partition {
     pub fn finish_chunk(&mut self, chunk: Chunk, check_crcs: bool) -> bool {
         self.cursor.has_lent = false;
         let frees_memory = chunk.is_last_of_response() | self.pass_rowless(check_crcs);
-        frees_memory || (self.cursor.has_bad_news && self.cursor.is_drained())
+        frees_memory || (self.cursor.has_deferred_error && self.cursor.is_drained())
     }
 
     /// Advances over the buffered offsets that produce no row, without waiting for a read. A

@@ -97,11 +97,11 @@ impl Fetchers {
                 used += share;
                 (fetcher.reserved, fetcher.sent_at) = (Some(share), Some(context.now));
                 let request = fetcher.request(&wants, share, &settings);
-                let gives_way = matches!(fetcher.held[..], [(_, ..FEW_BYTES)]);
+                let yields_first = matches!(fetcher.held[..], [(_, ..FEW_BYTES)]);
                 let unvalidated = unvalidated.into_iter().map(|(at, want)| (at.clone(), want));
                 fetcher.validation = Validation(unvalidated.collect());
                 let validation = fetcher.validation.clone();
-                context.send(Call::Fetch { broker, request, validation, gives_way });
+                context.send(Call::Fetch { broker, request, validation, yields_first });
                 context.reached(context.now + settings.fetch.max_wait + OVERDUE);
             }
         }

@@ -47,10 +47,13 @@ impl Validation {
     /// Replaces the fetched data of each partition that has diverged, or could not be validated.
     pub fn apply(&self, answer: OffsetForLeaderEpochResponse, fetched: &mut FetchResponse) {
         for OffsetForLeaderTopicResult { topic, partitions } in answer.topics {
-            let objection = |end: EpochEndOffset| {
-                objection(self.0.get(&TopicPartition::new(topic.as_str(), end.partition))?, &end)
+            let divergence_or_error = |end: EpochEndOffset| {
+                divergence_or_error(
+                    self.0.get(&TopicPartition::new(topic.as_str(), end.partition))?,
+                    &end,
+                )
             };
-            let objections = Vec::from_iter(partitions.into_iter().filter_map(objection));
+            let objections = Vec::from_iter(partitions.into_iter().filter_map(divergence_or_error));
             for same in fetched.responses.iter_mut().filter(|it| it.topic == topic) {
                 same.partitions.retain(|data| {
                     objections.iter().all(|it| it.partition_index != data.partition_index)
@@ -67,7 +70,7 @@ impl Validation {
 
 /// Turns an error or a divergence into the partition data that a newer broker's Fetch would give. A
 /// broker that keeps no leader epochs answers -1, and then no divergence can be detected.
-fn objection(want: &PartitionFetch, end: &EpochEndOffset) -> Option<FetchedPartition> {
+fn divergence_or_error(want: &PartitionFetch, end: &EpochEndOffset) -> Option<FetchedPartition> {
     let data = FetchedPartition {
         partition_index: end.partition,
         error_code: end.error_code,

@@ -354,7 +354,9 @@ impl Membership for Classic {
 
     fn handle(&mut self, reply: GroupReply, state: &mut ConsumerState, now: Instant) {
         if let GroupReply::Leave(reply) = reply {
-            _ = reply.inspect_err(|error| tracing::debug!("cannot leave the group: {error}"));
+            if let Err(error) = reply {
+                tracing::debug!("cannot leave the group: {error}");
+            }
             return self.is_leaving = false;
         }
         let sent_at = self.sent_at.take().unwrap_or(now);

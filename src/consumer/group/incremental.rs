@@ -45,7 +45,7 @@ pub struct Incremental {
     must_leave_first: bool,
     /// The subscription and owned partitions that were last sent to the coordinator. If this is
     /// `None`, leaving needs no heartbeat.
-    told: Option<Report>,
+    last_sent: Option<Report>,
     /// The epoch that the heartbeat in flight states, and when it was sent.
     in_flight: Option<(i32, Instant)>,
     heard_at: Instant,
@@ -74,7 +74,7 @@ impl Incremental {
             is_resolved: false,
             has_lost: false,
             must_leave_first: false,
-            told: None,
+            last_sent: None,
             in_flight: None,
             heard_at: now,
             unreleased_since: None,
@@ -182,7 +182,7 @@ impl Membership for Incremental {
             return self.leave(context);
         }
         let report = self.report(state);
-        if self.told.as_ref() == Some(&report) && !context.reached(self.next_heartbeat) {
+        if self.last_sent.as_ref() == Some(&report) && !context.reached(self.next_heartbeat) {
             return;
         }
         let by_id = |(id, numbers): (&TopicId, &BTreeSet<i32>)| PartitionsById {
@@ -197,13 +197,13 @@ impl Membership for Incremental {
             topic_partitions: Some(report.owned.iter().map(by_id).collect()),
             ..Default::default()
         };
-        (self.told, self.next_heartbeat) = (Some(report), context.now);
+        (self.last_sent, self.next_heartbeat) = (Some(report), context.now);
         self.send(context, request);
     }
 
     fn leave(&mut self, context: &mut PollContext) {
         self.lose(context.now);
-        if self.in_flight.is_none() && self.told.take().is_some() {
+        if self.in_flight.is_none() && self.last_sent.take().is_some() {
             let is_static = self.settings.membership.instance_id.is_some();
             let member_epoch = if is_static { LEAVING_FOR_NOW } else { LEAVING };
             self.send(
@@ -265,6 +265,6 @@ impl Membership for Incremental {
     }
 
     fn has_left(&self) -> bool {
-        self.told.is_none() && self.in_flight.is_none()
+        self.last_sent.is_none() && self.in_flight.is_none()
     }
 }

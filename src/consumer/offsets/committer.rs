@@ -56,7 +56,7 @@ pub struct Committer {
 
 /// A caller of `commit`.
 struct Waiter {
-    verdict: oneshot::Sender<Result<()>>,
+    result: oneshot::Sender<Result<()>>,
     deadline: Instant,
     /// Whether the commit in flight was made after the call.
     is_covered: bool,
@@ -74,7 +74,7 @@ impl Partition {
 
     fn commit_for(&self, frontier: i64) -> Position {
         let own = || Position { offset: frontier, epoch: self.ledger.epoch_before(frontier) };
-        self.least_commit.filter(|least| least.offset > frontier).unwrap_or_else(own)
+        self.commit_floor.filter(|least| least.offset > frontier).unwrap_or_else(own)
     }
 
     pub fn begin_commit(
@@ -107,7 +107,7 @@ impl Partition {
         };
         is_at_risk
             || (self.was_sought && self.has_uncommitted())
-            || self.awaits_anchor
+            || self.awaits_start_commit
             || matches!(self.revocation, Some(Revocation::Committing(_)))
     }
 }
@@ -127,8 +127,8 @@ impl Committer {
     }
 
     pub fn request(&mut self, deadline: Instant) -> oneshot::Receiver<Result<()>> {
-        let (verdict, receiver) = oneshot::channel();
-        self.waiters.push(Waiter { verdict, deadline, is_covered: false });
+        let (result, receiver) = oneshot::channel();
+        self.waiters.push(Waiter { result, deadline, is_covered: false });
         receiver
     }
 
@@ -161,8 +161,8 @@ impl Committer {
             late.unwrap_or(Error::NotCommitted { cause: "there was no answer in time".into() });
         self.answer(Err(late), |waiter| context.reached(waiter.deadline));
         for (at, partition) in &mut state.partitions {
-            if partition.awaits_anchor && !partition.has_uncommitted() {
-                partition.awaits_anchor = false;
+            if partition.awaits_start_commit && !partition.has_uncommitted() {
+                partition.awaits_start_commit = false;
                 state.plan.spend_start(at);
             }
         }
@@ -297,14 +297,14 @@ impl Committer {
         state.inbox.failed(&mut self.retry, error, now);
     }
 
-    fn answer(&mut self, verdict: Result<()>, mut chosen: impl FnMut(&Waiter) -> bool) {
+    fn answer(&mut self, result: Result<()>, mut chosen: impl FnMut(&Waiter) -> bool) {
         let waiters: Vec<_> = self.waiters.extract_if(.., |waiter| chosen(waiter)).collect();
         if waiters.is_empty() {
             return;
         }
-        let verdict = verdict.and_then(|()| self.uncommitted_error.take().map_or(Ok(()), Err));
+        let result = result.and_then(|()| self.uncommitted_error.take().map_or(Ok(()), Err));
         for waiter in waiters {
-            _ = waiter.verdict.send(verdict.clone());
+            _ = waiter.result.send(result.clone());
         }
     }
 }
@@ -350,9 +350,9 @@ fn refusal(code: ErrorCode, at: &TopicPartition, settings: &Settings) -> Option<
     );
     Some(match (&settings.group, settings.joined_group()) {
         _ if code == E::NONE => return None,
-        (_, Some(_)) if is_about_membership => {
-            Error::NotCommitted { cause: format!("the group has moved on ({code})") }
-        }
+        (_, Some(_)) if is_about_membership => Error::NotCommitted {
+            cause: format!("the group has rebalanced, or has removed this member ({code})"),
+        },
         (Some(group), None) if is_about_membership => Error::GroupInUse { group: group.clone() },
         _ => Error::refused(format_args!("commit {at}"), code),
     })

@@ -155,10 +155,9 @@ impl Ledger {
     fn void_from(&mut self, offset: i64) {
         self.delivery_epoch.void_from(offset);
         self.earlier_delivery_epochs.retain(|delivery_epoch| {
-            delivery_epoch
-                .upgrade()
-                .inspect(|delivery_epoch| delivery_epoch.void_from(offset))
-                .is_some()
+            let Some(delivery_epoch) = delivery_epoch.upgrade() else { return false };
+            delivery_epoch.void_from(offset);
+            true
         });
     }
 }
@@ -220,7 +219,7 @@ mod tests {
     }
 
     #[test]
-    fn a_rewind_voids_later_acks_of_every_era_and_keeps_earlier_ones() {
+    fn a_rewind_voids_later_acks_of_every_delivery_epoch_and_keeps_earlier_ones() {
         let mut ledger = Ledger::without_epoch(0);
         let [first, second, third] = [0..10, 10..20, 20..30].map(|it| deliver(&mut ledger, it));
         ledger.rewind(20);

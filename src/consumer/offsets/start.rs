@@ -71,8 +71,8 @@ impl Partition {
                 Some((OffsetSpec::Latest, Purpose::BeforeTime(epoch_millis(time)))),
             ),
         };
-        (self.ledger, self.awaits_anchor, self.was_sought) = (ledger, false, true);
-        self.least_commit = None;
+        (self.ledger, self.awaits_start_commit, self.was_sought) = (ledger, false, true);
+        self.commit_floor = None;
         self.redirect(lookup.map(|(spec, purpose)| OffsetLookup::Offset(spec, purpose)));
     }
 
@@ -121,13 +121,13 @@ impl Partition {
         );
         inbox.stats.data_losses += 1;
         self.ledger.jump(available, epoch);
-        self.least_commit.take_if(|_| available < expected);
-        self.awaits_anchor = settings.commits() && settings.reset == OffsetReset::Latest;
+        self.commit_floor.take_if(|_| available < expected);
+        self.awaits_start_commit = settings.commits() && settings.reset == OffsetReset::Latest;
         self.redirect(None);
     }
 
-    fn start_at(&mut self, ledger: Ledger, awaits_anchor: bool) {
-        (self.ledger, self.awaits_anchor) = (ledger, awaits_anchor);
+    fn start_at(&mut self, ledger: Ledger, awaits_start_commit: bool) {
+        (self.ledger, self.awaits_start_commit) = (ledger, awaits_start_commit);
         self.redirect(None);
     }
 }
@@ -194,7 +194,7 @@ impl ConsumerState {
             return partition.start_at(Ledger::without_epoch(floor), commits);
         }
         if let Some(commit) = commit.filter(|_| partition.continuity.is_some()) {
-            partition.least_commit = outputs.any_follows_commit.then_some(commit);
+            partition.commit_floor = outputs.any_follows_commit.then_some(commit);
             let offset = commit.offset;
             match resume {
                 None if self.settings.reset == OffsetReset::Error => {

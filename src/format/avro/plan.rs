@@ -219,7 +219,9 @@ impl Planner<'_> {
             }
             (_, Shape::Union(_)) => self.branch(&[], id, shape),
             (Type::String, Shape::Mixed) => Step::String,
-            (_, Shape::Mixed) if !self.is_resolved => Step::Fail(ValueError::new("needs a rest")),
+            (_, Shape::Mixed) if !self.is_resolved => {
+                Step::Fail(ValueError::new("needs the rest column to keep its type"))
+            }
             (Type::Boolean, Shape::Flag) => Step::Boolean,
             (Type::Int, Shape::Int32) => Step::Int,
             (Type::Int | Type::Long, Shape::Int64) => Step::Long,

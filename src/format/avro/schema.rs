@@ -233,7 +233,7 @@ impl Schema {
         for field in fields {
             let name = field["name"].as_str().filter(|name| names.insert(*name));
             parsed.push(Field {
-                name: name.ok_or("has a field without a name of its own")?.into(),
+                name: name.ok_or("has a field with a missing or duplicate name")?.into(),
                 aliases: texts(&field["aliases"]).unwrap_or_default(),
                 of: self.add(&field["type"], namespace)?,
                 default: field.get("default").cloned(),

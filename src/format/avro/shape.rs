@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::read::wrapped;
 use super::schema::{DURATION_PARTS, Field, Id, Schema, Type};
 use crate::format::logical::{Logical, read_zoned};
-use crate::format::shape::{Extent, Members};
+use crate::format::shape::{ColumnLimits, Members};
 use crate::format::{Cell, Member, Shape};
 
 /// A record's default can include the defaults of its fields, which for a recursive type would
@@ -16,10 +16,10 @@ const MAX_NESTED_DEFAULTS: u8 = 20;
 
 impl Schema {
     pub fn shape(&self) -> Shape {
-        self.shape_of(self.root, &mut Vec::new(), &mut Extent::default())
+        self.shape_of(self.root, &mut Vec::new(), &mut ColumnLimits::default())
     }
 
-    fn shape_of(&self, id: Id, ancestors: &mut Vec<Id>, extent: &mut Extent) -> Shape {
+    fn shape_of(&self, id: Id, ancestors: &mut Vec<Id>, extent: &mut ColumnLimits) -> Shape {
         match self.get(id) {
             Type::Null => Shape::Null,
             Type::Boolean => Shape::Flag,

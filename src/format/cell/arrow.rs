@@ -18,7 +18,7 @@ impl<'a> Cell<'a> {
     pub fn of(field: &'a Field, column: &'a dyn Array, row: usize) -> ValueResult<Self> {
         match Self::plain(column, row)? {
             Self::Bytes(Cow::Borrowed(text)) if is_json(field) => {
-                Self::from_json_within(text, DecodeBudget::ample())
+                Self::from_json_within(text, DecodeBudget::for_decoded_value())
             }
             Self::Bytes(bytes) if is_base64(field) => Ok(Self::Binary(bytes)),
             Self::Object(members) if is_union(field) => {
@@ -157,7 +157,7 @@ impl Typed {
 
     pub fn rest_cell(&self, row: usize) -> ValueResult<Option<Cell<'_>>> {
         let text = self.rest.as_ref().and_then(|rest| bytes_at(rest, row));
-        text.map(|text| Cell::from_json_within(text, DecodeBudget::ample())).transpose()
+        text.map(|text| Cell::from_json_within(text, DecodeBudget::for_decoded_value())).transpose()
     }
 
     /// Whether the row may have a value. False only for a row that is certainly a tombstone.

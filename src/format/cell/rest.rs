@@ -49,7 +49,7 @@ impl Cell<'_> {
                 let time = cell.to_time(*clock)?;
                 let finer = time.nanos.rem_euclid((*tick).into());
                 let cut = Self::Time(Time { nanos: time.nanos - finer, ..time });
-                (finer != 0).then(|| std::mem::replace(cell, cut))
+                if finer == 0 { None } else { Some(std::mem::replace(cell, cut)) }
             }
             (Self::Binary(bytes), Shape::Mixed) => Some(Self::wrapped(bytes)),
             (Self::Bytes(bytes), Shape::Mixed) if str::from_utf8(bytes).is_err() => {

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::format::cell::{Clock, DAY, MILLI};
 use crate::format::logical::{CONNECT, Logical, PRECISION};
-use crate::format::shape::{Extent, is_placeholder};
+use crate::format::shape::{ColumnLimits, is_placeholder};
 use crate::format::{Member, Shape, ValueError, ValueResult};
 
 #[derive(Debug, Clone)]
@@ -190,11 +190,11 @@ impl Schema {
     }
 
     pub fn shape(&self) -> Shape {
-        self.shape_within(&mut Extent::default())
+        self.shape_within(&mut ColumnLimits::default())
     }
 
-    fn shape_within(&self, extent: &mut Extent) -> Shape {
-        let members = |fields: &[(&str, &Self)], extent: &mut Extent| {
+    fn shape_within(&self, extent: &mut ColumnLimits) -> Shape {
+        let members = |fields: &[(&str, &Self)], extent: &mut ColumnLimits| {
             extent.enter(fields.len(), |extent| {
                 Shape::Struct(
                     fields

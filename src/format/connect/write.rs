@@ -50,7 +50,7 @@ impl Schema {
             }
             _ => {
                 return Err(ValueError::new(
-                    "has parts that its columns lack, and so would its schema",
+                    "has fields without a column, which a Connect schema made from the columns cannot describe",
                 ));
             }
         })

@@ -72,7 +72,9 @@ pub fn extend(latest: &Value, derived: &Value) -> Value {
         ("object", "object") => extend_object(&mut extended, derived),
         _ if before != now => return json!({}),
         _ if latest["format"] != derived["format"] => {
-            extended.as_object_mut().map(|it| it.shift_remove("format"));
+            if let Some(object) = extended.as_object_mut() {
+                object.shift_remove("format");
+            }
         }
         _ => {}
     }

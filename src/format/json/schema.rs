@@ -8,7 +8,7 @@ use crate::config::{self, Node};
 use crate::format::cell::{Clock, DAY, MICRO, MILLI};
 use crate::format::logical::Logical;
 use crate::format::schema::Document;
-use crate::format::shape::{Extent, Members};
+use crate::format::shape::{ColumnLimits, Members};
 use crate::format::widen::Growth;
 use crate::format::{Cell, Column, DecodeBudget, Member, Shape, ValueError, ValueResult};
 
@@ -86,7 +86,7 @@ impl Schema {
         let mut walk = Walk { imports: &imports, ancestors: Vec::new() };
         // Where the schema allows several types, the column is JSON text, which keeps each value's
         // type.
-        let written = walk.shape(&main, &main, &mut Extent::default()).map_leaves(&|leaf| {
+        let written = walk.shape(&main, &main, &mut ColumnLimits::default()).map_leaves(&|leaf| {
             if *leaf == Shape::Mixed { Shape::Json } else { leaf.clone() }
         });
         let shape = written.map_leaves(&|leaf| match leaf {
@@ -155,7 +155,7 @@ struct Walk<'a> {
 
 impl<'a> Walk<'a> {
     /// `root` is the document that `schema` lies in.
-    fn shape(&mut self, root: &'a Value, schema: &'a Value, extent: &mut Extent) -> Shape {
+    fn shape(&mut self, root: &'a Value, schema: &'a Value, extent: &mut ColumnLimits) -> Shape {
         if self.ancestors.iter().any(|it| std::ptr::eq(*it, schema)) {
             return Shape::Json;
         }
@@ -165,7 +165,7 @@ impl<'a> Walk<'a> {
         shape
     }
 
-    fn composed(&mut self, root: &'a Value, schema: &'a Value, extent: &mut Extent) -> Shape {
+    fn composed(&mut self, root: &'a Value, schema: &'a Value, extent: &mut ColumnLimits) -> Shape {
         let target = schema["$ref"].as_str().map(|reference| self.resolve(root, reference));
         if let Some(None) = target {
             return Shape::Json;
@@ -202,7 +202,7 @@ impl<'a> Walk<'a> {
         Some((root, root.pointer(pointer)?))
     }
 
-    fn typed(&mut self, root: &'a Value, schema: &'a Value, extent: &mut Extent) -> Shape {
+    fn typed(&mut self, root: &'a Value, schema: &'a Value, extent: &mut ColumnLimits) -> Shape {
         let names = match &schema["type"] {
             Value::Array(names) => {
                 names.iter().filter_map(Value::as_str).filter(|it| *it != "null").collect()
@@ -236,7 +236,7 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn object(&mut self, root: &'a Value, schema: &'a Value, extent: &mut Extent) -> Shape {
+    fn object(&mut self, root: &'a Value, schema: &'a Value, extent: &mut ColumnLimits) -> Shape {
         let values = &schema["additionalProperties"];
         match schema["properties"].as_object().filter(|it| !it.is_empty()) {
             Some(properties) => extent.enter(properties.len(), |extent| {

@@ -109,7 +109,9 @@ pub fn omit_optional_nulls(cell: &mut Cell<'_>, shape: &Shape) {
                 .to_text()
                 .and_then(|name| members.find(name, 0))
                 .map(|index| &members.list[index]);
-            member.iter().for_each(|member| omit_optional_nulls(value, &member.shape));
+            if let Some(member) = member {
+                omit_optional_nulls(value, &member.shape);
+            }
             *value != Cell::Null || member.is_some_and(|member| member.default.is_none())
         }),
         (Cell::Object(entries), Shape::Map(entry)) => {

@@ -53,7 +53,7 @@ pub fn write_one_line(json: &[u8], is_strict: bool, out: &mut Vec<u8>) -> ValueR
     };
     match is_fit {
         true => out.extend_from_slice(json),
-        false => Cell::from_json_within(json, DecodeBudget::ample())?.write_json(out),
+        false => Cell::from_json_within(json, DecodeBudget::for_decoded_value())?.write_json(out),
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use prost_reflect::{FieldDescriptor, Kind, MapKey, MessageDescriptor};
 use super::Schema;
 use crate::format::cell::Clock;
 use crate::format::logical::Logical;
-use crate::format::shape::Extent;
+use crate::format::shape::ColumnLimits;
 use crate::format::{Member, Shape};
 
 /// The well-known types that are not decoded as a struct of their fields.
@@ -55,14 +55,18 @@ pub fn entry_of(field: &FieldDescriptor) -> Option<[FieldDescriptor; 2]> {
 
 impl Schema {
     pub fn shape(&self) -> Shape {
-        self.shape_of(&Kind::Message(self.message.clone()), &mut Vec::new(), &mut Extent::default())
+        self.shape_of(
+            &Kind::Message(self.message.clone()),
+            &mut Vec::new(),
+            &mut ColumnLimits::default(),
+        )
     }
 
     fn shape_of(
         &self,
         kind: &Kind,
         ancestors: &mut Vec<MessageDescriptor>,
-        extent: &mut Extent,
+        extent: &mut ColumnLimits,
     ) -> Shape {
         let Kind::Message(message) = kind else { return scalar_shape(kind) };
         match special(message) {
@@ -92,7 +96,7 @@ impl Schema {
         &self,
         field: &FieldDescriptor,
         ancestors: &mut Vec<MessageDescriptor>,
-        extent: &mut Extent,
+        extent: &mut ColumnLimits,
     ) -> Shape {
         match entry_of(field) {
             Some(entry) => extent.enter(2, |extent| {

@@ -142,9 +142,12 @@ impl Model {
                 let at = self.resolve(&topic.name, topic.topic_id, commit.partition_index)?;
                 Ok(self.group(&request.group_id, context)?.commits.insert(at, commit.clone()))
             });
-            CommitVerdict { partition_index: commit.partition_index, error_code: code_of(&outcome) }
+            CommitPartitionResult {
+                partition_index: commit.partition_index,
+                error_code: code_of(&outcome),
+            }
         };
-        let topics = request.topics.iter().map(|topic| CommitVerdicts {
+        let topics = request.topics.iter().map(|topic| CommitTopicResult {
             name: topic.name.clone(),
             topic_id: topic.topic_id,
             partitions: topic.partitions.iter().map(|commit| store(topic, commit)).collect(),

@@ -32,7 +32,7 @@ struct SessionPartition {
     topic: (String, TopicId),
     wanted: FetchPartition,
     /// The high watermark that the client was last told.
-    told: Option<i64>,
+    sent_high_watermark: Option<i64>,
 }
 
 pub struct HeldFetch {
@@ -79,7 +79,7 @@ impl Sessions {
                     None => session.entries.push(SessionPartition {
                         topic: topic.clone(),
                         wanted,
-                        told: None,
+                        sent_high_watermark: None,
                     }),
                 }
             }
@@ -148,7 +148,7 @@ impl Model {
                 || data.diverging_epoch.end_offset >= 0;
             (size, is_due) = (size + data.records.len(), is_due || has_news);
             entries.push((!data.records.is_empty(), entry, Some(data.high_watermark)));
-            if has_news || entry.told != Some(data.high_watermark) {
+            if has_news || entry.sent_high_watermark != Some(data.high_watermark) {
                 let (topic, topic_id) = entry.topic.clone();
                 match responses
                     .last_mut()
@@ -172,7 +172,10 @@ impl Model {
             entries.sort_by_key(|(was_served, ..)| *was_served);
             session.entries = entries
                 .into_iter()
-                .map(|(_, entry, told)| SessionPartition { told, ..entry.clone() })
+                .map(|(_, entry, sent_high_watermark)| SessionPartition {
+                    sent_high_watermark,
+                    ..entry.clone()
+                })
                 .collect();
         }
         Some(FetchResponse { session_id: fetch.session_id, responses, ..Default::default() })

@@ -22,7 +22,7 @@ pub struct Checker {
     commits: BTreeMap<i32, i64>,
     /// For each member and partition, the lowest offset that the member had a reason to rewind to,
     /// and when it last had such a reason.
-    excuses: BTreeMap<(MemberId, i32), (i64, Instant)>,
+    allowed_rewinds: BTreeMap<(MemberId, i32), (i64, Instant)>,
 }
 
 pub fn id_of(value: &[u8]) -> RecordId {
@@ -39,7 +39,7 @@ impl Checker {
     }
 
     pub fn went_back(&mut self, member: MemberId, partition: i32, offset: i64, now: Instant) {
-        let excuse = self.excuses.entry((member, partition)).or_insert((offset, now));
+        let excuse = self.allowed_rewinds.entry((member, partition)).or_insert((offset, now));
         *excuse = (excuse.0.min(offset), now);
     }
 
@@ -70,7 +70,7 @@ impl Checker {
             "commit {offset} of partition {partition} passes an unacked row"
         );
 
-        let excuse = self.excuses.get(&(member, partition)).copied();
+        let excuse = self.allowed_rewinds.get(&(member, partition)).copied();
         let before = self.commits.insert(partition, offset);
         let lowest = [before, excuse.map(|it| it.0)].into_iter().flatten().min();
         assert!(
@@ -78,7 +78,7 @@ impl Checker {
             "the commit of partition {partition} fell from {before:?} to {offset}"
         );
         if excuse.is_some_and(|(_, since)| since < sent_at) {
-            self.excuses.remove(&(member, partition));
+            self.allowed_rewinds.remove(&(member, partition));
         }
     }
 

@@ -24,7 +24,7 @@ const MOST_PARTITIONS: usize = 5;
 /// How often held requests are checked for a deadline that has passed.
 const TICK: Duration = Duration::from_millis(500);
 /// How long members go on asking a node that no longer coordinates.
-const NEWS_DELAY: Duration = Duration::from_secs(1);
+const COORDINATOR_DISCOVERY_DELAY: Duration = Duration::from_secs(1);
 const TIME_TO_SETTLE: Duration = Duration::from_secs(120);
 
 /// Runs one simulation. Panics if the consumer breaks one of its guarantees.
@@ -146,13 +146,19 @@ impl<'a> World<'a> {
                 checker.went_back(member.id, at.partition, 0, *now);
             }
             114 => {
-                open.into_iter().for_each(|it| member.settle(it, Verdict::Dropped, checker, *now))
+                if let Some(it) = open {
+                    member.settle(it, Verdict::Dropped, checker, *now);
+                }
             }
             115..123 => {
-                any.into_iter().for_each(|it| member.settle(it, Verdict::Undone, checker, *now))
+                if let Some(it) = any {
+                    member.settle(it, Verdict::Undone, checker, *now);
+                }
             }
             123..190 => {
-                open.into_iter().for_each(|it| member.settle(it, Verdict::Acked, checker, *now))
+                if let Some(it) = open {
+                    member.settle(it, Verdict::Acked, checker, *now);
+                }
             }
             _ => _ = member.read(size % 9 + 1, *now),
         }
@@ -260,8 +266,11 @@ impl<'a> World<'a> {
             turns.flat_map(|reply| member.poll(reply, &mut self.checker, now)).collect();
         let has_closed = member.consumer.get_mut().outcome().is_some();
         let (earlier, moved_at) = self.earlier_coordinator;
-        let coordinator =
-            BrokerId(if now < moved_at + NEWS_DELAY { earlier } else { self.model.coordinator });
+        let coordinator = BrokerId(if now < moved_at + COORDINATOR_DISCOVERY_DELAY {
+            earlier
+        } else {
+            self.model.coordinator
+        });
         for call in calls {
             tracing::trace!("member {} sends {call:?}", member.id);
             if let Call::Commit(request) = &call {

@@ -166,11 +166,13 @@ messages! {
 /// A nullable struct follows a byte that is negative for null.
 impl Field for Option<AssignmentById> {
     fn read(reader: &mut Reader) -> Result<Self, DecodeError> {
-        (reader.read::<i8>()? >= 0).then(|| reader.read()).transpose()
+        if reader.read::<i8>()? < 0 { Ok(None) } else { reader.read().map(Some) }
     }
 
     fn write(&self, writer: &mut Writer) {
         if self.is_some() { 1i8 } else { -1 }.write(writer);
-        self.iter().for_each(|assignment| assignment.write(writer));
+        if let Some(assignment) = self {
+            assignment.write(writer);
+        }
     }
 }

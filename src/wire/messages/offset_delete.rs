@@ -1,6 +1,6 @@
 //! Deleting a group's offsets.
 
-use super::CommitVerdict;
+use super::CommitPartitionResult;
 use crate::wire::ErrorCode;
 use crate::wire::declare::{messages, request, response};
 
@@ -35,6 +35,6 @@ messages! {
 
     struct DeleteVerdicts {
         name: String,
-        partitions: Vec<CommitVerdict>,
+        partitions: Vec<CommitPartitionResult>,
     }
 }

@@ -87,16 +87,16 @@ messages! {
 
     struct OffsetCommitResponse {
         throttle_time_ms: i32,
-        topics: Vec<CommitVerdicts>,
+        topics: Vec<CommitTopicResult>,
     }
 
-    struct CommitVerdicts {
+    struct CommitTopicResult {
         name: String [..=9],
         topic_id: TopicId [10..],
-        partitions: Vec<CommitVerdict>,
+        partitions: Vec<CommitPartitionResult>,
     }
 
-    struct CommitVerdict {
+    struct CommitPartitionResult {
         partition_index: i32,
         error_code: ErrorCode,
     }

@@ -27,7 +27,7 @@ pub struct BatchHeader {
     pub base_timestamp: i64,
     /// The broker's LogAppendTime, which overrides the timestamp of every record.
     pub log_append_time: Option<i64>,
-    pub stamp: Stamp,
+    pub stamp: ProducerSequence,
     pub record_count: u32,
     attributes: i16,
     crc: u32,
@@ -71,7 +71,7 @@ impl BatchHeader {
             leader_epoch: i32::from_be_bytes(field(header, 12)),
             base_timestamp: i64::from_be_bytes(field(header, 27)),
             log_append_time: (attributes & LOG_APPEND_TIME != 0).then_some(max_timestamp),
-            stamp: Stamp {
+            stamp: ProducerSequence {
                 producer_id: i64::from_be_bytes(field(header, 43)),
                 epoch: i16::from_be_bytes(field(header, 51)),
                 sequence: i32::from_be_bytes(field(header, 53)),
@@ -126,19 +126,19 @@ fn field<const N: usize, const LEN: usize>(header: &[u8; LEN], at: usize) -> [u8
 /// The producer id, producer epoch and base sequence of a batch. The default is -1 for each, as a
 /// producer without idempotence writes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Stamp {
+pub struct ProducerSequence {
     pub producer_id: i64,
     pub epoch: i16,
     pub sequence: i32,
 }
 
-impl Default for Stamp {
+impl Default for ProducerSequence {
     fn default() -> Self {
         Self { producer_id: -1, epoch: -1, sequence: -1 }
     }
 }
 
-impl Stamp {
+impl ProducerSequence {
     /// The stamp of the batch that follows `count` records. Sequences wrap to 0, not to a negative.
     pub fn after(self, count: usize) -> Self {
         Self { sequence: self.sequence.wrapping_add(count as i32) & i32::MAX, ..self }

@@ -5,7 +5,7 @@ use crc_fast::{CrcAlgorithm, Digest};
 
 use super::Header;
 use super::batch::{ATTRIBUTES_AT, CRC_AT, LENGTH_END, TRANSACTIONAL};
-use super::{BatchHeader, Codec, Compressor, NewRecord, Records, Stamp};
+use super::{BatchHeader, Codec, Compressor, NewRecord, ProducerSequence, Records};
 use crate::wire::messages::RecordBytes;
 
 /// A batch that still takes records.
@@ -86,7 +86,7 @@ impl Body {
     /// copied.
     pub fn seal(
         &self,
-        stamp: Stamp,
+        stamp: ProducerSequence,
         is_transactional: bool,
         compression: Option<(Codec, &mut Compressor)>,
     ) -> RecordBytes {
@@ -201,7 +201,7 @@ mod tests {
             }
             let (body, mut again) = (draft.finish(), Draft::default());
             body.for_each(|record| again.push(record));
-            let sealed = again.finish().seal(Stamp::default(), false, None);
+            let sealed = again.finish().seal(ProducerSequence::default(), false, None);
             let expected = TestBatch { leader_epoch: -1, ..TestBatch::of(records) }.encode();
             assert!([&sealed.head[..], &sealed.body].concat() == expected, "seed {seed}");
         }
@@ -209,7 +209,7 @@ mod tests {
 
     #[test]
     fn a_sequence_wraps_to_zero() {
-        let last = Stamp { producer_id: 1, epoch: 0, sequence: i32::MAX };
+        let last = ProducerSequence { producer_id: 1, epoch: 0, sequence: i32::MAX };
         assert_eq!([0, 1, 5].map(|count| last.after(count).sequence), [i32::MAX, 0, 4]);
     }
 }

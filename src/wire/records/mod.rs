@@ -13,7 +13,7 @@ mod record;
 mod scan;
 mod spares;
 
-pub use batch::{BatchHeader, Stamp};
+pub use batch::{BatchHeader, ProducerSequence};
 pub use compress::{Codec, Compressor};
 pub use decompress::{Decompressed, Decompressor};
 pub use draft::{Body, Draft, now_millis};

@@ -8,7 +8,9 @@ use tokio::time::Instant;
 use super::Member;
 use super::member::{Call, Reply, foreign_group};
 use super::protocol::PROTOCOL_TYPE;
-use crate::cluster::{Cluster, ClusterConfig, DriverGuard, Lane, Role, Shared, at_startup};
+use crate::cluster::{
+    Cluster, ClusterConfig, CoordinatorType, DriverGuard, Lane, Shared, at_startup,
+};
 use crate::error::Result;
 use crate::wire::Request;
 use crate::worker::settings::Distributed;
@@ -73,7 +75,12 @@ impl Driver {
         time_limit: Duration,
     ) -> Result<R::Response> {
         self.cluster
-            .ask_coordinator((Role::Group, &self.settings.group), lane, request, time_limit)
+            .ask_coordinator(
+                (CoordinatorType::Group, &self.settings.group),
+                lane,
+                request,
+                time_limit,
+            )
             .await
     }
 }

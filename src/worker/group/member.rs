@@ -142,7 +142,7 @@ impl Member {
 
     /// Gives up the leadership after another worker has fenced this one's config writes. This
     /// worker rejoins, and does not lead until the group elects it again.
-    pub fn doubt(&mut self) {
+    pub fn resign_leadership(&mut self) {
         self.group_view.term = None;
         (self.owes_rejoin, self.needs_poll) = (true, true);
     }
@@ -367,7 +367,7 @@ impl Machine for Member {
             && context.reached(self.synced_at + 2 * self.settings.session_timeout)
         {
             let why = format_args!(
-                "must tell it from the other workers, but one of them is at {} too",
+                "must be unique to this worker, but another worker also advertises {}",
                 self.url
             );
             self.group_view
@@ -395,7 +395,10 @@ impl Machine for Member {
         let outcome = match (reply, &self.phase) {
             (Reply::Heartbeat(generation, reply), _) => {
                 self.is_beating = false;
-                return reply.into_iter().for_each(|it| self.heard(generation, it.error_code));
+                if let Ok(reply) = reply {
+                    self.heard(generation, reply.error_code);
+                }
+                return;
             }
             (Reply::Leave, _) => return self.phase = Phase::Closed,
             (_, Phase::Leaving(_) | Phase::Closed) => return,

@@ -90,7 +90,7 @@ async fn define(
     let (status, changes) = match worker_state.catalog.read().get(name) {
         None => (
             StatusCode::CREATED,
-            vec![Catalog::aim(name, target), Catalog::define(name, &definition)],
+            vec![Catalog::set_target_state(name, target), Catalog::define(name, &definition)],
         ),
         Some(entry) if entry.definition == definition => {
             (StatusCode::OK, vec![Catalog::restart(&Unit::planner(name))])
@@ -122,7 +122,10 @@ pub async fn set_target_state(
         let no_tasks =
             (target == Target::Stopped).then(|| worker_state.catalog.read().plan(name, &[]));
         config_lock
-            .write(&[vec![Catalog::aim(name, target)], no_tasks.unwrap_or_default()].concat())
+            .write(
+                &[vec![Catalog::set_target_state(name, target)], no_tasks.unwrap_or_default()]
+                    .concat(),
+            )
             .await?;
     }
     if target == Target::Stopped {

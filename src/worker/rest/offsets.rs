@@ -92,7 +92,7 @@ pub async fn alter(
                 offsets.iter().map(in_kafka).collect::<Option<Vec<_>>>().ok_or_else(wrong)?;
             // A group's offsets cannot all be changed in a transaction. This write changes nothing, and
             // fails if another worker leads by now.
-            config_lock.write(&[Catalog::aim(name, Target::Stopped)]).await?;
+            config_lock.write(&[Catalog::set_target_state(name, Target::Stopped)]).await?;
             for (at, offset) in offsets {
                 at_startup(|| worker_state.admin.cluster.alter_offset(&group, &at, offset)).await?;
             }

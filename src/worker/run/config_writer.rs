@@ -96,7 +96,7 @@ impl ConfigLock<'_> {
             Ok(()) => *self.output = Some((term, output)),
             Err(error) if is_fencing(&error) => {
                 tracing::warn!("{error}; asking the group who leads");
-                member.with(Member::doubt);
+                member.with(Member::resign_leadership);
                 return Err(fenced_error(config));
             }
             Err(error) => return Err(error),

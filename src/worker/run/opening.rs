@@ -117,7 +117,7 @@ async fn sink_input(
     }
     let Some(names) = input.consumer.topics.names().map(<[_]>::to_vec) else { return Ok(input) };
     let cluster = &worker_state.admin.cluster;
-    at_startup(|| cluster.invite_topics(&names)).await?;
+    at_startup(|| cluster.auto_create_topics(&names)).await?;
     // Topics that are yet to come are waited for, as those of a pattern are.
     if let Err(Error::UnknownTopic { topic }) =
         at_startup(|| cluster.metadata(Some(&names))).await?.check()
@@ -159,7 +159,7 @@ async fn provide_topic(
             worker_state.admin.ensure_topic(topic).await
         }
         (Err(Error::UnknownTopic { .. }), None) => {
-            at_startup(|| cluster.invite_topics(&names)).await
+            at_startup(|| cluster.auto_create_topics(&names)).await
         }
         (outcome, _) => outcome.map(drop),
     }

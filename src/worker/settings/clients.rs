@@ -40,7 +40,7 @@ impl SourceClient {
         let mut tree = client_tree(config, converters, worker, Side::Output)?;
         tree.set("topic_field", Node::text("topic"));
         let mut output = Section::read(&tree, |it| OutputConfig::read(it, &Hooks::default()))
-            .map_err(|error| blame(&error.problems, config))?;
+            .map_err(|error| trace_to_settings(&error.problems, config))?;
         converter::refine(converters, &mut output.formats);
         let creation =
             Config(config.under(CREATION).map(|(key, value)| (key.into(), value.into())).collect());
@@ -92,7 +92,7 @@ impl SinkClient {
             ["name", "consumer.override.group.id"].map(|key| config.get(key).unwrap_or_default());
         set("consumer_group", &sink_group(name, chosen, worker));
         let mut input = Section::read(&tree, |it| InputConfig::read(it, &Hooks::default()))
-            .map_err(|error| blame(&error.problems, config))?;
+            .map_err(|error| trace_to_settings(&error.problems, config))?;
         converter::refine(converters, &mut input.formats);
         let replicas =
             config.get("errors.deadletterqueue.topic.replication.factor").unwrap_or_default();
@@ -197,7 +197,9 @@ fn client_tree(
             "is for the converters to decide".into(),
         ));
     }
-    tree.merge(translate(overrides, side).map_err(|problems| blame(&problems, config))?);
+    tree.merge(
+        translate(overrides, side).map_err(|problems| trace_to_settings(&problems, config))?,
+    );
     if let Err(why) = converter::apply(converters, side == Side::Output, &mut tree) {
         faults.push(("value.converter".into(), why));
     }
@@ -205,7 +207,7 @@ fn client_tree(
 }
 
 /// Finds the connector's setting that has caused each problem of its client.
-fn blame(problems: &[ConfigProblem], config: &Config) -> Faults {
+fn trace_to_settings(problems: &[ConfigProblem], config: &Config) -> Faults {
     let fault = |problem: &ConfigProblem| {
         if let Origin::File(key) = problem.origin()
             && config.get(key).is_some()

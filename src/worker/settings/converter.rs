@@ -184,8 +184,8 @@ pub fn apply(
 /// Sets what an input or an output has no setting for.
 pub fn refine(converters: &[Converter; 2], formats: &mut Formats) {
     for (converter, part) in converters.iter().zip([&mut formats.key, &mut formats.value]) {
-        part.is_bare = converter.registry.is_empty();
-        if !part.is_bare {
+        part.omits_schema_id = converter.registry.is_empty();
+        if !part.omits_schema_id {
             part.subject_strategy = converter.subject_strategies[usize::from(part.name == "value")];
         }
         part.defaults =

@@ -35,7 +35,7 @@ pub struct ConnectorEntry {
     /// connector.
     pub restarted_at: BTreeMap<Option<usize>, i64>,
     /// Each task's latest config record. These take effect when a commit record follows them.
-    drafts: BTreeMap<usize, Arc<Properties>>,
+    pending_task_configs: BTreeMap<usize, Arc<Properties>>,
 }
 
 /// A connector instance (if `task` is `None`), or one of the connector's tasks.
@@ -74,15 +74,18 @@ impl Catalog {
     }
 
     pub fn plan(&self, name: &str, tasks: &[Properties]) -> Vec<Change> {
-        let drafts =
-            self.entries.get(name).into_iter().flat_map(|it| it.drafts.range(tasks.len()..));
+        let pending_task_configs = self
+            .entries
+            .get(name)
+            .into_iter()
+            .flat_map(|it| it.pending_task_configs.range(tasks.len()..));
         let configs = tasks.iter().map(|it| Some(json!({"properties": it}))).enumerate();
-        let records = configs.chain(drafts.map(|(task, _)| (*task, None)));
+        let records = configs.chain(pending_task_configs.map(|(task, _)| (*task, None)));
         let commit = (format!("commit-{name}"), Some(json!({"tasks": tasks.len()})));
         records.map(|(task, value)| (Unit::task(name, task).key(), value)).chain([commit]).collect()
     }
 
-    pub fn aim(name: &str, target: Target) -> Change {
+    pub fn set_target_state(name: &str, target: Target) -> Change {
         let (old, new) = match target {
             Target::Running => ("STARTED", "STARTED"),
             _ => ("PAUSED", target.name()),
@@ -107,7 +110,7 @@ impl Catalog {
             .plan(name, &[])
             .into_iter()
             .chain(restarts)
-            .chain([Self::aim(name, Target::Running)]);
+            .chain([Self::set_target_state(name, Target::Running)]);
         [Unit::planner(name).key()]
             .into_iter()
             .chain(all.map(|(key, _)| key))
@@ -123,8 +126,9 @@ impl Catalog {
     fn edit(&mut self, name: &str, change: impl FnOnce(&mut ConnectorEntry)) {
         let entry = self.entries.entry(name.into()).or_default();
         change(entry);
-        let is_blank =
-            entry.defined_at.is_none() && entry.drafts.is_empty() && entry.restarted_at.is_empty();
+        let is_blank = entry.defined_at.is_none()
+            && entry.pending_task_configs.is_empty()
+            && entry.restarted_at.is_empty();
         if is_blank && entry.target == Target::Running {
             self.entries.remove(name);
         }
@@ -147,7 +151,7 @@ impl Fold for Catalog {
             self.edit(name, |entry| {
                 // Compaction can remove a task's record if later task configs have replaced it.
                 let tasks: Option<_> =
-                    (0..count).map(|task| entry.drafts.get(&task).cloned()).collect();
+                    (0..count).map(|task| entry.pending_task_configs.get(&task).cloned()).collect();
                 (entry.planned_at, entry.tasks) =
                     (tasks.as_ref().map(|_| offset), tasks.unwrap_or_default());
             });
@@ -164,8 +168,10 @@ impl Fold for Catalog {
             let (properties, is_trusted) =
                 (properties()?, value.is_some_and(|it| it["trusted"] == true));
             self.edit(&connector, |entry| match (task, properties) {
-                (Some(task), Some(properties)) => _ = entry.drafts.insert(task, properties.into()),
-                (Some(task), None) => _ = entry.drafts.remove(&task),
+                (Some(task), Some(properties)) => {
+                    _ = entry.pending_task_configs.insert(task, properties.into())
+                }
+                (Some(task), None) => _ = entry.pending_task_configs.remove(&task),
                 (None, Some(properties)) => {
                     (entry.definition, entry.defined_at) =
                         (Definition { properties, is_trusted }.into(), Some(offset))
@@ -218,7 +224,9 @@ impl Unit {
 
 impl fmt::Display for Unit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.task.iter().try_for_each(|task| write!(f, "task {task} of "))?;
+        if let Some(task) = self.task {
+            write!(f, "task {task} of ")?;
+        }
         write!(f, "connector {:?}", self.connector)
     }
 }
@@ -261,7 +269,7 @@ mod tests {
                     }
                     1 => catalog.remove(name),
                     2 => vec![
-                        Catalog::aim(name, Target::Paused),
+                        Catalog::set_target_state(name, Target::Paused),
                         Catalog::restart(&Unit::task(name, 1)),
                     ],
                     _ => catalog.plan(name, &vec![properties; random.usize(..4)]),
