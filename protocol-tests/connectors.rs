@@ -84,7 +84,7 @@ fn a_processor_before_three_exactly_once_sinks_loses_and_repeats_nothing_through
     assert_eq!(totals(&folder, &source), totals_of(&kept));
     assert!(groups.iter().all(|group| group.commits() == source.ends()));
     let landed = query(&lake, "SELECT number FROM files ORDER BY number");
-    assert!(items(&landed).map(|row| number(&row[0])).eq(expected.iter().copied()));
+    assert!(items(&landed).map(|row| number::<i64>(&row[0])).eq(expected.iter().copied()));
     let copied = |row: &Row| number::<i64>(&row.text().parse::<Value>().unwrap()["number"]);
     assert!(sorted(copy.oracle().iter().map(copied)) == expected);
 }

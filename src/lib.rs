@@ -160,4 +160,5 @@ pub use crate::wire::ErrorCode;
 #[doc = include_str!("../docs/writing.md")]
 #[cfg_attr(feature = "testing", doc = include_str!("../docs/testing.md"))]
 #[cfg_attr(feature = "pipelines", doc = include_str!("../docs/trigger.md"))]
+#[cfg_attr(feature = "pipelines", doc = include_str!("../docs/connectors.md"))]
 struct Manual;

@@ -611,16 +611,18 @@ metrics: {listen: 9464}";
 
 #[test]
 fn the_examples_and_an_arkflow_file_are_valid() {
-    let layout =
-        |yaml: &str| Pipeline::from_yaml(yaml).unwrap().streams[0].kafka_input().unwrap().layout();
+    let layout_if_kafka = |yaml: &str| {
+        Pipeline::from_yaml(yaml).unwrap().streams[0].kafka_input().map(InputConfig::layout)
+    };
+    let layout = |yaml| layout_if_kafka(yaml).unwrap();
     assert_eq!(layout(include_str!("../../examples/archive.yaml")), Layout::Records);
     assert_eq!(layout(include_str!("../../examples/copy.yaml")), Layout::Records);
     assert_eq!(layout(include_str!("../../examples/trigger.yaml")), Layout::Records);
     let manual = [include_str!("../../docs/pipelines.md"), include_str!("../../docs/formats.md")];
     let manual = manual.iter().flat_map(|page| page.split("```yaml").skip(1));
     assert_eq!(
-        Vec::from_iter(manual.map(|block| layout(block.split("```").next().unwrap()))),
-        [Layout::Records; 2]
+        Vec::from_iter(manual.map(|block| layout_if_kafka(block.split("```").next().unwrap()))),
+        [Some(Layout::Records), None, Some(Layout::Records)]
     );
     let arkflow = "
 logging: {level: info}

@@ -101,8 +101,10 @@ fn service_settings() -> Vec<Setting> {
         ("insecure_skip_host_name", Boolean, "Whether a certificate may be for another host."),
     ];
     let tls = tls.map(|(key, kind, doc)| {
-        Setting::new(format!("tls.{}", key.replace('_', ".")), kind, doc)
-            .with_stream_key(format!("tls.{key}"))
+        let setting = Setting::new(format!("tls.{}", key.replace('_', ".")), kind, doc)
+            .with_stream_key(format!("tls.{key}"));
+        // A store may have an empty password.
+        if kind == Password { setting.with_default("") } else { setting }
     });
     let own = [
         Setting::new("http.headers", Map, "The request's own headers.").with_stream_key("headers"),

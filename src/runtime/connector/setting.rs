@@ -123,6 +123,10 @@ impl Setting {
 
     /// Checks the text, and gives it in the form that `str::parse` takes.
     pub(crate) fn accept(&self, text: &str) -> Result<String, String> {
+        // A reference to an empty variable must not switch a setting off.
+        if text.is_empty() {
+            return self.default.clone().filter(String::is_empty).ok_or("must not be empty".into());
+        }
         let text = match self.kind {
             SettingType::Boolean => bool::from_text(text)?.to_string(),
             SettingType::Int | SettingType::Long => match i64::from_text(text)? {
@@ -139,7 +143,7 @@ impl Setting {
                 return Err(format!("must be a number, not {text:?}"));
             }
             SettingType::Path => PathBuf::from_text(text.trim()).map(|_| text.trim().into())?,
-            SettingType::Password if text.is_empty() => return Err("must not be empty".into()),
+
             SettingType::Map => return Err(format!("must be given as `{}.NAME`", self.name)),
             SettingType::Password => text.into(),
             _ => text.trim().into(),

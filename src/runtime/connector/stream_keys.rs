@@ -81,10 +81,7 @@ fn read_setting(setting: &Setting, node: Option<Node>, config: &mut Config) -> R
             None => return Ok(()),
         },
     };
-    // A reference to an empty variable must not switch a setting off.
-    if text.is_empty() && setting.default.as_deref() != Some("") {
-        return Err("must not be empty".into());
-    }
+
     config.0.insert(setting.name.clone(), setting.accept(&text)?);
     Ok(())
 }

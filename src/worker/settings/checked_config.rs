@@ -159,9 +159,8 @@ impl CheckedConfig {
     /// A task's config as it is stored and shown: with references, and without what is only a default.
     pub fn conceal(&self, task: &Config) -> Properties {
         let entry = |(key, value): (&String, &String)| match self.config.0.get(key) == Some(value) {
-            true if self.raw.contains_key(key) => Some((key.clone(), self.raw[key].clone())),
-            true if self.plugin.settings.iter().all(|it| it.name != *key) => None,
-            _ => Some((key.clone(), self.references.conceal(value))),
+            true => self.raw.get(key).map(|raw| (key.clone(), raw.clone())),
+            false => Some((key.clone(), self.references.conceal(value))),
         };
         task.0.iter().filter_map(entry).collect()
     }

@@ -23,7 +23,10 @@ impl Transform {
                 continue;
             }
             let why = match config.get(&format!("{prefix}type")) {
-                None => format!("has {name:?}, which needs `{}type`", prefix.escape_debug()),
+                None => format!(
+                    "{UNSUPPORTED} for {name:?}, which has no `{}type`",
+                    prefix.escape_debug()
+                ),
                 Some(class) => match registry.find("transformation", class) {
                     Some(plugin) => {
                         transforms.push(Self { prefix, plugin: plugin.clone() });
