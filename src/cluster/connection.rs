@@ -34,7 +34,16 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub async fn open(address: &Address, config: &ClusterConfig, pool: Pool) -> Result<Self> {
+    pub fn open<'a>(
+        address: &'a Address,
+        config: &'a ClusterConfig,
+        pool: Pool,
+    ) -> BoxFuture<'a, Result<Self>> {
+        // As a trait object, TLS and the logins are compiled once, and not again in each user's crate.
+        Box::pin(Self::connect(address, config, pool))
+    }
+
+    async fn connect(address: &Address, config: &ClusterConfig, pool: Pool) -> Result<Self> {
         let time_limit = config.connect_timeout();
         let connect = async || {
             let too_slow =
@@ -43,16 +52,16 @@ impl Connection {
                 timeout(time_limit, socket::open(address, config)).await.map_err(too_slow)??;
             Ok::<_, Error>(Messenger::new(socket, config.client_id.clone(), pool.clone()))
         };
-        let greet = |messenger, version| {
+        let negotiate = |messenger, version| {
             Channel::negotiate(messenger, address.clone(), version, time_limit)
         };
         let messenger = connect().await?;
         let greeted_at = Instant::now();
-        let channel = match greet(messenger, *ApiVersionsRequest::VERSIONS.end()).await {
+        let channel = match negotiate(messenger, *ApiVersionsRequest::VERSIONS.end()).await {
             // Some brokers close the connection on an ApiVersions version that they do not know,
             // whereas Apache Kafka answers with an error.
             Err(error @ Error::Connection { .. }) if greeted_at.elapsed() < time_limit => {
-                greet(connect().await?, 0).await.map_err(|_| error)?
+                negotiate(connect().await?, 0).await.map_err(|_| error)?
             }
             outcome => outcome?,
         };

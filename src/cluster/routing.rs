@@ -274,8 +274,7 @@ impl Cluster {
         }
         // The future is boxed, or every request's future would be as large as a TLS handshake and a
         // login need.
-        let mut outcome =
-            Box::pin(Connection::open(address, &self.config, self.pool.clone())).await;
+        let mut outcome = Connection::open(address, &self.config, self.pool.clone()).await;
         if let Err(Error::Connection { address: at, cause } | Error::Tls { address: at, cause }) =
             &mut outcome
             && *at == address.to_string()

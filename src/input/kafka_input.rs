@@ -79,7 +79,12 @@ impl KafkaInput {
         Self::start(config).await
     }
 
-    pub(crate) async fn start(config: InputConfig) -> Result<Self> {
+    /// The future is a trait object, so that it is compiled once and not again in each user's crate.
+    pub(crate) fn start(config: InputConfig) -> BoxFuture<'static, Result<Self>> {
+        Box::pin(Self::open(config))
+    }
+
+    async fn open(config: InputConfig) -> Result<Self> {
         let reader = Reader::new(&config.consumer);
         let batch_decoder = Box::pin(BatchDecoder::connect(&config)).await?;
         let contiguous = config.batch.contiguous && batch_decoder.is_none();

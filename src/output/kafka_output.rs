@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
+use futures_util::future::BoxFuture;
 
 use super::encoding::{Encoded, Encoding};
 use super::forward_failure::ForwardFailure;
@@ -200,7 +201,12 @@ impl KafkaOutput {
         Ok(Self::new(self.client.clone(), encoding, config, None))
     }
 
-    async fn connect_client(config: &OutputConfig) -> Result<(Arc<Client>, Encoding)> {
+    /// The future is a trait object, so that it is compiled once and not again in each user's crate.
+    fn connect_client(config: &OutputConfig) -> BoxFuture<'_, Result<(Arc<Client>, Encoding)>> {
+        Box::pin(Self::open_client(config))
+    }
+
+    async fn open_client(config: &OutputConfig) -> Result<(Arc<Client>, Encoding)> {
         if config.instance.is_some() {
             return Err(Error::setting("instance", "is for the output of a stream"));
         }
@@ -208,10 +214,8 @@ impl KafkaOutput {
             return Err(Error::setting("topic_field", "is for the output of a stream"));
         }
         let settings = Arc::new(config.producer.clone());
-        // Boxed, so that the depth of these futures does not add to the caller's.
-        let client =
-            Box::pin(Client::connect(config.cluster.clone(), settings, &config.topic)).await?;
-        Ok((client.into(), Box::pin(Encoding::connect(config)).await?))
+        let client = Client::connect(config.cluster.clone(), settings, &config.topic).await?;
+        Ok((client.into(), Encoding::connect(config).await?))
     }
 
     fn new(

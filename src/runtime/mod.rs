@@ -44,7 +44,7 @@ pub(crate) use sink::AnySink;
 pub use sink::{Flush, Frontiers, InputNeeds, Sink};
 pub(crate) use source::AnySource;
 pub use source::Source;
-pub(crate) use stop::Stop;
+pub(crate) use stop::{Stop, run_until};
 pub(crate) use supervisor::{Job, Policy, Supervisor};
 pub(crate) use task::Task;
 pub use task::run_once;

@@ -2,19 +2,19 @@
 
 use std::net::SocketAddr;
 use std::path::Path;
-use std::pin::pin;
 
+use futures_util::future::BoxFuture;
 use tokio::net::TcpListener;
 
 use tokio::task::JoinSet;
 
 use super::rules::check;
-use super::runner::Runner;
+use super::runner::{Runner, join};
 use super::{Logging, Stream, file, server};
 use crate::config::{ConfigError, ConfigProblem, Origin, read_text};
 
 use crate::error::{Error, Result};
-use crate::runtime::{Monitor, Registry, Stop};
+use crate::runtime::{Monitor, Registry, Stop, run_until};
 use crate::sync::maybe;
 
 /// Streams that run side by side, as `kafletch run` has them.
@@ -104,33 +104,34 @@ impl Pipeline {
 
     /// Like [`run`](Self::run). When `stop` completes, each task flushes, commits and leaves.
     pub async fn run_until(self, stop: impl Future<Output = ()>) -> Result<()> {
-        self.check()?;
-        let listener = match self.metrics {
-            Some(at) => Some(
-                TcpListener::bind(at)
-                    .await
-                    .map_err(|it| Error::io(format_args!("listen on {at}"), it))?,
-            ),
-            None => None,
-        };
-        let mut server =
-            pin!(maybe(listener.map(|listener| server::serve(listener, self.monitor()))));
-        let ((running, stopped), mut tasks) = (Stop::new(), JoinSet::new());
-        for stream in self.streams {
-            tasks.spawn(Runner::new(stream, self.ends, &self.monitor).run(stopped.clone()));
+        run_until(stop, |stop| self.start(stop)).await
+    }
+
+    /// The tasks show in the monitor when this returns.
+    fn start(self, stop: Stop) -> BoxFuture<'static, Result<()>> {
+        if let Err(error) = self.check() {
+            return Box::pin(async { Err(error.into()) });
         }
-        let mut running = Some(running);
-        let (mut stop, mut outcome) = (pin!(stop), Ok(()));
-        loop {
-            tokio::select! {
-                () = &mut stop, if running.is_some() => running = None,
-                () = &mut server => {}
-                ended = tasks.join_next() => match ended {
-                    Some(ended) => outcome = outcome.and(ended.unwrap_or_else(|error| Err(Error::permanent(error)))),
-                    None => return outcome,
-                },
+        let Self { streams, metrics, ends, monitor, .. } = self;
+        let runners = Vec::from_iter(streams.into_iter().map(|it| Runner::new(it, ends, &monitor)));
+        Box::pin(async move {
+            let mut server = None;
+            if let Some(address) = metrics {
+                let failure = |error| Error::io(format_args!("listen on {address}"), error);
+                server = Some(server::serve(
+                    TcpListener::bind(address).await.map_err(failure)?,
+                    monitor,
+                ));
             }
-        }
+            let mut streams =
+                JoinSet::from_iter(runners.into_iter().map(|it| it.run(stop.clone())));
+            let mut outcome = Ok(());
+            tokio::select! {
+                () = join(&mut streams, &mut outcome) => {}
+                () = maybe(server) => {}
+            }
+            outcome
+        })
     }
 
     fn check(&self) -> Result<(), ConfigError> {

@@ -219,7 +219,7 @@ impl Runner {
 }
 
 /// Waits for all tasks, and keeps the first failure. Cancel-safe.
-async fn join(tasks: &mut JoinSet<Result<()>>, outcome: &mut Result<()>) {
+pub async fn join(tasks: &mut JoinSet<Result<()>>, outcome: &mut Result<()>) {
     while let Some(ended) = tasks.join_next().await {
         if outcome.is_ok() {
             *outcome = ended.unwrap_or_else(|error| Err(Error::permanent(error)));

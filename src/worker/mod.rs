@@ -21,6 +21,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use futures_util::future::BoxFuture;
 use rest::Server;
 use run::{Herder, WorkerState};
 use settings::{CheckedConfig, Definition, Target, WorkerSettings, read_connector_file};
@@ -35,7 +36,7 @@ pub use crate::runtime::{
     Config, Connector, Context, Fields, Objection, Setting, SettingType, SinkTask, SourceBatch,
     SourceTask,
 };
-use crate::runtime::{ProcessorPlugin, Registry};
+use crate::runtime::{ProcessorPlugin, Registry, Stop, run_until};
 
 /// Runs connectors, alone or in a group, and serves Kafka Connect's REST API.
 #[must_use]
@@ -118,12 +119,20 @@ impl Worker {
         file: impl AsRef<Path>,
         stop: impl Future<Output = ()>,
     ) -> Result<()> {
-        let settings = WorkerSettings::from_file(file.as_ref())?;
+        run_until(stop, |stop| self.start(file.as_ref().into(), stop)).await
+    }
+
+    fn start(self, file: PathBuf, stop: Stop) -> BoxFuture<'static, Result<()>> {
+        Box::pin(self.serve(file, stop))
+    }
+
+    async fn serve(self, file: PathBuf, stop: Stop) -> Result<()> {
+        let settings = WorkerSettings::from_file(&file)?;
         let connectors = self.read_connectors(&settings)?;
-        let (mut server, mut stop) = (Server::bind(&settings.rest).await?, std::pin::pin!(stop));
+        let mut server = Server::bind(&settings.rest).await?;
         let worker_state = tokio::select! {
             worker_state = Box::pin(WorkerState::connect(settings, self.registry, server.url())) => worker_state?,
-            () = &mut stop => return Ok(()),
+            () = stop.wait() => return Ok(()),
         };
         let serve = async {
             server.open(worker_state.clone(), connectors).await?;
@@ -133,7 +142,7 @@ impl Worker {
             tokio::select! {
                 outcome = serve => outcome,
                 error = worker_state.failure() => Err(error),
-                () = stop => Ok(()),
+                () = stop.wait() => Ok(()),
             }
         };
         Herder::new(worker_state.clone()).run_until(Box::pin(end)).await
