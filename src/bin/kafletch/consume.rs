@@ -44,7 +44,7 @@ pub async fn run(args: Consume, progress: &Progress) -> Result<(), Failure> {
         _ = &mut stop => return Ok(()),
     };
     // The file is only touched once the cluster has answered.
-    let writer = match FileWriter::create(path, format, &config, input.schema()).await {
+    let writer = match FileWriter::create(path, format, &config, input.schema()) {
         Ok(writer) => writer,
         Err(error) => {
             _ = input.close().await;

@@ -17,7 +17,7 @@ use self::destination::Destination;
 use self::open_file::{OpenFile, Settings};
 use super::FileFormat;
 use super::append::SYNC_INTERVAL;
-use crate::pipeline::{Blocking, Flush, Sink};
+use crate::pipeline::{Flush, Sink};
 use crate::{Ack, Error, InputConfig, Result, TopicPartition};
 
 /// How soon it notices that nobody reads its pipe any more.
@@ -29,9 +29,11 @@ const READER_CHECK_INTERVAL: Duration = Duration::from_millis(200);
 /// It owns its file. If the input commits offsets, an existing file is moved aside and not
 /// overwritten, since it may hold the only copy of its rows. When columns change, an Arrow or Parquet
 /// file is written anew with the widest schema.
-pub struct FileWriter(Blocking<Writer>);
-
-struct Writer {
+///
+/// Its calls block, because handing each batch to another thread would double the CPU time for small
+/// records. So give it to [`run_once`](crate::pipeline::run_once) on a thread that may block, such as
+/// the one in `Runtime::block_on`, while the runtime's workers keep the input alive.
+pub struct FileWriter {
     path: Option<PathBuf>,
     settings: Settings,
     /// `None` after a failure, and between one Parquet file and the next.
@@ -55,7 +57,7 @@ impl FileWriter {
 
     /// Creates the file, or takes stdout if there is no path. `input` is the config that the rows are
     /// read with. A file that gets no row has `schema`.
-    pub async fn create(
+    pub fn create(
         path: Option<&Path>,
         format: FileFormat,
         input: &InputConfig,
@@ -63,7 +65,7 @@ impl FileWriter {
     ) -> Result<Self> {
         let is_decoded =
             [input.key_format(), input.value_format()].map(|it| it.has_typed_columns());
-        let mut writer = Writer {
+        let mut writer = Self {
             path: path.map(Path::to_owned),
             settings: Settings { format, schema, is_decoded, commits: input.commits_offsets() },
             file: None,
@@ -72,42 +74,40 @@ impl FileWriter {
             flushed_at: Instant::now(),
             last_sync_took: Duration::ZERO,
         };
-        Blocking::open(|| writer.with_file(|_| Ok(())).map(|()| writer)).await.map(Self)
+        writer.with_file(|_| Ok(()))?;
+        Ok(writer)
     }
 }
 
 impl Sink for FileWriter {
     async fn write(&mut self, batch: RecordBatch, ack: Ack) -> Result<()> {
-        self.0.call(move |writer| writer.write(&batch, ack)).await
+        self.write_batch(&batch, ack)
     }
 
     async fn flush_for(&mut self, reason: Flush) -> Result<()> {
-        self.0.call(move |writer| writer.flush(&reason)).await
+        self.make_safe(&reason)
     }
 
     /// A sync may write the whole file anew, which must not take most of the time.
     fn flush_interval(&self) -> Duration {
-        SYNC_INTERVAL.max(4 * self.0.read(|writer| writer.last_sync_took))
+        SYNC_INTERVAL.max(4 * self.last_sync_took)
     }
 
     fn next_deadline(&self, first_write: Option<Instant>) -> Option<Instant> {
-        let interval = self.flush_interval();
-        self.0.read(|writer| {
-            if writer.is_pipe() {
-                return Some(writer.flushed_at + READER_CHECK_INTERVAL);
-            }
-            let awaits_sync = !writer.unsynced.is_empty() && !writer.is_parquet();
-            Some(first_write.filter(|_| awaits_sync)? + interval)
-        })
+        if self.is_pipe() {
+            return Some(self.flushed_at + READER_CHECK_INTERVAL);
+        }
+        let awaits_sync = !self.unsynced.is_empty() && !self.is_parquet();
+        Some(first_write.filter(|_| awaits_sync)? + self.flush_interval())
     }
 
     async fn close(&mut self) -> Result<()> {
-        self.0.call(Writer::finish).await
+        self.finish()
     }
 }
 
-impl Writer {
-    fn write(&mut self, batch: &RecordBatch, ack: Ack) -> Result<()> {
+impl FileWriter {
+    fn write_batch(&mut self, batch: &RecordBatch, ack: Ack) -> Result<()> {
         let originals = ["key", "value"].map(|part| ack.original_json(batch, part));
         let written = self.with_file(|file| file.write(batch, &originals)).and_then(|fit| {
             fit.map_err(|error| {
@@ -138,7 +138,7 @@ impl Writer {
         Ok(())
     }
 
-    fn flush(&mut self, reason: &Flush) -> Result<()> {
+    fn make_safe(&mut self, reason: &Flush) -> Result<()> {
         self.flushed_at = Instant::now();
         if *reason == Flush::Due && self.is_pipe() {
             return self.with_file(|file| file.destination.check_reader());
