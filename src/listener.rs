@@ -18,12 +18,14 @@ use crate::sync::lock;
 
 /// Beyond this many, a new connection takes the place of the one that has been idle for longest.
 const MAX_CONNECTIONS: usize = 256;
-/// Descriptors that are kept back, to be given up for connections when the process has no others.
+/// File descriptors held in reserve. They are released to accept connections when the process has
+/// run out.
 const SPARE_DESCRIPTORS: usize = 8;
 /// A client gets this long to send its request before its connection counts as idle.
 const LEAST_IDLE_TIME: Duration = Duration::from_millis(100);
 
-/// Since when a connection has been idle. `None` while one of its requests is being answered.
+/// The time at which a connection became idle, or `None` while one of its requests is being
+/// answered.
 #[derive(Clone)]
 pub struct Activity(Arc<Mutex<Option<Instant>>>);
 
@@ -38,7 +40,8 @@ struct Listener {
     warning_limiter: WarningLimiter,
 }
 
-/// Has `talk` serve each connection. Never completes, and ends them all when it is dropped.
+/// Serves each connection with `talk`. The future never completes, and dropping it closes every
+/// connection.
 pub async fn accept_all<F>(socket: TcpListener, talk: impl Fn(TcpStream, Activity) -> F)
 where
     F: Future<Output = ()> + Send + 'static,
@@ -95,7 +98,7 @@ impl Listener {
         if self.spares.pop().is_none() {
             self.make_room().await;
         }
-        // Without waiting, or another part of the process would take the descriptor.
+        // Accept without waiting, or another part of the process would take the freed descriptor.
         Some(self.socket.accept().now_or_never()?.ok()?.0)
     }
 

@@ -1,4 +1,4 @@
-//! Connecting, without waiting out each candidate that does not answer.
+//! Connecting to one of several addresses, without waiting for each unresponsive one to time out.
 
 use std::io;
 use std::time::Duration;

@@ -31,11 +31,11 @@ impl TopicPartition {
     }
 }
 
-/// By topic, and then by number.
+/// Orders by topic name, and then by partition number.
 impl Ord for TopicPartition {
     #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
-        // A topic's partitions mostly share one name, which then need not be read.
+        // A topic's partitions usually share one `Arc`, which saves comparing the strings.
         let topics = match Arc::ptr_eq(&self.topic, &other.topic) {
             true => Ordering::Equal,
             false => self.topic.cmp(&other.topic),
@@ -62,7 +62,7 @@ impl fmt::Debug for TopicPartition {
     }
 }
 
-/// Tells a topic from an earlier one of the same name (KIP-516).
+/// The id that distinguishes a topic from an earlier topic of the same name (KIP-516).
 ///
 /// Displays as Kafka's tools print it.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -92,7 +92,7 @@ impl fmt::Debug for TopicId {
     }
 }
 
-/// Gathers neighbouring items of one topic, as requests list them. The order is kept.
+/// Groups consecutive items of the same topic, as Kafka requests list them. The order is kept.
 pub(crate) fn by_topic<'a, T>(
     items: impl IntoIterator<Item = (&'a TopicPartition, T)>,
 ) -> impl Iterator<Item = (&'a str, Vec<T>)> {
@@ -127,7 +127,7 @@ pub(crate) fn partitions_of<N: IntoIterator<Item = i32>>(
 pub struct Position {
     /// The offset of the next record.
     pub offset: i64,
-    /// The leader epoch of the record before it, or -1 if that is unknown. It lets the broker
+    /// The leader epoch of the record before `offset`, or -1 if that is unknown. It lets the broker
     /// detect that the log was truncated.
     pub epoch: i32,
 }

@@ -8,7 +8,8 @@ use crate::cluster::{Cluster, IsolationLevel, Metadata, OffsetSpec, at_startup, 
 use crate::error::{Error, Result};
 use crate::partition::TopicPartition;
 
-/// Lists topics and groups with their offsets, and creates topics. Each call gives up after about 12 seconds.
+/// Lists topics and groups with their offsets, and creates topics. Each call gives up after about
+/// 12 seconds.
 ///
 /// ```no_run
 /// use kafletch::{Admin, AdminConfig, NewTopic};
@@ -67,12 +68,12 @@ impl Admin {
             self.cluster.list_offsets(&metadata, &all, OffsetSpec::Latest, isolation).await?;
             Ok(metadata)
         };
-        // It exists by now. Its creator may just not be allowed to look at it.
+        // The topic exists by now, but the caller may lack the permission to describe it.
         _ = find_topics(served).await.inspect_err(|error| tracing::debug!("{error}"));
         Ok(())
     }
 
-    /// It is no failure if someone else has created it first.
+    /// Creates a topic, and succeeds also if the topic already exists.
     pub(crate) async fn ensure_topic(&self, topic: NewTopic) -> Result<()> {
         match self.create_topic(topic).await {
             Err(error) if error.code() == Some(crate::ErrorCode::TOPIC_ALREADY_EXISTS) => Ok(()),
@@ -132,7 +133,8 @@ impl Admin {
         }))
     }
 
-    /// Leaves out partitions without a leader: a listing is wanted most when some have none.
+    /// Lists offsets, skipping partitions without a leader: a listing is needed most during such an
+    /// outage.
     async fn offsets(
         &self,
         metadata: &Metadata,

@@ -9,7 +9,8 @@ use crate::settings::{Layers, Side, layered_builder, setters, text};
 #[derive(Debug, Clone)]
 pub struct AdminConfig(pub(crate) ClusterConfig);
 
-/// Gathers settings. An input's files serve as they are, and what concerns only reading has no effect.
+/// Builds an `AdminConfig`. It accepts an input's config files unchanged, and ignores the settings
+/// that only concern reading.
 #[derive(Debug, Clone, Default)]
 #[must_use]
 pub struct AdminConfigBuilder {

@@ -9,9 +9,9 @@ use crate::partition::TopicPartition;
 pub struct TopicInfo {
     /// The topic's name.
     pub name: String,
-    /// Whether Kafka keeps it for its own use.
+    /// Whether this is one of Kafka's internal topics.
     pub is_internal: bool,
-    /// Its partitions, in order.
+    /// The topic's partitions, ordered by number.
     pub partitions: Vec<PartitionInfo>,
 }
 
@@ -24,11 +24,11 @@ pub struct PartitionInfo {
     pub partition: i32,
     /// The leader's broker id.
     pub leader: Option<i32>,
-    /// The brokers that hold it.
+    /// The ids of the brokers that hold a replica.
     pub replicas: Vec<i32>,
     /// The replicas that are in sync.
     pub in_sync: Vec<i32>,
-    /// The oldest offset.
+    /// The log start offset, which is the oldest offset in the log.
     pub log_start: Option<i64>,
     /// The offset after the newest record.
     pub log_end: Option<i64>,
@@ -44,11 +44,12 @@ pub struct GroupInfo {
     pub state: String,
     /// Its members.
     pub members: Vec<MemberInfo>,
-    /// Each partition that is committed or assigned, in order.
+    /// The offsets of each partition that has a commit or is assigned, ordered by topic and
+    /// partition.
     pub offsets: Vec<GroupOffset>,
 }
 
-/// How far a group has come in one partition.
+/// A group's progress in one partition.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct GroupOffset {
@@ -61,7 +62,7 @@ pub struct GroupOffset {
 }
 
 impl GroupOffset {
-    /// How many offsets lie between the commit and the end.
+    /// Returns the log end offset minus the committed offset, if both are known.
     pub fn lag(&self) -> Option<u64> {
         Some(self.log_end?.saturating_sub(self.committed?).try_into().unwrap_or(0))
     }

@@ -22,7 +22,7 @@ impl NewTopic {
         self
     }
 
-    /// Sets how many brokers hold each partition.
+    /// Sets the replication factor.
     pub fn with_replicas(mut self, count: u16) -> Self {
         self.0.replication_factor = count.try_into().unwrap_or(i16::MAX);
         self

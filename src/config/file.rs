@@ -6,7 +6,8 @@ use std::path::Path;
 
 use encoding_rs::UTF_8;
 
-/// Far above any config or certificate bundle. A wrong path such as `/dev/zero` ends here.
+/// This is far above any config or certificate bundle. It stops the read of a wrong path such as
+/// `/dev/zero`.
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
 pub(crate) fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {

@@ -6,7 +6,7 @@ use super::named_values;
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Format {
-    /// Anything. They are not looked into.
+    /// Arbitrary bytes, which are not decoded.
     #[default]
     Bytes,
     /// UTF-8.

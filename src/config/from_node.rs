@@ -65,7 +65,7 @@ impl FromNode for i64 {
     }
 }
 
-/// A list, or one comma-separated string. Never empty.
+/// Reads a list, or one comma-separated string. An empty list is an error.
 impl<T: FromNode> FromNode for Vec<T> {
     fn from_text(text: &str) -> Result<Self, String> {
         text.split(',').map(str::trim).filter(|item| !item.is_empty()).map(T::from_text).collect()

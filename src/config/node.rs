@@ -55,10 +55,10 @@ impl Node {
         self.entries().iter().find(|(name, _)| name == key).map(|(_, node)| node)
     }
 
-    /// Lays `node` over what is under a dotted key.
+    /// Merges `node` into the node at a dotted key.
     pub fn set(&mut self, path: &str, node: Node) {
         let origin = node.origin.clone();
-        // Deeper than any setting, and a bound on the recursion that drops the tree.
+        // The limit is deeper than any setting, and bounds the recursion when the tree is dropped.
         let keys = path.splitn(8, '.');
         keys.fold(self, |block, key| block.entry(key, &origin)).merge(node);
     }
@@ -113,7 +113,7 @@ impl Origin {
     }
 }
 
-/// The start of a message.
+/// Displays as the prefix of an error message, such as `FILE:LINE: `.
 impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

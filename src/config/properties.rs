@@ -9,12 +9,12 @@ use super::Origin;
 pub(crate) struct Property {
     pub origin: Origin,
     pub key: String,
-    /// With its backslashes as written, which is how librdkafka's tools read it.
+    /// The value with its backslashes as written, which is how librdkafka's tools read it.
     pub raw: String,
 }
 
 impl Property {
-    /// With its backslash escapes undone, as Java reads it.
+    /// Returns the value with its backslash escapes resolved, as Java reads it.
     pub fn unescaped(&self) -> String {
         let (mut units, mut chars) = (Vec::new(), self.raw.chars());
         while let Some(c) = chars.next() {
@@ -63,7 +63,7 @@ pub(crate) fn parse_properties_with(
         }
         let (key, rest) = split_key(&whole);
         let rest = rest.trim_start().strip_prefix(['=', ':']).unwrap_or(rest).trim_start();
-        // Blanks at the end are dropped, but for one that a backslash asks for.
+        // Trailing whitespace is dropped, except for a character that a backslash escapes.
         let mut end = rest.trim_end().len();
         if has_escapes && ends_in_escape(&rest[..end]) {
             end += rest[end..].chars().next().map_or(0, char::len_utf8);

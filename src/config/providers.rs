@@ -16,7 +16,8 @@ enum Provider {
 pub(crate) struct ProviderAliases(Vec<(String, Provider)>);
 
 impl ProviderAliases {
-    /// Takes the `config.providers` keys out, and gives the references of the others our own names.
+    /// Removes the `config.providers` keys, and rewrites the references in the remaining properties
+    /// to use `env` and `file`.
     pub fn take(properties: &mut Vec<Property>) -> Result<Self, Vec<ConfigProblem>> {
         let is_own = |it: &mut Property| it.key == KEY || it.key.starts_with("config.providers.");
         let own = Vec::from_iter(properties.extract_if(.., is_own).filter(|it| !it.raw.is_empty()));

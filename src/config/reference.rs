@@ -6,13 +6,14 @@ use std::path::Path;
 use super::{ConfigProblem, Node, Value, parse_properties, read_text};
 
 const MAX_EXPANDED_BYTES: usize = 64 << 20;
-/// Each can take the reading of a large file.
+/// The problems are capped, because finding each one may involve reading a large file.
 const MAX_PROBLEMS: usize = 20;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Reference<'a> {
     Variable(&'a str),
-    /// With a key, it is a property file, as for Kafka's FileConfigProvider.
+    /// A path and an optional key. With a key, the file is a property file, as for Kafka's
+    /// FileConfigProvider.
     File(&'a str, Option<&'a str>),
 }
 
@@ -38,10 +39,10 @@ fn expand_all(node: &mut Node, room: &mut usize, problems: &mut Vec<ConfigProble
     }
 }
 
-/// Replaces the references in `text`. What they bring is not searched again.
+/// Replaces the references in `text`. The substituted values are not expanded again.
 ///
-/// `$${env:` and `$${file:` stand for themselves with one `$`. Any other `$` is plain text, as
-/// passwords and patterns have them.
+/// `$${env:` and `$${file:` are escapes for the literal `${env:` and `${file:`. Any other `$` is
+/// plain text, because passwords and patterns contain that character.
 pub(crate) fn expand(
     mut text: &str,
     room: usize,

@@ -16,7 +16,7 @@ pub(crate) struct Section<'a> {
     /// The dotted path of this block, with a final dot unless it is the root.
     prefix: String,
     known: Vec<String>,
-    /// Keys that are no settings, but that have an error of their own.
+    /// Keys that are not settings, but that get a specific error message.
     refused: Vec<&'static str>,
     allows_all: bool,
     problems: Vec<ConfigProblem>,
@@ -65,14 +65,14 @@ impl<'a> Section<'a> {
         })
     }
 
-    /// Gives the keys that were not asked for, which are then the caller's to judge.
+    /// Returns the keys that were not read. The caller must then validate them.
     pub fn take_unread(&mut self) -> Vec<&'a str> {
         self.allows_all = true;
         let keys = self.node.entries().iter().map(|(key, _)| key.as_str());
         keys.filter(|key| !self.knows(key)).collect()
     }
 
-    /// For a block whose kind is unknown, and with it which keys it may have.
+    /// Accepts every key. Use this when the block's kind, and so its set of valid keys, is unknown.
     pub fn allow_all(&mut self) {
         self.allows_all = true;
     }
@@ -95,7 +95,7 @@ impl<'a> Section<'a> {
         value
     }
 
-    /// Marks keys as known that may not be asked for.
+    /// Marks keys as valid even if they are never read.
     pub fn allow(&mut self, keys: &[&str]) {
         self.known.extend(keys.iter().map(|key| key.to_string()));
     }
@@ -126,7 +126,7 @@ impl<'a> Section<'a> {
         self.get::<String>("name");
     }
 
-    /// Rejects these keys of ArkFlow's files, each with what to do in its place.
+    /// Rejects these ArkFlow keys. Each comes with advice on what to use instead.
     pub fn refuse_arkflows(&mut self, keys: &[(&'static str, &str)]) {
         for (key, advice) in keys {
             if self.has(key) && !self.refused.contains(key) {
@@ -172,7 +172,7 @@ impl<'a> Section<'a> {
         default
     }
 
-    /// A time that fits the protocol's 32 bits.
+    /// Reads a duration in milliseconds that fits the protocol's 32-bit fields.
     pub fn millis(&mut self, key: &str, default: i64, least: i64) -> Duration {
         Duration::from_millis(self.number(key, default, least..=i32::MAX.into()) as u64)
     }

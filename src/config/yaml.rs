@@ -11,8 +11,8 @@ const MAX_DEPTH: usize = 32;
 /// Aliases of aliases grow exponentially, so the tree's size needs a bound of its own.
 const MAX_TREE_BYTES: usize = 64 << 20;
 
-/// Gives the top-level block under `key`, with its references replaced. Those of other blocks
-/// are left alone, as they may only resolve elsewhere. `file` names the text in errors.
+/// Returns the top-level block under `key`, with its references replaced. References in other
+/// blocks are left alone, as they may only resolve elsewhere. `file` names the text in errors.
 pub(crate) fn yaml_block(text: &str, file: &str, key: &str) -> Result<Node, ConfigProblem> {
     let document = parse(text, file)?;
     let (block, missing) = match (document.get(key), document.get("streams").map(|it| &it.value)) {
@@ -30,7 +30,8 @@ pub(crate) fn yaml_block(text: &str, file: &str, key: &str) -> Result<Node, Conf
     reference::expand_references(&mut block).into_iter().next().map_or(Ok(block), Err)
 }
 
-/// Gives the whole document with its references replaced, and those that could not be.
+/// Returns the whole document with its references replaced, and a problem for each reference that
+/// could not be resolved.
 pub(crate) fn yaml_document(
     text: &str,
     file: &str,
@@ -54,7 +55,8 @@ fn parse(text: &str, file: &str) -> Result<Node, ConfigProblem> {
         return Err(ConfigProblem::new(&origin, "there is a NUL byte; save the file as UTF-8"));
     }
     loader.only_document().map_err(|problem| match text.split_once(":\u{a0}") {
-        // Text that is copied from a web page has these, and the parser's own message would mislead.
+        // Text copied from a web page can have no-break spaces, and the parser's own message would
+        // mislead.
         Some((before, _)) => {
             let origin = Origin::Line(loader.file, before.split('\n').count());
             ConfigProblem::new(
@@ -200,7 +202,8 @@ fn inherit(node: Node, inherited: &mut Vec<(String, Node)>) -> Result<(), Config
     Ok(())
 }
 
-/// The memory of a copy of `node` placed at `depth`. One that lies too deep is too heavy.
+/// Returns the memory that a copy of `node` would take at `depth`. A node that is nested too deeply
+/// counts as over the limit.
 fn weigh(node: &Node, depth: usize) -> usize {
     let within = match &node.value {
         _ if depth > MAX_DEPTH => MAX_TREE_BYTES,

@@ -11,7 +11,8 @@ impl Consumer {
         Some(PartitionLog { partition: at.clone(), topic_id, cluster_id: self.cluster_id() })
     }
 
-    /// Lets a partition start, unless it has been assigned anew since the reader heard of it.
+    /// Supplies the outputs' offsets so that a partition can start. This does nothing if the
+    /// partition was assigned again since the reader was told of it.
     pub fn set_output_offsets(&mut self, at: &TopicPartition, outputs: SinkOffsets) {
         let is_announced = self.state.inbox.has_announced(at);
         if let Some(partition) = self.state.partitions.get_mut(at).filter(|_| is_announced) {
@@ -19,7 +20,8 @@ impl Consumer {
         }
     }
 
-    /// The offset below which the outputs that go by the group's commit have all rows already.
+    /// The offset below which the outputs that resume from the group's commit already have all
+    /// rows.
     pub fn commit_floor(&self, at: &TopicPartition) -> Option<i64> {
         Some(self.state.partitions.get(at)?.commit_floor?.offset)
     }
@@ -32,7 +34,7 @@ impl Consumer {
         self.state.partitions.iter().filter_map(frontier).collect()
     }
 
-    /// Has rows that await an ack await one from the segment's branch too.
+    /// Makes rows that are not yet acked also wait for an ack from the segment's branch.
     pub fn await_ack(&mut self, segment: &Segment) {
         if let Some(partition) = self.state.partitions.get_mut(&segment.partition) {
             partition.ledger.branch(segment);

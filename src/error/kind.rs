@@ -32,7 +32,8 @@ pub enum ErrorKind {
 }
 
 impl Error {
-    /// What kind of failure it is. An error that only wraps another has the kind of that one.
+    /// Returns the kind of failure. An error that only wraps another has the kind of the wrapped
+    /// error.
     pub fn kind(&self) -> ErrorKind {
         match self {
             Self::Undone { cause }

@@ -94,7 +94,8 @@ pub enum Error {
     #[non_exhaustive]
     BadRecord { partition: TopicPartition, offset: i64, cause: String },
 
-    /// The dead-letter topic has not taken a bad record, so its partition stops before it.
+    /// A bad record could not be written to the dead-letter topic, so its partition stops before
+    /// that record.
     #[error(
         "cannot send the bad record of {partition} at offset {offset} to `dead_letter_topic`: {cause}"
     )]
@@ -157,8 +158,8 @@ pub enum Error {
     #[non_exhaustive]
     Unwritable { cause: String },
 
-    /// A record is too large. `size` counts its key, value and headers. `setting` names the limit
-    /// for people, and its wording may change.
+    /// A record is too large. `size` counts its key, value and headers. `setting` is a
+    /// human-readable name for the limit, and its wording may change.
     #[error(
         "a record of {size} bytes is too large for topic {topic:?}: {}",
         limit.map_or(format!("see {setting}"), |limit| format!("{setting} is {limit}"))
@@ -193,8 +194,8 @@ pub enum Error {
         cause: Box<Error>,
     },
 
-    /// The coordinator could not be brought to end a transaction, or to allow the next. Fatal:
-    /// connect a new output.
+    /// The transaction coordinator would not end a transaction, or would not allow the next one.
+    /// This is fatal: connect a new output.
     #[error("the output cannot go on{}: {cause}", if *may_be_committed { ", and its transaction may be committed" } else { "" })]
     #[non_exhaustive]
     TransactionStuck {
@@ -203,8 +204,8 @@ pub enum Error {
         may_be_committed: bool,
     },
 
-    /// The output has lost its transactional id. Fatal. Unless the transaction had `timed_out`,
-    /// another writer has the id, and a new output would fence that one in turn.
+    /// The output is fenced and has lost its transactional id. This is fatal. Unless `timed_out` is
+    /// set, another writer has the id, and a new output would fence that writer in turn.
     #[error(
         "transactional id {transactional_id:?} is fenced: {}another writer has taken it",
         if *timed_out { "its transaction outlasted `transaction_timeout_ms`, or " } else { "" }
@@ -231,12 +232,13 @@ pub enum Error {
     #[non_exhaustive]
     Gap { partition: TopicPartition, cause: String },
 
-    /// A source or a sink has failed or panicked. Made by [`Error::transient`] and [`Error::permanent`].
+    /// A source or a sink has failed or panicked. Made by [`Error::transient`] and
+    /// [`Error::permanent`].
     #[error("{cause}")]
     #[non_exhaustive]
     Custom { cause: String, is_retriable: bool, source: Option<SharedError> },
 
-    /// A task of a pipeline has failed for good.
+    /// A task of a pipeline has failed permanently.
     #[error("task {task} of stream {stream:?} has failed: {cause}")]
     #[non_exhaustive]
     TaskFailed {
@@ -269,8 +271,9 @@ impl Error {
         Self::Io { action, kind, cause, source: Some(SharedError(Arc::new(error))) }
     }
 
-    /// Keeps the error that has caused one of [`transient`](Self::transient) or
-    /// [`permanent`](Self::permanent), for [`source`](std::error::Error::source) to give.
+    /// Attaches the underlying cause to an error made by [`transient`](Self::transient) or
+    /// [`permanent`](Self::permanent). [`source`](std::error::Error::source) then returns that
+    /// cause.
     #[must_use]
     pub fn with_source(mut self, error: impl std::error::Error + Send + Sync + 'static) -> Self {
         if let Self::Custom { source, .. } = &mut self {
@@ -308,8 +311,8 @@ impl Error {
         }
     }
 
-    /// Whether a record itself is at fault, so that it would fail again and others would not.
-    /// Of a batch, whether that is so for each row that failed.
+    /// Whether the record itself is at fault, so that it would fail again while other records would
+    /// succeed. For a batch, this is true if it holds for every row that failed.
     pub fn is_bad_record(&self) -> bool {
         match self {
             Self::BadRecord { .. } | Self::Unencodable { .. } | Self::RecordTooLarge { .. } => true,
@@ -402,8 +405,8 @@ impl Error {
     }
 }
 
-/// The error of another library, in a form that can be cloned. Any two compare as equal, as the
-/// [`Error`] that holds one has its message.
+/// Another library's error, in a form that can be cloned. Any two compare as equal, because the
+/// enclosing [`Error`] already holds the message, which is compared.
 #[derive(Debug, Clone)]
 pub struct SharedError(Arc<dyn std::error::Error + Send + Sync>);
 
@@ -423,7 +426,7 @@ impl PartialEq for SharedError {
 
 impl Eq for SharedError {}
 
-// Nothing can change it, so a panic cannot leave it broken.
+// The wrapped error is never mutated, so a panic cannot leave it inconsistent.
 impl std::panic::UnwindSafe for SharedError {}
 impl std::panic::RefUnwindSafe for SharedError {}
 
@@ -431,9 +434,9 @@ impl std::panic::RefUnwindSafe for SharedError {}
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct FailedRows {
-    /// The numbers of the rows in their batch, in order.
+    /// The indices of the rows in their batch, in ascending order.
     pub rows: Vec<usize>,
-    /// Why they have failed.
+    /// The reason why these rows failed.
     pub cause: Error,
 }
 

@@ -23,12 +23,13 @@ pub struct OriginalJson {
 #[derive(Default)]
 pub struct Originals {
     kept: Vec<Arc<OriginalJson>>,
-    /// How many were kept after the last look for those whose batch is gone.
+    /// The length of `kept` after the last sweep for entries whose batch was dropped.
     alive: usize,
 }
 
 impl Originals {
-    /// For a batch that has only the `kept` rows of the one that `original` is of.
+    /// Like `keep`, for a batch that was filtered to the `kept` rows of the batch that `original`
+    /// belongs to.
     pub fn keep_some(
         &mut self,
         batch: &RecordBatch,
@@ -48,7 +49,8 @@ impl Originals {
         part: &'static str,
         records: BinaryViewArray,
     ) -> Weak<OriginalJson> {
-        // Looking only when their number has doubled stays cheap for a reader that holds every batch.
+        // Sweeping only when the entries have doubled stays cheap for a reader that holds every
+        // batch.
         if self.kept.len() >= 2 * self.alive {
             self.kept.retain(|it| it.columns.iter().all(|column| column.strong_count() > 0));
             self.alive = self.kept.len();

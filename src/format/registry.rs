@@ -1,4 +1,4 @@
-//! The client of Confluent's Schema Registry, and of those that have its routes.
+//! The client for Confluent's Schema Registry, and for registries with the same API.
 
 use std::collections::HashMap;
 
@@ -27,7 +27,8 @@ pub struct RegistrySettings {
     reads_raw_fields: bool,
 }
 
-/// Its calls wait out an outage. They fail only if waiting cannot help.
+/// A schema registry client. Its calls retry through an outage, and fail only if retrying cannot
+/// help.
 pub struct Registry {
     client: Client,
     registers: bool,
@@ -63,7 +64,8 @@ impl RegistrySettings {
 }
 
 impl Registry {
-    /// Checks that it is there and takes the credentials, within the time of a start-up.
+    /// Checks, within the startup timeout, that the registry is reachable and accepts the
+    /// credentials.
     pub async fn connect(settings: Option<&RegistrySettings>) -> Result<Option<Self>> {
         let Some(settings) = settings else { return Ok(None) };
         let client = Client::new(settings.service.clone(), "the schema registry", MAX_ANSWER_BYTES);
@@ -72,7 +74,8 @@ impl Registry {
             registers: settings.registers,
             reads_raw_fields: settings.reads_raw_fields,
         };
-        // A role that may read just some schemas is refused this, which shows as much.
+        // A role that may read only some schemas is forbidden this route, which still shows that
+        // its login works.
         match at_startup(|| registry.exchange(TYPES, None)).await? {
             (StatusCode::UNAUTHORIZED, answer) => {
                 Err(registry.refusal(StatusCode::UNAUTHORIZED, &answer, "log in"))
@@ -88,7 +91,7 @@ impl Registry {
         self.entry(&answer, Use::Reading, &action).await.map(Some)
     }
 
-    /// The subject tells the registry which context the id is of.
+    /// Requests a schema by id. The subject tells the registry which context the id belongs to.
     async fn ask_by_id(&self, id: SchemaId, subject: &str) -> Result<Option<Value>> {
         let action = format!("look up schema {id}");
         if let SchemaId::Guid(_) = id {
@@ -97,7 +100,8 @@ impl Registry {
         let path = format!("/schemas/ids/{id}");
         match self.ask(&format!("{path}?subject={}", encode_segment(subject)), None, &action).await
         {
-            // Under the record-name strategies the topic has no subject, and a role may lack it.
+            // Under the record-name strategies the topic has no subject, and a role may lack access
+            // to that subject.
             Ok(None) | Err(Error::Login { .. }) => self.ask(&path, None, &action).await,
             outcome => outcome,
         }
@@ -136,7 +140,7 @@ impl Registry {
         }
     }
 
-    /// Gives the schema's id in the subject. Each import goes under its own name.
+    /// Returns the schema's id in the subject. Each import uses its own name as its subject.
     pub async fn register(
         &self,
         subject: &str,
@@ -200,7 +204,8 @@ impl Registry {
         Ok(RegisteredSchema { id: id_in(answer), format, document })
     }
 
-    /// Depth first, so that each comes after those that it uses. A name is followed only once.
+    /// Fetches the referenced schemas depth first, so that each comes after the schemas that it
+    /// uses. Each name is followed only once.
     async fn imports(&self, references: Vec<Reference>, action: &str) -> Result<Vec<Import>> {
         let (mut imports, mut seen) = (Vec::new(), Vec::new());
         let mut stack = vec![(None, references.into_iter())];
@@ -231,8 +236,8 @@ impl Registry {
         Ok(imports)
     }
 
-    /// Only a 404 with one of the registry's own codes means "there is none". Any other may come from
-    /// a proxy or a wrong path, and must not make good records look bad.
+    /// Sends a request. Only a 404 with one of the registry's own error codes returns `None`. Any
+    /// other 404 may come from a proxy or a wrong path, and must not make good records look bad.
     async fn ask(&self, path: &str, body: Option<&Value>, action: &str) -> Result<Option<Value>> {
         let (mut backoff, mut warning_limiter) = (Backoff::default(), WarningLimiter::default());
         let (status, answer) = loop {
@@ -279,7 +284,7 @@ impl Registry {
             .as_str()
             .map(|it| format!(" ({})", super::escape(&it.as_bytes()[..it.len().min(500)])));
         match status.as_u16() {
-            // Its message could repeat the credentials.
+            // The registry's message is left out, as it could echo the credentials.
             401 | 403 => Error::login(
                 self.client.name(),
                 format_args!(

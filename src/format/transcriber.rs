@@ -1,4 +1,5 @@
-//! Keys or values as text: their own, or plain JSON.
+//! Converting keys or values to text: strings stay as they are, and decoded formats become plain
+//! JSON.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -8,12 +9,13 @@ use crate::error::Result;
 
 /// Beyond this many schemas, all are forgotten and looked up again.
 const MAX_DECODERS: usize = 1000;
-/// No more is decoded ahead once it takes this much.
+/// Decoding ahead stops once the decoded rows take this much memory.
 const AHEAD_BYTES: usize = 4 << 20;
 
 pub struct Transcriber {
     blank: Decoder,
-    /// By subject and label. Columns that all schemas share would give a record the fields of the others.
+    /// One decoder for each subject and schema label. A shared decoder would give a record the
+    /// fields of the other schemas.
     decoders: BTreeMap<(String, Vec<u8>), Decoder>,
     ahead: VecDeque<ValueResult<String>>,
 }
@@ -29,7 +31,8 @@ impl Transcriber {
         self.blank.part()
     }
 
-    /// Must be asked for each row of a batch, in order. The rows from `row` to `end` are of `topic`.
+    /// Returns the text of one row. Call this for each row of a batch, in order. The rows from
+    /// `row` to `end` belong to `topic`.
     pub async fn text(
         &mut self,
         raw: &Raw,
@@ -88,7 +91,8 @@ impl Transcriber {
             }
         };
         let text = |row: usize| {
-            // Columns would change its numbers, its order and its nulls.
+            // JSON is passed through, as decoded columns would change its numbers, field order and
+            // nulls.
             if blank.part().format == Format::Json {
                 return utf8(blank.split(records[row])?.1);
             }

@@ -22,11 +22,11 @@ use crate::format::{
 use crate::pool::decode_pool;
 use crate::sync::lock;
 
-/// Fewer are not worth a thread.
+/// Fewer rows than this are not worth a thread.
 const ROWS_PER_THREAD: usize = 256;
 
 pub struct BatchDecoder {
-    /// Of the key and of the value.
+    /// The decoders of the key and of the value.
     decoders: Mutex<[Option<Decoder>; 2]>,
     registry: Option<Registry>,
     contexts: Mutex<Contexts>,
@@ -41,9 +41,9 @@ pub struct BatchDecoder {
 /// What decoding has made of a batch.
 struct Sorted {
     batch: RecordBatch,
-    /// Which of the fetched rows it has.
+    /// A mask of the fetched rows that are in `batch`.
     kept: BooleanArray,
-    /// For each segment, the row from which on it must be read again.
+    /// For each segment, the first row that must be read again.
     ends: Vec<usize>,
     rejects: Vec<Reject>,
 }
@@ -78,7 +78,8 @@ impl BatchDecoder {
         })))
     }
 
-    /// The columns that a batch would have now. `of_bytes` are those before decoding.
+    /// Returns the schema that a decoded batch would have now. `of_bytes` is the schema before
+    /// decoding.
     pub fn schema(&self, of_bytes: SchemaRef) -> SchemaRef {
         let decoders = lock(&self.decoders);
         let columns = decoders.each_ref().map(|it| it.as_ref().map(|decoder| decoder.begin(0)));
@@ -88,7 +89,8 @@ impl BatchDecoder {
             .schema()
     }
 
-    /// `None` if no row is left. Should this fail or be dropped, the rows are read again.
+    /// Decodes a batch, and returns `None` if no row is left. If this fails or is cancelled, the
+    /// rows are read again.
     pub async fn process(
         self: Arc<Self>,
         batch: RecordBatch,
@@ -131,8 +133,8 @@ impl BatchDecoder {
         Ok((batch.num_rows() > 0).then(|| Event::Batch(batch, guard.into_inner())))
     }
 
-    /// If wider columns would hold any of the rejects, widens them for the whole batch. Gives whether
-    /// it has.
+    /// Widens the columns for the whole batch if wider columns would hold any of the rejects.
+    /// Returns whether it widened them.
     fn widen_for(&self, rejects: &[Reject], raw: &Raw, rows: usize) -> bool {
         let decoders = &mut *lock(&self.decoders);
         let mut has_widened = false;
@@ -148,7 +150,8 @@ impl BatchDecoder {
         has_widened
     }
 
-    /// `kept` says which of the fetched rows the batch has, unless it has all.
+    /// Keeps the original JSON with the ack. `kept` is the mask of the fetched rows that are in the
+    /// batch, or `None` for all of them.
     fn keep_originals(
         &self,
         batch: &RecordBatch,
@@ -165,7 +168,7 @@ impl BatchDecoder {
                 Some(kept) => filter(raw.column(part.name), kept)?.as_binary_view().clone(),
                 None => raw.column(part.name).clone(),
             };
-            // Whoever asks for contiguous columns wants no fetch response kept alive.
+            // With contiguous columns, nothing may keep the fetch response alive.
             let records = if self.contiguous { records.gc() } else { records };
             *slot = lock(&self.originals).keep(batch, part.name, records);
         }
@@ -187,7 +190,8 @@ impl BatchDecoder {
             let Some(decoder) = &mut lock(&self.decoders)[index] else { return Ok(()) };
             let (wanted, mut lookups) =
                 (decoder.find_unknown_schemas(records(decoder, 0..rows)), Vec::new());
-            // With several topics, an id that is known from one must be checked for each other.
+            // With several topics, a schema id known from one topic must be checked for each of the
+            // others.
             let is_settled = self.registry.is_none() || (wanted.is_empty() && self.has_one_topic);
             for segment in segments.iter().filter(|_| !is_settled) {
                 let subject = decoder.part().subject(segment.partition().topic());
@@ -206,7 +210,8 @@ impl BatchDecoder {
         for (id, subject) in lookups {
             found.push((id, registry.find(id, &subject).await?, subject));
         }
-        // Those that exist come first, so that an id which another topic lacks is noticed too.
+        // Note the schemas that were found first, so that an id which another topic lacks is
+        // detected too.
         found.sort_by_key(|(_, entry, _)| entry.is_none());
         for (id, entry, subject) in &found {
             lock(&self.contexts).note(*id, subject, entry.as_ref())?;
@@ -220,7 +225,8 @@ impl BatchDecoder {
         Ok(())
     }
 
-    /// Uses several threads, if one is the limit. At anything unusual it leaves the batch to `sort`.
+    /// Decodes on several threads, if a single thread is the bottleneck. On anything unusual it
+    /// returns `None`, which leaves the batch to `sort`.
     fn decode_in_parts(&self, batch: &RecordBatch, raw: &Raw) -> Option<RecordBatch> {
         let (rows, started) = (batch.num_rows(), Instant::now());
         let parts = self.threads.min(rows / ROWS_PER_THREAD);
@@ -321,7 +327,7 @@ fn finish(columns: [Option<Decoded<'_>>; 2]) -> Result<[Option<Typed>; 2]> {
     Ok([key?, value?])
 }
 
-/// Gives the memory that it takes, or what cannot be decoded.
+/// Decodes one row. Returns the memory that the row takes, or the part that cannot be decoded.
 #[inline]
 fn push_row<'a>(
     columns: &mut [Option<Decoded<'a>>; 2],

@@ -22,12 +22,12 @@ const WARNINGS: usize = 10;
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum OnError {
-    /// Its partition stops before it, with [`Error::BadRecord`].
+    /// The partition stops before the record, with [`Error::BadRecord`].
     #[default]
     Fail,
-    /// It is logged, counted and left out.
+    /// The record is logged, counted and skipped.
     Skip,
-    /// Likewise, once `dead_letter_topic` has it.
+    /// The record is written to `dead_letter_topic`, and then logged, counted and skipped.
     DeadLetter,
 }
 
@@ -50,17 +50,17 @@ type StampFunction = dyn Fn(&Reject, &Raw) -> (i64, Vec<(&'static str, String)>)
 pub struct Reject {
     pub partition: TopicPartition,
     pub offset: i64,
-    /// In the batch as it was fetched.
+    /// The row's index in the batch as it was fetched.
     pub row: usize,
     pub cause: String,
     /// `key` or `value`, if that cannot be decoded.
     pub part: Option<&'static str>,
-    /// Whether its partition stops before it.
+    /// Whether the partition stops before this record.
     pub halts: bool,
     pub refusal: Option<Error>,
 }
 
-/// Why the dead-letter topic has not taken some rows.
+/// The error for each row that could not be written to the dead-letter topic.
 pub type Refusals = BTreeMap<usize, Error>;
 
 pub enum Rejects {
@@ -76,7 +76,8 @@ pub struct DeadLetterWriter {
 }
 
 impl RejectSettings {
-    /// An error has the setting at fault, and the rest of a sentence that starts with it.
+    /// An error holds the key of the wrong setting, and a message that continues a sentence
+    /// starting with that key.
     pub fn new(
         action: OnError,
         topic: Option<String>,
@@ -100,7 +101,7 @@ impl RejectSettings {
         Self::default()
     }
 
-    /// Why `dead_letter_topic` cannot serve an input of these topics, if so.
+    /// Returns an error message if `dead_letter_topic` is one of the topics that the input reads.
     pub fn goes_round(&self, topics: &Topics) -> Option<&'static str> {
         topics
             .has(self.topic.as_ref()?)
@@ -126,10 +127,12 @@ impl Rejects {
         matches!(self, Self::Fail)
     }
 
-    /// The offsets of those that are not refused may then be committed.
+    /// Sends the rejects to the dead-letter topic, if there is one. The offsets of all rejects but
+    /// the returned refusals may then be committed.
     pub async fn dispose(&self, rejects: &[Reject], raw: &Raw) -> Refusals {
         let Self::DeadLetter(dead_letter_writer) = self else { return Refusals::new() };
-        // One that is refused comes first at the next attempt, and the others are not sent each time.
+        // Send each partition's first reject alone. A refused record comes first on the next
+        // attempt, so the records after it are not sent again each time.
         let runs = rejects.chunk_by(|one, next| one.partition == next.partition);
         let mut refusals = send(dead_letter_writer, runs.clone().map(|run| &run[0]), raw).await;
         let others = Vec::from_iter(
@@ -213,7 +216,7 @@ impl Reject {
     }
 }
 
-/// It is stamped anew, so that retention counts from now.
+/// A dead letter gets a new timestamp, so that its retention counts from now.
 fn own_stamp(reject: &Reject, raw: &Raw) -> (i64, Vec<(&'static str, String)>) {
     let headers = vec![
         ("kafletch.error.cause", reject.cause.clone()),

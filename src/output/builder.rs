@@ -25,7 +25,7 @@ impl OutputConfigBuilder {
         topic_field(impl AsRef<str>) by text;
         /// How record batches are compressed. Default: none.
         compression(Compression) by |it: Compression| text(it.name());
-        /// Who must have a record before it counts as written. Default: all.
+        /// Which replicas must acknowledge a record before it counts as written. Default: all.
         acks(RequiredAcks) by |it: RequiredAcks| Node::text(it as i16);
         /// Whether brokers drop the duplicates that retries cause. Default: true with `acks: all`.
         idempotent(bool);
@@ -33,16 +33,17 @@ impl OutputConfigBuilder {
         linger_ms(u32);
         /// The size of a record batch before compression. Default: 1000000.
         batch_max_bytes(usize);
-        /// Sending waits while this much is unconfirmed. Also the largest record. Default: 64 MiB.
+        /// Sending waits while this many bytes are unconfirmed. This also limits the size of a
+        /// record. Default: 64 MiB.
         buffer_max_bytes(usize);
         /// The largest request, and so the largest record. Default: whatever the broker takes.
         request_max_bytes(usize);
         /// How a key chooses its partition. Default: as in the Java client.
         partitioner(Partitioner) by |it: Partitioner| text(it.name());
-        /// Whether a row with a key goes to the partition that it names. By default it does, unless
-        /// it is forwarded from a topic with another number of partitions.
+        /// Whether a row with a key goes to the partition in its partition column. By default it
+        /// does, unless the row is forwarded from a topic with a different number of partitions.
         keep_partitions(bool);
-        /// How long a record is tried for. Default: 120000.
+        /// How long a record is retried before it fails. Default: 120000.
         delivery_timeout_ms(u32);
         /// Whether records are written in transactions. Default: false.
         exactly_once(bool);
@@ -50,22 +51,26 @@ impl OutputConfigBuilder {
         transactional_id(impl AsRef<str>) by text;
         /// After how long the broker aborts an open transaction. Default: 10000.
         transaction_timeout_ms(u32);
-        /// How long a transaction of forwarded batches stays open for more. Default: 100.
+        /// How long a transaction of forwarded batches stays open before it is committed. Default:
+        /// 100.
         commit_interval_ms(u32);
-        /// The group whose offsets the transactions commit: that of the paired input.
+        /// The consumer group whose offsets the transactions commit. It must be the paired input's
+        /// group.
         offset_commit_group(impl AsRef<str>) by text;
         /// In a stream, this process's part of each task's transactional id. Default: random.
         instance(impl AsRef<str>) by text;
-        /// The column with the values. Default: that of either layout.
+        /// The column with the values. Default: the value column of the batch's layout.
         value_field(impl AsRef<str>) by text;
-        /// The column with the keys, or "" for none. Default: that of either layout.
+        /// The column with the keys, or "" for none. Default: the key column of the batch's layout.
         key_field(impl AsRef<str>) by text;
-        /// The column with the headers, or "" for none. Default: that of either layout.
-        headers_field(impl AsRef<str>) by text;
-        /// The column with the timestamps, or "" for the time of sending. Default: that of either
+        /// The column with the headers, or "" for none. Default: the headers column of the batch's
         /// layout.
+        headers_field(impl AsRef<str>) by text;
+        /// The column with the timestamps, or "" for the time of sending. Default: the timestamp
+        /// column of the batch's layout.
         timestamp_field(impl AsRef<str>) by text;
-        /// The column with the partitions, or "" to go by the key. Default: that of either layout.
+        /// The column with the partitions, or "" to partition by key. Default: the partition column
+        /// of the batch's layout.
         partition_field(impl AsRef<str>) by text;
     }
 

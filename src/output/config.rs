@@ -15,17 +15,19 @@ use crate::security::Hooks;
 pub struct OutputConfig {
     pub(crate) cluster: ClusterConfig,
     pub(crate) producer: Settings,
-    /// Empty if the rows name their topics.
+    /// The topic to write to. It is empty if `topic_field` is set.
     pub(crate) topic: String,
     /// In a stream, the column that names each row's topic.
     pub(crate) topic_field: Option<String>,
     pub(crate) columns: ColumnChoice,
-    /// `None` leaves it to the numbers of partitions.
+    /// Whether rows keep their partition. With `None`, that depends on whether the input and output
+    /// topics have the same number of partitions.
     pub(crate) keep_partitions: Option<bool>,
     pub(crate) formats: Formats,
     pub(crate) commit_interval: Duration,
     pub(crate) offset_commit_group: Option<String>,
-    /// In a stream, what tells this process's transactional ids from those of others.
+    /// In a stream, the name that distinguishes this process's transactional ids from those of
+    /// other processes.
     pub(crate) instance: Option<String>,
 }
 
@@ -40,12 +42,12 @@ impl OutputConfig {
         self.producer.transaction.is_some()
     }
 
-    /// What the keys of batches are written as.
+    /// The format in which the keys of batches are written.
     pub fn key_format(&self) -> Format {
         self.formats.key.format
     }
 
-    /// What the values of batches are written as.
+    /// The format in which the values of batches are written.
     pub fn value_format(&self) -> Format {
         self.formats.value.format
     }
@@ -87,7 +89,7 @@ impl OutputConfig {
         if let Some(transaction) = &mut config.producer.transaction {
             transaction.group = config.offset_commit_group.clone();
         }
-        // Naming the column asks for its partitions.
+        // Setting `partition_field` implies `keep_partitions`.
         if section.has("partition_field") {
             config.keep_partitions.get_or_insert(true);
         }

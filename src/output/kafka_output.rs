@@ -21,7 +21,8 @@ use crate::metrics::OutputStats;
 use crate::producer::{Appender, Client, Delivery, Producer, Receipt, UnreportedFailures, Written};
 use crate::wire::records::now_millis;
 
-/// Writes Arrow batches and single records, in order within each partition, and once each.
+/// Writes Arrow batches and single records to Kafka, without duplicates and in order within each
+/// partition.
 ///
 /// Batching and retries go on in a task of the tokio runtime. Every method takes `&self`, so tasks
 /// can share an output in an `Arc`.
@@ -52,8 +53,8 @@ pub struct KafkaOutput {
 }
 
 impl KafkaOutput {
-    /// Checks that the cluster and the topic are there. Under `exactly_once`, this fences any
-    /// earlier holder of the transactional id, and aborts what that one left open.
+    /// Connects, and checks that the topic exists. Under `exactly_once`, this fences any earlier
+    /// holder of the transactional id, and aborts that holder's open transaction.
     ///
     /// An unreachable cluster, an unknown topic or a refused login is an error within 15 seconds.
     pub async fn connect(config: OutputConfig) -> Result<Self> {
@@ -81,7 +82,8 @@ impl KafkaOutput {
         if output.offset_commit_group.is_none() {
             return Err(Error::setting("offset_commit_group", "is required in a pair"));
         }
-        // The output goes first, as the input would wait for what a crashed one has left open.
+        // Connect the output first, or the input would wait for a transaction that a crashed output
+        // left open.
         let (client, encoding) = Self::connect_client(&output).await?;
         let input = KafkaInput::start(input).await?;
         if input.consumer().with(|it| it.cluster_id()) != client.cluster_id() {
@@ -94,8 +96,8 @@ impl KafkaOutput {
         Ok((input, output))
     }
 
-    /// Queues a record, after waiting for room in the buffer. Its bytes go as they are, whatever the
-    /// formats.
+    /// Queues a record, after waiting for room in the buffer. Its bytes are sent unchanged,
+    /// whatever the key and value formats are.
     ///
     /// Cancel-safe: if the future is dropped, the record was not queued.
     pub async fn send(&self, record: Record<'_>) -> Result<Delivery<Written>> {
@@ -112,9 +114,9 @@ impl KafkaOutput {
         self.queue(topic, receipt, None, fill).await.map(|()| delivery)
     }
 
-    /// Queues a record for each row, after waiting for room in the buffer. They are encoded straight
-    /// from the columns, and the batch is not kept. A row that the broker refuses, or that does not
-    /// fit its schema, fails alone.
+    /// Queues a record for each row, after waiting for room in the buffer. They are encoded
+    /// straight from the columns, and the batch is not kept. A row that the broker refuses, or that
+    /// does not fit its schema, fails alone.
     ///
     /// Cancel-safe: if the future is dropped, no row was queued.
     pub async fn send_batch(&self, batch: &RecordBatch) -> Result<Delivery> {
@@ -122,16 +124,18 @@ impl KafkaOutput {
         self.queue_batch(batch, receipt, None).await.map(|()| delivery)
     }
 
-    /// Queues a batch like [`send_batch`](Self::send_batch), and settles `ack` by itself. The batch
-    /// is whatever the ack's rows have become, and may have any number of rows.
+    /// Queues a batch like [`send_batch`](Self::send_batch), and settles `ack` automatically. The
+    /// batch is the result of processing the ack's rows, and may have any number of rows.
     ///
-    /// JSON keys or values keep their bytes, if their columns are the very ones that the input gave.
+    /// JSON keys or values keep their original bytes if their columns are the same arrays that the
+    /// input returned.
     ///
-    /// It is acked once the broker has confirmed the rows. Under `exactly_once` that is when their
-    /// transaction is committed, which happens every `commit_interval_ms` and on a revocation.
+    /// The input rows are acked once the broker has confirmed the batch. Under `exactly_once` that
+    /// is when the transaction is committed, which happens every `commit_interval_ms` and on a
+    /// revocation.
     ///
-    /// If the rows fail, or this future is dropped, it is undone, so that they are read again. If
-    /// reading them again cannot help, the next call gives the error.
+    /// If the write fails, or this future is dropped, `ack` is undone, so that the input rows are
+    /// read again. If reading them again cannot help, the next call returns the error.
     pub async fn forward(&self, batch: &RecordBatch, ack: Ack) -> Result<()> {
         let guard = AckGuard::new(ack);
         self.forward_failure
@@ -143,8 +147,9 @@ impl KafkaOutput {
 
     /// Waits until everything that is queued is confirmed or has failed.
     ///
-    /// It fails for as long as there is a failure that its [`Delivery`] has not given to anyone, and
-    /// so for good if that was dropped. No task can thus take another's failure for a success.
+    /// This fails as long as any failure has not been observed through its [`Delivery`], and so
+    /// fails permanently if that delivery was dropped. A task therefore cannot mistake another
+    /// task's failed write for a success.
     pub async fn flush(&self) -> Result<()> {
         self.client.flush().await?;
         // In a transaction, a failure lasts only until the abort.
@@ -155,13 +160,14 @@ impl KafkaOutput {
 
     /// Flushes, and under `exactly_once` commits the transaction. The next record begins another.
     ///
-    /// The output can go on after [`Error::TransactionAborted`], and after [`Error::Undone`], which is
-    /// about an earlier transaction. Any other error is fatal.
+    /// The output can go on after [`Error::TransactionAborted`], and after [`Error::Undone`], which
+    /// is about an earlier transaction. Any other error is fatal.
     pub async fn commit(&self) -> Result<()> {
         self.end(Request::Commit).await
     }
 
-    /// Aborts the transaction: readers never see its records, and its forwarded rows are read again.
+    /// Aborts the transaction: readers never see its records, and its forwarded rows are read
+    /// again.
     pub async fn abort(&self) -> Result<()> {
         let Some(transactor) = &self.transactor else {
             return Err(Error::setting(
@@ -184,7 +190,7 @@ impl KafkaOutput {
         outcome
     }
 
-    /// The counters and gauges.
+    /// Returns the output's counters and gauges.
     pub fn stats(&self) -> OutputStats {
         self.client.producer.with(|producer| producer.stats())
     }
@@ -201,7 +207,8 @@ impl KafkaOutput {
         Ok(Self::new(self.client.clone(), encoding, config, None))
     }
 
-    /// The future is a trait object, so that it is compiled once and not again in each user's crate.
+    /// The future is a trait object, so that it is compiled once and not again in each user's
+    /// crate.
     fn connect_client(config: &OutputConfig) -> BoxFuture<'_, Result<(Arc<Client>, Encoding)>> {
         Box::pin(Self::open_client(config))
     }
@@ -280,7 +287,8 @@ impl KafkaOutput {
         self.queue(&self.topic, receipt, ack, fill).await
     }
 
-    /// A partition's number says where a key belongs only in a topic with as many partitions.
+    /// Chooses how rows are partitioned. A row's input partition is right for its key only if the
+    /// output topic has the same number of partitions.
     fn placement(&self, ack: Option<&Ack>) -> Placement {
         match (self.keep_partitions, ack.and_then(Ack::consumer)) {
             (Some(false), _) => Placement::ByKey,
@@ -325,7 +333,7 @@ impl KafkaOutput {
             return Ok(());
         }
         match append.await {
-            // It is undone with the rest when the transaction ends.
+            // The ack is undone with the others when the transaction ends.
             Err(Error::TransactionAborted { .. }) if ack.is_some() => {}
             outcome => outcome?,
         }

@@ -30,14 +30,15 @@ impl OffsetFile {
     pub fn open(path: &Path, setting: &str) -> Result<(Self, Vec<Row>)> {
         let refuse = |why: &str| Error::setting(setting, format_args!("{path:?} {why}"));
         let failure = |error| Error::io(format_args!("use the offset file {path:?}"), error);
-        // A link would be replaced, and what it leads to would go stale.
+        // Resolve links, or saving would replace the link and leave its target stale.
         let path = path.canonicalize().or_else(|_| std::path::absolute(path)).map_err(failure)?;
         let read = || match fs::metadata(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
             Ok(found) if !found.is_file() => Err(refuse("is not a regular file")),
             _ => parse(&fs::read(&path).map_err(failure)?).map_err(refuse),
         };
-        // Once before the lock too, so that nothing is put beside a file that is not ours.
+        // Also read the file before locking, so that no lock file is created beside a file that is
+        // not ours.
         read()?;
         create_folder(&path.with_file_name("")).map_err(failure)?;
         let lock = File::create(path.with_added_extension("lock")).map_err(failure)?;
@@ -46,7 +47,7 @@ impl OffsetFile {
         Ok((Self { path, _lock: lock }, rows))
     }
 
-    /// After a crash the file is the old one or the new one.
+    /// Replaces the file atomically, so that a crash leaves either the old or the new content.
     pub fn save<'a>(
         &self,
         rows: impl Iterator<Item = (&'a str, &'a Fields, &'a Fields)>,

@@ -9,24 +9,26 @@ type Offsets = BTreeMap<String, Offset>;
 
 #[derive(Default)]
 pub struct OffsetLedger {
-    /// The batches from the first that is not confirmed, and whether each is.
+    /// The batches from the oldest unconfirmed one on, each with whether it is confirmed.
     open: VecDeque<(bool, Offsets)>,
-    /// The number of that first one.
+    /// The number of the first batch in `open`.
     first: usize,
     unstored: Offsets,
-    /// The number after that of the last batch with urgent offsets, until those are storable.
+    /// One more than the number of the last batch with urgent offsets. It is cleared once those
+    /// offsets can be stored.
     urgent_before: Option<usize>,
 }
 
 impl OffsetLedger {
-    /// Gives the batch's number.
+    /// Adds a batch with these offsets, and returns the batch's number.
     pub fn send(&mut self, offsets: Vec<Offset>) -> usize {
         self.open.push_back((false, Offsets::new()));
         self.append(offsets);
         self.first + self.open.len() - 1
     }
 
-    /// For offsets that have no records of their own.
+    /// Adds offsets that have no records of their own. They can be stored once all earlier batches
+    /// are confirmed.
     pub fn append(&mut self, offsets: Vec<Offset>) {
         let last = self.open.back_mut().map_or(&mut self.unstored, |(_, it)| it);
         last.extend(offsets.into_iter().map(|it| (it.0.identity(), it)));
@@ -45,7 +47,8 @@ impl OffsetLedger {
         self.urgent_before = Some(self.first + self.open.len());
     }
 
-    /// Whether any such offsets still wait for their records.
+    /// Whether any offsets from before `request_flush` still wait for their records to be
+    /// confirmed.
     pub fn awaits_urgent(&mut self) -> bool {
         self.urgent_before.take_if(|before| *before <= self.first);
         self.urgent_before.is_some()

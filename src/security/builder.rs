@@ -23,7 +23,7 @@ pub struct Security {
     pub(crate) hooks: Hooks,
 }
 
-/// What only code can give.
+/// The security settings that can only be supplied from code, not from a config file.
 #[derive(Clone, Default)]
 pub struct Hooks {
     pub(crate) crypto: Option<Arc<CryptoProvider>>,
@@ -31,12 +31,12 @@ pub struct Hooks {
 }
 
 impl Security {
-    /// Plaintext, so far.
+    /// Starts with plaintext: no TLS and no SASL.
     pub fn new() -> Self {
         Self { tree: Value::Map(Vec::new()).into(), hooks: Hooks::default() }
     }
 
-    /// Uses TLS, trusting the system's roots, or else bundled ones.
+    /// Uses TLS, trusting the system's root certificates, or the bundled ones if there are none.
     pub fn tls(self) -> Self {
         self.set("tls", "")
     }
@@ -46,7 +46,8 @@ impl Security {
         self.set("tls.ca", ca)
     }
 
-    /// Uses TLS, and presents this certificate chain. Each is a file's path, or PEM text.
+    /// Uses TLS, and presents this client certificate chain. `cert` and `key` are each a file's
+    /// path, or PEM text.
     pub fn tls_identity(self, cert: impl AsRef<str>, key: impl AsRef<str>) -> Self {
         self.set("tls.cert", cert).set("tls.key", key)
     }
@@ -69,7 +70,8 @@ impl Security {
         self.set("sasl.mechanism", SaslMechanism::OAuthBearer.name())
     }
 
-    /// Has TLS use this cryptography in place of the built-in one. Does not turn TLS on.
+    /// Sets the cryptography provider for TLS, in place of the built-in one. This does not turn TLS
+    /// on.
     pub fn crypto_provider(mut self, provider: Arc<CryptoProvider>) -> Self {
         self.hooks.crypto = Some(provider);
         self

@@ -1,10 +1,11 @@
-//! Just enough DER to find a field in a certificate or a Kerberos message. `None` is malformed.
+//! Just enough DER to find a field in a certificate or a Kerberos message. Functions return `None`
+//! for malformed input.
 
 use bytes::Buf;
 
 const CONTEXT: u8 = 0xa0;
 
-// Places among a certificate's fields, after its version.
+// The indices of a certificate's fields, not counting its version.
 const ISSUER: usize = 2;
 const SUBJECT: usize = 4;
 const PUBLIC_KEY: usize = 5;
@@ -14,7 +15,7 @@ const PUBLIC_KEY: usize = 5;
 pub struct Der<'a> {
     pub tag: u8,
     pub content: &'a [u8],
-    /// With its tag and length.
+    /// The whole encoding, including the tag and the length.
     pub whole: &'a [u8],
 }
 
@@ -62,7 +63,7 @@ pub fn public_key_of(certificate: &[u8]) -> Option<&[u8]> {
     certificate_field(certificate, PUBLIC_KEY)
 }
 
-/// By their names alone.
+/// Whether the subject of `issuer` is the issuer name in `certificate`. No signature is checked.
 pub fn is_issuer_of(issuer: &[u8], certificate: &[u8]) -> bool {
     certificate_field(issuer, SUBJECT) == certificate_field(certificate, ISSUER)
 }
@@ -73,7 +74,7 @@ fn certificate_field(certificate: &[u8], place: usize) -> Option<&[u8]> {
     Some(fields.skip_while(|field| field.tag == CONTEXT).nth(place)?.whole)
 }
 
-/// Takes bytes that follow their length, which is `width` bytes wide.
+/// Takes a length-prefixed byte string from `rest`. The prefix is `width` bytes wide.
 pub fn sized<'a>(rest: &mut &'a [u8], width: usize) -> Option<&'a [u8]> {
     let length = rest.try_get_uint(width).ok()?;
     rest.split_off(..usize::try_from(length).ok()?)

@@ -53,7 +53,8 @@ impl Service {
         Self::at(url?, headers, timeout, section, hooks)
     }
 
-    /// Reads an `oauth` block too, which gets a new token whenever the last has run out.
+    /// Like `read`, but also reads an `oauth` block, which fetches a new token whenever the current
+    /// one expires.
     pub(crate) fn read_with_oauth(
         section: &mut Section<'_>,
         hooks: &Hooks,
@@ -72,7 +73,7 @@ impl Service {
         Some(Self { authorizer: oauth.flatten().map(|it| Arc::new(it) as _), ..service })
     }
 
-    /// Reads just the `tls` block.
+    /// Makes a service for a known URL, reading only the `tls` block from `section`.
     pub(crate) fn at(
         url: Url,
         headers: HeaderMap,

@@ -29,7 +29,8 @@ named_values!(Protocol {
 });
 
 impl SecuritySettings {
-    /// Also reads every file that the block names, so that a bad one is found before connecting.
+    /// Reads the `security` block and every file that it names, so that a bad file is found before
+    /// connecting.
     pub(crate) fn read(section: &mut Section<'_>, hooks: &Hooks) -> Self {
         let protocol: Option<Protocol> = section.get("protocol");
         let mut tls = section.block("tls", |tls| Tls::read(tls, hooks));

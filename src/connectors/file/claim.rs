@@ -10,7 +10,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-/// No appender takes this long over one write, so whoever has the lock then is an owner.
+/// No appender holds the lock this long for one write, so a longer holder must be an owner.
 const LONGEST_APPEND: Duration = Duration::from_secs(10);
 
 /// Opens a regular file as its owner, and leaves its content alone. It is owned until it is closed.
@@ -22,15 +22,16 @@ pub fn own_file(path: &Path, creates: bool) -> io::Result<File> {
         if let Ok(marker) = File::options().write(true).open(marker_of(path)?) {
             marker.try_lock().map_err(in_use)?;
         }
-        // Otherwise its last owner has moved it aside since it was opened.
+        // If the file is no longer at `path`, its previous owner has moved it aside since it was
+        // opened.
         if is_at(&file, path) {
             return Ok(file);
         }
     }
 }
 
-/// Shows that an appender is there, until the result is dropped. In a folder where it may not make
-/// a file it goes unannounced, and only its writes keep an owner away.
+/// Announces an appender until the result is dropped. If the marker file may not be created in the
+/// folder, the appender goes unannounced, and only its writes keep an owner away.
 pub fn announce_appender(path: &Path) -> io::Result<Option<File>> {
     match File::options().read(true).append(true).create(true).open(marker_of(path)?) {
         Ok(marker) => marker.lock_shared().map(|()| Some(marker)),

@@ -1,7 +1,8 @@
 //! Which records go out together, when they go again, and when they are acked. No I/O.
 //!
-//! Each partition has a lane. At most one call has records of it, so they arrive in order, while
-//! other lanes go on beside it. Under `auto_commit` there is no such limit, and no second try.
+//! Each partition has a queue, called a lane. At most one call carries a lane's records at a time,
+//! so they arrive in order, while other lanes proceed in parallel. Under `auto_commit` there is no
+//! such limit, and no retry.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
@@ -25,11 +26,12 @@ const FAILURES: Metric =
 const RECORDS: Metric =
     Metric::new("trigger_records_total", "Records in the calls that have succeeded.");
 
-/// How soon records that wait are let go after a revocation, even if the task is blocked.
+/// How soon waiting records are released after a revocation, even if the task is blocked.
 const SWEEP_INTERVAL: Duration = Duration::from_millis(200);
 /// A partition with this share of the buffer is paused, so that it cannot starve the others.
 const LANE_SHARE: usize = 8;
-/// After this many failures that one record could cause, a call is split so that the others get through.
+/// After this many failures that one record could cause, a call is split so that the others get
+/// through.
 const FAILURES_BEFORE_SPLITTING: u32 = 3;
 
 pub struct Dispatcher {
@@ -45,7 +47,7 @@ pub struct Dispatcher {
     call_size: CallSize,
     last_number: u64,
     weight: usize,
-    /// The service has asked for no call before this.
+    /// The time before which the service has asked not to be called.
     held_until: Instant,
     next_sweep: Instant,
     lifecycle: Lifecycle,
@@ -63,7 +65,7 @@ struct Counters {
 
 enum Lifecycle {
     Open,
-    /// What is in flight is seen through, and all else that is not acked is let go.
+    /// Calls in flight run to completion, and all other unacked records are released.
     Ending(Result<()>),
     Closed,
 }
@@ -71,13 +73,14 @@ enum Lifecycle {
 #[derive(Default)]
 struct Lane {
     runs: VecDeque<Run>,
-    /// The sizes of its next calls, the first last, while a refused one is tried in parts.
+    /// The sizes of the lane's next calls, in reverse order, while a refused call is retried in
+    /// parts.
     cuts: Vec<usize>,
     /// The memory that its records take, including those in a call.
     weight: usize,
     is_busy: bool,
     is_paused: bool,
-    /// Since when its first record has been failing.
+    /// When the lane's first record began to fail.
     failing_since: Option<Instant>,
 }
 
@@ -129,7 +132,7 @@ impl Dispatcher {
     pub fn accept(&mut self, runs: Vec<Run>) {
         for mut run in runs.into_iter().filter(|_| matches!(self.lifecycle, Lifecycle::Open)) {
             self.flow_control = run.ack.as_ref().and_then(|guard| guard.get().flow_control());
-            // A record that cannot be sent must stay uncommitted until `on_error` has had it.
+            // A record that cannot be sent must stay uncommitted until `on_error` has handled it.
             if self.settings.auto_commit && run.items.iter().all(|item| item.fault.is_none()) {
                 run.ack();
             }
@@ -152,7 +155,7 @@ impl Dispatcher {
         self.needs_poll = true;
     }
 
-    /// `None` while it has no room for more records.
+    /// Returns `None` while the dispatcher has no room for more records.
     pub fn room(&self) -> Option<Result<()>> {
         match &self.lifecycle {
             Lifecycle::Open if self.settings.auto_commit => self
@@ -165,7 +168,7 @@ impl Dispatcher {
         }
     }
 
-    /// `None` while it still holds records.
+    /// Returns `None` while the dispatcher still holds records.
     pub fn drained(&self) -> Option<Result<()>> {
         match &self.lifecycle {
             Lifecycle::Closed => Some(Err(Error::Closed)),
@@ -190,7 +193,7 @@ impl Dispatcher {
         let is_spent = |run: &mut Run| run.is_stale() || (!is_open && run.ack.is_some());
         let mut spent = Vec::new();
         for lane in self.lanes.values_mut() {
-            // What is stale comes first, unless an undo has voided just the end.
+            // Stale runs are at the front, unless an undo has voided just the end of the lane.
             if !is_open || lane.runs.front().is_some_and(Run::is_stale) {
                 let mut runs = Vec::from(std::mem::take(&mut lane.runs));
                 spent.extend(runs.extract_if(.., is_spent));
@@ -228,7 +231,8 @@ impl Dispatcher {
         }
     }
 
-    /// Takes records from the ready lanes in turns. A lane that has a fault or is cut goes alone.
+    /// Takes records from the ready lanes in turn. A lane with a bad record, or one whose call is
+    /// being split, gets a call to itself.
     fn next_call_records(&mut self) -> Option<CallRecords> {
         let mut room = (self.call_size.records(), self.settings.max_request_bytes - OVERHEAD);
         let mut call_records = CallRecords::default();
@@ -341,7 +345,8 @@ impl Dispatcher {
         self.back_off(call_records, now);
     }
 
-    /// Has each partition of a refused call tried alone, or each half if there is just one.
+    /// Splits a refused call into one call for each partition, or into halves if it has just one
+    /// partition.
     fn cut(&mut self, call_records: CallRecords) {
         let shares = call_records.shares();
         for (at, count) in &shares {
@@ -355,7 +360,7 @@ impl Dispatcher {
         self.put_back(call_records);
     }
 
-    /// Returns its records to their lanes, to go out in new calls.
+    /// Returns a call's records to their lanes, to be sent in new calls.
     fn put_back(&mut self, call_records: CallRecords) {
         let shares = call_records.shares();
         for run in call_records.runs.into_iter().rev() {
@@ -405,7 +410,7 @@ impl Dispatcher {
         }
     }
 
-    /// Unless it is acked, its records are read again.
+    /// Releases a run from the buffer. Unless the run is acked, its records are read again.
     fn let_go(&mut self, run: Run) {
         let Some(lane) = self.lanes.get_mut(&run.partition) else { return };
         let weight = run.weight();
@@ -494,7 +499,8 @@ impl Machine for Dispatcher {
 }
 
 impl Lane {
-    /// Takes as much as fits `room`, in records and bytes, or else neighbours with one kind of fault.
+    /// Takes as many records as fit `room` (a count and bytes), or else consecutive records with
+    /// the same kind of fault.
     fn take(&mut self, room: &mut (usize, usize)) -> Vec<Run> {
         let kind = self.runs[0].fault().map(|fault| fault.kind);
         let mut taken = Vec::new();
@@ -523,7 +529,7 @@ impl CallRecords {
         self.runs.iter().map(|run| run.items.len()).sum()
     }
 
-    /// How many records it has of each partition.
+    /// Returns the number of records that the call has from each partition.
     fn shares(&self) -> Vec<(TopicPartition, usize)> {
         let lanes = self.runs.chunk_by(|one, next| one.partition == next.partition);
         lanes

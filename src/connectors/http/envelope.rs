@@ -26,11 +26,11 @@ pub struct Entry {
     pub data: Option<String>,
     /// The key: its text, or JSON if the input decodes it.
     pub key: Option<String>,
-    /// The topic that it was read from.
+    /// The topic that the record was read from.
     pub topic: String,
-    /// Its partition there.
+    /// The record's partition.
     pub partition: i32,
-    /// Its offset there.
+    /// The record's offset.
     pub offset: i64,
     /// The record's headers, if `include_headers` is set. No name occurs twice.
     pub headers: Vec<(String, Option<String>)>,
@@ -101,7 +101,8 @@ impl fmt::Debug for Envelope {
 }
 
 impl Failure {
-    /// The records are not at fault. They are sent again until it works.
+    /// Makes a failure for which the records are not at fault. They are sent again until a call
+    /// succeeds.
     pub fn outage(cause: impl fmt::Display) -> Self {
         Self {
             cause: cause.to_string(),
@@ -111,7 +112,8 @@ impl Failure {
         }
     }
 
-    /// Some record is at fault. The call is split to find it, and it gets `max_attempts`.
+    /// Makes a failure that some record has caused. The call is split to find that record, which is
+    /// tried up to `max_attempts` times.
     pub fn refusal(cause: impl fmt::Display) -> Self {
         Self { is_refusal: true, ..Self::outage(cause) }
     }

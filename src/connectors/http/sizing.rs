@@ -1,15 +1,15 @@
 //! How many records a call may have, so that a slow service gets through them in time. No I/O.
 //!
-//! The service's own time is not the only limit: a gateway before it may give up sooner, with any
-//! status or none. So every failure that took long halves the calls, and quick answers double them.
-//! A service may also be slow whatever the size, so a larger call is tried from time to time.
+//! The service's own speed is not the only limit: a gateway in front of it may time out sooner,
+//! with any status or none. So every slow failure halves the call size, and quick answers double
+//! it. A service may also be slow whatever the size, so a larger call is tried from time to time.
 
 use std::time::Duration;
 
-/// A failure that comes sooner than this, and before the timeout, is no matter of size.
+/// A failure that comes sooner than this, and before the timeout, is not blamed on the call's size.
 const SLOW_FAILURE: Duration = Duration::from_secs(1);
-/// After this many full calls in a row, a larger one is tried. Each such try that fails has the next
-/// wait ten times as long, since the service gets its records twice.
+/// After this many full calls in a row, a larger call is tried. Each failed try makes the next one
+/// wait ten times as long, since the service gets the records of a failed try twice.
 const CALLS_BEFORE_TRYING: u32 = 20;
 
 pub struct CallSize {

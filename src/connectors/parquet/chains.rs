@@ -22,7 +22,7 @@ use crate::batch::contiguous_batch;
 use crate::pipeline::{Flush, Frontiers, Gaps, StoredEnd};
 use crate::{Ack, AckGuard, Error, PartitionLog, Position, Result, TopicPartition};
 
-/// A temporary file that nobody has touched for this long beyond its time has no writer.
+/// A temporary file that is untouched for this long beyond the roll interval has no writer.
 const ORPHAN_AGE: Duration = Duration::from_secs(24 * 3600);
 /// How often a partition's progress is stored while it brings no row.
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
@@ -40,7 +40,7 @@ struct Lake {
     /// Whether the columns can change, so that a topic needs a schema file.
     has_changing_columns: bool,
     folder: Folder,
-    /// By topic.
+    /// The shared schema of each topic.
     schemas: HashMap<Arc<str>, SharedSchema>,
 }
 
@@ -56,7 +56,7 @@ impl Lake {
         })
     }
 
-    /// Has the topic's schema file cover the part's rows, and gives the part its columns.
+    /// Updates the topic's schema file to cover the part's rows, and fixes the part's columns.
     fn settle_columns(&mut self, part: &mut Part, of: &TopicPartition) -> Result<()> {
         self.folder.check_presence()?;
         let temporary = self.folder.temporary_path(of);
@@ -70,7 +70,7 @@ impl Lake {
 struct Chain {
     of: PartitionLog,
     end: Option<Position>,
-    /// The shape of the topic's files, until this chain has added one.
+    /// The shape of the topic's existing files. It is kept until this chain has added a file.
     stored_shape: Option<StoredShape>,
     /// The position in its progress file, unless that file is outdated.
     progress: Option<Position>,
@@ -104,7 +104,7 @@ impl Chains {
     }
 }
 
-/// The chain that takes the most, if together they exceed the budget.
+/// Returns the chain that takes the most memory, if all chains together exceed the budget.
 fn fullest(
     chains: &mut HashMap<TopicPartition, Chain>,
     size: fn(&Part) -> usize,
@@ -212,7 +212,8 @@ impl Chain {
         })
     }
 
-    /// Whether its newest file is of a release that stored no progress, and none was stored since.
+    /// Whether the chain's newest file is from a version that stored no progress, and no progress
+    /// was stored since.
     fn lacks_progress_file(&self) -> bool {
         self.end.is_some()
             && self.progress.is_none()
@@ -321,14 +322,16 @@ impl Chain {
             guard.ack();
         }
         (self.part, self.stored_shape, self.progress_stored_at) = (None, None, None);
-        // It would hold again if the new file were removed, but Kafka may have lost its offsets by then.
+        // Remove the old progress file. It would be valid again if the new file were removed, but
+        // Kafka may have deleted its offsets by then.
         match self.progress.take() {
             Some(_) => lake.folder.remove_progress(&self.of.partition),
             None => Ok(()),
         }
     }
 
-    /// The part's rows are read again, and then those that the other writer lacks are kept.
+    /// Drops the part and reopens the chain. The part's rows are read again, and those that the
+    /// other writer's files lack are kept.
     fn reopen_after_collision(&mut self, lake: &mut Lake) -> Result<()> {
         self.part = None;
         lake.folder.forget_listings();
@@ -348,7 +351,8 @@ fn count_before(end: Position, ack: &Ack) -> Result<usize, String> {
     let count = offsets.partition_point(|offset| *offset < end.offset);
     let Some(offset) = offsets[..count].last() else { return Ok(0) };
     let epoch = ack.position_after(rows.start + count - 1).map_or(-1, |it| it.epoch);
-    // Epochs never fall along a log, so no earlier row can have a later one than the last.
+    // Leader epochs never decrease along a log, so no earlier row can have a higher epoch than the
+    // last stored row.
     let is_last = offset + 1 == end.offset;
     if epoch.min(end.epoch) >= 0 && (epoch > end.epoch || (is_last && epoch < end.epoch)) {
         return Err(format!(
@@ -360,7 +364,8 @@ fn count_before(end: Position, ack: &Ack) -> Result<usize, String> {
     Ok(count)
 }
 
-/// A new owner removes the temporary files of the old.
+/// Returns false if the part's temporary file is gone, as a partition's new owner removes the files
+/// of the previous owner.
 fn is_still_there(written: io::Result<()>, part: &Part, lake: &Lake) -> Result<bool> {
     match written {
         Ok(()) => Ok(true),

@@ -61,7 +61,7 @@ impl ParquetEncoder {
         self.0.bytes_written()
     }
 
-    /// The memory that only the end of the file frees.
+    /// Returns the memory of the row group metadata, which is freed only when the file is finished.
     pub fn metadata_bytes(&self) -> usize {
         let groups = self.0.flushed_row_groups();
         groups.len() * groups.first().map_or(0, |group| group.num_columns()) * CHUNK_METADATA_BYTES

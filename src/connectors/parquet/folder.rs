@@ -26,12 +26,14 @@ const LISTING_LIFE: Duration = Duration::from_secs(1);
 pub struct Folder {
     root: PathBuf,
     listings: HashMap<Arc<str>, Listing>,
-    /// The topics whose folders were there, and the start of each newest file that was. None may vanish.
+    /// The topic folders seen so far, with the start offset of each partition's newest file. It is
+    /// an error if any of them vanishes.
     seen: HashMap<Arc<str>, HashMap<i32, i64>>,
 }
 
 struct Listing {
-    /// By the wall clock, which goes on while the machine is suspended.
+    /// When the listing was taken, by the wall clock, which keeps running while the machine is
+    /// suspended.
     taken_at: SystemTime,
     /// The start of each partition's newest file.
     newest: HashMap<i32, i64>,
@@ -49,7 +51,8 @@ impl Folder {
         Ok(folder)
     }
 
-    /// Its name starts with a mark of the partition, so that the next owner can remove it.
+    /// Returns a new temporary path. The name starts with a prefix for the partition, so that the
+    /// partition's next owner can remove the file.
     pub fn temporary_path(&self, of: &TopicPartition) -> PathBuf {
         self.root.join(TEMPORARY).join(format!("{}-{:032x}.tmp", mark(of), fastrand::u128(..)))
     }
@@ -125,7 +128,8 @@ impl Folder {
         }
     }
 
-    /// A former owner may replace it with an older one, which only has some offsets read again.
+    /// Writes the partition's progress file. A former owner may overwrite it with older progress,
+    /// which only causes some offsets to be read again.
     pub fn write_progress(&self, at: &TopicPartition, progress: &Progress) -> Result<()> {
         self.check_presence()?;
         let (path, temporary) = (self.progress_path(at), self.temporary_path(at));
@@ -152,7 +156,8 @@ impl Folder {
         remove(&path).map_err(|error| Error::io(format_args!("remove {path:?}"), error))
     }
 
-    /// Fails if a folder that was in use is gone. Making it anew would hide that its files are too.
+    /// Fails if a folder that was in use is gone. Creating it again would hide the loss of its
+    /// files.
     pub fn check_presence(&self) -> Result<()> {
         for name in self.seen.keys().map(|topic| &**topic).chain([TEMPORARY]) {
             let folder = self.root.join(name);
@@ -170,7 +175,7 @@ impl Folder {
         self.listings.clear();
     }
 
-    /// Gives a synced file its name. Gives false if another writer has got ahead.
+    /// Links a synced file to its final name. Returns false if another writer has got ahead.
     pub fn publish(&mut self, temporary: &Path, at: &TopicPartition, start: i64) -> Result<bool> {
         let path = self.path(at, start);
         if self.newest(at)?.is_some_and(|newest| newest >= start) {
@@ -227,7 +232,8 @@ impl Folder {
             let folder = self.root.join(at.topic());
             let newest =
                 list(&folder).map_err(|error| Error::io(format_args!("use {folder:?}"), error))?;
-            // Rows will be acked because of these files, whose writer may have died before its sync.
+            // Rows will be acked because of these files, whose writer may have died before its
+            // sync.
             self.sync(at)?;
             self.listings.insert(at.topic.clone(), Listing { taken_at: SystemTime::now(), newest });
         }
@@ -277,7 +283,8 @@ pub fn parse_name(name: &str) -> Option<(i32, i64)> {
     (name == format!("{partition}-{start:020}.parquet")).then_some((partition, start))
 }
 
-/// A topic's name can be too long to be part of a file's.
+/// Returns the partition's prefix for temporary files. It uses a hash, as a topic's name can be too
+/// long for a file name.
 fn mark(of: &TopicPartition) -> String {
     format!("{:016x}-{}", crc_fast::crc64_nvme(of.topic().as_bytes()), of.partition)
 }

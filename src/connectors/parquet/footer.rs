@@ -18,7 +18,7 @@ const KEYS: [&str; 5] = [
     "kafletch.leader_epoch",
     "kafletch.next_offset",
 ];
-/// The files of the first release lack these.
+/// Older files lack these keys.
 const SHAPE_KEYS: [&str; 3] = ["kafletch.layout", "kafletch.key_format", "kafletch.value_format"];
 
 #[derive(Debug, Clone, PartialEq)]
@@ -40,8 +40,8 @@ impl Footer {
         Self { log: LogId::of(of), end, shape: StoredShape::Stated(shape) }
     }
 
-    /// The outer error is the disk's, and may pass. The inner one is the file's, and continues a
-    /// sentence that starts with its name.
+    /// Reads the footer. The outer error is an I/O error, which may be transient. The inner error
+    /// means a bad file, and continues a sentence that starts with the file's name.
     pub fn read(file: &impl ChunkReader) -> io::Result<Result<Self, String>> {
         let metadata = match ParquetMetaDataReader::new().parse_and_finish(file) {
             Ok(metadata) => metadata,
@@ -117,7 +117,8 @@ impl LogId {
         Self { cluster_id: of.cluster_id.clone().unwrap_or_default(), topic_id }
     }
 
-    /// Fails if it is another log. The error continues a sentence that starts with a file's name.
+    /// Fails if `of` is a different log. The error continues a sentence that starts with a file's
+    /// name.
     pub fn check(&self, of: &PartitionLog) -> Result<(), String> {
         let now = Self::of(of);
         let differ =

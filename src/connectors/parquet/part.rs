@@ -19,15 +19,16 @@ use crate::consumer::{Position, Segment};
 use crate::format::Widest;
 use crate::input::AckGuard;
 
-/// Dropping it removes its temporary file, and has its rows read again unless they are acked.
+/// A file in progress. Dropping it removes the temporary file, and its unacked rows are read again.
 pub struct Part {
     pub path: PathBuf,
     /// Its columns, which are settled when its first row group is written.
     pub columns: Option<Widest>,
     pub opened_at: Instant,
-    /// The ack of the first rows. While it is open, no later row can be committed.
+    /// The ack of the first rows. Until it is settled, no later row can be committed.
     pub first: Option<AckGuard>,
-    /// The segment of the last rows. If the log has lost any rows, these are among them.
+    /// The segment of the last rows. If a truncation removed any of the part's rows, it affects
+    /// this segment.
     pub last: Segment,
     pub end: Position,
     waiting: Vec<RecordBatch>,
@@ -50,8 +51,8 @@ impl Part {
         }
     }
 
-    /// Whether it must be dropped. If another output undoes later rows, they come again and are left
-    /// out. But once the first rows are undone, nothing holds the commit back.
+    /// Whether the part must be dropped. If another output undoes later rows, they are delivered
+    /// again and skipped. But once the first rows are undone, nothing holds the commit back.
     pub fn is_void(&self) -> bool {
         let mut first = self.first.iter().flat_map(|guard| guard.get().segments());
         self.last.is_truncated() || !first.all(Segment::is_whole)
@@ -66,7 +67,7 @@ impl Part {
         self.writer.as_ref().map_or(0, ParquetEncoder::written_bytes)
     }
 
-    /// The memory that only the end of the file frees.
+    /// Returns the memory of the row group metadata, which is freed only when the file is finished.
     pub fn metadata_bytes(&self) -> usize {
         self.writer.as_ref().map_or(0, ParquetEncoder::metadata_bytes)
     }
@@ -101,8 +102,8 @@ impl Part {
         Ok(writer)
     }
 
-    /// Each row group is synced through the descriptor that wrote it, as no other would be sure to
-    /// hear of a failure.
+    /// Appends the encoded bytes to the file. Each row group is synced through the descriptor that
+    /// wrote it, as another descriptor might not report a write failure.
     fn drain(&mut self) -> io::Result<()> {
         let bytes = self.writer.as_mut().map(ParquetEncoder::take_bytes);
         let mut file = File::options().append(true).open(&self.path)?;

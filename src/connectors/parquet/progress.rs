@@ -14,7 +14,8 @@ const VERSION: i64 = 1;
 #[derive(Debug, Clone, PartialEq)]
 pub struct Progress {
     pub log: LogId,
-    /// Where the partition's files ended then. It holds only while they still end there.
+    /// The end offset of the partition's files when this was stored. The progress is valid only
+    /// while the files still end there.
     pub files_end: Option<i64>,
     pub position: Position,
 }

@@ -1,8 +1,9 @@
 //! The widest schema of a topic's files, which all tasks and runs share.
 //!
 //! DuckDB, pandas and Spark take a folder's schema from the first file in name order, and would cut
-//! later values to its types. So an empty file that sorts first has the widest schema. Each new one
-//! sorts before the last, and a name can be taken only once, so no writer's columns are lost.
+//! later values to its types. So an empty file that sorts first has the widest schema. Each new
+//! schema file sorts before the previous one, and a name can be taken only once, so no writer's
+//! columns are lost.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
@@ -59,7 +60,7 @@ impl SharedSchema {
                 Err(error) if error.kind() == ErrorKind::NotFound => continue,
                 file => file.map_err(|error| Error::io(format_args!("read {path:?}"), error))?,
             };
-            // No engine reads such a file either, so its columns matter to none.
+            // No query engine can read such a file either, so its columns do not matter.
             match admit_file(&mut shared.widest, &file, layout) {
                 Ok(true) if !has_files => break,
                 Ok(_) => {}
@@ -93,7 +94,8 @@ impl SharedSchema {
         Ok(())
     }
 
-    /// Its columns come first, so that all writers arrive at one order.
+    /// Merges a schema file into the widest schema. The file's columns come first, so that all
+    /// writers arrive at the same order.
     fn adopt(&mut self, number: u32) -> Result<()> {
         let path = self.path(number);
         let file =
@@ -175,7 +177,8 @@ pub fn parse(file: &impl ChunkReader) -> Result<Widest, String> {
     Ok(widest)
 }
 
-/// Gives false for a file of another layout, which the first release allowed in one folder.
+/// Adds a file's columns to `widest`. Returns false for a file of another layout, which older
+/// folders may contain.
 fn admit_file(widest: &mut Widest, file: &File, layout: Layout) -> io::Result<bool> {
     let metadata = ArrowReaderMetadata::load(file, Default::default())?;
     if StoredShape::infer(metadata.parquet_schema().root_schema()).layout() != layout {

@@ -48,7 +48,7 @@ impl ParquetSettings {
         ]
     }
 
-    /// Gives the settings of one of so many tasks, which share the memory.
+    /// Reads the settings for one task. The buffer memory is divided among `tasks` tasks.
     pub fn new(config: &Config, tasks: usize) -> Result<Self> {
         Ok(Self {
             path: config.parse("path")?,

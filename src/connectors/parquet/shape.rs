@@ -15,7 +15,7 @@ const PARTS: [(&str, [&str; 2]); 2] =
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct RowShape {
     pub layout: Layout,
-    /// Of the key and of the value.
+    /// The formats of the key and of the value.
     pub formats: [Format; 2],
 }
 
@@ -23,14 +23,14 @@ pub struct RowShape {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum StoredShape {
     Stated(RowShape),
-    /// Its footer does not state them, so only its columns tell.
+    /// The file's footer does not state the settings, so they are inferred from its columns.
     Inferred {
         layout: Layout,
         kinds: [ColumnKind; 2],
     },
 }
 
-/// What the key or the value has become.
+/// The kind of column that holds the key or the value.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum ColumnKind {
     Bytes,
@@ -88,8 +88,8 @@ impl StoredShape {
         })
     }
 
-    /// Checks what only the columns can tell. A schema may make a column of bytes or text too, so the
-    /// stream's settings do not.
+    /// Compares the column types with those of files whose settings are inferred. The stream's
+    /// settings cannot decide this, as a schema may also produce a column of bytes or text.
     pub fn check_columns(self, schema: &Schema) -> Result<(), String> {
         let Self::Inferred { kinds: then, .. } = self else { return Ok(()) };
         let now = kinds_by(|name| match schema.field_with_name(name).ok()?.data_type() {

@@ -25,7 +25,7 @@ pub struct ParquetSinkConnector(Config);
 pub struct ParquetSink {
     chains: Blocking<Chains>,
     roll_interval: Duration,
-    /// A copy for the metrics, which must not wait for a write.
+    /// A copy of the buffered size for the metrics, which must not wait for a write.
     buffered_bytes: Arc<AtomicUsize>,
 }
 
@@ -114,7 +114,7 @@ impl Sink for ParquetSink {
     }
 }
 
-/// What lies in the folder may be a link that leads out of the allowed paths.
+/// Checks the folder's entries, as any of them may be a link that leads out of the allowed paths.
 fn check_links(root: &Path, context: &Context) -> Result<()> {
     let folders = [root.join(".offsets"), root.into()].into_iter().flat_map(std::fs::read_dir);
     folders.flatten().flatten().try_for_each(|entry| context.check_path(entry.path()))

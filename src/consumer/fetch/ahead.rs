@@ -1,7 +1,7 @@
 //! Decompressing a chunk's next record batches on other threads.
 //!
-//! The reader still takes them in order. It opens by itself any that no helper has begun, or that a
-//! helper has failed at, so errors and limits are as they are without helpers.
+//! The reader still takes the batches in order. It decompresses a batch itself if no helper thread
+//! has started on it or a helper has failed, so errors and limits are the same as without helpers.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
@@ -17,7 +17,7 @@ use crate::wire::records::{BatchHeader, Decompressed, Decompressor, RecordError}
 const LEAST_BYTES: usize = 32 << 10;
 const MOST_BATCHES: usize = 256;
 
-/// The helpers stop when it is dropped.
+/// A handle on the decompression of one chunk. The helper threads stop when it is dropped.
 pub struct Ahead(Arc<Work>);
 
 struct Work {
@@ -33,7 +33,7 @@ struct Work {
 struct Slot {
     at: usize,
     header: BatchHeader,
-    /// Locked while it is worked on. With the time that that took.
+    /// The decompressed batch and the time that it took. The lock is held during decompression.
     outcome: Mutex<Option<(Decompressed, Duration)>>,
 }
 
@@ -46,7 +46,7 @@ pub struct AheadResources<'a> {
 }
 
 impl Ahead {
-    /// Starts on the batches from `at`, if there are enough.
+    /// Starts decompressing the batches from byte `at`, if they are large enough to be worth it.
     pub fn start(chunk: &Bytes, mut at: usize, resources: AheadResources<'_>) -> Option<Self> {
         let (start, mut slots) = (at, Vec::new());
         while let Some(header) =
@@ -74,14 +74,15 @@ impl Ahead {
         Some(Self(work))
     }
 
-    /// Whether the helpers have left off before the batch at `at`.
+    /// Whether all helpers have stopped without reaching the batch at `at`.
     pub fn is_spent(&self, at: usize) -> bool {
         let begun = &self.0.slots[..self.0.next.load(Ordering::Relaxed).min(self.0.slots.len())];
         let has_helpers = Arc::weak_count(&self.0) > 0;
         begun.last().is_none_or(|last| last.at < at) && !has_helpers
     }
 
-    /// `None` if the reader must open that batch itself. While a helper has it, the reader does later ones.
+    /// Takes the decompressed batch at `at`, or returns `None` if the reader must decompress it
+    /// itself. While a helper is working on that batch, the reader decompresses later ones.
     pub fn take(
         &self,
         at: usize,
@@ -102,7 +103,7 @@ impl Ahead {
 }
 
 impl Work {
-    /// Does the next slot, and gives whether to go on.
+    /// Decompresses the next slot, and returns whether to continue.
     fn step(&self, decompressor: &mut Decompressor, room: &mut usize) -> bool {
         let Some(slot) = self.slots.get(self.next.fetch_add(1, Ordering::Relaxed)) else {
             return false;
@@ -122,7 +123,7 @@ impl Work {
         has_room
     }
 
-    /// What the slots from this one on hold by now.
+    /// Returns the decompressed bytes that are waiting in the slots from `from` on.
     fn waiting_bytes(&self, from: usize) -> usize {
         let weight = |slot: &Slot| Some(slot.outcome.try_lock().ok()?.as_ref()?.0.weight);
         self.slots[from..].iter().filter_map(weight).sum()

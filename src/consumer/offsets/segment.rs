@@ -14,7 +14,8 @@ pub struct Segment {
     pub(crate) offsets: Range<i64>,
     pub(crate) rows: Range<usize>,
     pub(in crate::consumer) delivery_epoch: Arc<DeliveryEpoch>,
-    /// Which of the acks of these rows it belongs to, if they went to several outputs.
+    /// The ack that this segment belongs to, if its rows went to several outputs that each ack
+    /// them.
     pub(crate) branch: usize,
 }
 
@@ -29,8 +30,8 @@ impl Segment {
         self.topic_id.known()
     }
 
-    /// The offsets that an ack of this segment settles. They include those of its rows, but not
-    /// every offset has a row.
+    /// The offsets that an ack of this segment settles. The range covers the offsets of all its
+    /// rows, but not every offset in the range has a row.
     pub fn offsets(&self) -> Range<i64> {
         self.offsets.clone()
     }
@@ -45,12 +46,14 @@ impl Segment {
         self.live_offsets().is_empty()
     }
 
-    /// Whether an ack would still settle all of its offsets. If not, some rows will come again.
+    /// Whether an ack would still settle all of the segment's offsets. If not, some rows will be
+    /// delivered again.
     pub fn is_whole(&self) -> bool {
         self.live_offsets() == self.offsets
     }
 
-    /// Whether the log has lost any of its rows, so that other records may take their offsets.
+    /// Whether a log truncation has removed any of the segment's rows, so that other records may
+    /// reuse their offsets.
     pub fn is_truncated(&self) -> bool {
         self.delivery_epoch.truncated_at.load(Ordering::Relaxed) < self.offsets.end
     }
@@ -59,7 +62,8 @@ impl Segment {
         Self { branch, ..self.clone() }
     }
 
-    /// A truncated log can void just the end of a segment.
+    /// Returns the offsets that an ack would still settle. A log truncation can void just the end
+    /// of a segment.
     pub(super) fn live_offsets(&self) -> Range<i64> {
         self.offsets.start
             ..self.offsets.end.min(self.delivery_epoch.void_from.load(Ordering::Relaxed))
@@ -77,7 +81,7 @@ pub enum Verdict {
 /// A stretch of deliveries in which the position never went back.
 #[derive(Debug)]
 pub struct DeliveryEpoch {
-    /// Only changed under the consumer's lock.
+    /// The first offset whose acks have no effect. It is only changed under the consumer's lock.
     void_from: AtomicI64,
     pub(super) truncated_at: AtomicI64,
 }

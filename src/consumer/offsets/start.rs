@@ -14,7 +14,7 @@ use crate::error::{Error, LossCause};
 use crate::partition::Position;
 use crate::partition::TopicPartition;
 
-/// Something to look up.
+/// An offset that must be requested from a broker.
 #[derive(Debug, Clone, Copy)]
 pub enum OffsetLookup {
     Commit,
@@ -24,10 +24,10 @@ pub enum OffsetLookup {
 #[derive(Debug, Clone, Copy)]
 pub enum Purpose {
     Start,
-    /// A start that is committed before anything is read.
+    /// A start offset that is committed before anything is read.
     Anchor,
-    /// The end, as a fallback for this timestamp. It is looked up first, so that a record written
-    /// between the two look-ups lies after it.
+    /// The log end offset, as the fallback if no record has this timestamp or a later one. The end
+    /// is looked up first, so that a record written between the two lookups lies after it.
     BeforeTime(i64),
     TimeOr(i64),
     Recover(Loss),
@@ -38,7 +38,8 @@ pub enum Purpose {
 /// What the reader's outputs already hold of a partition.
 #[derive(Debug, Clone, PartialEq)]
 pub enum OutputOffsets {
-    /// Nothing is read or committed until they have said.
+    /// The outputs have not reported their offsets yet. Until they do, nothing is read or
+    /// committed.
     Awaited,
     Given(SinkOffsets),
 }
@@ -81,8 +82,9 @@ impl Partition {
         self.was_sought && self.ledger.frontier().is_none()
     }
 
-    /// A bounded read that has caught up with the log before its end may have lost that end to a
-    /// truncation. A new leader's watermark can also just lag, so only a look-up can tell.
+    /// Looks up the log end if a bounded read has caught up with the log short of its end offset. A
+    /// truncation may have removed that offset, but a new leader's high watermark can also just
+    /// lag, so only a lookup can tell.
     pub(super) fn check_end_if_short(&mut self) {
         let position = self.ledger.position();
         let is_short =
@@ -110,7 +112,7 @@ impl Partition {
             );
             return inbox.failed(&mut self.retry, Error::Gap { partition: at.clone(), cause }, now);
         }
-        // The ends of a bounded read mean nothing in another topic.
+        // The end offsets of a bounded read mean nothing in a re-created topic.
         let is_pointless = cause == LossCause::TopicRecreated && settings.until.is_some();
         if settings.reset == OffsetReset::Error || is_pointless {
             let error = Error::DataLoss { partition: at.clone(), cause, expected, available };
@@ -233,15 +235,16 @@ impl ConsumerState {
                 let error = Error::NoOffset { partition: at.clone() };
                 return self.inbox.failed(&mut partition.retry, error, now);
             }
-            // A partition born since connecting holds nothing but new records. Its start is
-            // committed, since after a restart it would look like an old one.
+            // A partition created since connecting holds only new records. Its start offset is
+            // committed, because after a restart it would look like an old partition.
             _ if !is_original => OffsetLookup::Offset(OffsetSpec::Earliest, Purpose::Anchor),
             _ => OffsetLookup::Offset(OffsetSpec::Earliest, Purpose::Start),
         };
         partition.redirect(Some(lookup));
     }
 
-    /// Acts on the offset that a lookup found. `None` means that no record is that late.
+    /// Acts on the offset that a lookup found. `None` means that no record has the requested
+    /// timestamp or a later one.
     pub(super) fn arrive(
         &mut self,
         at: &TopicPartition,

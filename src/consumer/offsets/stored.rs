@@ -1,7 +1,8 @@
 //! Where a partition is read from if some outputs store its offsets with their data.
 //!
 //! For such an output the data is the truth, and the group's commit only follows it. For every
-//! other output the commit is the truth. Reading starts at the lowest offset that any of them needs.
+//! other output the commit is the truth. Reading starts at the lowest offset that any of them
+//! needs.
 
 use super::Position;
 use crate::consumer::OffsetReset;
@@ -10,9 +11,9 @@ use crate::consumer::OffsetReset;
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct SinkOffsets {
-    /// One for each output that stores offsets.
+    /// The end of the stored data, for each output that stores offsets.
     pub stored: Vec<StoredEnd>,
-    /// Whether any output goes by the group's commit.
+    /// Whether any output resumes from the group's committed offset.
     pub any_follows_commit: bool,
 }
 
@@ -20,9 +21,10 @@ pub struct SinkOffsets {
 #[derive(Debug, Clone, Copy, PartialEq)]
 #[non_exhaustive]
 pub struct StoredEnd {
-    /// The position after its last stored row. `None` if it has nothing of the partition.
+    /// The position after the sink's last stored row, or `None` if the sink has no data for the
+    /// partition.
     pub position: Option<Position>,
-    /// Whether reading may go on if Kafka no longer has the records from there.
+    /// Whether reading may continue if Kafka no longer has the records from `position` on.
     pub gaps: Gaps,
 }
 
@@ -55,7 +57,7 @@ pub enum Gaps {
 /// What a partition must deliver for the outputs that refuse gaps.
 #[derive(Debug, Clone, Copy)]
 pub struct Continuity {
-    /// The first offset that they may lack. `None` if they have no data yet.
+    /// The first offset that those outputs may lack, or `None` if they have no data yet.
     needed_from: Option<i64>,
 }
 
@@ -66,23 +68,25 @@ impl Default for SinkOffsets {
 }
 
 impl SinkOffsets {
-    /// Where to go on. `None` leaves it to `auto_offset_reset`.
+    /// Returns the position to resume from. `None` leaves the choice to `auto_offset_reset`.
     pub(crate) fn resume(&self, commit: Option<Position>, reset: OffsetReset) -> Option<Position> {
         let need = |end: &StoredEnd| match (end.position, end.gaps) {
             (position, Gaps::Allowed) => position.max(commit),
             (Some(position), _) => Some(position),
-            // The commit may be anyone's. It serves only if it costs no record that a reset would give.
+            // Another consumer may have made the commit. Use it only if it skips no record that a
+            // reset would deliver.
             (None, _) => commit.filter(|it| reset == OffsetReset::Latest || it.offset == 0),
         };
         let needs = self.stored.iter().map(need).chain(self.any_follows_commit.then_some(commit));
         match reset {
-            // An output that knows no place must not cost the others the rows after theirs.
+            // An output without a position must not make the other outputs skip the rows after
+            // their positions.
             OffsetReset::Latest => needs.flatten().min(),
             _ => needs.min().flatten(),
         }
     }
 
-    /// `None` if no output refuses gaps.
+    /// Returns what the outputs that refuse gaps need, or `None` if there are no such outputs.
     pub(crate) fn continuity(&self, commit: Option<Position>) -> Option<Continuity> {
         let needed_from = |end: &StoredEnd| match end.gaps {
             Gaps::RefusedAfterCommit => end.position.max(commit).map(|it| it.offset),
@@ -100,8 +104,8 @@ impl SinkOffsets {
 }
 
 impl Continuity {
-    /// Whether going on from `available`, because the log lacks `expected`, would leave a gap.
-    /// Until the first fetch, outputs without data take the log as it is then.
+    /// Whether continuing from `available`, because the log lacks `expected`, would leave a gap.
+    /// Until the first fetch, outputs without data accept wherever the log starts.
     pub fn is_broken_by(self, expected: i64, available: i64, has_fetched: bool) -> bool {
         let needed = expected.max(self.needed_from.unwrap_or(expected));
         (has_fetched || self.needed_from.is_some()) && !(expected..=needed).contains(&available)

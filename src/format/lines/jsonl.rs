@@ -11,7 +11,8 @@ use crate::batch::{Extras, is_meta, names};
 use crate::format::shape::is_base64;
 use crate::format::{Cell, OriginalJson, Shape, ValueError, write_string};
 
-/// `originals` are those of the key and of the value. They stand in for the columns and their rest.
+/// Writes each row as a line of JSON. `originals` hold the original JSON of the key and of the
+/// value, which is written in place of the decoded column and its rest column.
 pub fn write_jsonl(
     batch: &RecordBatch,
     originals: &[Option<Arc<OriginalJson>>; 2],
@@ -46,7 +47,8 @@ pub fn write_jsonl(
             match verbatim[index].map(|original| original.text(row)) {
                 Some(Some(text)) => write_one_line(text, true, out).map_err(within)?,
                 Some(None) => out.extend(b"null"),
-                // Beside a null, `{}` tells the record `null` from a tombstone.
+                // When the key or value is null, `{}` in its rest column distinguishes the JSON
+                // record `null` from a tombstone.
                 None if is_null_record(field, column, row) => out.extend(b"{}"),
                 None if blank[index] => out.extend(b"null"),
                 None => match Cell::of(field, column, row).map_err(within)? {
@@ -69,8 +71,8 @@ pub fn write_jsonl(
     Ok(())
 }
 
-/// The shape of a decoded column that has bytes in it. A string for them would be read back as other
-/// bytes, as Protobuf takes it for base64 and Avro does not.
+/// Returns the shape of a decoded column that contains bytes. Written as a plain string, those
+/// bytes would be read back differently, as Protobuf takes a string for base64 and Avro does not.
 fn decoded_bytes(field: &Field, batch: &RecordBatch) -> Option<Shape> {
     fn has_bytes(shape: &Shape) -> bool {
         matches!(shape, Shape::Bytes | Shape::Base64) || shape.children().into_iter().any(has_bytes)

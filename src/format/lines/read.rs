@@ -30,7 +30,7 @@ const RECORD_NAMES: [&str; 2] = [Extras::KEY.record_name, Extras::VALUE.record_n
 /// What each line of a file is.
 #[derive(Debug, Clone)]
 pub enum LineFormat {
-    /// A value, or a key and a value.
+    /// Each line is a value, or a key and a value.
     Text {
         /// The text that ends a line's key. Without one, records have no key.
         key_separator: Option<String>,
@@ -39,8 +39,8 @@ pub enum LineFormat {
         /// The partition that every record goes to.
         partition: Option<i32>,
     },
-    /// A row of either layout, as the `jsonl` format has it. With typed values, any other line is a
-    /// value as a whole.
+    /// Each line is a row of either layout, as the `jsonl` format writes it. If values are typed, a
+    /// line that matches neither layout is taken whole as the value.
     Jsonl {
         /// Whether the output has a `key_format`, so that keys stay JSON.
         is_key_typed: bool,
@@ -56,7 +56,7 @@ pub struct LineDecoder {
     keys: BinaryBuilder,
     values: BinaryBuilder,
     headers: MapBuilder<BinaryBuilder, BinaryBuilder>,
-    /// Of the key and of the value.
+    /// The record names of the key and of the value.
     record_names: [BinaryBuilder; 2],
 }
 
@@ -83,7 +83,8 @@ impl LineDecoder {
         self.values.len()
     }
 
-    /// `line` is without its end. `now` is its timestamp, unless it states one. An error adds nothing.
+    /// Adds a row for `line`, which has no line ending. `now` is the timestamp unless the line
+    /// states one. On an error, no row is added.
     pub fn push(&mut self, line: &[u8], now: i64) -> Result<(), String> {
         let (object, now) = (&mut Map::new(), Some(now));
         let row = match &self.format {

@@ -8,9 +8,11 @@ use crate::format::shape::is_json;
 use crate::format::terminal::is_unsafe;
 use crate::format::{Cell, DecodeBudget, OriginalJson, ValueResult, escape};
 
-/// A tombstone makes an empty line. A decoded value is JSON, and `original` stands in for its columns.
+/// Writes each value as a line. A tombstone makes an empty line. A decoded value is written as
+/// JSON, taken from `original` if that is given.
 ///
-/// As Connect's FileStreamSink has them, a tombstone is `null`, and a string never has quotes.
+/// With `is_for_connect`, the lines match Connect's FileStreamSink: a tombstone is `null`, and a
+/// string never has quotes.
 pub fn write_values(
     batch: &RecordBatch,
     original: Option<&OriginalJson>,
@@ -42,8 +44,8 @@ pub fn write_values(
     Ok(())
 }
 
-/// Keeps the bytes of JSON, unless they have a line break. With `is_strict`, also unless they could
-/// steer a terminal, or have what only lenient readers take.
+/// Writes JSON unchanged, or re-encodes it if it has a line break. With `is_strict`, it is also
+/// re-encoded if it could control a terminal, or if only lenient parsers would accept it.
 pub fn write_one_line(json: &[u8], is_strict: bool, out: &mut Vec<u8>) -> ValueResult<()> {
     let is_fit = match is_strict {
         true => str::from_utf8(json).is_ok_and(|text| {

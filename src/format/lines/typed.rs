@@ -58,7 +58,8 @@ fn is_same_json(shown: &[u8], written: &[u8]) -> bool {
         .is_some_and(|it| it.0.shows(&it.1))
 }
 
-/// Gives the text of a key or a value with its rest. `otherwise` stands in if the line has no text.
+/// Returns the JSON of a key or a value, merged with the fields of its rest column. `otherwise` is
+/// used if `text` is `None`.
 fn join<'a>(
     text: Option<&'a str>,
     otherwise: Cell<'a>,

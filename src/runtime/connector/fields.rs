@@ -4,7 +4,8 @@ use serde_json::{Map, Value};
 
 /// A flat map that names a part of a source, such as a file, or says how far it has been read.
 ///
-/// To share an offsets topic with a Java connector, add the fields in the order that it writes them.
+/// To share an offsets topic with a Java connector, add the fields in the order that it writes
+/// them.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[must_use]
 pub struct Fields(Map<String, Value>);
@@ -33,17 +34,17 @@ impl Fields {
         self.with(name, value.into())
     }
 
-    /// `None` if the field is absent, or of another type.
+    /// Returns a text field, or `None` if the field is absent or of another type.
     pub fn text(&self, name: &str) -> Option<&str> {
         self.0.get(name)?.as_str()
     }
 
-    /// `None` if the field is absent, or of another type.
+    /// Returns an integer field, or `None` if the field is absent or of another type.
     pub fn integer(&self, name: &str) -> Option<i64> {
         self.0.get(name)?.as_i64()
     }
 
-    /// `None` if the field is absent, or of another type.
+    /// Returns a boolean field, or `None` if the field is absent or of another type.
     pub fn flag(&self, name: &str) -> Option<bool> {
         self.0.get(name)?.as_bool()
     }
@@ -64,7 +65,7 @@ impl Fields {
         Self(self.0.iter().map(|(name, value)| (name.clone(), changed(value))).collect())
     }
 
-    /// The same for all that differ only in the order of their fields.
+    /// Returns a key that is equal for maps that differ only in the order of their fields.
     pub(crate) fn identity(&self) -> String {
         let mut sorted = self.to_json();
         sorted.sort_all_objects();

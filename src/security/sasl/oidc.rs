@@ -11,10 +11,10 @@ use crate::error::{Error, Result};
 use crate::http::{Answer, Client, Service, Url};
 use crate::security::{Hooks, basic};
 
-/// The login that asks has its own, shorter timeout.
+/// The timeout of a token request. The login that needs the token has its own, shorter timeout.
 const TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_ANSWER_BYTES: usize = 1 << 20;
-/// For an endpoint that does not say how long its tokens last.
+/// The token lifetime to assume if the endpoint does not state one.
 const ASSUMED_LIFETIME: Duration = Duration::from_secs(60);
 
 pub struct Oidc {
@@ -37,7 +37,7 @@ impl Oidc {
         };
         let encode =
             |text: &str| String::from_iter(form_urlencoded::byte_serialize(text.as_bytes()));
-        // The RFC says to, but some endpoints do not decode them.
+        // The RFC requires URL-encoding the credentials, but some endpoints do not decode them.
         let encodes_credentials = section.get("encode_credentials").unwrap_or(true);
         let [id, secret] = ["client_id", "client_secret"].map(|key| {
             let given = section.require::<Secret>(key).unwrap_or_default();
@@ -69,7 +69,8 @@ impl Oidc {
     }
 }
 
-/// Of a failure only the standard code is told: a description may repeat the request.
+/// Parses the token response. A failure reports only the standard error code, because the
+/// description may echo the request.
 fn read_answer(status: StatusCode, body: &[u8]) -> Result<Token, String> {
     let answer: Value = serde_json::from_slice(body).unwrap_or_default();
     match answer["access_token"].as_str() {

@@ -65,7 +65,7 @@ pub async fn patch(
     define(worker_state, config_lock, name, untrusted(properties), Target::Running).await
 }
 
-/// `target` counts only for a new one.
+/// Creates or replaces a connector. `target` applies only to a new connector.
 async fn define(
     worker_state: &Arc<WorkerState>,
     mut config_lock: ConfigLock<'_>,
@@ -157,7 +157,7 @@ pub async fn restart(
         .filter(|_| includes_tasks)
         .map(|task| Unit::task(name, task));
     worker_state.statuses.catch_up().await?;
-    // One that waits for its next try has failed too.
+    // A unit that is waiting to restart counts as failed too.
     let is_chosen = |unit: &Unit| {
         !only_failed || matches!(worker_state.status(unit).state, State::Failed | State::Restarting)
     };
@@ -201,7 +201,7 @@ pub async fn reset_topics(worker_state: &WorkerState, name: &str) -> Outcome {
     Ok(Reply::empty(StatusCode::ACCEPTED))
 }
 
-/// A mask stands for the value that the connector of this name has now.
+/// Replaces each masked value with the value that the connector of this name has now.
 pub fn unmask(worker_state: &WorkerState, given: &mut Properties) -> Outcome<()> {
     let entry = given.get("name").and_then(|name| views::entry(worker_state, name).ok());
     let stored = entry.as_ref().map(|it| &it.definition.properties);

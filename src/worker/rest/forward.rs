@@ -1,7 +1,7 @@
 //! Passing a change on to the leader.
 //!
-//! The request is signed with a key from the config topic (as in KIP-507). So the workers need not share
-//! their credentials, and none goes to whatever address a member advertises.
+//! The request is signed with a key from the config topic (as in KIP-507). So the workers need not
+//! share their credentials, and no credential is sent to an address that a member advertises.
 
 use std::time::Duration;
 
@@ -20,7 +20,7 @@ use crate::http::{Answer, Client, Service, Url};
 use crate::wire::records::now_millis;
 use crate::worker::run::WorkerState;
 
-/// `TIME IS_TRUSTED SIGNATURE`
+/// The header of a forwarded request. Its value is `TIME IS_TRUSTED SIGNATURE`.
 const HEADER: HeaderName = HeaderName::from_static("x-kafletch-forwarded");
 /// How far the workers' clocks may be apart.
 const MAX_AGE_MILLIS: u64 = 300_000;
@@ -82,7 +82,8 @@ pub async fn send(worker_state: &WorkerState, leader: &str, request: &Request) -
     }
 }
 
-/// Gives whether another worker has sent it, and notes what that says of it.
+/// Returns whether another worker forwarded the request, and updates `request` from the signed
+/// header.
 pub fn verify(
     worker_state: &WorkerState,
     headers: &HeaderMap,

@@ -48,7 +48,8 @@ pub fn admit(worker_state: &WorkerState, headers: &HeaderMap, request: &Request)
     Ok(())
 }
 
-/// A name that someone else controls can be made to lead to loopback.
+/// Whether `host` names this worker. This guards against DNS rebinding, in which someone else's
+/// name resolves to loopback.
 fn is_own(host: &str, settings: &RestSettings) -> bool {
     let is_on_loopback = settings.listeners.iter().all(|it| it.address.ip().is_loopback());
     let Ok(authority) = host.parse::<Authority>() else { return false };
@@ -65,7 +66,7 @@ fn is_own(host: &str, settings: &RestSettings) -> bool {
 }
 
 fn proves(authorization: &str, credentials: &Credentials) -> bool {
-    // Digests, so that the time of the comparison says nothing of the secret.
+    // Compare digests, so that the time that the comparison takes reveals nothing about the secret.
     let is = |secret: &Option<Secret>, given: &[u8]| {
         secret.as_ref().is_some_and(|it| Sha256::digest(it.reveal()) == Sha256::digest(given))
     };

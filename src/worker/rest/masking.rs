@@ -21,7 +21,7 @@ const SECRET_WORDS: [&str; 10] = [
 const SECRET_ENDINGS: [&str; 4] = ["access.key", "api.key", "private.key", "user.info"];
 /// A key with such an ending only says where a secret is, or how it is used.
 const PLAIN_ENDINGS: [&str; 6] = [".class", ".file", ".location", ".path", ".source", ".url"];
-/// Any other header of a request may hold a key.
+/// The HTTP headers that are safe to show. Any other header may hold a credential.
 const PLAIN_HEADERS: [&str; 3] = ["accept", "content-type", "user-agent"];
 
 /// Which settings of one connector are secrets.
@@ -59,7 +59,7 @@ impl Masking {
         task.iter().map(shown).collect()
     }
 
-    /// Puts back each stored value whose mask was sent.
+    /// Replaces each mask in `given` with the stored value that it hides.
     pub fn unmask(&self, given: &mut Properties, stored: Option<&Properties>) -> Outcome<()> {
         for (key, value) in given.iter_mut().filter(|(_, value)| value.contains(HIDDEN)) {
             match stored.and_then(|it| it.get(key)).filter(|it| self.shown(key, it) == *value) {

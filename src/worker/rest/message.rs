@@ -22,7 +22,7 @@ pub struct Request {
     /// The path and the query, as they were sent.
     pub target: String,
     pub body: Bytes,
-    /// Whether it stands for a file on a worker's command line.
+    /// Whether the request comes from a connector file on a worker's command line.
     pub is_trusted: bool,
     pub is_forwarded: bool,
 }
@@ -38,7 +38,7 @@ pub enum Body {
     Metrics(String),
 }
 
-/// A refusal is the error, so that `?` gives it.
+/// A handler's result. The error is the reply that refuses the request, so that `?` can return it.
 pub type Outcome<T = Reply> = Result<T, Reply>;
 
 impl Request {

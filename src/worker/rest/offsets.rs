@@ -20,7 +20,7 @@ use crate::worker::store::{Catalog, ConnectorEntry};
 
 /// Where a connector's offsets are kept.
 enum OffsetLocation {
-    /// With the source's own check.
+    /// The worker's offset store, with the source's function for validating an offset.
     Store(fn(&Fields, &Fields) -> Result<(), String>),
     Group(String),
 }
@@ -38,14 +38,16 @@ pub async fn list(worker_state: &Arc<WorkerState>, name: &str) -> Outcome<Value>
     Ok(json!({"offsets": Value::from_iter(offsets.iter().map(item))}))
 }
 
-/// Comes before the config lock is taken, so that other changes need not wait too.
+/// Waits for a stopped connector's tasks to end. Call this before taking the config lock, so that
+/// other changes need not wait too.
 pub async fn await_stop(worker_state: &WorkerState, name: &str) {
     if views::entry(worker_state, name).is_ok_and(|it| it.target == Target::Stopped) {
         worker_state.await_quiet(name, i64::MAX, STOP_TIMEOUT).await;
     }
 }
 
-/// Without a body, resets them all. The config lock keeps the connector from being resumed meanwhile.
+/// Alters the offsets, or resets them all if there is no body. The config lock keeps the connector
+/// from being resumed meanwhile.
 pub async fn alter(
     worker_state: &Arc<WorkerState>,
     mut config_lock: ConfigLock<'_>,
@@ -90,8 +92,8 @@ pub async fn alter(
             };
             let offsets =
                 offsets.iter().map(in_kafka).collect::<Option<Vec<_>>>().ok_or_else(wrong)?;
-            // A group's offsets cannot all be changed in a transaction. This write changes nothing, and
-            // fails if another worker leads by now.
+            // A group's offsets cannot all be changed in a transaction. This write changes nothing,
+            // and fails if another worker leads by now.
             config_lock.write(&[Catalog::set_target_state(name, Target::Stopped)]).await?;
             for (at, offset) in offsets {
                 at_startup(|| worker_state.admin.cluster.alter_offset(&group, &at, offset)).await?;
@@ -162,7 +164,7 @@ fn read(body: &Value) -> Outcome<Vec<Offset>> {
     })
 }
 
-/// Numbers may be given as text.
+/// Parses a sink's partition and offset. Numbers may be given as strings.
 fn in_kafka((partition, offset): &Offset) -> Option<(TopicPartition, Option<i64>)> {
     let number = |fields: &Fields, name| {
         fields.integer(name).or_else(|| fields.text(name)?.parse().ok()).filter(|it| *it >= 0)

@@ -66,7 +66,7 @@ pub fn tasks(worker_state: &WorkerState, name: &str) -> Outcome<Value> {
     Ok(configs.enumerate().map(task).collect())
 }
 
-/// `restarting` are the units that are about to.
+/// Returns a connector's status. `restarting` lists the units that are about to restart.
 pub fn status(worker_state: &WorkerState, name: &str, restarting: &[Unit]) -> Outcome<Value> {
     let entry = entry(worker_state, name)?;
     let (kind, version) = plugin_of(worker_state, &entry);
@@ -106,7 +106,8 @@ pub async fn topics(worker_state: &Arc<WorkerState>, name: &str) -> Outcome<Valu
     )
 }
 
-/// The connectors' gauges are of the whole group, and the tasks' counters of this worker.
+/// Returns the metrics. The connector gauges cover the whole group, and the task counters cover
+/// only this worker.
 pub fn metrics(worker_state: &WorkerState) -> Reply {
     let shapes = Vec::from_iter(
         worker_state
@@ -144,7 +145,7 @@ pub fn metrics(worker_state: &WorkerState) -> Reply {
     Reply { status: StatusCode::OK, body: Body::Metrics(text) }
 }
 
-/// Its kind and its version.
+/// Returns the kind and the version of the connector's plugin.
 fn plugin_of(
     worker_state: &WorkerState,
     entry: &ConnectorEntry,

@@ -1,4 +1,5 @@
-//! The only way to change the catalog or to alter offsets, and only for the leader.
+//! The writer through which all catalog changes and offset alterations go. Only the leader can use
+//! it.
 //!
 //! All leaders write under one transactional id, so that each fences those before it.
 
@@ -15,9 +16,9 @@ use crate::worker::store::{Catalog, Change, Fold, OffsetStore, Store};
 
 pub struct ConfigWriter {
     catalog: Arc<Store<Catalog>>,
-    /// `None` when standalone.
+    /// The group membership and the settings of the output, or `None` when standalone.
     group: Option<(Arc<Shared<Member>>, OutputConfig)>,
-    /// With the term of leadership that it was connected in.
+    /// The output, and the leadership term in which it was connected.
     output: Mutex<Option<(u64, KafkaOutput)>>,
 }
 
@@ -45,7 +46,8 @@ impl ConfigWriter {
             *config_lock.output = None;
             let output = KafkaOutput::connect(config.clone()).await?;
             self.catalog.catch_up().await?;
-            // It may have been frozen meanwhile, and have fenced its successor.
+            // This worker may have been paused and lost the leadership meanwhile, and then fenced
+            // its successor.
             if term()? != current {
                 return Err(fenced_error(config));
             }
@@ -61,7 +63,7 @@ impl ConfigWriter {
 }
 
 impl ConfigLock<'_> {
-    /// All of them or none.
+    /// Writes the changes atomically.
     pub async fn write(&mut self, changes: &[Change]) -> Result<()> {
         self.write_to(&self.config_writer.catalog, changes).await
     }
@@ -85,11 +87,12 @@ impl ConfigLock<'_> {
         else {
             return store.write(changes).await;
         };
-        // If this fails or is cancelled, the next config lock connects anew, and so learns what became of it.
+        // If this write fails or is cancelled, the next config lock reconnects, and so learns the
+        // transaction's outcome.
         let (term, output) = self.output.take().ok_or_else(|| fenced_error(config))?;
         let outcome = tokio::select! {
             outcome = topic.write(&output, changes) => outcome,
-            // Its successor decides what becomes of the transaction.
+            // The next leader decides the transaction's outcome.
             () = member.wait_for(|it| (it.term() != Some(term)).then_some(())) => return Err(fenced_error(config)),
         };
         match outcome {

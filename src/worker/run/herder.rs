@@ -19,7 +19,7 @@ use crate::runtime::{Metrics, Stop};
 use crate::sync::{catch_panic, lock, maybe};
 use crate::worker::store::Unit;
 
-/// For the last statuses, when the cluster may be gone.
+/// The time allowed for writing the final statuses, as the cluster may be unreachable.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct Herder {
@@ -30,7 +30,7 @@ pub struct Herder {
 
 struct Runner {
     spec: Spec,
-    /// `None` once it is asked to stop.
+    /// Dropping this sender asks the unit to stop. It is `None` from then on.
     running: Option<watch::Sender<()>>,
     has_ended: bool,
 }
@@ -90,7 +90,7 @@ impl Herder {
     }
 
     fn reconcile(&mut self, wanted: BTreeMap<Unit, Spec>) {
-        // In one step, so that a unit which restarts never seems to be gone.
+        // Update everything under one lock, so that a restarting unit never seems to be gone.
         let worker_state = self.worker_state.clone();
         let mut local = lock(&worker_state.local);
         self.runners.retain(|unit, runner| {
@@ -119,7 +119,7 @@ impl Herder {
         let metrics = Metrics::new(&unit.connector, unit.task.unwrap_or(0));
         let (running, stopped) = Stop::new();
         if spec.idle_state.is_none() {
-            // At the highest level, so that every line that is logged says whose it is.
+            // The span has the error level, so that every log line names its connector and task.
             let span = tracing::error_span!("connector", name = unit.connector, task = unit.task);
             let work = supervise(
                 self.worker_state.clone(),

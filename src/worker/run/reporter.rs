@@ -1,4 +1,4 @@
-//! A worker's chores: keeping the status store true, and fencing earlier leaders.
+//! A worker's background tasks: keeping the status store accurate, and fencing earlier leaders.
 //!
 //! A status is written whenever the store differs from what its owner knows. So a late write from a
 //! former owner is soon put right.
@@ -27,7 +27,8 @@ pub async fn keep_reporting(worker_state: Arc<WorkerState>) {
     }
 }
 
-/// A new leader does not wait with that until it has something to write.
+/// Fences earlier leaders as soon as this worker becomes the leader, without waiting for its first
+/// write.
 pub async fn keep_fencing(worker_state: Arc<WorkerState>) {
     let (Some(member), mut warning_limiter, mut fenced) =
         (&worker_state.member, WarningLimiter::default(), None)
@@ -52,7 +53,7 @@ pub async fn report(worker_state: &WorkerState) -> Result<()> {
 
 fn corrections(worker_state: &WorkerState) -> Vec<Change> {
     let (group_view, local) = (worker_state.group_view(), lock(&worker_state.local).clone());
-    // Outside the group, statuses under its id may be those of another worker.
+    // While this worker is outside the group, statuses under its id may be another worker's.
     if group_view.leader_url.is_none() || group_view.is_duplicate {
         return Vec::new();
     }
@@ -62,7 +63,7 @@ fn corrections(worker_state: &WorkerState) -> Vec<Change> {
         |unit, status: Option<&Status>| Statuses::report(unit, status, group_view.generation);
     for (unit, own) in &local {
         let (status, known) = (own.status(worker_state.id()), stored.units.get(unit));
-        // One that it is only stopping may have a new owner by now.
+        // A unit that this worker is only stopping may have a new owner by now.
         let is_owner = if unit.task.is_some() {
             group_view.tasks.contains(unit)
         } else {

@@ -14,7 +14,7 @@ pub struct Spec {
     /// A task's config, and the offset of its plan.
     pub task: Option<(Arc<Properties>, i64)>,
     restarted_at: Option<i64>,
-    /// Why it does not run, if so.
+    /// The state to report if the unit should not run.
     pub idle_state: Option<State>,
 }
 
@@ -23,7 +23,7 @@ impl Spec {
         let idle_state = match entry.target {
             Target::Paused => Some(State::Paused),
             Target::Stopped => Some(State::Stopped),
-            // Its config may not fit the new definition.
+            // The task's config may not match the connector's new definition.
             Target::Running if task.is_some() && !entry.is_planned() => Some(State::Unassigned),
             Target::Running => None,
         };

@@ -17,7 +17,7 @@ use crate::worker::group::{self, GroupView, Member};
 use crate::worker::settings::{CheckedConfig, Definition, Faults, Mode, Secrets, WorkerSettings};
 use crate::worker::store::{Catalog, OffsetStore, State, Status, Statuses, Store, Unit};
 
-/// A trace must fit a record.
+/// An error trace is cut to this length, so that it fits in a status record.
 const MAX_TRACE_CHARS: usize = 4000;
 
 pub struct WorkerState {
@@ -30,7 +30,7 @@ pub struct WorkerState {
     pub offsets: Arc<OffsetStore>,
     /// Where other workers reach this one.
     pub url: String,
-    /// `None` when standalone.
+    /// This worker's group membership, or `None` when standalone.
     pub(super) member: Option<Arc<Shared<Member>>>,
     pub(super) local: Mutex<BTreeMap<Unit, Local>>,
 }
@@ -40,7 +40,7 @@ pub struct WorkerState {
 pub(super) struct Local {
     pub metrics: Metrics,
     pub plan: Option<i64>,
-    /// What it shows whatever its supervisor says, as when it is paused.
+    /// A state that overrides the one from the unit's supervisor, as when the unit is paused.
     pub fixed: Option<State>,
 }
 
@@ -95,7 +95,7 @@ impl WorkerState {
         }))
     }
 
-    /// `HOST:PORT`.
+    /// Returns the worker's id, which is `HOST:PORT`.
     pub fn id(&self) -> &str {
         id_in(&self.url)
     }
@@ -150,7 +150,8 @@ impl WorkerState {
         .await
     }
 
-    /// For this worker's own units, its own knowledge wins over the store.
+    /// Returns a unit's status. For this worker's own units, local state takes precedence over the
+    /// status store.
     pub fn status(&self, unit: &Unit) -> Status {
         if let Some(local) = lock(&self.local).get(unit) {
             return local.status(self.id());
@@ -163,8 +164,8 @@ impl WorkerState {
         }
     }
 
-    /// Waits until none of a connector's tasks runs anywhere with a plan before `plan`, and so until their
-    /// offsets are stored. Gives whether that came about in time.
+    /// Waits until no worker runs a task of the connector with a plan older than `plan`, which
+    /// means that those tasks' offsets are stored. Returns false on a timeout.
     pub async fn await_quiet(&self, connector: &str, plan: i64, time_limit: Duration) -> bool {
         let (deadline, tasks) = (
             Instant::now() + time_limit,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::is_among;
 use crate::config::{ProviderAliases, Reference, Section};
 
-/// As many as Linux follows.
+/// The number of symbolic links that Linux follows in one path.
 const MAX_LINKS: usize = 40;
 
 /// The paths and references that a connector's config may use. The default allows all.
@@ -73,7 +73,8 @@ fn is_within(path: &Path, roots: &[PathBuf]) -> bool {
     })
 }
 
-/// Like `canonicalize`, but also for what does not exist yet, and for links that lead to such a place.
+/// Like `canonicalize`, but also for what does not exist yet, and for links that lead to such a
+/// place.
 fn resolve(mut resolved: PathBuf, rest: &Path, links: &mut usize) -> Option<PathBuf> {
     for component in rest.components() {
         match component {

@@ -59,7 +59,7 @@ pub fn all_settings(plugin: &Plugin, config: &Properties, registry: &Registry) -
 }
 
 impl CheckedConfig {
-    /// This may read files.
+    /// Checks a connector's definition. This may read files.
     pub fn new(
         definition: &Definition,
         worker: &WorkerSettings,
@@ -91,7 +91,8 @@ impl CheckedConfig {
             match common::refusal(key, value) {
                 Some(why) => faults.push((key.into(), why)),
                 None if is_among(key, &FAMILIES) => {}
-                // Such as its `predicate`, which would change what the transform applies to.
+                // An unknown key of a transform, such as `predicate`, could change which records
+                // the transform applies to.
                 None if transforms.iter().any(|it| it.owns(key)) => {
                     faults.push((key.into(), UNSUPPORTED.into()))
                 }
@@ -106,7 +107,7 @@ impl CheckedConfig {
             converter("value.converter", &worker.converters[1]),
         ];
 
-        // Only now may files be read that the config names.
+        // Files that the config names may be read only after the checks above have passed.
         let mut client = None;
         if faults.is_empty() {
             faults.extend(transforms.iter().flat_map(|it| it.validate(&config)));
@@ -136,17 +137,18 @@ impl CheckedConfig {
         })
     }
 
-    /// Its processors, in order.
+    /// Returns the connector's processors, in the order in which they apply.
     pub fn processors(&self) -> Vec<Open<dyn Processor>> {
         self.transforms.iter().map(|it| it.open(&self.config)).collect()
     }
 
-    /// For a config that cannot be used just now, and so has no checked config.
+    /// Returns the policy for a definition that cannot be used right now, and so has no checked
+    /// config.
     pub fn fallback_policy(definition: &Definition, worker: &WorkerSettings) -> Policy {
         policy(&Config(definition.properties.clone()), worker.policy)
     }
 
-    /// Gives the faults as an error, each with where its key stands.
+    /// Converts the faults to an error, with the origin of each key.
     pub fn error(faults: Faults, origin: impl Fn(&str) -> Origin) -> ConfigError {
         ConfigError {
             problems: faults
@@ -156,7 +158,8 @@ impl CheckedConfig {
         }
     }
 
-    /// A task's config as it is stored and shown: with references, and without what is only a default.
+    /// A task's config as it is stored and shown: with references, and without what is only a
+    /// default.
     pub fn conceal(&self, task: &Config) -> Properties {
         let entry = |(key, value): (&String, &String)| match self.config.0.get(key) == Some(value) {
             true => self.raw.get(key).map(|raw| (key.clone(), raw.clone())),
@@ -198,7 +201,7 @@ fn check_with_client(
         }
         _ => SourceClient::new(config, converters, worker).map(|it| Client::Source(it.into())),
     };
-    // What a stream file says of the `type`, a worker says of the class.
+    // A problem with a stream file's `type` is reported under `connector.class` in a worker.
     let key = |key: String| if key == "type" { "connector.class".into() } else { key };
     let faults = Faults::from_iter(objections.into_iter().map(|it| (key(it.key), it.message)));
     match client {

@@ -139,14 +139,16 @@ impl SinkClient {
     }
 }
 
-/// As in Apache's worker. `chosen` is what the connector's config overrides it with, or else empty.
+/// Chooses a sink's consumer group as Apache's worker does. `chosen` is the override in the
+/// connector's config, or empty if there is none.
 pub fn sink_group(connector: &str, chosen: &str, worker: &WorkerSettings) -> String {
     let of_worker = worker.consumer.get("consumer_group").and_then(|it| String::from_node(it).ok());
     let chosen = Some(chosen.trim().to_owned()).filter(|it| !it.is_empty());
     chosen.or(of_worker).unwrap_or_else(|| format!("connect-{connector}"))
 }
 
-/// `settings` has `partitions`, `replication.factor` and the topic's own. -1 is the broker's default.
+/// Describes a topic to create. `settings` holds `partitions`, `replication.factor` and topic
+/// configs. A count of -1 means the broker's default.
 pub(super) fn new_topic<'a>(
     name: &str,
     settings: impl IntoIterator<Item = (&'a str, &'a str)>,
@@ -167,7 +169,8 @@ fn is_tolerant(config: &Config) -> bool {
     config.get("errors.tolerance").is_some_and(|it| it.eq_ignore_ascii_case("all"))
 }
 
-/// An override cannot name a broker or a credential, as it could send the worker's elsewhere.
+/// Builds the client's settings. An override may not name a broker or a credential, as it could
+/// send the worker's credentials elsewhere.
 fn client_tree(
     config: &Config,
     converters: &[Converter; 2],
@@ -186,7 +189,8 @@ fn client_tree(
         } else if is_reserved_for_worker(key) || value.contains("${") {
             refuse("cannot be overridden by a connector");
         } else {
-            // A problem with the setting that it becomes then leads back to it.
+            // This origin lets a problem with the translated setting be traced back to the
+            // override.
             let origin = Origin::File(format!("{prefix}{key}").into());
             overrides.push(Property { origin, key: key.into(), raw: value.replace('\\', r"\\") });
         }
@@ -225,7 +229,8 @@ fn trace_to_settings(problems: &[ConfigProblem], config: &Config) -> Faults {
             key if key.starts_with("value_") || key.starts_with("schema_registry") => {
                 "value.converter"
             }
-            // The worker's own clients are checked at its start, so an override is at odds with them.
+            // The worker's own client settings are checked at startup, so an override must conflict
+            // with them.
             _ => config
                 .iter()
                 .map(|(key, _)| key)

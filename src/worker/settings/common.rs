@@ -13,7 +13,8 @@ const MAX_TASKS: i64 = 1024;
 const MAX_NAME_BYTES: usize = 1000;
 const ANY: i64 = i32::MAX as i64;
 
-/// What would change the records or their guarantees, with the values that do not.
+/// The unsupported settings that would change the records or their guarantees, each with its
+/// harmless values.
 const REFUSED: [(&str, &[&str]); 9] = [
     ("predicates*", &[]),
     ("exactly.once.support", &["requested"]),
@@ -23,7 +24,7 @@ const REFUSED: [(&str, &[&str]); 9] = [
     ("topic.creation.groups", &[]),
     ("tasks.max.enforce", &["true"]),
     ("admin.override.*", &[]),
-    // Headers pass as they are, which is what these come to for text and bytes.
+    // Headers pass through unchanged, which matches what these converters do for text and bytes.
     ("header.converter", &["simpleheaderconverter", "stringconverter", "bytearrayconverter"]),
 ];
 

@@ -52,10 +52,12 @@ pub struct Converter {
     /// Keys of the `schema_registry` block, and their values.
     registry: Vec<(&'static str, String)>,
     uses_latest: bool,
-    /// For the key and for the value, as one converter's options may name both.
+    /// The subject name strategies for the key and for the value, as one converter's options may
+    /// name both.
     subject_strategies: [SubjectStrategy; 2],
     keeps_nulls: bool,
-    /// Numbers can be read whatever this says.
+    /// Whether decimals are written as JSON numbers. Numbers are accepted on reading in either
+    /// case.
     writes_numeric_decimals: bool,
 }
 
@@ -100,7 +102,7 @@ impl Converter {
         Some(converter)
     }
 
-    /// Gives whether the option has an effect.
+    /// Applies one option, and returns whether the option has an effect.
     fn take(&mut self, option: &str, value: &str, has_registry: bool) -> Result<bool, String> {
         let plain = value.trim().to_lowercase().replace('-', "");
         match option {
@@ -132,7 +134,7 @@ impl Converter {
         Ok(true)
     }
 
-    /// The files that it reads, by the keys that name them.
+    /// Returns the keys and paths of the files that the converters read.
     pub fn paths(config: &Config) -> impl Iterator<Item = (&str, &str)> {
         let is_path =
             |key: &str| REGISTRY.iter().any(|it| it.2 == SettingType::Path && key.ends_with(it.0));

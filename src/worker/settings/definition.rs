@@ -10,11 +10,11 @@ use crate::config::{
 };
 use crate::runtime::Properties;
 
-/// Its references are not replaced.
+/// A connector's config as written, with its references not yet replaced.
 #[derive(Clone, Default, PartialEq)]
 pub struct Definition {
     pub properties: Properties,
-    /// Whether it comes from a worker's command line, and so may reach anything.
+    /// Whether the config comes from a worker's command line, and so may use any path or reference.
     pub is_trusted: bool,
 }
 
@@ -29,7 +29,7 @@ pub enum Target {
 
 named_values!(Target { Running = "RUNNING", Paused = "PAUSED", Stopped = "STOPPED" });
 
-/// The body of a request to create one.
+/// The body of a request to create a connector.
 pub struct Creation {
     pub properties: Properties,
     pub target: Target,
@@ -68,7 +68,8 @@ pub fn text_map(value: &Value) -> Result<Properties, String> {
     entries.map(entry).collect()
 }
 
-/// Also gives where each key stands. JSON is a flat config, or what `POST /connectors` takes.
+/// Reads a connector file, and also returns a function that gives each key's origin. A JSON file
+/// holds a flat config, or the body that `POST /connectors` takes.
 pub fn read_connector_file(
     path: &Path,
 ) -> Result<(Creation, impl Fn(&str) -> Origin + use<>), ConfigError> {

@@ -14,14 +14,14 @@ use crate::settings::{Side, translate};
 const TLS_PREFIX: &str = "listeners.https.";
 
 pub struct RestSettings {
-    /// The first is the one that other workers use.
+    /// The listeners. Other workers connect to the first one.
     pub listeners: Vec<Listener>,
     pub credentials: Credentials,
-    /// Whether anyone may use it from anywhere.
+    /// Whether anyone may use the API from anywhere, without credentials.
     pub is_open: bool,
     pub advertised_host: Option<String>,
     pub advertised_port: Option<u16>,
-    /// For calling the leader, and for serving.
+    /// The TLS settings for calling the leader, and the acceptor for serving HTTPS.
     pub tls: Option<(Arc<Tls>, TlsAcceptor)>,
 }
 
@@ -32,9 +32,9 @@ pub struct Listener {
     pub is_https: bool,
 }
 
-/// Either lets a request in.
+/// The credentials of the REST API. A request needs only one of them.
 pub struct Credentials {
-    /// `USER:PASSWORD`.
+    /// The Basic authentication credentials, as `USER:PASSWORD`.
     pub basic: Option<Secret>,
     pub token: Option<Secret>,
 }

@@ -28,7 +28,7 @@ pub type Faults = Vec<(String, String)>;
 
 const UNSUPPORTED: &str = "is not implemented by kafletch";
 
-/// Takes out those whose keys start with `prefix`, and gives them without it.
+/// Removes the properties whose keys start with `prefix`, and returns them without the prefix.
 fn take_under(properties: &mut Vec<Property>, prefix: &str) -> impl Iterator<Item = Property> {
     let own = properties.extract_if(.., move |it| it.key.starts_with(prefix));
     own.map(|it| Property { key: it.key[prefix.len()..].into(), ..it })

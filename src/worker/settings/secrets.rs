@@ -7,7 +7,7 @@ use crate::runtime::{Config, Properties};
 /// What is shown in place of a password.
 pub const HIDDEN: &str = "[hidden]";
 const MAX_VALUE_BYTES: usize = 1 << 20;
-/// Shorter ones would turn up in any text by chance.
+/// Shorter secrets are not masked, as they would match unrelated text by chance.
 const SHORTEST: usize = 4;
 
 /// Each secret and what is shown in its place, the longest first.
@@ -52,7 +52,7 @@ impl Secrets {
         }
     }
 
-    /// For a message, which may have quoted or trimmed them.
+    /// Masks the secrets in a message, including their quoted and trimmed forms.
     pub fn mask(&self, text: &str) -> String {
         let mut all = self.clone();
         for (secret, shown) in &self.0 {
@@ -66,7 +66,7 @@ impl Secrets {
         all.replace(text, |rest| rest.into())
     }
 
-    /// The way back, for what someone was shown.
+    /// Restores the secrets in text that was shown masked.
     pub fn unmask(&self, text: &str) -> String {
         self.0.iter().fold(text.into(), |text, (secret, shown)| text.replace(shown, secret))
     }

@@ -13,7 +13,7 @@ pub struct Transform {
 }
 
 impl Transform {
-    /// Gives those whose class is known, in order.
+    /// Returns the config's transforms whose class is known, in the order listed.
     pub fn find_all(config: &Config, registry: &Registry, faults: &mut Faults) -> Vec<Self> {
         let mut transforms = Vec::<Self>::new();
         for name in config.list("transforms") {
@@ -50,7 +50,7 @@ impl Transform {
         })
     }
 
-    /// Whether this key of the connector's config is meant for it.
+    /// Whether this key of the connector's config belongs to this transform.
     pub fn owns(&self, key: &str) -> bool {
         key.starts_with(&self.prefix)
     }

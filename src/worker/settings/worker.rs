@@ -22,7 +22,8 @@ use crate::runtime::Policy;
 use crate::security::Hooks;
 use crate::settings::{Side, foreign_serdes, is_connection_key, translate};
 
-/// Beside those that a connector cannot have either.
+/// The keys that a worker's file may not have, in addition to those refused in a connector's
+/// config.
 const REFUSED: [&str; 6] = [
     "transforms*",
     "rest.extension.classes",
@@ -52,7 +53,7 @@ pub struct WorkerSettings {
 }
 
 pub enum Mode {
-    /// With its file of offsets.
+    /// Standalone mode, with the path of the offset file.
     Standalone(PathBuf),
     Distributed(Box<Distributed>),
 }
@@ -63,7 +64,7 @@ pub struct Distributed {
     pub session_timeout: Duration,
     pub heartbeat_interval: Duration,
     pub rebalance_timeout: Duration,
-    /// For configs, offsets and statuses.
+    /// The internal topics for configs, offsets and statuses, in that order.
     pub topics: [InternalTopic; 3],
 }
 
@@ -127,7 +128,8 @@ impl WorkerSettings {
                 Mode::read(section, &config),
                 section.millis("offset.flush.interval.ms", 60_000, 1),
             );
-            // A dead worker's sinks must not hold their partitions for longer than it holds its tasks.
+            // A dead worker's sinks must not hold their partitions for longer than it holds its
+            // tasks.
             let session = if let Mode::Distributed(it) = &mode {
                 it.session_timeout
             } else {
@@ -168,7 +170,7 @@ impl WorkerSettings {
         if definition.is_trusted { self.access.unlimited() } else { self.access.clone() }
     }
 
-    /// For one of the internal topics.
+    /// Returns the input settings for reading one of the internal topics.
     pub fn input(&self, topic: &str) -> Result<InputConfig, ConfigError> {
         read_client(
             &self.connection,
@@ -191,7 +193,8 @@ impl WorkerSettings {
         read_client(&self.connection, &more, OutputConfig::read)
     }
 
-    /// So that a wrong `consumer.` or `producer.` key shows at the start, and not with each connector.
+    /// Checks the `consumer.` and `producer.` keys, so that a wrong one fails at startup and not
+    /// with each connector.
     fn check_clients(&self) -> Vec<ConfigProblem> {
         let input = read_client(
             &self.consumer,
@@ -222,7 +225,7 @@ fn read_client<T>(
     Section::read(&tree, |section| read(section, &Hooks::default()))
 }
 
-/// The last line of a key wins, and an empty one unsets it.
+/// Keeps the last value of each key. An empty value unsets the key.
 fn flatten(properties: Vec<Property>) -> Vec<(String, Node)> {
     let entry = |it: Property| {
         (it.key.clone(), Node { value: Value::Text(it.unescaped()), origin: it.origin })
@@ -344,7 +347,8 @@ fn check_unread_keys(section: &mut Section<'_>, config: &Config) {
             Some(why) => section.reject(key, why),
             None if is_among(key, &REFUSED) => section.reject(key, UNSUPPORTED),
             None if is_of_a_store || is_among(key, &["key.converter*", "value.converter*"]) => {}
-            // What is not shaped like a key may be a stray line of a secret.
+            // Text that does not look like a key may be a stray line of a secret, so it is not
+            // logged.
             None if !key.contains('.') => {
                 tracing::warn!("a line of the worker's file is not a setting, and is ignored")
             }

@@ -16,13 +16,13 @@ pub struct OffsetStore {
     file: Option<Arc<Mutex<OffsetFile>>>,
 }
 
-/// By the connector, and the identity of the partition.
+/// The stored offsets, keyed by connector name and by the identity of the source partition.
 #[derive(Clone, Default)]
 pub struct Offsets(BTreeMap<(String, String), Stored>);
 
 #[derive(Clone)]
 struct Stored {
-    /// As it was written. Java finds an offset by these very bytes.
+    /// The record key exactly as it was written. Java's worker finds an offset by these bytes.
     key: String,
     partition: Fields,
     offset: Fields,
@@ -61,13 +61,15 @@ impl OffsetStore {
         own.map(|(_, it)| (it.partition.clone(), it.offset.clone())).collect()
     }
 
-    /// Returns once they are durable. `None` deletes one.
+    /// Stores offsets, and returns once they are durable. An offset of `None` deletes the
+    /// partition's entry.
     pub async fn put(&self, connector: &str, offsets: &[Offset]) -> Result<()> {
         let changes = self.changes(connector, offsets);
         let Some(file) = self.file.clone().filter(|_| !changes.is_empty()) else {
             return self.store.write(&changes).await;
         };
-        // The lock and the update go along, so that a cancelled call cannot undo a later one.
+        // The blocking task owns the lock and does the update, so that a cancelled call cannot undo
+        // a later one.
         let (file, state) = (file.lock_owned().await, self.store.state.clone());
         run_blocking(move || {
             let mut next = state.borrow().clone();
@@ -120,7 +122,8 @@ impl Fold for Offsets {
     }
 }
 
-/// It has capitals in its escapes, and escapes what lies beyond 16 bits.
+/// Serializes JSON as Jackson does: with uppercase hex digits in escapes, and with characters
+/// beyond 16 bits escaped.
 fn as_jackson_writes(value: &Value) -> String {
     let (text, mut written) = (value.to_string(), String::new());
     let mut chars = text.chars();

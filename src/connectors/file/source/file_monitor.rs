@@ -163,7 +163,8 @@ fn hash(path: &Path) -> u64 {
     digest[..8].iter().fold(0, |hash, byte| hash << 8 | u64::from(*byte))
 }
 
-/// The ranges cover every hash, also with no files yet.
+/// Divides the hashes among the tasks. The ranges cover every possible hash, even if there are no
+/// files yet.
 fn divide(hashes: &[u64], max_tasks: usize) -> Vec<RangeInclusive<u64>> {
     let tasks = hashes.len().clamp(1, max_tasks);
     let start = |task: usize| if task == 0 { 0 } else { hashes[task * hashes.len() / tasks] };
@@ -172,7 +173,8 @@ fn divide(hashes: &[u64], max_tasks: usize) -> Vec<RangeInclusive<u64>> {
         .collect()
 }
 
-/// A new plan restarts the tasks, so they may differ by one file and a tenth, and some may be idle.
+/// Whether the ranges are balanced enough to keep. A new plan restarts the tasks, so their file
+/// counts may differ by one plus a tenth, and some tasks may be idle.
 fn is_even(hashes: &[u64], ranges: &[RangeInclusive<u64>], max_tasks: usize) -> bool {
     let count = |range: &RangeInclusive<u64>| {
         hashes.partition_point(|it| it <= range.end())

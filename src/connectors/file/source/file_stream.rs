@@ -16,7 +16,7 @@ use crate::pipeline::{
 };
 use encoding_rs::UTF_8;
 
-/// One reader for the process, as a read that blocks cannot be called off.
+/// The process has a single stdin reader, because a blocking read cannot be cancelled.
 static STDIN: LazyLock<Mutex<mpsc::Receiver<io::Result<Lines>>>> = LazyLock::new(|| {
     let (sender, receiver) = mpsc::channel(1);
     std::thread::spawn(move || {
@@ -25,8 +25,8 @@ static STDIN: LazyLock<Mutex<mpsc::Receiver<io::Result<Lines>>>> = LazyLock::new
     receiver.into()
 });
 
-/// Sends each line of one file, or of stdin, as Apache's connector of this name does. In a stream file
-/// it is `type: file_stream`.
+/// Sends each line of one file, or of stdin, as Apache's connector of this name does. In a stream
+/// file it is `type: file_stream`.
 #[derive(Debug)]
 pub struct FileStreamSourceConnector(Config);
 
@@ -110,7 +110,7 @@ impl Files for OneFile {
                     );
                 }
             }
-            // The file may be readable all the same.
+            // The folder cannot be listed, but the file may still be readable.
             Err(error)
                 if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) => {}
             Err(error) => return Err(error),

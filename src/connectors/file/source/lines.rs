@@ -39,14 +39,15 @@ impl Lines {
         self.count == 0
     }
 
-    /// How many more lines it takes.
+    /// Returns how many more lines fit in the batch.
     pub fn room(&self) -> usize {
         const MAX_BYTES: usize = 4 << 20;
         if self.values.values_slice().len() >= MAX_BYTES { 0 } else { self.most - self.count }
     }
 
-    /// Takes whole lines, and gives how many bytes those were. LF, CRLF and CR end a line, so a last CR
-    /// must wait for what follows. If nothing will, as `is_final` says, the end of the bytes ends a line.
+    /// Takes whole lines, and returns how many bytes it consumed. LF, CRLF and CR each end a line,
+    /// so a trailing CR must wait for the next byte. With `is_final`, no more bytes will come, and
+    /// the end of the bytes ends a line.
     ///
     /// The bytes are cut before they are decoded, because a file's offset counts bytes.
     pub fn take(&mut self, bytes: &[u8], encoding: &'static Encoding, is_final: bool) -> usize {

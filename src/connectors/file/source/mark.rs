@@ -13,21 +13,25 @@ use encoding_rs::UTF_8;
 pub const FINGERPRINT_BYTES: u64 = 1024;
 const LONGEST_STEP_BACK: u64 = 1 << 20;
 
-/// This is a file's offset. Apache's have only the position, and our first ones little more.
+/// A file's source offset. Offsets from Apache's connector have only the position, and older
+/// kafletch offsets have little more.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct FileOffset {
     pub position: u64,
-    /// Of the file's first bytes.
+    /// The fingerprint of the file's first bytes.
     pub fingerprint: Option<String>,
-    /// Of the bytes just before the position, as many files start alike.
+    /// The fingerprint of the bytes just before the position. It is needed because many files start
+    /// alike.
     pub end_fingerprint: Option<String>,
-    /// Only a hint: a copy has another, and a new file may get that of a deleted one.
+    /// The inode is only a hint: a copy has a different one, and a new file may reuse the inode of
+    /// a deleted file.
     pub inode: Option<i64>,
-    /// Whether the file had more when it was last looked at.
+    /// Whether the file had bytes beyond the position when it was last checked.
     pub has_more: bool,
     /// For a rotated file, the name under which it was written.
     pub rotated_from: Option<String>,
-    /// For any other, a time in microseconds. Its rotated files that are newer have lines to send.
+    /// For a file that is not itself rotated, a time in microseconds. Its rotated files that are
+    /// newer than this have lines to send.
     pub rotated_after: Option<i64>,
 }
 
@@ -64,8 +68,8 @@ impl FileOffset {
         if self.has_more { offset.with_flag("has_more", true) } else { offset }
     }
 
-    /// Whether the file has what was read. Without a fingerprint, all that can be told is whether
-    /// one of its lines ends at the position.
+    /// Whether the file still has the content that was read. Without a fingerprint, this can only
+    /// check that a line ends at the position.
     pub fn fits(&self, file: &File) -> io::Result<bool> {
         let (head, end) = edges(file, self.position)?;
         let Some(expected) = &self.fingerprint else {

@@ -15,7 +15,8 @@ use crate::process::open_file_limit;
 pub const MAX_LINE_BYTES: u64 = 64 << 20;
 const READ_BYTES: u64 = 256 << 10;
 
-/// Beyond this many in the process, a file is opened for each read. The rest are left for sockets.
+/// Limits the files that the process holds open. Beyond the limit, a file is opened for each read.
+/// The other descriptors are left for sockets.
 static OPEN_FILES: LazyLock<Semaphore> =
     LazyLock::new(|| Semaphore::new((open_file_limit() / 4).min(4096) as usize));
 
@@ -29,9 +30,11 @@ pub struct Tail {
     pub mark: FileOffset,
     /// Set when a read finds that the file no longer has what was read before.
     pub is_overwritten: bool,
-    /// While it is open, it can be read to its end wherever it goes, and no other file gets its inode.
+    /// The open file. It can be read to its end even if it is moved or deleted, and no other file
+    /// can reuse its inode.
     held: Option<(File, SemaphorePermit<'static>)>,
-    /// The size and the time at which it last had no whole line left, and whether that read was final.
+    /// The file's size and modification time when it last had no whole line left, and whether that
+    /// read was final.
     exhausted_at: Option<(u64, Option<SystemTime>, bool)>,
 }
 
@@ -48,7 +51,7 @@ impl Tail {
         Self { mark, ..Self::default() }
     }
 
-    /// Has it read this file from now on.
+    /// Makes the tail read this file from now on.
     pub fn bind(&mut self, found: &Metadata) {
         if self.identity != Some(identity(found)) {
             *self = Self { identity: Some(identity(found)), ..Self::new(self.mark.clone()) };
@@ -61,8 +64,8 @@ impl Tail {
         self.held.as_ref().map(|(file, _)| file)
     }
 
-    /// Whether it is deleted, and `new` ends as it did and may go on from there. That is how rsync and
-    /// editors add to a file.
+    /// Whether the held file is deleted, and `new` matches it up to its end and may continue from
+    /// there. That is how rsync and editors append to a file.
     pub fn is_continued_in(&self, new: &File) -> io::Result<bool> {
         let Some(old) = self.held() else { return Ok(false) };
         let found = old.metadata()?;
@@ -90,7 +93,7 @@ impl Tail {
             None => (open()?, OPEN_FILES.try_acquire().ok()),
         };
         let metadata = file.metadata()?;
-        // It was replaced since the folder was listed.
+        // The file was replaced since the folder was listed.
         if Some(identity(&metadata)) != self.identity {
             return Ok(false);
         }
@@ -110,7 +113,8 @@ impl Tail {
             let position = self.mark.position;
             let (bytes, (mut head, mut end)) =
                 (read_at(file, position, length)?, edges(file, position)?);
-            // After the bytes, so that they cannot be those of a file that was rewritten in between.
+            // Check the fingerprints after reading, so that the bytes cannot come from a file that
+            // was rewritten in between.
             if !self.mark.fits(file)? {
                 self.is_overwritten = true;
                 return Ok(false);

@@ -14,9 +14,9 @@ pub struct Destination {
     is_regular: bool,
     /// The size after the last whole write, if the file is our own.
     size: Option<u64>,
-    /// Where our own file is, or is to be, with links resolved.
+    /// The path that our own file has or will have, with links resolved.
     path: Option<PathBuf>,
-    /// Where it is until it takes over.
+    /// The file's temporary path until `take_over` renames it.
     temporary: Option<PathBuf>,
 }
 
@@ -51,7 +51,7 @@ impl Destination {
         }
         file.set_len(0)?;
         let path = fs::canonicalize(path)?;
-        // A killed writer may have left one.
+        // A killed writer may have left a temporary file.
         _ = fs::remove_file(temporary_name(&path));
         let destination = Self::new(file, Some(path))?;
         if commits {
@@ -65,18 +65,19 @@ impl Destination {
         Ok(Self { file, is_regular, size, path, temporary: None })
     }
 
-    /// `None` unless it is our own file, which can be written anew.
+    /// Returns the path if this is our own file, which can be rewritten.
     pub fn path(&self) -> Option<&Path> {
         self.path.as_deref()
     }
 
-    /// A file without a name, on the same disk.
+    /// Creates an unnamed file on the same file system.
     pub fn scratch_file(&self) -> io::Result<File> {
         let (file, path) = self.create_beside()?;
         fs::remove_file(path).map(|()| file)
     }
 
-    /// Gives this file for reading, and an empty one that is to [take over](Self::take_over).
+    /// Returns this file opened for reading, and an empty file that is to [take
+    /// over](Self::take_over).
     pub fn successor(&self) -> io::Result<(File, Self)> {
         let old = File::open(self.path().ok_or(io::ErrorKind::Unsupported)?)?;
         let (file, temporary) = self.create_beside()?;
@@ -87,7 +88,8 @@ impl Destination {
         Ok((old, successor))
     }
 
-    /// With `commits`, the old file may hold the only copy of its rows until this one is synced.
+    /// Renames this file over the old one. With `commits` it is synced first, as the old file may
+    /// hold the only copy of its rows.
     pub fn take_over(&mut self, commits: bool) -> io::Result<()> {
         let (Some(temporary), Some(path)) = (&self.temporary, &self.path) else { return Ok(()) };
         if commits {
@@ -113,7 +115,8 @@ impl Destination {
         Ok((file.map_err(explain)?, path))
     }
 
-    /// The file's name must outlast a power cut too. Not every file system can do this.
+    /// Syncs the folder, so that the file's name survives a power cut too. Not every file system
+    /// can do this.
     fn sync_name(&self) {
         if let Some(path) = &self.path {
             _ = File::open(path.with_file_name("")).and_then(|folder| folder.sync_all());
@@ -160,7 +163,8 @@ impl Drop for Destination {
     }
 }
 
-/// Only the file's owner uses it. The file's own name may be too long to add to.
+/// Returns the temporary path, which only the file's owner uses. It is made from a hash, as the
+/// file's own name may be too long to extend.
 fn temporary_name(path: &Path) -> PathBuf {
     let hash = crc_fast::crc64_nvme(path.file_name().unwrap_or_default().as_encoded_bytes());
     path.with_file_name(format!(".kafletch-{hash:016x}.tmp"))

@@ -1,4 +1,5 @@
-//! Files that were deleted or moved away, and are still read, as their writers may not have noticed.
+//! Files that were deleted or moved away, and are still read, as their writers may not have
+//! noticed.
 
 use std::io;
 use std::path::PathBuf;
@@ -11,7 +12,8 @@ use crate::connectors::file::source::tail::Tail;
 use crate::pipeline::Context;
 use crate::sync::lock;
 
-/// How long a file that is no longer written to must have had no new line for it to count as complete.
+/// How long a file that is no longer written to must have had no new line for it to count as
+/// complete.
 pub const GRACE: Duration = Duration::from_secs(5);
 const ORPHAN_LIFE: Duration = Duration::from_secs(60);
 
@@ -20,14 +22,15 @@ const ORPHAN_LIFE: Duration = Duration::from_secs(60);
 static ORPHANS: Mutex<Vec<(String, Tail, Instant)>> = Mutex::new(Vec::new());
 
 pub struct Departed {
-    /// Where it was.
+    /// The path that the file had before it was deleted or moved.
     pub path: PathBuf,
     pub tail: Tail,
     pub active_at: Instant,
 }
 
 impl Departed {
-    /// Gives whether to keep it. In the end, an unfinished last line counts too.
+    /// Reads lines, and returns whether to keep following the file. After the grace period, an
+    /// unfinished last line is sent too.
     pub fn read(&mut self, now: Instant, lines: &mut Lines) -> io::Result<bool> {
         let mut is_final = false;
         while lines.room() > 0 {
@@ -52,8 +55,8 @@ pub fn leave_orphan(context: &Context, tail: Tail) {
     lock(&ORPHANS).push((context.connector().into(), tail, Instant::now()));
 }
 
-/// Gives the file that `mark` is of, to go on from there. Its last task may have read further, but
-/// Kafka need not have those lines.
+/// Takes the orphaned file that `mark` belongs to, and rewinds it to `mark`. The previous task may
+/// have read further, but those lines may not have reached Kafka.
 pub fn take_orphan(context: &Context, mark: &FileOffset) -> Option<Tail> {
     let is_wanted = |(connector, tail, _): &mut (String, Tail, Instant)| {
         connector == context.connector()
@@ -65,7 +68,8 @@ pub fn take_orphan(context: &Context, mark: &FileOffset) -> Option<Tail> {
     Some(tail)
 }
 
-/// Their offsets are still stored, so whoever looks for them reports that they are gone.
+/// Closes the orphans that no task has taken in time. Their offsets are still stored, so a task
+/// that looks for them reports that they are gone.
 pub fn close_old_orphans() {
     lock(&ORPHANS).retain(|(.., since)| since.elapsed() < ORPHAN_LIFE);
 }

@@ -15,13 +15,14 @@ use crate::pipeline::Context;
 #[derive(Default)]
 pub struct Listing {
     pub files: BTreeMap<PathBuf, Metadata>,
-    /// By the selected file that they are named after, which need not exist.
+    /// The rotated files, keyed by the selected file that they are named after. That file need not
+    /// exist.
     rotations: HashMap<PathBuf, Vec<(PathBuf, Form)>>,
     by_inode: HashMap<i64, PathBuf>,
 }
 
 impl Listing {
-    /// Has the selected files, their rotations, and the others that are `wanted`.
+    /// Lists the selected files, their rotations, and any other files that are `wanted`.
     pub fn take<F: Files>(files: &F, wanted: impl Fn(&Path) -> bool) -> io::Result<Self> {
         let (mut listing, mut links) = (Self::default(), Vec::new());
         for path in files.paths()?.into_iter().filter(|path| !is_marker(path)) {
@@ -43,11 +44,11 @@ impl Listing {
                     if error.kind() == ErrorKind::NotFound
                         || !is_selected
                         || (is_link && F::IS_FOLDER) => {}
-                // Taking it for deleted would delete its offset.
+                // Treating the file as deleted would delete its offset.
                 Err(error) => return Err(error),
             }
         }
-        // A link such as `current` must not have a file read twice.
+        // A link such as `current` must not cause a file to be read twice.
         let selected = listing.files.iter().filter(|(path, _)| files.selects(path));
         let selected = HashSet::<_>::from_iter(selected.map(|(_, it)| identity(it)));
         for (path, found, originals) in links {
@@ -78,7 +79,7 @@ impl Listing {
         self.rotations.keys()
     }
 
-    /// The newest first.
+    /// Returns the rotated files of `original`, newest first.
     pub fn rotations_of(&self, original: &Path) -> Vec<(&PathBuf, &Metadata, Form)> {
         let named = self.rotations.get(original).into_iter().flatten();
         let mut found = Vec::from_iter(
@@ -102,7 +103,8 @@ impl Listing {
         })
     }
 
-    /// A file and all its rotations have one head, whose name decides their task.
+    /// Returns the base name that a file shares with all its rotations. That name decides which
+    /// task owns them.
     pub fn head_of(&self, path: &Path, files: &impl Files, context: &Context) -> PathBuf {
         let mut head = path.to_owned();
         while let Some((original, _)) = self.original_of(&head, files, context) {
@@ -112,7 +114,7 @@ impl Listing {
     }
 }
 
-/// In microseconds.
+/// Returns the modification time in microseconds.
 pub fn modified_at(metadata: &Metadata) -> i64 {
     metadata.mtime().saturating_mul(1_000_000).saturating_add(metadata.mtime_nsec() / 1000)
 }

@@ -40,7 +40,7 @@ pub trait Files: Send + 'static {
     /// Everything in the folder.
     fn paths(&self) -> io::Result<Vec<PathBuf>>;
 
-    /// Whether the settings ask for this path. Rotated files are read also if they do not.
+    /// Whether the settings select this path. Rotated files are read even if they are not selected.
     fn selects(&self, path: &Path) -> bool;
 
     /// The one path that is selected, if there is just one.
@@ -63,7 +63,7 @@ pub trait Files: Send + 'static {
     }
 }
 
-/// The part of a source task that blocks, behind one that does not.
+/// The async wrapper around the blocking part of a source task.
 pub struct Following<F> {
     follower: Arc<Mutex<Follower<F>>>,
     interval: Duration,
@@ -78,22 +78,24 @@ struct Follower<F> {
     batch_size: usize,
     tails: BTreeMap<PathBuf, Tail>,
     departed: Vec<Departed>,
-    /// Those that may have lines, in the order of their turns, and whether each is complete.
+    /// The files that may have lines, in reading order, and whether each file is complete.
     due: VecDeque<(PathBuf, bool)>,
     /// Paths whose stored offsets are those of files that are gone.
     outlived: HashSet<PathBuf>,
-    /// Those that a warning has named as left out.
+    /// The files that a warning has already named as skipped.
     left_out: HashSet<PathBuf>,
-    /// Those that this scan has reported as gone.
+    /// The files that this scan has reported as gone.
     reported: HashSet<PathBuf>,
     has_scanned: bool,
-    /// When the connector first looked at its folder, in microseconds. Older rotated files are history.
+    /// When the connector first listed its folder, in microseconds. Rotated files older than this
+    /// are ignored.
     watched_since: Option<i64>,
-    /// The last poll gave only offsets, so that they did not wait for any lines. The next one reads.
+    /// Whether the last poll returned only offsets, so that storing them did not wait for any
+    /// lines. The next poll then reads.
     has_put_off_reading: bool,
     next_scan: Instant,
     interval: Duration,
-    /// What goes with the next batch.
+    /// The offsets to send with the next batch. `None` deletes an offset.
     offsets: BTreeMap<Key, Option<FileOffset>>,
 }
 
@@ -225,7 +227,8 @@ impl<F: Files> Follower<F> {
         Ok(Some(batch))
     }
 
-    /// Says whether it has caught up, after a poll that has found no line.
+    /// Returns the empty batch for a poll that found no line. The batch says whether the task has
+    /// caught up.
     fn idle_batch(&self) -> SourceBatch {
         // A deleted file may yet get its last lines.
         if !self.departed.is_empty() {
@@ -263,7 +266,7 @@ impl<F: Files> Follower<F> {
         }
     }
 
-    /// Gives whether these were the file's first lines.
+    /// Reads lines from one file, and returns whether they were the file's first.
     fn read(&mut self, path: PathBuf, is_final: bool, lines: &mut Lines) -> Result<bool> {
         let Some(tail) = self.tails.get_mut(&path) else { return Ok(false) };
         let before = tail.mark.clone();
@@ -308,7 +311,7 @@ impl<F: Files> Follower<F> {
         }
     }
 
-    /// Says that lines are gone, or may be.
+    /// Warns that lines are or may be lost, and counts a data loss.
     fn report(&mut self, message: fmt::Arguments<'_>) {
         self.context.warn(message);
         self.context.metrics().count(Metric::DATA_LOSSES, 1);

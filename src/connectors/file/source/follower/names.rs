@@ -9,7 +9,8 @@ const COMPRESSED: [&str; 8] = ["bz2", "gz", "lz4", "lzo", "xz", "z", "zip", "zst
 pub enum Form {
     /// `app.log.1`, `app.log-20260131`
     Suffix,
-    /// `app.1.log`, `app-2026-01-31.log`. Files that have nothing to do with each other are named so too.
+    /// `app.1.log`, `app-2026-01-31.log`. Files that have nothing to do with each other are named
+    /// so too.
     Infix,
 }
 

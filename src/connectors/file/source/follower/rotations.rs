@@ -16,9 +16,9 @@ const FILE_CLOCK_LAG: Duration = Duration::from_millis(10);
 
 /// What is known of the last rotation of a file.
 pub struct Rotation {
-    /// Its [`FileOffset::rotated_after`] before that.
+    /// The file's [`FileOffset::rotated_after`] before the rotation.
     after: Option<i64>,
-    /// Where its content went.
+    /// The path that the file's content moved to.
     pub moved_to: Option<PathBuf>,
     /// The time of its last write, if it is deleted and still open.
     pub departed_at: Option<i64>,
@@ -33,8 +33,8 @@ impl Rotation {
 }
 
 impl<F: Files> Follower<F> {
-    /// A log may appear and be rotated before it is ever seen. So the folder has an offset too, with
-    /// the time from which rotated files count.
+    /// A log may appear and be rotated before it is ever seen. So the folder has an offset too,
+    /// with the time from which rotated files count.
     pub(super) fn start_watching(&mut self) {
         let Some(folder) = self.files.filtered_folder() else { return };
         let stored = self.context.offset(&F::partition(folder));
@@ -103,7 +103,8 @@ impl<F: Files> Follower<F> {
             })
         };
         let Some(mark) = self.tails.get(path).map(|tail| tail.mark.clone()) else {
-            // It is new. Those of its rotations that are selected are read as any new file is.
+            // The file is new. Its rotated files that are selected are read like any other new
+            // file.
             let is_rotated = own_time.is_some()
                 && has_one_after(self.watched_since?, &|path, _| !self.files.selects(path))
                 && self.owns(path, &FileOffset::default(), listing);
@@ -125,8 +126,8 @@ impl<F: Files> Follower<F> {
         Some(rotation)
     }
 
-    /// Has a tail at this path, whether or not there is a file, which knows the rotated files of
-    /// today from later ones.
+    /// Keeps a tail at this path, whether or not a file exists there. The tail's `rotated_after`
+    /// distinguishes the existing rotated files from later ones.
     pub(super) fn await_file(&mut self, path: PathBuf, after: Option<i64>, listing: &Listing) {
         let mut tail = self.tails.remove(&path).unwrap_or_default();
         let found = listing.files.get(&path);

@@ -1,7 +1,8 @@
 //! Bringing the tails up to date with the folder.
 //!
-//! A tail whose path no longer has its content is displaced. It follows that content if it is still
-//! in the folder, or reads on through its open file, or else reports it as gone.
+//! A tail is displaced when the file at its path no longer has the content that was read. The tail
+//! then follows that content if it is still in the folder, or reads on through its open file, or
+//! else reports the content as gone.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::Metadata;
@@ -40,7 +41,8 @@ impl<F: Files> Follower<F> {
             }
         }
         if !displaced.is_empty() {
-            // A copy is made before its original is truncated, so only a later listing is sure to have it.
+            // A copy is made before its original is truncated, so only a later listing is sure to
+            // have it.
             match Listing::take(&self.files, |_| true) {
                 Ok(later) => listing = later,
                 Err(error) => {
@@ -49,7 +51,7 @@ impl<F: Files> Follower<F> {
                 }
             }
         }
-        // The listing may have missed one while it was being renamed.
+        // The listing may have missed a file while it was being renamed.
         let is_back = |it: &mut Departed| {
             listing
                 .with_inode(it.tail.mark.inode)
@@ -123,7 +125,8 @@ impl<F: Files> Follower<F> {
             let file = self.open(path)?;
             let fits = if is_same { tail.mark.fits(&file)? } else { tail.is_continued_in(&file)? };
             if fits && tail.identity.is_none() {
-                // An offset of Apache's, or an earlier one of ours, gets what it lacks.
+                // Fill in the fingerprints that an offset from Apache's connector or an older
+                // kafletch lacks.
                 tail.mark.move_to(tail.mark.position, &edges(&file, tail.mark.position)?);
             }
             Ok(fits)
@@ -136,7 +139,8 @@ impl<F: Files> Follower<F> {
         is_in_place
     }
 
-    /// Finds where each has gone. Those that are known by their inode choose first.
+    /// Finds where each displaced tail's file has gone. Tails that are matched by inode choose
+    /// first.
     fn follow(
         &mut self,
         displaced: Vec<(PathBuf, Tail)>,
@@ -190,7 +194,7 @@ impl<F: Files> Follower<F> {
                 if was_rotated || tail.mark.has_more {
                     self.report_gone(&path, &tail.mark);
                 } else {
-                    // That is how a spool is cleaned up, so it raises no alarm.
+                    // Spool folders are cleaned up this way, so it does not count as a data loss.
                     self.context.warn(format_args!(
                         "{path:?} was deleted or moved away; all {} bytes that it was last seen to have are sent", tail.mark.position
                     ));
@@ -205,7 +209,8 @@ impl<F: Files> Follower<F> {
         rotations
     }
 
-    /// Has a tail go on at `to`. If that is another task's, it starts over there.
+    /// Moves a tail to the path `to`. If another task owns that path, that task reads the file from
+    /// its start.
     pub(super) fn settle(&mut self, from: &Path, to: PathBuf, mut tail: Tail, listing: &Listing) {
         let original = original_of(from, &tail.mark);
         let is_rotated = !self.files.selects(&to)
@@ -252,7 +257,8 @@ impl<F: Files> Follower<F> {
         if let Some((original, _)) = &original
             && let Some(tail) = self.tails.get(original)
         {
-            // Under `copytruncate` the original's tail will come here. It must be looked at last.
+            // Under `copytruncate` the original's tail will move to this file. The original must be
+            // checked last.
             let is_fresh =
                 found.modified().is_ok_and(|at| at.elapsed().map_or(true, |age| age < GRACE));
             if is_fresh
@@ -262,7 +268,7 @@ impl<F: Files> Follower<F> {
                 return;
             }
         }
-        // It has an offset if it was another task's until now.
+        // The file has a stored offset if another task owned it until now.
         let stored =
             self.context.offset(&F::partition(path)).filter(|_| !self.outlived.contains(path));
         let stored =

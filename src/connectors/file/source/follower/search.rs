@@ -12,11 +12,12 @@ use crate::connectors::file::source::mark::{
 };
 use crate::connectors::file::source::tail::{Tail, identity};
 
-/// The files that no tail has, by the fingerprint of their first bytes. Made when it is first needed.
+/// The files that no tail follows, keyed by the fingerprint of their first bytes. The map is built
+/// on first use.
 pub type Heads = Option<HashMap<String, Vec<PathBuf>>>;
 
 impl<F: Files> Follower<F> {
-    /// Finds the very file, by its inode.
+    /// Finds the renamed file by its inode.
     pub(super) fn find_renamed(
         &self,
         path: &Path,
@@ -38,7 +39,8 @@ impl<F: Files> Follower<F> {
         (is_proven && self.fits(&tail.mark, to)).then(|| to.clone())
     }
 
-    /// Finds a file that has what was read. A few bytes prove little, so then its name must fit too.
+    /// Finds a copy with the content that was read. A match of a few bytes proves little, so in
+    /// that case the name must match too.
     pub(super) fn find_copy(
         &self,
         path: &Path,
@@ -71,8 +73,8 @@ impl<F: Files> Follower<F> {
         heads.get_or_insert_with(|| self.read_heads(listing)).get(head)?.iter().find(is_it).cloned()
     }
 
-    /// Finds the copy of a truncated file that lacks only lines that were read after it was made, and
-    /// moves the mark to its end.
+    /// Finds the copy of a truncated file that lacks only lines that were read after it was made,
+    /// and moves the mark to its end.
     pub(super) fn find_shorter_copy(
         &self,
         path: &Path,
@@ -91,8 +93,8 @@ impl<F: Files> Follower<F> {
         })
     }
 
-    /// Finds the copy of a file that was truncated and starts as before, as with a header. The copy has
-    /// what was read too, and goes on differently.
+    /// Finds the copy of a file that was truncated and then rewritten with the same start, such as
+    /// a header. Both files have the content that was read, but they differ after it.
     pub(super) fn find_diverging_copy(
         &self,
         path: &Path,
@@ -110,7 +112,8 @@ impl<F: Files> Follower<F> {
         listing.rotations_of(path).into_iter().rfind(is_it).map(|it| it.0.clone())
     }
 
-    /// Whether it is a copy of a rotated file that has its tail. A few lines may well come twice.
+    /// Whether the file is a copy of a rotated file that a tail already follows. A short file never
+    /// counts, as a few lines may legitimately repeat.
     pub(super) fn is_backup(
         &self,
         path: &Path,
@@ -124,7 +127,7 @@ impl<F: Files> Follower<F> {
             && followed.any(|(other, ..)| self.is_copy_of(path, found, other))
     }
 
-    /// Whether the file starts and ends as the start of `original` does.
+    /// Whether the file's first and last bytes match `original` at the same positions.
     pub(super) fn is_copy_of(&self, path: &Path, found: &Metadata, original: &Path) -> bool {
         let edges_of = |path| self.open(path).and_then(|file| edges(&file, found.len())).ok();
         edges_of(path).is_some_and(|own| Some(own) == edges_of(original))
@@ -134,7 +137,7 @@ impl<F: Files> Follower<F> {
         self.open(path).and_then(|file| mark.fits(&file)).unwrap_or(false)
     }
 
-    /// Whether it could be read, and no tail has it.
+    /// Whether the file is uncompressed, and no tail follows it.
     pub(super) fn is_vacant(&self, path: &Path) -> bool {
         !is_compressed(path) && self.tails.get(path).is_none_or(|it| it.identity.is_none())
     }
