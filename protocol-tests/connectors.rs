@@ -151,6 +151,12 @@ fn a_stream_file_follows_files_and_goes_on_where_it_ended() {
     run();
     assert_eq!(sorted(numbers(&topic.oracle())), range(0..6));
 
+    let input =
+        json!({"type": "file_monitor", "monitor_dir": "./logs/", "offset_file": "offsets.json"});
+    let respelled = json!({"input": input, "output": file["output"]});
+    run_in(&dir, &respelled, "--until end").exits_with(0);
+    assert_eq!(topic.ends()[&0], 6);
+
     // New files make the connector plan more tasks, which take over from the stored offsets.
     let mut running =
         run_in(&dir, &file, "").stderr(File::create(dir.path().join("log")).unwrap()).start();
@@ -178,6 +184,70 @@ fn a_line_that_kafka_refuses_fails_the_stream_with_that_cause_and_is_not_passed_
             assert!(log.lines().last().unwrap().contains("too large"), "{log}");
         }
     }
+}
+
+#[test]
+fn lines_from_stdin_are_sent_again_after_an_output_has_failed() {
+    let dir = TempDir::new().unwrap();
+    let input = json!({"type": "file_stream", "offset_file": "offsets"});
+    let output = json!({"type": "file", "path": "/dev/full"});
+    let file = json!({"max_retries": 2, "retry_backoff_ms": 1, "input": input, "output": output});
+    let (_, log) = run_in(&dir, &file, "--until end").stdin(stdin("0\n1\n")).exits_with(1);
+    assert_eq!(log.matches("the task will restart").count(), 2, "{log}");
+}
+
+#[test]
+fn mistakes_in_a_file_stream_end_the_run_with_their_cause() {
+    let (topic, dir) = (Topic::new(1), TempDir::new().unwrap());
+    fs::create_dir(dir.path().join("logs")).unwrap();
+    append(dir.path().join("latin"), b"caf\xe9\n");
+    let file =
+        |name| json!({"type": "file_stream", "file": name, "topic": "t", "offset_file": "o"});
+    let folder = |name, offsets| json!({"type": "file_monitor", "monitor_dir": name, "offset_file": offsets});
+    let stream = |input: Value, output: Value| json!({"input": input, "output": output});
+    let stdout = || json!({"type": "stdout"});
+    let nowhere =
+        std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+    let cases = [
+        (stream(file("typo"), stdout()), "\"typo\", which does not exist"),
+        (stream(folder("typo", "o"), stdout()), "\"typo\", which is not a folder"),
+        (stream(folder("logs", "./logs/o"), stdout()), "logs/o\" while this pipeline writes it"),
+        (
+            stream(folder("logs/", "o"), json!({"type": "file", "path": "logs/all"})),
+            "logs/all\" while",
+        ),
+        (stream(file("latin"), json!({"type": "file", "path": "./latin"})), "latin\" while"),
+        (
+            json!({"streams": [stream(file("a"), stdout()), stream(file("b"), stdout())]}),
+            "is that of an earlier stream",
+        ),
+        (
+            stream(file("latin"), topic.output_block(json!({"value_format": "string"}))),
+            "`value_format: bytes`",
+        ),
+        (
+            stream(
+                file("latin"),
+                json!({"type": "kafka", "brokers": nowhere, "topic_field": "topic"}),
+            ),
+            &nowhere,
+        ),
+    ];
+    for (file, cause) in cases {
+        let is_config_error = cause.contains("while") || cause.contains("earlier stream");
+        let (_, log) =
+            run_in(&dir, &file, "--until end").exits_with(1 + i32::from(is_config_error));
+        assert!(log.contains(cause), "{cause} is not in {log}");
+    }
+
+    // A folder that may yet be made is waited for, but the run does not count as a success.
+    let log = dir.path().join("log");
+    let mut waiting = run_in(&dir, &stream(folder("later", "o"), stdout()), "")
+        .stderr(File::create(&log).unwrap())
+        .start();
+    eventually("it has failed", || fs::read_to_string(&log).unwrap().contains("will restart"));
+    waiting.signal("TERM");
+    assert_eq!(waiting.exit_code(), Some(1));
 }
 
 #[test]

@@ -11,3 +11,11 @@ pub fn create_folder(path: &Path) -> io::Result<()> {
     fs::create_dir_all(&path)?;
     path.ancestors().skip(1).take(missing).try_for_each(|parent| File::open(parent)?.sync_all())
 }
+
+/// Makes a path absolute and follows its links as far as it exists, so that two spellings of one
+/// file compare equal.
+pub fn resolve(path: &Path) -> std::path::PathBuf {
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
+    let resolved = |it: &Path| Some(it.canonicalize().ok()?.join(path.strip_prefix(it).ok()?));
+    path.ancestors().find_map(resolved).unwrap_or(path).components().collect()
+}

@@ -34,6 +34,10 @@ impl Admin {
         at_startup(|| self.try_topics(None)).await
     }
 
+    pub(crate) async fn check_connection(&self) -> Result<()> {
+        at_startup(|| self.try_topics(Some(&[]))).await.map(drop)
+    }
+
     /// Describes one topic. It is an error if there is none of that name.
     pub async fn topic(&self, name: &str) -> Result<TopicInfo> {
         let names = [name.to_owned()];

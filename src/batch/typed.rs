@@ -129,10 +129,10 @@ pub fn with_typed(
     RecordBatch::try_new(Schema::new(fields).into(), arrays)
 }
 
-/// Gathers the value's fields, which the `meta` layout has as top-level columns, into one
-/// `__value__` struct. The key and the value are then one column each, in either layout.
+/// Gathers the value's fields, which the `meta` layout and a processor's own table have as
+/// top-level columns, into one `__value__` struct. The key and the value are then one column each.
 pub fn nested(batch: &RecordBatch) -> RecordBatch {
-    if !is_meta(names(batch)) || batch.column_by_name("__value__").is_some() {
+    if is_records(names(batch)) || batch.column_by_name("__value__").is_some() {
         return batch.clone();
     }
     let Typed { field, array, .. } = Typed::value_of(batch);

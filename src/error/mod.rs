@@ -377,7 +377,7 @@ impl Error {
         matches!(self, Self::Fenced { .. } | Self::TransactionStuck { .. })
     }
 
-    pub(crate) fn called_off() -> Self {
+    pub(crate) fn aborted_before_commit() -> Self {
         Self::Unwritable { cause: "`abort` or `close` came before `commit`".into() }.aborted()
     }
 

@@ -60,7 +60,7 @@ pub use contexts::Contexts;
 pub use decoded::{Decoded, rest_field};
 pub use decoder::{Decoder, Framed};
 pub use encoder::Encoder;
-pub use originals::{OriginalJson, Originals};
+pub use originals::{OriginalJson, OriginalParts, Originals};
 pub use registry::Registry;
 pub use settings::{Formats, Part};
 use shape::{Member, Shape};

@@ -19,6 +19,9 @@ pub struct OriginalJson {
     columns: Vec<Weak<dyn Array>>,
 }
 
+/// The original JSON of a batch's keys and of its values, where there is any.
+pub type OriginalParts = [Option<Arc<OriginalJson>>; 2];
+
 /// Owns the text of the batches that an input has given out.
 #[derive(Default)]
 pub struct Originals {
@@ -69,6 +72,13 @@ impl OriginalJson {
         let address = |column: &ArrayRef| Arc::as_ptr(column).cast::<()>();
         let own = self.columns.iter().map(|column| column.as_ptr().cast::<()>());
         self.part == part && decoded_columns(batch, part).map(address).eq(own)
+    }
+
+    /// The text of some rows only. It belongs to no batch.
+    pub(crate) fn take(&self, rows: &[u32]) -> Self {
+        let record = |row| self.records.is_valid(row).then(|| self.records.value(row));
+        let records = rows.iter().map(|row| record(*row as usize)).collect();
+        Self { part: self.part, records, columns: Vec::new() }
     }
 
     /// The JSON of one row, without its schema id. `None` is a tombstone, or the lack of a key.

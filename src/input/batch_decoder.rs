@@ -39,7 +39,7 @@ pub struct BatchDecoder {
 }
 
 /// What decoding has made of a batch.
-struct Sorted {
+struct DecodeOutcome {
     batch: RecordBatch,
     /// A mask of the fetched rows that are in `batch`.
     kept: BooleanArray,
@@ -121,7 +121,7 @@ impl BatchDecoder {
         if !is_whole(guard.get()) {
             return Ok(None);
         }
-        let Sorted { batch, kept, ends, rejects } = sorted;
+        let DecodeOutcome { batch, kept, ends, rejects } = sorted;
         if kept.len() > batch.num_rows() {
             guard.get_mut().keep(kept.values(), &ends);
             if let Some(consumer) = guard.get().consumer() {
@@ -267,7 +267,7 @@ impl BatchDecoder {
         raw: &Raw,
         ack: &Ack,
         refusals: &Refusals,
-    ) -> Result<Sorted> {
+    ) -> Result<DecodeOutcome> {
         let (decoders, rows) = (lock(&self.decoders), batch.num_rows());
         let mut columns =
             decoders.each_ref().map(|it| it.as_ref().map(|decoder| decoder.begin(rows)));
@@ -309,7 +309,7 @@ impl BatchDecoder {
         }
         let kept = BooleanArray::new(kept.finish(), None);
         let batch = if count == rows { batch.clone() } else { filter_record_batch(batch, &kept)? };
-        Ok(Sorted { batch: self.assemble(&batch, finish(columns)?)?, kept, ends, rejects })
+        Ok(DecodeOutcome { batch: self.assemble(&batch, finish(columns)?)?, kept, ends, rejects })
     }
 
     fn assemble(

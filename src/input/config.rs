@@ -67,7 +67,7 @@ impl InputConfig {
         section.refuse_arkflows(&[("codec", "`value_format` says what the values are")]);
         let consumer = Settings::read(section, cluster.request_timeout);
         let (formats, on_error) = (Formats::read(section, hooks), RejectSettings::read(section));
-        if let Some(why) = on_error.goes_round(&consumer.topics) {
+        if let Some(why) = on_error.dead_letter_loop_error(&consumer.topics) {
             section.reject("dead_letter_topic", why);
         }
         if let Some(key) = formats.asks_for_latest()

@@ -102,7 +102,7 @@ impl RejectSettings {
     }
 
     /// Returns an error message if `dead_letter_topic` is one of the topics that the input reads.
-    pub fn goes_round(&self, topics: &Topics) -> Option<&'static str> {
+    pub fn dead_letter_loop_error(&self, topics: &Topics) -> Option<&'static str> {
         topics
             .has(self.topic.as_ref()?)
             .then_some("is among the topics that are read, so its records would go round for ever")

@@ -11,8 +11,7 @@ use super::OutputConfig;
 use crate::batch::{ColumnChoice, Replacement};
 use crate::cluster::STARTUP_TIMEOUT;
 use crate::error::{Error, Result};
-use crate::format::{Encoder, Format, Registry};
-use crate::input::Ack;
+use crate::format::{Encoder, Format, OriginalParts, Registry};
 
 pub struct Encoding {
     /// The encoders for the key and for the value. `None` for a part that is written as bytes.
@@ -51,10 +50,12 @@ impl Encoding {
         &self,
         batch: &RecordBatch,
         columns: &ColumnChoice,
-        ack: Option<&Ack>,
+        originals: &OriginalParts,
     ) -> Result<Encoded> {
         let mut encoded = Encoded::default();
-        for (slot, encoder) in encoded.parts.iter_mut().zip(&self.encoders) {
+        for ((slot, encoder), original) in
+            encoded.parts.iter_mut().zip(&self.encoders).zip(originals)
+        {
             let Some(encoder) = encoder else { continue };
             let typed = if encoder.part().name == "key" {
                 columns.typed_key(batch)?
@@ -62,12 +63,10 @@ impl Encoding {
                 Some(columns.typed_value(batch)?)
             };
             let Some(typed) = typed else { continue };
-            let part = encoder.part().name;
-            let original = ack
-                .filter(|_| columns.uses_default_column(part))
-                .and_then(|it| it.original_json(batch, part));
+            let original =
+                original.as_deref().filter(|_| columns.uses_default_column(encoder.part().name));
             let (bytes, failures) =
-                within(self.time_limit, encoder.encode(&typed, original.as_deref())).await?;
+                within(self.time_limit, encoder.encode(&typed, original)).await?;
             encoded.failures.extend(failures);
             *slot = Some(Replacement { bytes, stale_header: encoder.part().header });
         }

@@ -16,6 +16,7 @@ use crate::batch::ColumnChoice;
 use crate::cluster::{Machine, TopicName};
 use crate::config::FromNode;
 use crate::error::{Error, Result};
+use crate::format::OriginalParts;
 use crate::input::{Ack, AckGuard, InputConfig, KafkaInput};
 use crate::metrics::OutputStats;
 use crate::producer::{Appender, Client, Delivery, Producer, Receipt, UnreportedFailures, Written};
@@ -120,8 +121,16 @@ impl KafkaOutput {
     ///
     /// Cancel-safe: if the future is dropped, no row was queued.
     pub async fn send_batch(&self, batch: &RecordBatch) -> Result<Delivery> {
+        self.send_with_originals(batch, &OriginalParts::default()).await
+    }
+
+    pub(crate) async fn send_with_originals(
+        &self,
+        batch: &RecordBatch,
+        originals: &OriginalParts,
+    ) -> Result<Delivery> {
         let (delivery, receipt) = Delivery::of_rows(batch.num_rows(), &self.unreported_failures);
-        self.queue_batch(batch, receipt, None).await.map(|()| delivery)
+        self.queue_batch(batch, originals, receipt, None).await.map(|()| delivery)
     }
 
     /// Queues a batch like [`send_batch`](Self::send_batch), and settles `ack` automatically. The
@@ -142,7 +151,8 @@ impl KafkaOutput {
             .take()
             .or_else(|error| if error.is_retriable() { Ok(()) } else { Err(error) })?;
         let (_, receipt) = Delivery::of_rows(batch.num_rows(), &self.unreported_failures);
-        self.queue_batch(batch, receipt, Some(guard)).await
+        let originals = guard.get().original_parts(batch);
+        self.queue_batch(batch, &originals, receipt, Some(guard)).await
     }
 
     /// Waits until everything that is queued is confirmed or has failed.
@@ -262,11 +272,12 @@ impl KafkaOutput {
     async fn queue_batch(
         &self,
         batch: &RecordBatch,
+        originals: &OriginalParts,
         receipt: Arc<Receipt>,
         ack: Option<AckGuard>,
     ) -> Result<()> {
         let Encoded { parts, failures } =
-            self.encoding.encode(batch, &self.columns, ack.as_ref().map(AckGuard::get)).await?;
+            self.encoding.encode(batch, &self.columns, originals).await?;
         let columns = self.columns.pick(batch, &parts)?;
         let placement = self.placement(ack.as_ref().map(AckGuard::get));
         if placement == Placement::FromColumn {

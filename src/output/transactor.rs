@@ -182,7 +182,7 @@ impl Task {
             for (asked, waiter) in waiters.drain(..) {
                 let was_overruled = asked == Request::Commit && request == Some(Request::Abort);
                 _ = waiter.send(if was_overruled {
-                    Err(Error::called_off())
+                    Err(Error::aborted_before_commit())
                 } else {
                     outcome.clone()
                 });
@@ -231,7 +231,9 @@ impl Task {
             None if transaction.is_manual => return None,
             Some(Request::Abort) => self.client.command(TransactionCommand::Abort(None)).await,
             Some(Request::Close) if transaction.is_manual => {
-                self.client.command(TransactionCommand::Abort(Some(Error::called_off()))).await
+                self.client
+                    .command(TransactionCommand::Abort(Some(Error::aborted_before_commit())))
+                    .await
             }
             _ => match self.try_commit(&transaction).await {
                 Attempt::Ended(outcome) => outcome,

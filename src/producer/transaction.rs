@@ -183,7 +183,7 @@ impl Transaction {
             (.., Some(cause)) | (_, Some(TransactionCommand::Abort(Some(cause))), _) => {
                 cause.clone().aborted()
             }
-            (_, Some(TransactionCommand::Abort(None)), _) => Error::called_off(),
+            (_, Some(TransactionCommand::Abort(None)), _) => Error::aborted_before_commit(),
             _ => return,
         };
         self.progress.missing.clear();

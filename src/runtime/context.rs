@@ -62,6 +62,10 @@ pub(crate) trait Host: Send + Sync {
         Ok(())
     }
 
+    fn is_worker(&self) -> bool {
+        false
+    }
+
     /// Hides passwords, and the values that references stand for.
     fn mask(&self, text: &str) -> String {
         text.into()
@@ -125,6 +129,11 @@ impl Context {
     /// Whether a source's values are written as they are, so that they need not be valid text.
     pub fn keeps_bytes(&self) -> bool {
         self.keeps_bytes
+    }
+
+    /// Whether a worker runs the connector, and not a stream.
+    pub fn is_in_worker(&self) -> bool {
+        self.host.is_worker()
     }
 
     /// Whether the task ends once its source has [caught up](super::SourceBatch::caught_up).

@@ -67,7 +67,7 @@ impl Polling {
 
     /// `None` if the batch has only offsets.
     fn accept(&mut self, batch: SourceBatch) -> Result<Option<Event>> {
-        let SourceBatch { rows, offsets, has_urgent_offsets, is_caught_up } = batch;
+        let SourceBatch { rows, offsets, has_urgent_offsets, is_caught_up, on_ack } = batch;
         self.is_at_end = is_caught_up && self.runs_to_end;
         let rows = rows.filter(|rows| rows.num_rows() > 0);
         if let Some(rows) = rows.as_ref().filter(|rows| !is_records(names(rows))) {
@@ -79,10 +79,18 @@ impl Polling {
         let mut event = None;
         if let Some(rows) = rows {
             let (number, shared) = (ledger.send(offsets), self.offsets.clone());
-            let ack = Ack::from_fn(move |is_acked| shared.settle(number, is_acked));
+            let ack = Ack::from_fn(move |is_acked| {
+                if let Some(confirm) = on_ack.filter(|_| is_acked) {
+                    confirm();
+                }
+                shared.settle(number, is_acked);
+            });
             (event, self.has_unflushed_rows) = (Some(Event::Batch(rows, ack)), true);
         } else {
             ledger.append(offsets);
+            if let Some(confirm) = on_ack {
+                confirm();
+            }
         }
         if has_urgent_offsets {
             ledger.request_flush();

@@ -41,6 +41,7 @@ pub(crate) enum Role {
         start_connector: Start<Box<dyn AnyConnector>>,
         start_task: Start<Polls>,
         check_offset: fn(&Fields, &Fields) -> Result<(), String>,
+        reads_file: fn(&Config, &std::path::Path) -> bool,
     },
     Sink {
         start_connector: Start<Box<dyn AnyConnector>>,
@@ -124,8 +125,13 @@ impl Plugin {
             };
             C::Task::start(config, context).map_ok(move |task| polls(task).boxed()).boxed()
         };
-        let check_offset = C::Task::check_offset;
-        Self::connector::<C>(Role::Source { start_connector: start::<C>, start_task, check_offset })
+        let (check_offset, reads_file) = (C::Task::check_offset, C::Task::reads_file);
+        Self::connector::<C>(Role::Source {
+            start_connector: start::<C>,
+            start_task,
+            check_offset,
+            reads_file,
+        })
     }
 
     pub fn sink<C: Connector<Task: SinkTask>>() -> Self {

@@ -37,6 +37,8 @@ pub struct Supervisor {
     metrics: Metrics,
     stop: Stop,
     reword: Box<dyn Fn(Error) -> Error + Send + Sync>,
+    /// The tasks that cannot start before this job has made a plan.
+    waiting_tasks: Vec<Metrics>,
 }
 
 /// When a task is restarted, and when it is given up.
@@ -56,6 +58,7 @@ pub struct Policy {
 #[derive(Default)]
 struct History {
     has_run: bool,
+    has_progressed: bool,
     failures: u32,
     /// How many failures the policy's grace has covered, and when the first was.
     failures_in_grace: Option<(u32, Instant)>,
@@ -109,7 +112,19 @@ impl Policy {
 
 impl Supervisor {
     pub fn new(open: OpenJob, policy: Policy, metrics: Metrics, stop: Stop) -> Self {
-        Self { open, policy, metrics, stop, reword: Box::new(|error| error) }
+        Self {
+            open,
+            policy,
+            metrics,
+            stop,
+            reword: Box::new(|error| error),
+            waiting_tasks: Vec::new(),
+        }
+    }
+
+    /// Has a planner's failures show on its tasks, until it has made their first plan.
+    pub fn planning_for(self, waiting_tasks: Vec<Metrics>) -> Self {
+        Self { waiting_tasks, ..self }
     }
 
     /// Has each failure pass through `reword` before it is logged or shown, to hide secrets in it.
@@ -143,7 +158,10 @@ impl Supervisor {
                 return Err(error);
             };
             tracing::warn!("the task will restart in {pause:.1?}: {error}{advice}");
-            self.metrics.set_state(TaskState::Restarting(error.clone()));
+            let waiting_tasks = self.waiting_tasks.iter().filter(|_| !history.has_progressed);
+            for metrics in waiting_tasks.chain([&self.metrics]) {
+                metrics.set_state(TaskState::Restarting(error.clone()));
+            }
             tokio::select! {
                 () = sleep(pause) => {}
                 () = self.stop.wait() => {
@@ -181,6 +199,8 @@ impl Supervisor {
             self.metrics.note_failure(error);
             _ = catch_panic(async { job.abandon() }).await;
             if job.has_progressed() {
+                history.has_progressed = true;
+
                 (history.failures, history.failures_in_grace) = (0, None);
             }
         }

@@ -285,7 +285,11 @@ impl Output {
     }
 
     async fn flush(&mut self, reason: Flush, metrics: &Metrics) -> Result<()> {
-        let (has_written, started) = (self.first_write.take().is_some(), Instant::now());
+        let (has_written, started) = (self.first_write.is_some(), Instant::now());
+        // After a flush of some partitions, the rows of the others keep their deadline.
+        if !matches!(reason, Flush::Partitions(_)) {
+            self.first_write = None;
+        }
         self.sink.flush_for(reason).await?;
         if has_written {
             metrics.observe(FLUSH_TIME, started.elapsed());

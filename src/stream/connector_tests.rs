@@ -3,8 +3,10 @@
 use std::sync::{Arc, Mutex};
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::Int64Type;
+use arrow_array::types::{Float64Type, Int64Type};
+use arrow_array::{ArrayRef, Float64Array, Int64Array};
 use arrow_array::{BooleanArray, RecordBatch, StringArray, StructArray};
+use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use tempfile::TempDir;
 
 use crate::connectors::{FileSinkConnector, FileStreamSourceConnector, ParquetSinkConnector};
@@ -217,4 +219,48 @@ async fn built_in_connectors_are_given_in_code_and_checked_as_in_a_file() {
         error.contains("the nearest is `roll_bytes`") && error.contains("needs a Kafka input"),
         "{error}"
     );
+}
+
+#[tokio::test]
+async fn records_that_are_routed_by_a_field_arrive_as_they_came() {
+    let records = [r#"{"a": 1, "to": "u"}"#, r#"{"a":1.5,"b":2,"to":"v"}"#, r#"{"to":"u"}"#];
+    for layout in [Layout::Records, Layout::Meta] {
+        let broker = broker_with(&records);
+        let input = input(&broker).layout(layout).value_format(Format::Json).build().unwrap();
+        let output = OutputConfig::builder().brokers([broker.address()]).topic_field("to");
+        let output = output.value_format(Format::Json).build().unwrap();
+        run(Stream::from_kafka("s", input).with_kafka(output)).await.unwrap();
+        assert_eq!(values(&broker, "u"), [records[0], records[2]]);
+        assert_eq!(values(&broker, "v"), [records[1]]);
+    }
+}
+
+#[tokio::test]
+async fn the_columns_of_a_processors_own_table_are_widened_in_parquet() {
+    fn price(rows: RecordBatch) -> Processed {
+        let price: ArrayRef = match rows["offset"].as_primitive::<Int64Type>().value(0) {
+            1 => Arc::new(Int64Array::from(vec![10])),
+            _ => Arc::new(Float64Array::from(vec![19.99])),
+        };
+        Processed::rows(RecordBatch::try_from_iter([("price", price)]).unwrap())
+    }
+    let (broker, dir) = (broker_with(&["a", "b"]), TempDir::new().unwrap());
+    let stream = Stream::from_kafka("s", input(&broker).batch_max_rows(1).build().unwrap())
+        .with_processor(|_| Ok(With(price)))
+        .with_output::<ParquetSinkConnector>(Config::new().with("path", dir.path().display()));
+    run(stream).await.unwrap();
+    let mut prices = Vec::new();
+    for file in std::fs::read_dir(dir.path().join("t")).unwrap().map(|it| it.unwrap().path()) {
+        if file.extension().is_some_and(|it| it == "parquet") {
+            let reader =
+                ParquetRecordBatchReader::try_new(std::fs::File::open(file).unwrap(), 9).unwrap();
+            for batch in reader {
+                let column = batch.unwrap()["price"].clone();
+                prices.extend(
+                    column.as_primitive_opt::<Float64Type>().map(|it| it.values().to_vec()),
+                );
+            }
+        }
+    }
+    assert_eq!(prices.concat(), [19.99, 10.0]);
 }

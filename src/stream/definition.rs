@@ -224,7 +224,15 @@ impl Input {
             }
             settings.push(setting);
         }
-        let config = read_config(section, &settings, plugin.validate);
+        let mut config = read_config(section, &settings, plugin.validate);
+        // Offsets are stored by path, and `./logs/` must not count as another folder than `logs`.
+        for setting in settings.iter().filter(|it| it.kind == SettingType::Path) {
+            let Some(path) = config.get(&setting.name).map(std::path::Path::new) else { continue };
+            let bare = path.strip_prefix(".").ok().filter(|it| !it.as_os_str().is_empty());
+            let plain = std::path::PathBuf::from_iter(bare.unwrap_or(path).components());
+            config = config.with(&setting.name, plain.display());
+        }
+
         Self::Connector { connector: Configured { plugin, config }, has_topic }
     }
 }

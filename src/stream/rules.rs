@@ -1,12 +1,14 @@
 //! The rules that span the parts of a stream, or several streams.
 
 use std::collections::HashSet;
+use std::path::PathBuf;
 
 use super::Stream;
 use super::definition::{Configured, Input, MAX_TASKS, Output};
 use super::readers::Readers;
+use crate::folder::resolve;
 use crate::output::{Mismatch, check_pairing};
-use crate::runtime::Role;
+use crate::runtime::{Role, SettingType};
 
 /// A broken rule. The message continues a sentence that starts with the key.
 pub(super) struct Violation {
@@ -28,7 +30,7 @@ pub(super) enum Place {
 pub(super) fn check(streams: &[Stream]) -> Vec<Violation> {
     let (mut violations, mut ids, mut transactional_ids) =
         (Vec::new(), HashSet::new(), HashSet::new());
-    let mut readers = Readers::default();
+    let (mut readers, mut offset_files) = (Readers::default(), HashSet::new());
     for (index, stream) in streams.iter().enumerate() {
         let mut report = |place, key: &str, message| {
             violations.push(Violation { stream: index, place, key: key.into(), message })
@@ -40,6 +42,26 @@ pub(super) fn check(streams: &[Stream]) -> Vec<Violation> {
         if stream.kafka_input().is_some_and(|input| !readers.add(input)) {
             let message = "is that of an earlier stream on the same topic, so each would get only some rows; use another group, or `outputs`";
             report(Place::Input, "consumer_group", message.into());
+        }
+        if let Input::Connector { connector: Configured { plugin, config }, .. } = &stream.input
+            && let Role::Source { reads_file, .. } = plugin.role
+        {
+            if stream.offset_file().is_some_and(|path| !offset_files.insert(path)) {
+                report(Place::Input, "offset_file", "is that of an earlier stream".into());
+            }
+            // One stream may follow another's output, but no stream's offsets.
+            let offsets = streams.iter().filter_map(Stream::offset_file).flat_map(|path| {
+                [path.with_added_extension("tmp"), path.with_added_extension("lock"), path]
+            });
+            if let Some(path) =
+                offsets.rev().chain(stream.output_paths()).find(|it| reads_file(config, it))
+            {
+                let message = format!(
+                    "is `{}`, which would read {path:?} while this pipeline writes it; keep that file elsewhere",
+                    plugin.type_name()
+                );
+                report(Place::Input, "type", message);
+            }
         }
         for (place, output) in stream.kafka_outputs() {
             let Some(transaction) = &output.producer.transaction else { continue };
@@ -60,6 +82,22 @@ pub(super) fn check(streams: &[Stream]) -> Vec<Violation> {
 }
 
 impl Stream {
+    fn offset_file(&self) -> Option<PathBuf> {
+        let Input::Connector { connector, .. } = &self.input else { return None };
+        connector.config.get("offset.file").map(|path| resolve(path.as_ref()))
+    }
+
+    /// The values of the outputs' settings that are paths.
+    fn output_paths(&self) -> Vec<PathBuf> {
+        let mut paths = Vec::new();
+        for output in &self.outputs {
+            let Output::Connector(Configured { plugin, config }) = output else { continue };
+            let settings = plugin.settings.iter().filter(|it| it.kind == SettingType::Path);
+            paths.extend(settings.filter_map(|it| Some(resolve(config.get(&it.name)?.as_ref()))));
+        }
+        paths
+    }
+
     fn check_parts(&self, mut report: impl FnMut(Place, &str, String)) {
         if !(1..=MAX_TASKS).contains(&self.tasks) {
             report(Place::Stream, "tasks", format!("must be from 1 to {MAX_TASKS}"));

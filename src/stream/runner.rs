@@ -54,7 +54,10 @@ impl Runner {
 
     /// Returns when no task is left. If any has failed for good, gives the first such failure.
     pub async fn run(self: Arc<Self>, stop: Stop) -> Result<()> {
-        let host = self.open_host().await.map_err(|error| self.fail(error))?;
+        let host = self.open_host().await.map_err(|error| {
+            tracing::error!(stream = self.stream.id, "the stream has failed: {error}");
+            self.fail(error)
+        })?;
         let (publish, mut plans) = watch::channel(None);
         // The planner stops when this function returns.
         let (_planning, planner_stop) = Stop::new();
@@ -85,8 +88,13 @@ impl Runner {
             running = Some(self.spawn(plan, &host, &mut tasks)).filter(|_| !is_idle);
             outcome = Ok(());
         }
-        for metrics in self.metrics.iter().filter(|it| it.state() == TaskState::Starting) {
-            metrics.set_state(TaskState::Finished);
+        for metrics in &self.metrics {
+            match metrics.state() {
+                TaskState::Starting => metrics.set_state(TaskState::Finished),
+                // The planner has never got as far as a plan.
+                TaskState::Restarting(error) => return outcome.and(Err(self.fail(error))),
+                _ => {}
+            }
         }
         outcome
     }
@@ -147,6 +155,7 @@ impl Runner {
             .boxed()
         };
         Supervisor::new(Box::new(open), self.stream.policy, metrics, stop)
+            .planning_for(self.metrics.clone())
     }
 
     /// Starts the tasks of a plan. Dropping the result stops them.

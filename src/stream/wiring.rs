@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
+use crate::admin::{Admin, AdminConfig};
 use crate::batch::Layout;
 use crate::connectors::kafka::{KafkaSink, KafkaSource, TopicRouter};
 use crate::error::Result;
@@ -48,6 +49,8 @@ impl Parts {
             if config.offset_commit_group.is_some() {
                 paired = Some(config);
             } else if config.topic_field.is_some() {
+                // The router connects at its first row, but a wrong address must fail at the start.
+                Admin::new(AdminConfig(config.cluster.clone())).check_connection().await?;
                 sinks.push(Box::new(TopicRouter::new(config, &metrics)));
             } else {
                 sinks.push(Box::new(KafkaSink::new(KafkaOutput::connect(config).await?, &metrics)));

@@ -2,7 +2,7 @@
 
 use super::group::{WorkerAssignment, WorkerSubscription, place};
 use super::store::{Catalog, Fold, Offsets, Statuses};
-use crate::connectors::file::source::lines::{Lines, encoding_of};
+use crate::connectors::file::source::lines::{InvalidText, Lines, encoding_of};
 use crate::runtime::parse_offset_file;
 
 /// Each line is also taken as a record: a key, a tab, and a value unless it is a tombstone.
@@ -25,5 +25,5 @@ pub fn exercise(data: &[u8]) {
 
     let (mut lines, (encoding, mark)) = (Lines::new(usize::MAX), encoding_of(data));
     assert!(mark + lines.take(&data[mark..], encoding, true) <= data.len());
-    lines.finish(false).expect("any bytes make text");
+    lines.finish(InvalidText::Replace).expect("any bytes make text");
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::headers::HeaderValues;
 use crate::cluster::TopicName;
 use crate::config::{FromNode, Node, Section, Value, is_a};
-use crate::http::Service;
+use crate::http::{Service, Url};
 use crate::pipeline::SettingType::{Boolean, Int, List, Map, Password, Path, String as Text};
 use crate::pipeline::{Config, Objection, Setting};
 use crate::security::Hooks;
@@ -85,7 +85,7 @@ pub fn declare() -> Vec<Setting> {
 }
 
 pub fn declare_url() -> Setting {
-    Setting::new("url", Text, "The service to post the records to.")
+    Setting::new("url", Text, "The service to post the records to.").with_check(is_a::<Url>)
 }
 
 /// The settings that go with `url`.
@@ -135,7 +135,7 @@ pub fn validate(config: &Config) -> Vec<Objection> {
                 .map(|(name, _)| name)
                 .find(|it| setting.covers(it))
                 .unwrap_or(setting.name()),
-            None if key.is_empty() => "type",
+
             None => key,
         };
         objections.push(Objection::new(name, problem.message()));

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use arrow_array::{Array, RecordBatch, UInt32Array};
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, BinaryViewArray, RecordBatch, UInt32Array};
 use arrow_select::take::take_record_batch;
 use futures_util::future::{BoxFuture, join_all};
 use tokio::task::JoinSet;
@@ -12,7 +13,7 @@ use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::readings::read_producer;
-use crate::batch::as_views;
+use crate::batch::{Typed, as_views, is_records, names};
 use crate::cluster::TopicName;
 use crate::config::FromNode;
 use crate::pipeline::{Flush, Metrics, Sink};
@@ -105,7 +106,9 @@ impl Sink for TopicRouter {
     async fn write(&mut self, batch: RecordBatch, ack: Ack) -> Result<()> {
         let (guard, mut deliveries) = (AckGuard::new(ack), Vec::new());
         self.check()?;
-        for (topic, rows) in split_by_topic(batch, &self.topic_field)? {
+        let (batch, topics) = take_topics(batch, &self.topic_field)?;
+        let originals = guard.get().original_parts(&batch);
+        for (topic, rows) in rows_by_topic(&topics)? {
             if !self.outputs.contains_key(&topic) {
                 *lock(&self.connecting_since) = Some(Instant::now());
                 let outcome = self.connect(&topic).await;
@@ -114,7 +117,14 @@ impl Sink for TopicRouter {
                 }
                 outcome?;
             }
-            deliveries.push(self.outputs[&topic].send_batch(&rows).await?);
+            let (part, originals) = if rows.len() == batch.num_rows() {
+                (batch.clone(), originals.clone())
+            } else {
+                let originals =
+                    originals.each_ref().map(|it| Some(it.as_ref()?.take(&rows).into()));
+                (take_record_batch(&batch, &UInt32Array::from(rows))?, originals)
+            };
+            deliveries.push(self.outputs[&topic].send_with_originals(&part, &originals).await?);
             self.metrics.note_topic(&topic);
         }
         let skips_bad_records = self.skips_bad_records;
@@ -150,27 +160,37 @@ impl Sink for TopicRouter {
     }
 }
 
-/// Gives each topic's rows in their order, without the column that names the topics.
-fn split_by_topic(mut batch: RecordBatch, column: &str) -> Result<Vec<(String, RecordBatch)>> {
-    let unwritable = |cause| Error::Unwritable { cause };
-    let names = batch.schema_ref().index_of(column).ok().map(|index| batch.remove_column(index));
-    let names = names.as_ref().and_then(as_views).ok_or_else(|| {
-        unwritable(format!("there is no text column {column:?} that names each row's topic"))
-    })?;
-    if names.null_count() > 0 {
-        return Err(unwritable(format!("a row has a null in {column:?}, and so no topic")));
-    }
-    let mut rows_by_topic = BTreeMap::<&[u8], Vec<u32>>::new();
-    for row in 0..names.len() {
-        rows_by_topic.entry(names.value(row)).or_default().push(row as u32);
-    }
-    let part = |(name, rows): (&[u8], Vec<u32>)| {
-        let TopicName(topic) = TopicName::from_text(&String::from_utf8_lossy(name))
-            .map_err(|why| unwritable(format!("the topic {why}")))?;
-        if rows.len() == batch.num_rows() {
-            return Ok((topic, batch.clone()));
-        }
-        Ok((topic, take_record_batch(&batch, &UInt32Array::from(rows))?))
+/// Finds each row's topic in a column, or else in a field of the value. The records keep that
+/// field. A column that stands beside the `records` layout is no part of them, and is removed.
+fn take_topics(mut batch: RecordBatch, name: &str) -> Result<(RecordBatch, BinaryViewArray)> {
+    let in_value = || Typed::value_of(&batch).array.as_struct_opt()?.column_by_name(name).cloned();
+    let column = batch.column_by_name(name).cloned().or_else(in_value);
+    let Some(topics) = column.as_ref().and_then(as_views) else {
+        let cause = format!("there is no text column {name:?} that names each row's topic");
+        return Err(Error::Unwritable { cause });
     };
-    rows_by_topic.into_iter().map(part).collect()
+    if topics.null_count() > 0 {
+        let cause = format!("a row has a null in {name:?}, and so no topic");
+        return Err(Error::Unwritable { cause });
+    }
+    if let Ok(index) = batch.schema_ref().index_of(name)
+        && !is_records(names(&batch))
+        && is_records(names(&batch).filter(|it| *it != name))
+    {
+        batch.remove_column(index);
+    }
+    Ok((batch, topics))
+}
+
+/// Gives the numbers of each topic's rows, in their order.
+fn rows_by_topic(topics: &BinaryViewArray) -> Result<Vec<(String, Vec<u32>)>> {
+    let mut rows = BTreeMap::<&[u8], Vec<u32>>::new();
+    for row in 0..topics.len() {
+        rows.entry(topics.value(row)).or_default().push(row as u32);
+    }
+    let checked = |(name, rows)| match TopicName::from_text(&String::from_utf8_lossy(name)) {
+        Ok(TopicName(topic)) => Ok((topic, rows)),
+        Err(why) => Err(Error::Unwritable { cause: format!("the topic {why}") }),
+    };
+    rows.into_iter().map(checked).collect()
 }

@@ -29,12 +29,12 @@ const PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
 
 /// The chains of files of one task's partitions. Its methods block.
 pub struct Chains {
-    lake: Lake,
+    lake: SharedState,
     chains: HashMap<TopicPartition, Chain>,
 }
 
 /// What all chains share.
-struct Lake {
+struct SharedState {
     settings: ParquetSettings,
     shape: RowShape,
     /// Whether the columns can change, so that a topic needs a schema file.
@@ -44,7 +44,7 @@ struct Lake {
     schemas: HashMap<Arc<str>, SharedSchema>,
 }
 
-impl Lake {
+impl SharedState {
     fn schema(&mut self, of: &TopicPartition) -> Result<&mut SharedSchema> {
         Ok(match self.schemas.entry(of.topic().into()) {
             Entry::Occupied(known) => known.into_mut(),
@@ -84,7 +84,13 @@ impl Chains {
         let has_changing_columns = shape.is_decoded() || has_processors;
         let folder = Folder::open(&settings.path)?;
         Ok(Self {
-            lake: Lake { settings, shape, has_changing_columns, folder, schemas: HashMap::new() },
+            lake: SharedState {
+                settings,
+                shape,
+                has_changing_columns,
+                folder,
+                schemas: HashMap::new(),
+            },
             chains: HashMap::new(),
         })
     }
@@ -190,7 +196,7 @@ impl Chains {
 }
 
 impl Chain {
-    fn open(of: PartitionLog, lake: &mut Lake) -> Result<Self> {
+    fn open(of: PartitionLog, lake: &mut SharedState) -> Result<Self> {
         let footer = lake.folder.last_footer(&of, lake.shape)?;
         let end = footer.as_ref().map(|it| it.end);
         let stored_shape = match footer {
@@ -221,7 +227,7 @@ impl Chain {
     }
 
     /// With no open part, every row before the frontier is in the files.
-    fn store_progress(&mut self, frontier: Position, lake: &Lake) -> Result<()> {
+    fn store_progress(&mut self, frontier: Position, lake: &SharedState) -> Result<()> {
         let files_end = self.end.map(|end| end.offset);
         let known = self.progress.map(|it| it.offset).or(files_end);
         let is_news = Some(frontier.offset) != known || self.lacks_progress_file();
@@ -234,7 +240,12 @@ impl Chain {
     }
 
     /// `guard` has one segment.
-    fn write(&mut self, batch: &RecordBatch, guard: AckGuard, lake: &mut Lake) -> Result<()> {
+    fn write(
+        &mut self,
+        batch: &RecordBatch,
+        guard: AckGuard,
+        lake: &mut SharedState,
+    ) -> Result<()> {
         let segment = guard.get().segments()[0].clone();
         self.part.take_if(|part| part.is_void());
         let Some(first_new) = self.skip_stored(guard.get())? else { return Ok(()) };
@@ -297,7 +308,7 @@ impl Chain {
         Ok(known.ok().map(|count| first + count))
     }
 
-    fn write_row_group(&mut self, lake: &mut Lake) -> Result<()> {
+    fn write_row_group(&mut self, lake: &mut SharedState) -> Result<()> {
         let Some(part) = &mut self.part else { return Ok(()) };
         lake.settle_columns(part, &self.of.partition)?;
         if !is_still_there(part.write_row_group(&lake.settings), part, lake)? {
@@ -306,7 +317,7 @@ impl Chain {
         if part.written_bytes() >= lake.settings.roll_bytes { self.publish(lake) } else { Ok(()) }
     }
 
-    fn publish(&mut self, lake: &mut Lake) -> Result<()> {
+    fn publish(&mut self, lake: &mut SharedState) -> Result<()> {
         self.part.take_if(|part| part.is_void());
         let Some(part) = &mut self.part else { return Ok(()) };
         lake.settle_columns(part, &self.of.partition)?;
@@ -332,7 +343,7 @@ impl Chain {
 
     /// Drops the part and reopens the chain. The part's rows are read again, and those that the
     /// other writer's files lack are kept.
-    fn reopen_after_collision(&mut self, lake: &mut Lake) -> Result<()> {
+    fn reopen_after_collision(&mut self, lake: &mut SharedState) -> Result<()> {
         self.part = None;
         lake.folder.forget_listings();
         *self = Self::open(self.of.clone(), lake)?;
@@ -366,7 +377,7 @@ fn count_before(end: Position, ack: &Ack) -> Result<usize, String> {
 
 /// Returns false if the part's temporary file is gone, as a partition's new owner removes the files
 /// of the previous owner.
-fn is_still_there(written: io::Result<()>, part: &Part, lake: &Lake) -> Result<bool> {
+fn is_still_there(written: io::Result<()>, part: &Part, lake: &SharedState) -> Result<bool> {
     match written {
         Ok(()) => Ok(true),
         Err(error) if error.kind() == ErrorKind::NotFound => {

@@ -79,6 +79,7 @@ pub struct Objection {
 
 impl Objection {
     /// `key` is the setting's declared name, and `message` continues a sentence that starts with it.
+    /// An empty key stands for the config as a whole.
     pub fn new(key: impl Into<String>, message: impl Into<String>) -> Self {
         Self { key: key.into(), message: message.into() }
     }

@@ -15,7 +15,11 @@ pub(crate) fn read_config(
     read_block(section, &keyed, &mut config);
     if !section.has_problems() {
         for objection in validate(&config) {
-            section.reject(&objection.stream_key(settings), &objection.message);
+            if objection.key.is_empty() {
+                section.reject_block(&objection.message);
+            } else {
+                section.reject(&objection.stream_key(settings), &objection.message);
+            }
         }
     }
     config

@@ -1,5 +1,7 @@
 //! The parts of a connector that move its data.
 
+use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, RecordBatch, StringViewArray, StructArray};
@@ -22,6 +24,12 @@ pub trait SourceTask: Sized + Send + 'static {
     /// cancel-safe.
     fn poll(&mut self) -> impl Future<Output = Result<SourceBatch>> + Send;
 
+    /// Whether a task with this config would read the file. A stream is refused if its source would
+    /// read what the pipeline writes.  `path` is absolute, and its folder has no links.
+    fn reads_file(_config: &Config, _path: &Path) -> bool {
+        false
+    }
+
     /// Checks an offset that someone wants to set through the REST API. The error says what is wrong.
     fn check_offset(_partition: &Fields, _offset: &Fields) -> Result<(), String> {
         Ok(())
@@ -42,7 +50,7 @@ pub trait SinkTask: Sink + Sized {
 }
 
 /// What one poll gives.
-#[derive(Debug, Default)]
+#[derive(Default)]
 #[must_use]
 pub struct SourceBatch {
     /// They have a `topic` column.
@@ -50,6 +58,7 @@ pub struct SourceBatch {
     pub(crate) offsets: Vec<Offset>,
     pub(crate) has_urgent_offsets: bool,
     pub(crate) is_caught_up: bool,
+    pub(crate) on_ack: Option<Box<dyn FnOnce() + Send + Sync>>,
 }
 
 impl SourceBatch {
@@ -105,9 +114,24 @@ impl SourceBatch {
         Self { has_urgent_offsets: true, ..self }
     }
 
+    /// Calls `confirm` once every output has stored these rows, and never if they must come again.
+    /// It is for a source without offsets, such as a queue, and must not block.
+    pub fn on_ack(self, confirm: impl FnOnce() + Send + Sync + 'static) -> Self {
+        Self { on_ack: Some(Box::new(confirm)), ..self }
+    }
+
     /// Says that the source has no more data for now. A run to the end, such as
     /// `kafletch run --until end`, ends the task here. Any other run goes on polling.
     pub fn caught_up(self) -> Self {
         Self { is_caught_up: true, ..self }
+    }
+}
+
+impl fmt::Debug for SourceBatch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SourceBatch")
+            .field("rows", &self.rows)
+            .field("offsets", &self.offsets)
+            .finish_non_exhaustive()
     }
 }

@@ -141,7 +141,7 @@ async fn after_its_tasks(
     name: &str,
 ) -> Outcome {
     drop(config_lock);
-    worker_state.await_quiet(name, i64::MAX, STOP_TIMEOUT).await;
+    worker_state.await_tasks_stopped(name, i64::MAX, STOP_TIMEOUT).await;
     Ok(Reply::empty(StatusCode::NO_CONTENT))
 }
 

@@ -42,7 +42,7 @@ pub async fn list(worker_state: &Arc<WorkerState>, name: &str) -> Outcome<Value>
 /// other changes need not wait too.
 pub async fn await_stop(worker_state: &WorkerState, name: &str) {
     if views::entry(worker_state, name).is_ok_and(|it| it.target == Target::Stopped) {
-        worker_state.await_quiet(name, i64::MAX, STOP_TIMEOUT).await;
+        worker_state.await_tasks_stopped(name, i64::MAX, STOP_TIMEOUT).await;
     }
 }
 
@@ -60,7 +60,7 @@ pub async fn alter(
             "the connector must be STOPPED for its offsets to be changed; use PUT /connectors/NAME/stop",
         ));
     }
-    if !worker_state.await_quiet(name, i64::MAX, Duration::ZERO).await {
+    if !worker_state.await_tasks_stopped(name, i64::MAX, Duration::ZERO).await {
         return Err(Reply::rebalancing("some of its tasks have not stopped yet"));
     }
     let location = location(worker_state, name, &entry)?;

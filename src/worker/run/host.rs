@@ -42,6 +42,10 @@ impl UnitHost {
 }
 
 impl Host for UnitHost {
+    fn is_worker(&self) -> bool {
+        true
+    }
+
     fn offset(&self, partition: &Fields) -> Option<Fields> {
         self.worker_state.offsets.get(&self.unit.connector, partition)
     }

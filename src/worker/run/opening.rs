@@ -92,7 +92,7 @@ async fn open(
         }
         Client::Source(client) => {
             // Otherwise a part of the source that the new plan has moved would go on from a stale offset.
-            worker_state.await_quiet(&context.connector, plan, HANDOVER_TIMEOUT).await;
+            worker_state.await_tasks_stopped(&context.connector, plan, HANDOVER_TIMEOUT).await;
             worker_state.offsets.store.catch_up().await?;
             context.keeps_bytes = client.output.value_format() == Format::Bytes;
             let input = plugin.source_task(config, worker_state.settings.flush_interval);

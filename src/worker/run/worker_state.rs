@@ -166,7 +166,12 @@ impl WorkerState {
 
     /// Waits until no worker runs a task of the connector with a plan older than `plan`, which
     /// means that those tasks' offsets are stored. Returns false on a timeout.
-    pub async fn await_quiet(&self, connector: &str, plan: i64, time_limit: Duration) -> bool {
+    pub async fn await_tasks_stopped(
+        &self,
+        connector: &str,
+        plan: i64,
+        time_limit: Duration,
+    ) -> bool {
         let (deadline, tasks) = (
             Instant::now() + time_limit,
             Unit::task(connector, 0)..=Unit::task(connector, usize::MAX),

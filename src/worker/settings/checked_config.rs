@@ -202,7 +202,8 @@ fn check_with_client(
         _ => SourceClient::new(config, converters, worker).map(|it| Client::Source(it.into())),
     };
     // A problem with a stream file's `type` is reported under `connector.class` in a worker.
-    let key = |key: String| if key == "type" { "connector.class".into() } else { key };
+    let key =
+        |key: String| if key == "type" || key.is_empty() { "connector.class".into() } else { key };
     let faults = Faults::from_iter(objections.into_iter().map(|it| (key(it.key), it.message)));
     match client {
         Ok(client) if faults.is_empty() => Ok(client),

@@ -18,6 +18,7 @@ use tokio::time::sleep;
 use super::follower::{self, Files, Following, Listing};
 use crate::config::{FromNode, is_a};
 use crate::error::{Error, Result};
+use crate::folder::resolve;
 use crate::pipeline::run_blocking;
 use crate::pipeline::{
     Config, Connector, Context, Fields, Setting, SettingType, SourceBatch, SourceTask,
@@ -65,13 +66,12 @@ impl Connector for FileMonitorSourceConnector {
     }
 
     async fn start(config: Config, context: Context) -> Result<Self> {
-        Ok(Self {
-            folder: Folder::new(&config)?,
-            config,
-            context,
-            max_tasks: 1,
-            ranges: Vec::new(),
-        })
+        let folder = Folder::new(&config)?;
+        if context.runs_to_end() && !folder.path.is_dir() {
+            let why = format!("is {:?}, which is not a folder", folder.path);
+            return Err(Error::setting("monitor_dir", why));
+        }
+        Ok(Self { folder, config, context, max_tasks: 1, ranges: Vec::new() })
     }
 
     async fn plan(&mut self, max_tasks: usize) -> Result<Vec<Config>> {
@@ -120,6 +120,10 @@ impl SourceTask for Following<Folder> {
 
     async fn poll(&mut self) -> Result<SourceBatch> {
         self.next_batch().await
+    }
+
+    fn reads_file(config: &Config, path: &Path) -> bool {
+        Folder::new(config).is_ok_and(|it| Folder { path: resolve(&it.path), ..it }.selects(path))
     }
 
     fn check_offset(partition: &Fields, offset: &Fields) -> Result<(), String> {

@@ -1,29 +1,16 @@
 //! Apache's FileStreamSource. Its offsets are Apache's, with more fields.
 
 use std::fs;
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
-
-use tokio::sync::{Mutex, mpsc};
 
 use super::follower::{self, Files, Following};
-use super::lines::Lines;
-use super::tail::MAX_LINE_BYTES;
+use super::stdin::Stdin;
 use crate::error::{Error, Result};
+use crate::folder::resolve;
 use crate::pipeline::{
     Config, Connector, Context, Fields, Setting, SettingType, SourceBatch, SourceTask,
 };
-use encoding_rs::UTF_8;
-
-/// The process has a single stdin reader, because a blocking read cannot be cancelled.
-static STDIN: LazyLock<Mutex<mpsc::Receiver<io::Result<Lines>>>> = LazyLock::new(|| {
-    let (sender, receiver) = mpsc::channel(1);
-    std::thread::spawn(move || {
-        read_stdin(&sender).unwrap_or_else(|error| _ = sender.blocking_send(Err(error)))
-    });
-    receiver.into()
-});
 
 /// Sends each line of one file, or of stdin, as Apache's connector of this name does. In a stream
 /// file it is `type: file_stream`.
@@ -32,7 +19,7 @@ pub struct FileStreamSourceConnector(Config);
 
 pub enum Task {
     File(Following<OneFile>),
-    Stdin { topic: String, keeps_bytes: bool, has_ended: bool },
+    Stdin(Stdin),
 }
 
 pub struct OneFile(PathBuf);
@@ -60,14 +47,17 @@ impl Connector for FileStreamSourceConnector {
 impl SourceTask for Task {
     async fn start(config: Config, context: Context) -> Result<Self> {
         let Some(path) = config.get("file").map(PathBuf::from) else {
-            return Ok(Self::Stdin {
-                topic: config.parse("topic")?,
-                keeps_bytes: context.keeps_bytes(),
-                has_ended: false,
-            });
+            return Ok(Self::Stdin(Stdin::new(config.parse("topic")?, &context)));
         };
         if !path.exists() {
-            tracing::warn!("its file does not exist yet");
+            // With an offset, the file was there before and may only have been rotated.
+            if context.runs_to_end() && context.offset(&OneFile::partition(&path)).is_none() {
+                return Err(Error::setting(
+                    "file",
+                    format_args!("is {path:?}, which does not exist"),
+                ));
+            }
+            context.warn(format_args!("its file does not exist yet: {path:?}"));
         }
         Following::new(OneFile(path), &config, context).map(Self::File)
     }
@@ -75,18 +65,12 @@ impl SourceTask for Task {
     async fn poll(&mut self) -> Result<SourceBatch> {
         match self {
             Self::File(following) => following.next_batch().await,
-            Self::Stdin { has_ended: true, .. } => std::future::pending().await,
-            Self::Stdin { topic, keeps_bytes, has_ended } => {
-                let Some(lines) = STDIN.lock().await.recv().await else {
-                    *has_ended = true;
-                    return Ok(SourceBatch::empty().caught_up());
-                };
-                let lines = lines.map_err(|error| {
-                    Error::permanent(format_args!("cannot read stdin: {error}"))
-                })?;
-                Ok(SourceBatch::records(&*topic, lines.finish(*keeps_bytes)?))
-            }
+            Self::Stdin(stdin) => stdin.poll().await,
         }
+    }
+
+    fn reads_file(config: &Config, path: &Path) -> bool {
+        config.get("file").is_some_and(|file| resolve(file.as_ref()) == path)
     }
 
     fn check_offset(partition: &Fields, offset: &Fields) -> Result<(), String> {
@@ -125,23 +109,4 @@ impl Files for OneFile {
     fn only_path(&self) -> Option<&Path> {
         Some(&self.0)
     }
-}
-
-fn read_stdin(sender: &mpsc::Sender<io::Result<Lines>>) -> io::Result<()> {
-    let (mut chunk, mut open) = (vec![0; 64 << 10], Vec::new());
-    while open.len() as u64 <= MAX_LINE_BYTES {
-        let count = io::stdin().read(&mut chunk)?;
-        open.extend(&chunk[..count]);
-        loop {
-            let mut lines = Lines::new(usize::MAX);
-            open.drain(..lines.take(&open, UTF_8, count == 0));
-            if lines.is_empty() || sender.blocking_send(Ok(lines)).is_err() {
-                break;
-            }
-        }
-        if count == 0 {
-            return Ok(());
-        }
-    }
-    Err(io::Error::other(format!("a line is longer than {} MiB", MAX_LINE_BYTES >> 20)))
 }

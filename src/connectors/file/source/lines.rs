@@ -7,12 +7,32 @@ use arrow_array::{Array, ArrayRef, RecordBatch, StringArray};
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::pipeline::Context;
 
 pub struct Lines {
     values: BinaryBuilder,
     count: usize,
     most: usize,
+}
+
+/// What becomes of a line that is not UTF-8.
+#[derive(Clone, Copy)]
+pub enum InvalidText {
+    Keep,
+    /// Its bad bytes become U+FFFD, as in Apache's connector.
+    Replace,
+    Fail,
+}
+
+impl InvalidText {
+    pub fn of(context: &Context) -> Self {
+        match (context.keeps_bytes(), context.is_in_worker()) {
+            (true, _) => Self::Keep,
+            (false, true) => Self::Replace,
+            (false, false) => Self::Fail,
+        }
+    }
 }
 
 /// The encoding that a file's byte order mark announces, and the length of that mark. UTF-8 also
@@ -78,13 +98,16 @@ impl Lines {
         taken
     }
 
-    /// Unless `keeps_bytes`, the lines are text, with U+FFFD for what is not UTF-8.
-    pub fn finish(mut self, keeps_bytes: bool) -> Result<RecordBatch> {
+    pub fn finish(mut self, invalid_text: InvalidText) -> Result<RecordBatch> {
         let bytes = self.values.finish();
-        let column: ArrayRef = match StringArray::try_from_binary(bytes.clone()) {
-            Ok(text) => Arc::new(text),
-            Err(_) if keeps_bytes => Arc::new(bytes),
-            Err(_) => {
+        let column: ArrayRef = match (StringArray::try_from_binary(bytes.clone()), invalid_text) {
+            (Ok(text), _) => Arc::new(text),
+            (Err(_), InvalidText::Keep) => Arc::new(bytes),
+            (Err(_), InvalidText::Fail) => {
+                let why = "a line is not UTF-8; set `value_format: bytes` on the output to send it as it is";
+                return Err(Error::permanent(why));
+            }
+            (Err(_), InvalidText::Replace) => {
                 tracing::warn!(
                     "some lines are not UTF-8, and get U+FFFD; ByteArrayConverter would keep them as they are"
                 );
@@ -119,7 +142,7 @@ mod tests {
                 taken += lines.take(&bytes[taken..], encoding, false);
                 assert_eq!(lines.count, 5);
                 assert_eq!(taken + lines.take(&bytes[taken..], encoding, true), bytes.len());
-                let batch = lines.finish(false).unwrap();
+                let batch = lines.finish(InvalidText::Fail).unwrap();
                 assert_eq!(
                     Vec::from_iter(batch["value"].as_string::<i32>().iter().flatten()),
                     ["é", "", "🦀 \u{a0a}", "b", "", "open"]

@@ -5,6 +5,7 @@ mod file_stream;
 mod follower;
 pub(crate) mod lines;
 mod mark;
+mod stdin;
 mod tail;
 
 pub use file_monitor::FileMonitorSourceConnector;

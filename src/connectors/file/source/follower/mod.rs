@@ -18,7 +18,7 @@ use tokio::time::sleep;
 
 use self::departed::{Departed, leave_orphan};
 pub use self::listing::Listing;
-use super::lines::Lines;
+use super::lines::{InvalidText, Lines};
 use super::mark::FileOffset;
 use super::tail::{Tail, identity};
 use crate::cluster::TopicName;
@@ -81,7 +81,7 @@ struct Follower<F> {
     /// The files that may have lines, in reading order, and whether each file is complete.
     due: VecDeque<(PathBuf, bool)>,
     /// Paths whose stored offsets are those of files that are gone.
-    outlived: HashSet<PathBuf>,
+    stale_offset_paths: HashSet<PathBuf>,
     /// The files that a warning has already named as skipped.
     left_out: HashSet<PathBuf>,
     /// The files that this scan has reported as gone.
@@ -147,7 +147,8 @@ impl<F: Files> Following<F> {
     pub fn new(files: F, config: &Config, context: Context) -> Result<Self> {
         let interval = Duration::from_millis(config.parse("poll.interval.ms")?);
         let (topic, batch_size) = (config.parse("topic")?, config.parse("batch.size")?);
-        let (tails, departed, due, outlived, left_out, reported, offsets) = Default::default();
+        let (tails, departed, due, stale_offset_paths, left_out, reported, offsets) =
+            Default::default();
         let next_scan = Instant::now();
         let follower = Follower {
             files,
@@ -157,7 +158,7 @@ impl<F: Files> Following<F> {
             tails,
             departed,
             due,
-            outlived,
+            stale_offset_paths,
             left_out,
             reported,
             has_scanned: false,
@@ -210,7 +211,7 @@ impl<F: Files> Follower<F> {
             return Ok(None);
         }
         let mut batch =
-            SourceBatch::records(&self.topic, lines.finish(self.context.keeps_bytes())?);
+            SourceBatch::records(&self.topic, lines.finish(InvalidText::of(&self.context))?);
         if is_urgent {
             batch = batch.urgent();
         }

@@ -269,8 +269,10 @@ impl<F: Files> Follower<F> {
             }
         }
         // The file has a stored offset if another task owned it until now.
-        let stored =
-            self.context.offset(&F::partition(path)).filter(|_| !self.outlived.contains(path));
+        let stored = self
+            .context
+            .offset(&F::partition(path))
+            .filter(|_| !self.stale_offset_paths.contains(path));
         let stored =
             stored.map(|it| FileOffset::from_offset(&it)).filter(|mark| self.fits(mark, path));
         let tail = Tail::new(stored.unwrap_or_default());
@@ -290,7 +292,7 @@ impl<F: Files> Follower<F> {
         for (path, _) in Vec::from_iter(self.tails.extract_if(.., is_in_vain)) {
             self.forget(&path);
         }
-        self.outlived.retain(|path| self.context.offset(&F::partition(path)).is_some());
+        self.stale_offset_paths.retain(|path| self.context.offset(&F::partition(path)).is_some());
         self.left_out.retain(|path| listing.files.contains_key(path));
     }
 
@@ -324,7 +326,7 @@ impl<F: Files> Follower<F> {
 
     pub(super) fn forget(&mut self, path: &Path) {
         self.offsets.insert(Key::of(path), None);
-        self.outlived.insert(path.into());
+        self.stale_offset_paths.insert(path.into());
         self.due.retain(|(queued, _)| queued != path);
     }
 
