@@ -14,7 +14,6 @@ use std::time::{Duration, Instant};
 const LONGEST_APPEND: Duration = Duration::from_secs(10);
 
 /// Opens a regular file as its owner, and leaves its content alone. It is owned until it is closed.
-#[cfg(feature = "cli")]
 pub fn own_file(path: &Path, creates: bool) -> io::Result<File> {
     loop {
         let file = File::options().write(true).create(creates).truncate(false).open(path)?;
@@ -65,7 +64,6 @@ pub fn is_at(file: &File, path: &Path) -> bool {
     identity(file.metadata()) == identity(fs::metadata(path))
 }
 
-#[cfg(feature = "worker")]
 pub fn is_marker(path: &Path) -> bool {
     path.file_name()
         .and_then(|it| it.to_str())
