@@ -240,10 +240,6 @@ impl Ack {
         self.originals.iter().filter_map(Weak::upgrade).find(|it| it.is_of(batch, part))
     }
 
-    pub(crate) fn original_parts(&self, batch: &RecordBatch) -> crate::format::OriginalParts {
-        ["key", "value"].map(|part| self.original_json(batch, part))
-    }
-
     /// Lets a sink pause the partitions of the input that gave this ack. `None` if the rows are not
     /// from Kafka.
     pub fn flow_control(&self) -> Option<FlowControl> {

@@ -151,7 +151,7 @@ impl KafkaOutput {
             .take()
             .or_else(|error| if error.is_retriable() { Ok(()) } else { Err(error) })?;
         let (_, receipt) = Delivery::of_rows(batch.num_rows(), &self.unreported_failures);
-        let originals = guard.get().original_parts(batch);
+        let originals = ["key", "value"].map(|part| guard.get().original_json(batch, part));
         self.queue_batch(batch, &originals, receipt, Some(guard)).await
     }
 

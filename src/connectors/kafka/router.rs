@@ -107,7 +107,7 @@ impl Sink for TopicRouter {
         let (guard, mut deliveries) = (AckGuard::new(ack), Vec::new());
         self.check()?;
         let (batch, topics) = take_topics(batch, &self.topic_field)?;
-        let originals = guard.get().original_parts(&batch);
+        let originals = ["key", "value"].map(|part| guard.get().original_json(&batch, part));
         for (topic, rows) in rows_by_topic(&topics)? {
             if !self.outputs.contains_key(&topic) {
                 *lock(&self.connecting_since) = Some(Instant::now());
