@@ -27,6 +27,7 @@ mod reading;
 mod rebalancing;
 mod records;
 mod resuming;
+mod sql;
 mod stalls;
 mod stored;
 mod test_broker;

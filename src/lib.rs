@@ -62,6 +62,9 @@ mod output;
 mod admin;
 
 #[cfg(feature = "pipelines")]
+mod expr;
+
+#[cfg(feature = "pipelines")]
 mod runtime;
 
 #[cfg(feature = "pipelines")]
@@ -83,8 +86,8 @@ pub mod pipeline {
     pub use crate::runtime::{
         Blocking, Config, Connector, Context, Fields, Flush, Frontiers, InputNeeds, Metric,
         Metrics, Monitor, Objection, Processed, Processor, ProcessorPlugin, Readings, Registry,
-        Setting, SettingType, Sink, SinkTask, Source, SourceBatch, SourceTask, TaskContext,
-        TaskState, TaskStatus, run_blocking, run_once,
+        Run, Setting, SettingType, Sink, SinkTask, Source, SourceBatch, SourceTask, TaskContext,
+        TaskState, TaskStatus, run_blocking,
     };
     pub use crate::stream::{Logging, Pipeline, Stream};
 

@@ -7,6 +7,7 @@ pub(crate) mod file;
 pub(crate) mod http;
 pub(crate) mod kafka;
 pub(crate) mod parquet;
+mod sql;
 
 pub use self::file::{
     FileMonitorSourceConnector, FileSinkConnector, FileStreamSinkConnector,
@@ -14,12 +15,13 @@ pub use self::file::{
 };
 pub use self::http::HttpSinkConnector;
 pub use self::parquet::ParquetSinkConnector;
+pub use self::sql::SqlProcessor;
 use crate::pipeline::Registry;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 impl Registry {
-    /// Makes a registry with the built-in connectors.
+    /// Makes a registry with the built-in connectors and processors.
     pub fn new() -> Self {
         Self::empty()
             .with_source::<FileStreamSourceConnector>()
@@ -29,6 +31,7 @@ impl Registry {
             .with_sink::<StdoutSinkConnector>()
             .with_sink::<HttpSinkConnector>()
             .with_sink::<FileStreamSinkConnector>()
+            .with_processor::<SqlProcessor>()
     }
 }
 

@@ -63,6 +63,7 @@ pub use encoder::Encoder;
 pub use originals::{OriginalJson, OriginalParts, Originals};
 pub use registry::Registry;
 pub use settings::{Formats, Part};
+pub use shape::is_union;
 use shape::{Member, Shape};
 pub use subject::SubjectStrategy;
 pub use terminal::escape;

@@ -119,6 +119,10 @@ impl Formats {
 }
 
 impl Part {
+    pub fn has_given_schema(&self) -> bool {
+        matches!(self.source, Some(Source::Given(..)))
+    }
+
     fn read(
         section: &mut Section<'_>,
         keys: [&'static str; 5],

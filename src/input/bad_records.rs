@@ -60,6 +60,12 @@ impl BadRecordHandler {
         matches!(self.0, Rejects::DeadLetter(_))
     }
 
+    /// Has an input keep its records as they were fetched, if they may become dead letters. A task's
+    /// sink uses `InputNeeds::dead_letters` for this.
+    pub fn prepare(&self, input: &mut InputConfig) {
+        input.keeps_raw |= self.writes_dead_letters();
+    }
+
     /// Deals with the records. If it succeeds, their rows may be acked. Under `on_error: fail` it
     /// gives the first record's error.
     pub async fn handle(&self, records: Vec<BadRecord>) -> Result<()> {

@@ -52,6 +52,11 @@ impl InputConfig {
         self.formats.value.format
     }
 
+    /// Whether the decoded values follow one schema from the settings, so that they gain no fields.
+    pub fn has_value_schema(&self) -> bool {
+        self.formats.value.has_given_schema()
+    }
+
     pub(crate) fn read(section: &mut Section<'_>, hooks: &Hooks) -> Self {
         section.expect_type("kafka");
         let cluster = ClusterConfig::read(section, hooks);

@@ -316,6 +316,19 @@ pub fn json(data: &[u8]) {
     harness::exercise(Format::ConnectJson, &[], data);
 }
 
+/// A query, which is run on a few rows of many types.
+pub fn sql(data: &[u8]) {
+    use crate::expr::{Query, Shapes, sample};
+    let Ok(mut query) = Query::parse(&String::from_utf8_lossy(data)) else { return };
+    for may_change in [false, true] {
+        query.set_shapes(Shapes { may_change, has_numbered_fields: may_change });
+        if let Ok(outcome) = query.run(&sample::records()) {
+            assert!(outcome.rows.is_none_or(|it| it.num_rows() == outcome.kept.count_set_bits()));
+            assert!(outcome.failures.iter().all(|it| !outcome.kept.value(it.0)));
+        }
+    }
+}
+
 /// The records of a worker's topics, one to a line.
 pub fn worker(data: &[u8]) {
     crate::worker::fuzz::exercise(data);

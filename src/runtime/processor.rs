@@ -42,19 +42,20 @@ pub struct Processed {
     rows: Option<RecordBatch>,
     /// Which input rows have a new row. `None` if all have.
     kept: Option<BooleanBuffer>,
+    failures: Vec<(usize, String)>,
 }
 
 impl Processed {
     /// One new row for each input row.
     pub fn rows(rows: RecordBatch) -> Self {
-        Self { rows: Some(rows), kept: None }
+        Self { rows: Some(rows), kept: None, failures: Vec::new() }
     }
 
     /// The input rows for which `kept` is true, unchanged. A null counts as false. JSON records
     /// keep their original text.
     pub fn filter(kept: BooleanArray) -> Self {
         let kept = if kept.nulls().is_some() { prep_null_mask_filter(&kept) } else { kept };
-        Self { rows: None, kept: Some(kept.into_parts().0) }
+        Self { rows: None, kept: Some(kept.into_parts().0), failures: Vec::new() }
     }
 
     /// One new row for each input row for which `kept` is true.
@@ -62,14 +63,39 @@ impl Processed {
         Self { rows: Some(rows), ..Self::filter(kept) }
     }
 
-    /// Gives the new batch, and makes `ack` the ack of that batch.
-    pub(super) fn apply(
-        self,
-        input: &RecordBatch,
-        ack: &mut Ack,
-        originals: &mut Originals,
-    ) -> Result<RecordBatch> {
-        let (given, had) = (self.kept.as_ref().map(BooleanBuffer::len), input.num_rows());
+    /// Names input rows that the processor has failed on, each with the cause. They must be among
+    /// the rows that it filters out. The task treats them as the input's `on_error` says. A cause is
+    /// logged, so it should not hold the row's data.
+    pub fn with_failures(self, mut failures: Vec<(usize, String)>) -> Self {
+        failures.sort_by_key(|it| it.0);
+        Self { failures, ..self }
+    }
+
+    /// The input rows that the processor has failed on, in their order.
+    pub fn failures(&self) -> &[(usize, String)] {
+        &self.failures
+    }
+
+    /// Gives the new rows, for a processor that is called outside a task.
+    pub fn into_rows(self, input: &RecordBatch) -> Result<RecordBatch> {
+        self.check(input.num_rows())?;
+        Ok(match (self.rows, self.kept) {
+            (None, Some(kept)) => filter_record_batch(input, &BooleanArray::new(kept, None))?,
+            (rows, _) => rows.unwrap_or_else(|| input.clone()),
+        })
+    }
+
+    /// Keeps what it has made of the first `count` input rows. It must have been checked.
+    pub(super) fn truncate(&mut self, count: usize) {
+        self.kept = self.kept.take().map(|it| it.slice(0, count));
+        let left = self.kept.as_ref().map_or(count, BooleanBuffer::count_set_bits);
+        self.rows = self.rows.take().map(|it| it.slice(0, left));
+        self.failures.retain(|it| it.0 < count);
+    }
+
+    /// Fails if it does not fit an input of `had` rows.
+    pub(super) fn check(&self, had: usize) -> Result<()> {
+        let given = self.kept.as_ref().map(BooleanBuffer::len);
         if let Some(given) = given.filter(|given| *given != had) {
             let why =
                 format!("a processor has given a filter of {given} rows for a batch of {had}");
@@ -84,7 +110,24 @@ impl Processed {
                  `Processed::filter` or `Processed::filtered_rows`"
             )));
         }
-        match (self.rows, self.kept.filter(|_| expected < had)) {
+
+        let is_left_out = |row| self.kept.as_ref().is_some_and(|it| row < had && !it.value(row));
+        if !self.failures.iter().all(|it| is_left_out(it.0)) {
+            return Err(Error::permanent(
+                "a processor has failed on a row that it has not filtered out",
+            ));
+        }
+        Ok(())
+    }
+
+    /// Gives the new batch, and makes `ack` the ack of that batch. It must have been checked.
+    pub(super) fn apply(
+        self,
+        input: &RecordBatch,
+        ack: &mut Ack,
+        originals: &mut Originals,
+    ) -> Result<RecordBatch> {
+        match (self.rows, self.kept.filter(|it| it.count_set_bits() < it.len())) {
             (rows, None) => Ok(rows.unwrap_or_else(|| input.clone())),
             (None, Some(kept)) => filter_rows(input, kept, ack, originals),
             (Some(rows), Some(kept)) => {

@@ -11,11 +11,13 @@ use futures_util::future::{BoxFuture, join_all};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::processor::filter_rows;
-use super::{AnySink, AnySource, Flush, Frontiers, Job, Metric, Metrics, Processor, Stop};
+use super::{
+    AnySink, AnySource, Flush, Frontiers, Job, Metric, Metrics, Processed, Processor, Stop,
+};
 use crate::consumer::SinkOffsets;
 use crate::error::{Error, Result};
 use crate::format::Originals;
-use crate::input::{Ack, AckGuard, Event};
+use crate::input::{Ack, AckGuard, BadRecordHandler, Event};
 use crate::partition::TopicPartition;
 use crate::sync::maybe;
 
@@ -42,6 +44,12 @@ pub struct Task {
     is_any_acked: Arc<AtomicBool>,
     /// `None` unless a sink stores offsets.
     frontiers_due_at: Option<Instant>,
+    /// Deals with the rows that a processor fails on. Without it, the first one fails the task.
+    pub bad_records: Option<BadRecordHandler>,
+    /// How many more rows it may give to the sinks.
+    pub rows_left: u64,
+    /// The failure that ends the task, once the rows before it are written.
+    halt: Option<Error>,
 }
 
 /// A sink, and what the task knows of it.
@@ -51,28 +59,6 @@ struct Output {
     first_write: Option<Instant>,
     stores_offsets: bool,
     writes_dead_letters: bool,
-}
-
-/// Moves batches from a source to a sink until the source ends or `stop` completes, and then flushes
-/// and closes both. Nothing is restarted: the first failure is the result. For that, use a
-/// [`Stream`](crate::pipeline::Stream).
-pub async fn run_once(
-    source: impl super::Source,
-    sink: impl super::Sink,
-    stop: impl Future<Output = ()>,
-) -> Result<()> {
-    let mut task =
-        Task::new(Box::new(source), Vec::new(), vec![Box::new(sink)], Metrics::new("", 0));
-    let outcome = task.run_until(stop).await;
-    let closed = task.close().await;
-    if let (Err(first), Err(later)) = (&outcome, &closed) {
-        // The caller may take the first for no failure, as with a closed pipe.
-        if matches!(first, Error::Io { kind: std::io::ErrorKind::BrokenPipe, .. }) {
-            return closed;
-        }
-        tracing::warn!("{later}");
-    }
-    outcome.and(closed)
 }
 
 impl Task {
@@ -90,17 +76,34 @@ impl Task {
         };
         let outputs = sinks.into_iter().map(output).collect();
         let (originals, is_any_acked, frontiers_due_at) = Default::default();
-        Self { source, processors, outputs, metrics, originals, is_any_acked, frontiers_due_at }
+        Self {
+            source,
+            processors,
+            outputs,
+            metrics,
+            originals,
+            is_any_acked,
+            frontiers_due_at,
+            bad_records: None,
+            rows_left: u64::MAX,
+            halt: None,
+        }
     }
 
-    /// Returns with everything flushed, when the source has ended or `stop` has completed.
-    async fn run_until(&mut self, stop: impl Future<Output = ()>) -> Result<()> {
+    /// Returns with everything flushed, when the source has ended, `stop` has completed, or no more
+    /// rows are wanted.
+    pub(super) async fn run_until(&mut self, stop: impl Future<Output = ()>) -> Result<()> {
         let (mut stop, mut is_flushed) = (pin!(stop), true);
         loop {
+            if self.rows_left == 0 {
+                return self.flush(Flush::All).await;
+            }
             let due_at = self.do_what_is_due().await?;
             let event = tokio::select! {
                 biased;
+                Some(error) = async { self.halt.take() } => Err(error),
                 () = &mut stop => return self.flush(Flush::All).await,
+
                 event = self.source.next_event() => event,
                 () = maybe(due_at.map(sleep_until)) => continue,
             };
@@ -118,7 +121,10 @@ impl Task {
                 }
                 Some(Event::Batch(batch, ack)) => {
                     is_flushed = false;
-                    if let Some((batch, ack)) = self.process(batch, ack)? {
+                    if let Some((batch, ack)) = self.process(batch, ack).await? {
+                        let (batch, ack) =
+                            ack.truncate(batch, self.rows_left.try_into().unwrap_or(usize::MAX));
+                        self.rows_left -= batch.num_rows() as u64;
                         self.write(batch, ack).await?;
                     }
                 }
@@ -148,7 +154,7 @@ impl Task {
     }
 
     /// `None` if the processors leave no row.
-    fn process(
+    async fn process(
         &mut self,
         mut batch: RecordBatch,
         mut ack: Ack,
@@ -163,14 +169,28 @@ impl Task {
             return Ok(Some((batch, ack)));
         }
         let (mut guard, started) = (AckGuard::new(ack), Instant::now());
+        let mut left_out = 0;
         for processor in &mut self.processors {
-            if batch.num_rows() > 0 {
-                let processed = processor.process(batch.clone())?;
-                batch = processed.apply(&batch, guard.get_mut(), &mut self.originals)?;
+            if batch.num_rows() == 0 {
+                break;
             }
+            let mut processed = processor.process(batch.clone())?;
+            processed.check(batch.num_rows())?;
+            if let Some(&(first, _)) = processed.failures().first() {
+                let handling = handle_failures(self.bad_records.as_ref(), &processed, guard.get());
+                if let Err(error) = await_sinks(&mut *self.source, [handling].into_iter()).await {
+                    self.halt = Some(error);
+                    processed.truncate(first);
+                    let (head, ack) = guard.into_inner().truncate(batch, first);
+                    (batch, guard) = (head, AckGuard::new(ack));
+                }
+            }
+            left_out += batch.num_rows() - processed.failures().len();
+            batch = processed.apply(&batch, guard.get_mut(), &mut self.originals)?;
+            left_out -= batch.num_rows();
         }
         self.metrics.observe(PROCESS_TIME, started.elapsed());
-        self.metrics.count(Metric::RECORDS_FILTERED, (read - batch.num_rows()) as u64);
+        self.metrics.count(Metric::RECORDS_FILTERED, left_out as u64);
         if batch.num_rows() == 0 {
             guard.ack();
             return Ok(None);
@@ -295,6 +315,26 @@ impl Output {
             metrics.observe(FLUSH_TIME, started.elapsed());
         }
         Ok(())
+    }
+}
+
+/// If it succeeds, the rows that the processor has failed on may be committed.
+fn handle_failures<'a>(
+    handler: Option<&'a BadRecordHandler>,
+    processed: &Processed,
+    ack: &Ack,
+) -> impl Future<Output = Result<()>> + use<'a> {
+    let failures = processed.failures().iter();
+    let records = Result::<Vec<_>>::from_iter(failures.map(|(row, cause)| {
+        let of_no_record =
+            || Error::permanent(format_args!("a processor has failed on a row: {cause}"));
+        ack.bad_record(*row, cause).ok_or_else(of_no_record)
+    }));
+    async move {
+        match handler {
+            Some(handler) => handler.handle(records?).await,
+            None => records?.into_iter().next().map_or(Ok(()), |it| Err(it.into_error())),
+        }
     }
 }
 

@@ -563,7 +563,7 @@ metrics: {listen: 9464}";
     let expected = [
         "3: `streams[0].tasks` must be from 1 to 1024",
         "4: `streams[0].input.consumer_group` is required in a stream",
-        "8: `streams[0].pipeline.processors[0]` is the processor \"sql\"",
+        "8: `streams[0].pipeline.processors[0].query` is not valid: expected SELECT, but found q",
         "9: `streams[0].output.compression` cannot be zstd, which the parquet crate has only in C; use snappy",
         "10: `streams[1].id` is \"a\" in two streams",
         "12: the environment variable \"KAFLETCH_UNSET\" is not set",

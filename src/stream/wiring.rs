@@ -6,7 +6,7 @@ use crate::admin::{Admin, AdminConfig};
 use crate::batch::Layout;
 use crate::connectors::kafka::{KafkaSink, KafkaSource, TopicRouter};
 use crate::error::Result;
-use crate::input::{InputConfig, KafkaInput};
+use crate::input::{BadRecordHandler, InputConfig, KafkaInput};
 use crate::output::{KafkaOutput, OutputConfig};
 use crate::runtime::{AnySink, AnySource, Context, Open, Processor, Task};
 
@@ -60,10 +60,16 @@ impl Parts {
         for open in &self.processors {
             processors.push(open(context.clone()).await?);
         }
+        let mut bad_records = None;
         let source = match &self.input {
             End::Other(open) => open(context).await?,
             End::Kafka(config) => {
-                let config = input_of_task(config, &sinks, &context);
+                let mut config = input_of_task(config, &sinks, &context);
+                if context.has_processors {
+                    bad_records
+                        .insert(BadRecordHandler::connect(&config).await?)
+                        .prepare(&mut config);
+                }
                 let input = match paired {
                     None => KafkaInput::connect(config).await?,
                     Some(paired) => {
@@ -75,7 +81,9 @@ impl Parts {
                 Box::new(KafkaSource::new(input, &metrics))
             }
         };
-        Ok(Task::new(source, processors, sinks, metrics))
+        let mut task = Task::new(source, processors, sinks, metrics);
+        task.bad_records = bad_records;
+        Ok(task)
     }
 }
 

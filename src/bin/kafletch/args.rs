@@ -105,7 +105,16 @@ pub struct Consume {
     #[arg(long, value_name = "end|OFFSET|TIME", value_parser = parse_until)]
     pub until: Option<Until>,
 
-    /// Stop after this many rows
+    /// Write these columns or SQL expressions, such as "id, price * 2 AS double" or "* EXCEPT (email)"
+    #[arg(long, value_name = "LIST", allow_hyphen_values = true)]
+    pub select: Option<String>,
+
+    /// Write only the rows for which this SQL is true, such as "price > 10"
+    #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true)]
+    pub condition: Option<String>,
+
+    /// Stop after this many rows have been written
+
     #[arg(short = 'n', long)]
     pub count: Option<u64>,
 

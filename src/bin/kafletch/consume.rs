@@ -2,20 +2,23 @@
 
 use std::io::{self, IsTerminal};
 
+use kafletch::arrow_array::RecordBatch;
+use kafletch::connectors::SqlProcessor;
 use kafletch::files::{FileFormat, FileWriter};
-use kafletch::pipeline::{Source, run_once};
-use kafletch::{Event, InputConfig, KafkaInput, Layout};
+use kafletch::pipeline::{Processor, Run, Source};
+use kafletch::{BadRecordHandler, Event, InputConfig, KafkaInput, Layout};
 use tokio::time::{Interval, MissedTickBehavior, interval};
 
 use crate::args::{Consume, choose_format};
 use crate::failure::Failure;
 use crate::progress::{Meter, Progress, REFRESH_INTERVAL};
 
-/// The input, with the limit of `-n` and the progress bar.
+/// The input, with the progress bar.
 struct Counted {
     input: KafkaInput,
     rows: u64,
-    limit: u64,
+    has_ended: bool,
+
     meter: Option<Meter>,
     ticks: Interval,
 }
@@ -23,7 +26,12 @@ struct Counted {
 pub async fn run(args: Consume, progress: &Progress) -> Result<(), Failure> {
     let path = args.output.as_deref().filter(|path| path.as_os_str() != "-");
     let format = choose_format(args.format, path)?;
-    let config = configure(&args, format)?;
+    let mut config = configure(&args, format)?;
+    let (select, condition) = (args.select.as_deref(), args.condition.as_deref());
+    let mut sql = match select.or(condition) {
+        Some(_) => Some(SqlProcessor::from_parts(select, condition)?.reading(&config)),
+        None => None,
+    };
     let is_on_screen = path.is_none() && io::stdout().is_terminal();
     if is_on_screen && format.is_binary() {
         return Err(Failure::Usage("this format is binary; use -o FILE, or a pipe".into()));
@@ -39,12 +47,25 @@ pub async fn run(args: Consume, progress: &Progress) -> Result<(), Failure> {
     }
 
     let mut stop = crate::listen_for_signals()?;
-    let input = tokio::select! {
-        input = KafkaInput::connect(config.clone()) => input?,
+    let connect = async {
+        let mut bad_records = None;
+        if sql.is_some() {
+            bad_records.insert(BadRecordHandler::connect(&config).await?).prepare(&mut config);
+        }
+        Ok::<_, Failure>((KafkaInput::connect(config.clone()).await?, bad_records))
+    };
+    let (input, bad_records) = tokio::select! {
+        connected = connect => connected?,
         _ = &mut stop => return Ok(()),
     };
     // The file is only touched once the cluster has answered.
-    let writer = match FileWriter::create(path, format, &config, input.schema()) {
+    let no_rows = RecordBatch::new_empty(input.schema());
+    let no_rows = match &mut sql {
+        Some(sql) => sql.process(no_rows.clone()).and_then(|it| it.into_rows(&no_rows)),
+        None => Ok(no_rows),
+    };
+    let writer = match no_rows.and_then(|it| FileWriter::create(path, format, &config, it.schema()))
+    {
         Ok(writer) => writer,
         Err(error) => {
             _ = input.close().await;
@@ -54,8 +75,12 @@ pub async fn run(args: Consume, progress: &Progress) -> Result<(), Failure> {
     let meter = if is_on_screen { None } else { progress.show() };
     let mut ticks = interval(REFRESH_INTERVAL);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let source = Counted { input, rows: 0, limit: args.count.unwrap_or(u64::MAX), meter, ticks };
-    Ok(run_once(source, writer, async { _ = stop.await }).await?)
+    let source = Counted { input, rows: 0, has_ended: false, meter, ticks };
+    let mut run = Run::new(source, writer).with_limit(args.count.unwrap_or(u64::MAX));
+    if let Some((sql, bad_records)) = sql.zip(bad_records) {
+        run = run.with_processor(sql).with_bad_records(bad_records);
+    }
+    Ok(run.until(async { _ = stop.await }).await?)
 }
 
 fn configure(args: &Consume, format: FileFormat) -> Result<InputConfig, Failure> {
@@ -89,7 +114,7 @@ fn configure(args: &Consume, format: FileFormat) -> Result<InputConfig, Failure>
 
 impl Source for Counted {
     async fn next_event(&mut self) -> kafletch::Result<Option<Event>> {
-        while self.rows < self.limit {
+        while !self.has_ended {
             let event = tokio::select! {
                 biased;
                 _ = self.ticks.tick(), if self.meter.is_some() => {
@@ -102,11 +127,9 @@ impl Source for Counted {
             };
             match event {
                 // The file is finished at the end, so no row may come after that.
-                None => self.limit = self.rows,
+                None => self.has_ended = true,
                 Some(Event::Batch(batch, ack)) => {
-                    let wanted = (self.limit - self.rows).min(batch.num_rows() as u64) as usize;
-                    let (batch, ack) = ack.truncate(batch, wanted);
-                    self.rows += wanted as u64;
+                    self.rows += batch.num_rows() as u64;
                     return Ok(Some(Event::Batch(batch, ack)));
                 }
                 Some(Event::Revoking(partitions)) => return Ok(Some(Event::Revoking(partitions))),

@@ -31,7 +31,7 @@ const READER_CHECK_INTERVAL: Duration = Duration::from_millis(200);
 /// file is written anew with the widest schema.
 ///
 /// Its calls block, because handing each batch to another thread would double the CPU time for small
-/// records. So give it to [`run_once`](crate::pipeline::run_once) on a thread that may block, such as
+/// records. So give it to a [`Run`](crate::pipeline::Run) on a thread that may block, such as
 /// the one in `Runtime::block_on`, while the runtime's workers keep the input alive.
 pub struct FileWriter {
     path: Option<PathBuf>,

@@ -1,0 +1,154 @@
+//! Queries on real topics, from the command line and in streams.
+
+use std::fs;
+use std::thread::sleep;
+
+use tempfile::TempDir;
+
+use crate::support::*;
+
+fn topic_with(values: &[&str]) -> Topic {
+    let topic = Topic::new(1);
+    Producer::java(&topic, json!({})).send_values(values);
+    topic
+}
+
+#[test]
+fn consume_counts_the_rows_that_pass_and_commits_no_later_one() {
+    let topic = topic_with(&[
+        r#"{"a": 1}"#,
+        r#"{"a": 2}"#,
+        r#"{"a": 3}"#,
+        r#"{"a": 4, "b": "x"}"#,
+        r#"{"a": 6}"#,
+    ]);
+    let consume = |more: &[&str]| {
+        let mut command = topic.consume_in_group("--value-format json --from earliest --until end");
+        command.args(more).exits_with(0)
+    };
+    assert_eq!(
+        consume(&["--where", "a % 2 = 0", "-n", "2"]).0,
+        "{\"a\": 2}\n{\"a\": 4, \"b\": \"x\"}\n"
+    );
+    assert_eq!(topic.commit(), Some(4));
+
+    let (rows, log) =
+        consume(&["--select", "a * 2 AS twice, b, offset", "--where", "b = 'x' OR typo"]);
+    assert_eq!(rows, "{\"twice\":8,\"b\":\"x\",\"offset\":3}\n");
+    assert!(log.contains("\"typo\"") && !log.contains("\"b\""), "{log}");
+    assert_eq!(topic.commit(), Some(5));
+
+    let (_, log) = topic.consume("--until end").args(["--select", "* EXCEPT (b)"]).exits_with(1);
+    assert!(log.contains("value_format"), "{log}");
+    topic.consume("").args(["--where", "a ="]).exits_with(2);
+}
+
+#[test]
+fn a_row_that_an_expression_fails_on_follows_on_error_and_its_data_is_not_logged() {
+    let records = [r#"{"a":"1"}"#, r#"{"a": "secret"}"#, r#"{"a":"3"}"#];
+    let (topic, letters, dir) = (topic_with(&records), Topic::new(1), TempDir::new().unwrap());
+    let run = |on_error: Value, code| {
+        let file = json!({
+            "input": topic.input_block(merged(json!({"value_format": "json"}), on_error)),
+            "processors": [{"type": "sql", "query": "SELECT CAST(a AS INTEGER) AS a FROM flow"}],
+            "output": {"type": "stdout"},
+        });
+        let (rows, log) = run_in(&dir, &file, "--until end").exits_with(code);
+        assert!(log.contains("at offset 1") && !log.contains("secret"), "{log}");
+        (rows, topic.commit())
+    };
+    assert_eq!(run(json!({}), 1), ("{\"a\":1}\n".into(), Some(1)));
+    let dead_letter = json!({"on_error": "dead_letter", "dead_letter_topic": letters.name});
+    assert_eq!(run(dead_letter, 0), ("{\"a\":3}\n".into(), Some(3)));
+    assert!(letters.oracle().iter().map(Row::text).eq([records[1]]));
+}
+
+#[test]
+fn a_dropped_or_masked_field_reaches_no_output_even_if_it_appears_late() {
+    let records = [
+        r#"{"id":1}"#,
+        r#"{"id":2,"email":"secret","user":{"pin":"secret","town":"Oslo"}}"#,
+        r#"{"id":3,"Email":"secret","phone":"secret","phone":"secret"}"#,
+        r#"{"id":4,"email":{"secret":1},"phone":7,"user":null}"#,
+    ];
+    let source = topic_with(&records);
+    let edits = "EXCLUDE (email, user.pin) REPLACE (sha256(CAST(phone AS VARCHAR)) AS phone)";
+    let inputs = [
+        json!({"layout": "records"}),
+        json!({"layout": "records", "batch_max_rows": 1}),
+        json!({"layout": "meta", "batch_max_rows": 1}),
+    ];
+    for (input, star) in inputs.iter().flat_map(|it| [(it, "*"), (it, "value.*")]) {
+        let (copy, dir) = (Topic::new(1), TempDir::new().unwrap());
+        let service = Service::start(|_| OK);
+        let source = Topic { group: unique("group"), ..source.clone() };
+        let file = json!({
+                    "input": source.input_block(merged(json!({"value_format": "json"}), input.clone())),
+                    "processors": [{"type": "sql", "query": format!("SELECT {star} {edits} FROM flow")}],
+                    "outputs": [
+                        {"type": "stdout"},
+                        {"type": "file", "path": "rows.jsonl"},
+                        {"type": "parquet", "path": "lake"},
+        {"type": "http", "url": service.url},
+                        copy.output_block(json!({"value_format": "json"})),
+                    ],
+                });
+        let (text, log) = run_in(&dir, &file, "--until end").exits_with(0);
+        let lines = fs::read_to_string(dir.path().join("rows.jsonl")).unwrap();
+        let landed =
+            query(dir.path().join("lake").join(&source.name), "SELECT files::VARCHAR FROM files");
+        let copied = String::from_iter(copy.oracle().iter().map(Row::text));
+        for output in
+            [text, lines, landed.to_string(), copied, json!(service.entries()).to_string()]
+        {
+            assert!(
+                output.contains("Oslo") && !output.contains("secret"),
+                "{input} {star}: {output}"
+            );
+        }
+        assert!(!log.contains("secret"), "{log}");
+    }
+}
+
+#[test]
+fn a_filter_and_a_projection_before_parquet_and_kafka_lose_and_repeat_nothing_through_kills() {
+    let (source, copy, dir) = (Topic::new(4), Topic::new(4), TempDir::new().unwrap());
+    let groups = [(); 2].map(|()| Topic { group: unique("group"), ..source.clone() });
+    let stream = |index: usize, input: Value, output: Value| {
+        let input = merged(input, json!({"group_instance_id": "only"}));
+        let number = "regexp_extract(value, '^[0-9]+')::BIGINT";
+        let query = format!("SELECT {number} AS number FROM flow WHERE {number} % 3 = 0");
+        json!({"input": groups[index].input_block(input), "processors": [{"type": "sql", "query": query}], "output": output})
+    };
+    let transactions = json!({
+        "exactly_once": true, "transactional_id": unique("copy"), "instance": "only",
+        "offset_commit_group": groups[1].group, "value_format": "json",
+    });
+    let file = json!({"streams": [
+        stream(0, json!({}), json!({"type": "parquet", "path": "lake", "roll_interval_ms": 300})),
+        stream(1, json!({"transactional_offsets": true}), copy.output_block(transactions)),
+    ]});
+    let lake = dir.path().join("lake").join(&source.name);
+    let progress = || (lake.read_dir().map_or(0, Iterator::count), copy.ends());
+
+    let (load, mut rng) = (Load::start(&source, 1000), fastrand::Rng::with_seed(4));
+    for _ in 0..4 {
+        let (before, _killed_when_dropped) = (progress(), run_in(&dir, &file, "").start());
+        eventually("both make progress", || {
+            let now = progress();
+            now.0 > before.0 && now.1 != before.1
+        });
+        sleep(millis(rng.u64(..1000)));
+    }
+    load.stop();
+    Producer::java(&source, json!({})).send_values(&["1", "2"]);
+    run_in(&dir, &file, "--until end").exits_with(0);
+
+    let mut expected = sorted(numbers(&source.oracle()));
+    expected.retain(|it| it % 3 == 0);
+    assert!(groups.iter().all(|group| group.commits() == source.ends()));
+    let landed = query(&lake, "SELECT number FROM files ORDER BY number");
+    assert!(items(&landed).map(|row| number::<i64>(&row[0])).eq(expected.iter().copied()));
+    let copied = |row: &Row| number::<i64>(&row.text().parse::<Value>().unwrap()["number"]);
+    assert!(sorted(copy.oracle().iter().map(copied)) == expected);
+}

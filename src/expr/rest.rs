@@ -1,0 +1,152 @@
+//! Carrying the [rest](crate::batch::REST) of each record into the columns that a query selects.
+//!
+//! A new rest is put together from the parts that belong to selected columns. So a field that is not
+//! selected, or is excepted or replaced, cannot reach an output this way.
+
+use std::sync::Arc;
+
+use arrow_array::builder::StringBuilder;
+use arrow_array::{Array, ArrayRef, RecordBatch};
+
+use super::arrays;
+use super::node::Failures;
+use super::syntax::{Place, is_same_name};
+use super::value::{Cause, Failure, Value};
+use crate::format::Cell;
+
+pub const CANNOT_REMOVE: Cause =
+    "a field cannot be removed from a list or from text that stands in place of an object";
+
+/// Where a selected column comes from.
+#[derive(Clone)]
+pub struct Origin {
+    /// The input's column that has the rest of that key or value.
+    pub rest_column: usize,
+    /// The fields that lead from the key or the value to the column.
+    pub path: Vec<String>,
+    /// The paths from there to the fields that must not be passed on.
+    pub removed: Vec<Vec<String>>,
+}
+
+/// Where an origin's rest goes in the new rest.
+pub enum Target {
+    Whole,
+    Member(String),
+    /// The origin is a struct that `*` has spread. Its members become members of the new rest,
+    /// except those with these names, which have columns of their own.
+    Spread(Vec<String>),
+}
+
+/// The plan for one rest column of the output.
+#[derive(Default)]
+pub struct Rest {
+    pub parts: Vec<(Origin, Target)>,
+    /// The names of the output's columns. A spread member of such a name is renamed.
+    pub taken: Vec<String>,
+    /// Whether members under a number are dropped wherever a field is removed, as that field may be
+    /// one of them.
+    pub drops_numbered: bool,
+    pub at: Place,
+}
+
+impl Rest {
+    pub fn column(&self, batch: &RecordBatch, failures: &mut Failures) -> ArrayRef {
+        let mut sources = Vec::from_iter(self.parts.iter().map(|it| it.0.rest_column));
+        sources.sort_unstable();
+        sources.dedup();
+        sources.retain(|it| batch.column(*it).null_count() < batch.num_rows());
+        let texts =
+            Vec::from_iter(sources.iter().map(|it| arrays::read(batch.column(*it), self.at)));
+        let (mut builder, mut json) =
+            (StringBuilder::with_capacity(batch.num_rows(), 0), Vec::new());
+        if sources.is_empty() {
+            builder.append_nulls(batch.num_rows());
+            return Arc::new(builder.finish());
+        }
+        for row in 0..batch.num_rows() {
+            let own = sources.iter().zip(&texts).map(|(column, texts)| (*column, &texts[row]));
+            match self.of_row(own) {
+                Ok(Some(rest)) => {
+                    json.clear();
+                    rest.write_json(&mut json);
+                    builder.append_value(String::from_utf8_lossy(&json));
+                }
+                Ok(None) => builder.append_null(),
+                Err(cause) => {
+                    failures.entry(row).or_insert(Failure { cause, at: self.at });
+                    builder.append_null();
+                }
+            }
+        }
+        Arc::new(builder.finish())
+    }
+
+    /// `rests` are the row's rests, each with the index of its column.
+    fn of_row<'a>(
+        &self,
+        rests: impl Iterator<Item = (usize, &'a Value<'a>)>,
+    ) -> Result<Option<Cell<'a>>, Cause> {
+        let mut members = Vec::new();
+        for (column, text) in rests.filter(|it| !it.1.is_null()) {
+            let rest =
+                Cell::from_json(text.bytes()?).or(Err("a rest column does not hold JSON"))?;
+            for (origin, target) in self.parts.iter().filter(|it| it.0.rest_column == column) {
+                let Some(mut part) = descend(&rest, &origin.path).cloned() else { continue };
+                if matches!(target, Target::Spread(_)) && !matches!(part, Cell::Object(_)) {
+                    continue;
+                }
+                for path in &origin.removed {
+                    self.remove(&mut part, path)?;
+                }
+                match (target, part) {
+                    (_, Cell::Object(left)) if left.is_empty() && !origin.removed.is_empty() => {}
+                    (Target::Whole, part) => return Ok(Some(part)),
+                    (Target::Member(name), part) => members.push((Cell::text(name.clone()), part)),
+                    (Target::Spread(own), Cell::Object(spread)) => {
+                        for (name, value) in spread {
+                            let Some(name) =
+                                name.to_text().filter(|it| !own.iter().any(|own| own == it))
+                            else {
+                                continue;
+                            };
+                            members.push((Cell::text(free_name(name, &self.taken)), value));
+                        }
+                    }
+                    (Target::Spread(_), _) => {}
+                }
+            }
+        }
+        Ok((!members.is_empty()).then_some(Cell::Object(members)))
+    }
+
+    fn remove(&self, cell: &mut Cell<'_>, path: &[String]) -> Result<(), Cause> {
+        let Some((first, later)) = path.split_first() else { return Ok(()) };
+        let members = match cell {
+            Cell::Object(members) => members,
+            Cell::List(_) | Cell::Bytes(_) => return Err(CANNOT_REMOVE),
+            _ => return Ok(()),
+        };
+        let is_it = |name: &Cell<'_>| name.to_text().is_some_and(|it| is_same_name(it, first));
+        let is_number =
+            |name: &Cell<'_>| name.to_text().is_some_and(|it| it.parse::<u32>().is_ok());
+        members.retain(|(name, _)| {
+            !(later.is_empty() && is_it(name) || self.drops_numbered && is_number(name))
+        });
+        let mut inner = members.iter_mut().filter(|it| is_it(&it.0));
+        inner.try_for_each(|(_, value)| self.remove(value, later))
+    }
+}
+
+fn descend<'a, 'b>(rest: &'a Cell<'b>, path: &[String]) -> Option<&'a Cell<'b>> {
+    path.iter().try_fold(rest, |cell, step| match cell {
+        Cell::Object(members) => members.iter().find(|it| it.0.is(step)).map(|it| &it.1),
+        _ => None,
+    })
+}
+
+/// The name itself, or else the first of `name_1`, `name_2` and so on that is not taken.
+pub fn free_name(name: &str, taken: &[String]) -> String {
+    let candidates =
+        (0..).map(|count| if count == 0 { name.into() } else { format!("{name}_{count}") });
+    candidates.take(taken.len() + 1).find(|it| !taken.contains(it)).unwrap_or_default()
+}
