@@ -156,20 +156,20 @@ impl Origin {
     }
 }
 
-/// Finds an object's member as a query names it, and so in any case.
+/// Finds an object's member as a query names it, and so in any case. Of two, the last counts.
 pub fn field_of<'a, 'b>(object: &'a Cell<'b>, name: &str) -> Option<&'a Cell<'b>> {
     let Cell::Object(members) = object else { return None };
     let is_alike = |it: &&(Cell<'_>, _)| it.0.to_text().is_some_and(|own| is_same_name(own, name));
     members
         .iter()
-        .find(|it| it.0.is(name))
-        .or_else(|| members.iter().find(is_alike))
+        .rfind(|it| it.0.is(name))
+        .or_else(|| members.iter().rfind(is_alike))
         .map(|it| &it.1)
 }
 
 fn descend<'a, 'b>(rest: &'a Cell<'b>, path: &[String]) -> Option<&'a Cell<'b>> {
     path.iter().try_fold(rest, |cell, step| match cell {
-        Cell::Object(members) => members.iter().find(|it| it.0.is(step)).map(|it| &it.1),
+        Cell::Object(members) => members.iter().rfind(|it| it.0.is(step)).map(|it| &it.1),
         _ => None,
     })
 }

@@ -8,7 +8,7 @@ use arrow_schema::{DataType, Field};
 
 use crate::batch::REST;
 
-/// Three decoded records, of which the last is a tombstone.
+/// Three decoded records, of which the last is a tombstone. The rest of the first has repeated fields.
 pub fn records() -> RecordBatch {
     fn text(items: [Option<&str>; 3]) -> ArrayRef {
         Arc::new(StringArray::from_iter(items))
@@ -40,13 +40,13 @@ pub fn records() -> RecordBatch {
         pairs.append(true);
     }
     (0..3).for_each(|_| headers.append(true));
-    let rest = [Some(r#"{"Phone":"secret","user":{"pin":"secret","town":"x"}}"#), None, None];
+    let rest = r#"{"Phone":"secret","user":{"pin":"secret"},"user":{"pin":"secret","town":"w","town":"x"}}"#;
     let columns: [(_, ArrayRef); 5] = [
         ("timestamp", Arc::new(TimestampMillisecondArray::from(vec![0, 86_400_000, i64::MAX]))),
         ("key", Arc::new(BinaryArray::from(vec![&b"1"[..], b"\xff", b""]))),
         ("value", value),
         ("headers", Arc::new(headers.finish())),
-        (REST, text(rest)),
+        (REST, text([Some(rest), None, None])),
     ];
     RecordBatch::try_from_iter(columns).expect("each column has three rows")
 }

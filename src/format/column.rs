@@ -328,9 +328,11 @@ impl Column {
     ) -> ValueResult<()> {
         for (guess, (name, value)) in fields.iter().enumerate() {
             let name = name.to_text().unwrap_or_default();
-            let index =
-                members.find(name, guess).filter(|index| self.children[*index].len == self.len);
+            let index = members.find(name, guess);
             let index = index.ok_or_else(|| ValueError::new("has no column").within(name))?;
+            if self.children[index].len != self.len {
+                return Err(ValueError::new("comes twice").within(name));
+            }
             self.children[index]
                 .push_cell(&members.list[index].shape, value, budget)
                 .map_err(|it| it.within(name))?;

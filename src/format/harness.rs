@@ -206,26 +206,10 @@ pub fn compare_with_serde(record: &[u8]) {
     assert!(is_json || !errors.is_empty() || super::framing::has_label(record));
     if let (Ok(theirs), true) = (serde_json::from_slice::<Value>(record), errors.is_empty()) {
         let text = text_of(&typed, 0);
-        // Of two fields with one name, serde_json keeps the last.
-        let has_repeats = members_in(&super::Cell::from_json(record).expect("it is JSON"))
-            != members_in(
-                &super::Cell::from_json(theirs.to_string().as_bytes()).expect("it is JSON"),
-            );
-        assert!(
-            has_repeats || serde_json::from_str(&text).is_ok_and(|ours| is_alike(&ours, &theirs)),
-            "{text}"
-        );
+        assert!(serde_json::from_str(&text).is_ok_and(|ours| is_alike(&ours, &theirs)), "{text}");
     }
     harness.part.used_fields = Some(super::UsedFields(Vec::new()));
     assert!(harness.decode(&[record]).1.len() == errors.len() || is_json);
-}
-
-fn members_in(cell: &super::Cell<'_>) -> usize {
-    match cell {
-        super::Cell::Object(members) => members.iter().map(|it| 1 + members_in(&it.1)).sum(),
-        super::Cell::List(items) => items.iter().map(members_in).sum(),
-        _ => 0,
-    }
 }
 
 /// Checks that the fast path agrees with prost-reflect, apart from the order of map entries and

@@ -293,7 +293,10 @@ fn json_keeps_what_has_no_column_and_every_digit() {
         "id Int64, x Mixed, at Timestamp(µs, \"UTC\"), items List, next Json"
     );
     let first = r#"{"x":9007199254740993,"néw":[1, 2],"items":[null,{"m":{}}]}"#;
-    assert_eq!(rests(&typed), [first, r#"{"at":"2026-01-01T01:00:00.123456789+01:00"}"#, "null"]);
+    assert_eq!(
+        rests(&typed),
+        [first, r#"{"at":"2026-01-01T01:00:00.123456789+01:00","id":1,"id":2}"#, "null"]
+    );
     assert!(text_of(&typed, 1).starts_with(r#"{"id":2,"#));
     let whole = r#"{"id":9223372036854775807,"x":9007199254740993,"at":null,"items":[{"n":1},{"n":2,"m":{}}],"next":null,"néw":[1,2]}"#;
     assert_eq!([text_of(&typed, 0), text_of(&typed, 2)], [whole, "null"]);

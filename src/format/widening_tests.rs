@@ -76,7 +76,10 @@ fn shows(column: &Value, value: &Value) -> bool {
 }
 
 fn decode(records: &[Value]) -> RecordBatch {
-    let texts = Vec::from_iter(records.iter().map(|it| format!("{it:#}")));
+    decode_texts(Vec::from_iter(records.iter().map(|it| format!("{it:#}"))))
+}
+
+fn decode_texts(texts: Vec<String>) -> RecordBatch {
     let (typed, errors) = FormatHarness::new(Format::Json, &[]).decode(&texts);
     assert_eq!(errors, [""; 0]);
     let bytes = RecordBatch::try_from_iter([(
@@ -124,6 +127,17 @@ fn every_value_is_in_its_column_however_the_records_are_cut_and_merged() {
         }
         assert_eq!(expected.next(), None);
     }
+}
+
+#[test]
+fn both_values_of_a_repeated_field_stay_in_the_rest_when_columns_widen() {
+    let batch = decode_texts(vec![r#"{"o": {"a": 1, "a": 2, "b": 3}}"#.into()]);
+    let mut widest = Widest::new(Store::Parquet);
+    widest.admit(&batch).unwrap();
+    widest.admit(&decode(&[json!({"o": {"a": "x", "b": "y"}})])).unwrap();
+    let batch = widest.conform(&batch).next().unwrap().unwrap();
+    assert_eq!(batch["__meta_rest"].as_string::<i32>().value(0), r#"{"o":{"a":1,"a":2,"b":3}}"#);
+    assert_eq!(text_of(&Typed::value_of(&batch), 0), r#"{"o":{"a":2,"b":3}}"#);
 }
 
 #[test]

@@ -106,13 +106,16 @@ impl Cell<'_> {
             (Self::Branch { value, .. }, rest) => value.restore(rest),
             (Self::Object(members), Self::Object(left)) => {
                 let count = members.len();
-                for (name, rest) in left {
+                let mut left = left.into_iter();
+                while let Some((name, rest)) = left.next() {
                     // The rest is JSON, in which a map key of any type has become a string.
                     let is_it = |own: &Self| match own {
                         Self::Bytes(_) => *own == name,
                         _ => name.is(&own.to_string()),
                     };
                     match members[..count].iter_mut().find(|(own, _)| is_it(own)) {
+                        // Of a field that comes twice, the last value counts.
+                        Some(_) if left.as_slice().iter().any(|later| later.0 == name) => {}
                         Some((_, value)) => value.restore(rest),
                         None => members.push((name, rest)),
                     }

@@ -5,7 +5,7 @@
 //! the column.
 
 use super::in_order::{Stop, decode_scalars};
-use super::repeats::without_repeats;
+use super::repeats::{with_repeats, without_repeats};
 use super::scan::Scanner;
 use super::write::write_string;
 use crate::format::cell::{Time, surely_holds_digits};
@@ -40,8 +40,13 @@ pub fn decode(
     if walk.has_repeats {
         column.truncate(rows);
         walk.rest.truncate(rest_length);
-        let bytes = without_repeats(&mut Scanner::new(bytes)?, walk.budget)?;
-        walk.record(&bytes, shape, unused, column)?;
+        let last_values = without_repeats(&mut Scanner::new(bytes)?, walk.budget)?;
+        walk.record(&last_values, shape, unused, column)?;
+        let left = rest.split_off(rest_length);
+        let left = (!left.is_empty()).then(|| Cell::from_json(&left)).transpose()?;
+        if let Some(all) = with_repeats(left, &Cell::from_json(bytes)?) {
+            all.write_json(rest);
+        }
     }
     Ok(())
 }

@@ -20,6 +20,7 @@ pub use decode::{SchemaOrigin, decode};
 pub use derive::{derive, extend, is_derived};
 pub use label::Label;
 pub use logical::{read_logical, write_logical};
+pub use repeats::with_repeats;
 pub use scan::{check, members_of};
 pub use schema::{Schema, declared};
 pub use write::omit_optional_nulls;

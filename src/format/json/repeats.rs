@@ -1,6 +1,7 @@
-//! Objects that have a field twice. As in JavaScript, Python and jq, the last value counts.
+//! Objects that have a field twice. As in JavaScript, Python and jq, the last value counts, and so
+//! its column has that one. The rest keeps all of them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::scan::Scanner;
 use super::write::write_string;
@@ -42,4 +43,58 @@ pub fn without_repeats(
         _ => return Ok(scanner.raw(budget)?.into()),
     };
     Ok([open, &parts.join(&b',')[..], close].concat())
+}
+
+/// Adds to the rest of `whole` all values of each field that one of its objects has more than once.
+pub fn with_repeats<'a>(rest: Option<Cell<'a>>, whole: &Cell<'a>) -> Option<Cell<'a>> {
+    match (rest, whole) {
+        (Some(Cell::Object(kept)), Cell::Object(members)) => {
+            Some(Cell::Object(members_with_repeats(kept, members)))
+        }
+        (None, Cell::Object(members)) => {
+            let kept = members_with_repeats(Vec::new(), members);
+            (!kept.is_empty()).then_some(Cell::Object(kept))
+        }
+        (Some(Cell::List(kept)), Cell::List(items)) => {
+            Some(Cell::List(items_with_repeats(kept, items)))
+        }
+        (None, Cell::List(items)) => {
+            let kept = items_with_repeats(Vec::new(), items);
+            kept.iter().any(|it| *it != Cell::Null).then_some(Cell::List(kept))
+        }
+        (rest, _) => rest,
+    }
+}
+
+fn members_with_repeats<'a>(
+    kept: Vec<(Cell<'a>, Cell<'a>)>,
+    members: &[(Cell<'a>, Cell<'a>)],
+) -> Vec<(Cell<'a>, Cell<'a>)> {
+    let mut values = HashMap::<_, Vec<_>>::new();
+    for (name, value) in members {
+        values.entry(name.to_string()).or_default().push(value);
+    }
+    let (mut all, mut done) = (Vec::new(), HashSet::new());
+    let kept = kept.into_iter().map(|(name, rest)| (name, Some(rest)));
+    for (name, rest) in kept.chain(members.iter().map(|(name, _)| (name.clone(), None))) {
+        if !done.insert(name.to_string()) {
+            continue;
+        }
+        let parts = match values.get(&name.to_string()).map_or(&[][..], Vec::as_slice) {
+            [] => Vec::from_iter(rest),
+            [value] => Vec::from_iter(with_repeats(rest, value)),
+            several => several.iter().copied().cloned().collect(),
+        };
+        all.extend(parts.into_iter().map(|part| (name.clone(), part)));
+    }
+    all
+}
+
+fn items_with_repeats<'a>(mut kept: Vec<Cell<'a>>, items: &[Cell<'a>]) -> Vec<Cell<'a>> {
+    kept.resize(kept.len().max(items.len()), Cell::Null);
+    for (kept, item) in kept.iter_mut().zip(items) {
+        let rest = Some(std::mem::replace(kept, Cell::Null)).filter(|it| *it != Cell::Null);
+        *kept = with_repeats(rest, item).unwrap_or(Cell::Null);
+    }
+    kept
 }

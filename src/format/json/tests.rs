@@ -1,5 +1,6 @@
 //! The quick ways in and out of columns, against plain ones, on generated JSON.
 
+use arrow_array::cast::AsArray;
 use fastrand::Rng;
 
 use super::ColumnWriter;
@@ -92,7 +93,7 @@ fn columns_are_written_as_their_cells_are_and_unused_fields_change_no_other() {
 }
 
 #[test]
-fn the_column_of_a_field_that_comes_twice_has_its_last_value() {
+fn a_field_that_comes_twice_has_its_last_value_and_the_rest_keeps_all() {
     let records = [
         r#"{"a": 1, "b": [{"c": "x"}], "d": {"e": 1}}"#,
         r#"{"a": 1, "b": [{"c": "x", "\u0063": "y"}], "d": {"e": 1}, "d": {}, "a": 2}"#,
@@ -103,7 +104,11 @@ fn the_column_of_a_field_that_comes_twice_has_its_last_value() {
     let columns = serde_json::from_slice::<serde_json::Value>(&columns).unwrap();
     assert_eq!((&columns["a"], &columns["b"][0]["c"]), (&2.into(), &"y".into()));
     assert!(columns["d"]["e"].is_null() && errors.is_empty());
-    assert!(typed.rest.is_none_or(|it| it.is_null(1)));
+    assert_eq!(text_of(&typed, 1), r#"{"a":2,"b":[{"c":"y"}],"d":{"e":null}}"#);
+    assert_eq!(
+        typed.rest.unwrap().as_string::<i32>().value(1),
+        r#"{"a":1,"a":2,"b":[{"c":"x","c":"y"}],"d":{"e":1},"d":{}}"#
+    );
 }
 
 #[test]
