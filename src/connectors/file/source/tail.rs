@@ -152,6 +152,7 @@ impl Tail {
                 end.extend(&bytes[taken.saturating_sub(most)..taken]);
                 end.drain(..end.len().saturating_sub(most));
                 self.mark.move_to(position + taken as u64, &(head, end));
+                self.first_bytes = Vec::new();
                 let has_more = !is_at_end || lines.room() == 0;
                 return Ok(if has_more { Remaining::Lines } else { Remaining::Nothing });
             }

@@ -41,9 +41,10 @@ impl Departed {
                 self.active_at = now;
             }
             match remaining {
+                Remaining::Lines => {}
                 // No rotation can touch the file any more, so it is read again without a scan. If it
                 // was overwritten, that would never succeed.
-                Remaining::Lines | Remaining::Scan if !self.tail.is_overwritten => {}
+                Remaining::Scan if !self.tail.is_overwritten => {}
                 _ if is_final => return Ok(false),
                 _ if now >= self.active_at + GRACE => is_final = true,
                 _ => break,

@@ -26,8 +26,15 @@ pub struct Listing {
     /// exist.
     rotations: HashMap<PathBuf, Vec<(PathBuf, Form)>>,
     by_inode: HashMap<i64, PathBuf>,
-    /// The paths by inode in each later listing that [`Self::find_moved`] has taken.
-    later: RefCell<Vec<HashMap<i64, PathBuf>>>,
+    later: RefCell<LaterListings>,
+}
+
+/// The listings that [`Listing::find_moved`] has taken.
+#[derive(Default)]
+struct LaterListings {
+    count: usize,
+    /// The paths by inode in the last one.
+    paths: HashMap<i64, PathBuf>,
 }
 
 impl Listing {
@@ -104,16 +111,15 @@ impl Listing {
         tried: &Path,
     ) -> io::Result<Option<PathBuf>> {
         let mut later = self.later.borrow_mut();
-        let is_outdated = |paths: &HashMap<i64, PathBuf>| {
-            paths.get(&inode(listed)).is_some_and(|path| path == tried)
-        };
-        if later.last().is_none_or(is_outdated) {
-            if later.len() == ATTEMPTS {
+        let is_outdated = later.paths.get(&inode(listed)).is_some_and(|path| path == tried);
+        if later.count == 0 || is_outdated {
+            if later.count == ATTEMPTS {
                 return Ok(None);
             }
-            later.push(Self::take_steady(files, |_| true, &mut RotatedFiles::new())?.by_inode);
+            later.paths = Self::take_steady(files, |_| true, &mut RotatedFiles::new())?.by_inode;
+            later.count += 1;
         }
-        Ok(later.last().and_then(|paths| paths.get(&inode(listed))).cloned())
+        Ok(later.paths.get(&inode(listed)).cloned())
     }
 
     fn add(&mut self, path: PathBuf, found: Metadata, originals: Vec<(PathBuf, Form)>) {

@@ -97,8 +97,8 @@ struct Follower<F> {
     has_put_off_reading: bool,
     /// Whether a read was left until after the next scan.
     needs_scan: bool,
-    /// Whether the last poll only found that a scan is needed.
-    was_in_vain: bool,
+    /// Whether the last poll found nothing but the need for a scan, so that this one follows at once.
+    is_retry: bool,
     /// Whether the last scan did not queue a file because it is about to be truncated.
     awaits_truncation: bool,
     next_scan: Instant,
@@ -174,7 +174,7 @@ impl<F: Files> Following<F> {
             watched_since: None,
             has_put_off_reading: false,
             needs_scan: false,
-            was_in_vain: false,
+            is_retry: false,
             awaits_truncation: false,
             next_scan,
             interval,
@@ -220,11 +220,10 @@ impl<F: Files> Follower<F> {
             }
         }
         // A read that needs a scan is repeated at once. But a file that is rewritten all the time
-        // always needs one, so the second poll in vain counts as idle.
-        let is_in_vain = lines.is_empty() && self.offsets.is_empty();
-        let is_idle = is_in_vain && (self.was_in_vain || !self.needs_scan);
-        self.was_in_vain = is_in_vain && !is_idle;
-        if is_idle {
+        // always needs one, so a retry that finds nothing counts as idle.
+        let is_empty = lines.is_empty() && self.offsets.is_empty();
+        self.is_retry = is_empty && self.needs_scan && !self.is_retry;
+        if is_empty && !self.is_retry {
             return Ok(None);
         }
         let mut batch =
