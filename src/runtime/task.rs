@@ -229,6 +229,8 @@ impl Task {
             output.first_write.get_or_insert(started);
             writes.push(output.sink.write(rows, ack));
         }
+        // The batch keeps its fetch response alive, which the input's budget no longer counts.
+        drop(batch);
         await_sinks(&mut *self.source, writes.into_iter()).await?;
         self.metrics.observe(WRITE_TIME, started.elapsed());
         Ok(())

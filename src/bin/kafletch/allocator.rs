@@ -17,6 +17,24 @@ pub fn limit_arenas() {
     }
 }
 
+/// Has glibc give its free memory back to the system every second.
+///
+/// By itself it gives back only the end of an arena. A long run would keep the memory of its largest
+/// backlog, and the gaps between the rows that wait.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[allow(unsafe_code, reason = "glibc has only this interface for it")]
+pub fn release_memory_sooner() {
+    let trim_forever = || {
+        loop {
+            std::thread::sleep(std::time::Duration::from_secs(1));
+            // SAFETY: it takes an integer, locks each arena, and touches only free memory.
+            unsafe { libc::malloc_trim(0) };
+        }
+    };
+    // Without the thread the program only holds more memory.
+    _ = std::thread::Builder::new().name("trim".into()).spawn(trim_forever);
+}
+
 /// Has each thread give its free memory back to the system sooner.
 ///
 /// rusty_alloc looks for such memory only after 10,000 allocations that miss its free lists. A thread
@@ -26,8 +44,9 @@ pub fn limit_arenas() {
 #[cfg(all(feature = "allocator", target_env = "musl"))]
 pub fn release_memory_sooner() {
     use rusty_alloc::options::{GENERIC_COLLECT, set_default};
-    /// The crate has no name for this option. Its number is part of mimalloc's interface.
-    const PURGE_DELAY_MS: usize = 15;
+    /// The crate has no name for this option, whose value is in milliseconds. The number is part of
+    /// mimalloc's interface.
+    const PURGE_DELAY: usize = 15;
     set_default(GENERIC_COLLECT, 20);
-    set_default(PURGE_DELAY_MS, 100);
+    set_default(PURGE_DELAY, 100);
 }

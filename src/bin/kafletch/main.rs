@@ -32,7 +32,10 @@ use crate::logs::Logs;
 fn main() -> ExitCode {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     allocator::limit_arenas();
-    #[cfg(all(feature = "allocator", target_env = "musl"))]
+    #[cfg(any(
+        all(target_os = "linux", target_env = "gnu"),
+        all(feature = "allocator", target_env = "musl")
+    ))]
     allocator::release_memory_sooner();
     let cli = Cli::try_parse().unwrap_or_else(|error| args::with_tip(error).exit());
     kafletch::process::raise_open_file_limit();

@@ -120,6 +120,8 @@ impl Sink for ParquetSink {
             None => (batch, None),
         };
         let rows = Rows { batch: contiguous_batch(&batch)?, placement, arrived_at: Instant::now() };
+        // The queue may be full for long, and the batch keeps its fetch response alive.
+        drop(batch);
         self.queue.push(rows, guard).await?;
         self.report_size();
         Ok(())

@@ -105,6 +105,22 @@ async fn tasks_divide_the_partitions_that_are_named() {
     }
 }
 
+#[tokio::test]
+async fn a_task_does_not_keep_a_batch_that_its_sink_has_dropped() {
+    let broker = broker_with(1, 3);
+    let stream = scripted(stream(&broker, "g"), |batch: RecordBatch, ack: Ack| {
+        let values = Arc::downgrade(&batch["__value__"]);
+        drop(batch);
+        if values.strong_count() > 0 {
+            return Err(Error::permanent("the batch is still alive"));
+        }
+        ack.ack();
+        Ok(())
+    });
+    Pipeline::new().with_stream(stream.with_max_retries(0)).until_end().run().await.unwrap();
+    assert_eq!(broker.committed("g", &partition(0)), Some(3));
+}
+
 struct Slow(Duration);
 
 impl Sink for Slow {
