@@ -24,4 +24,4 @@ pub(crate) use providers::ProviderAliases;
 pub(crate) use reference::{Reference, expand, expand_references};
 pub(crate) use secret::Secret;
 pub(crate) use section::Section;
-pub(crate) use yaml::{yaml_block, yaml_document};
+pub(crate) use yaml::{parse_yaml, yaml_block, yaml_document};

@@ -14,7 +14,7 @@ const MAX_TREE_BYTES: usize = 64 << 20;
 /// Returns the top-level block under `key`, with its references replaced. References in other
 /// blocks are left alone, as they may only resolve elsewhere. `file` names the text in errors.
 pub(crate) fn yaml_block(text: &str, file: &str, key: &str) -> Result<Node, ConfigProblem> {
-    let document = parse(text, file)?;
+    let document = parse_yaml(text, file)?;
     let (block, missing) = match (document.get(key), document.get("streams").map(|it| &it.value)) {
         (None, Some(Value::List(streams))) => (
             streams.first().filter(|_| streams.len() == 1).and_then(|it| it.get(key)),
@@ -36,12 +36,13 @@ pub(crate) fn yaml_document(
     text: &str,
     file: &str,
 ) -> Result<(Node, Vec<ConfigProblem>), ConfigProblem> {
-    let mut document = parse(text, file)?;
+    let mut document = parse_yaml(text, file)?;
     let problems = reference::expand_references(&mut document);
     Ok((document, problems))
 }
 
-fn parse(text: &str, file: &str) -> Result<Node, ConfigProblem> {
+/// Returns the document as it is written, with no reference replaced.
+pub(crate) fn parse_yaml(text: &str, file: &str) -> Result<Node, ConfigProblem> {
     let text = &*encoding_rs::UTF_8.decode(text.as_bytes()).0;
     let mut loader = Loader {
         parser: Parser::new_from_str(text),
@@ -235,7 +236,7 @@ mod tests {
     #[test]
     fn scalars_keep_their_spelling_and_merge_keys_yield_to_own_keys() {
         let yaml = "---\r\nbase: &b {x: 007, y: no}\r\nown:\r\n  <<: *b\r\n  y: 'null'\r\n---\r\n";
-        let tree = parse(yaml, "f").unwrap();
+        let tree = parse_yaml(yaml, "f").unwrap();
         assert_eq!((text(&tree, &["own", "x"]), text(&tree, &["own", "y"])), ("007", "null"));
         assert_eq!(tree.get("own").unwrap().origin.line(), Some(3));
     }

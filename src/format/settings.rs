@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::cell::{MICRO, NANO};
 use super::registry::RegistrySettings;
 use super::schema::{Document, Schema, Selection};
-use super::{Defaults, Framed, SubjectStrategy, UsedFields, ValueError, json, protobuf};
+use super::{Defaults, Framed, Shape, SubjectStrategy, UsedFields, ValueError, json, protobuf};
 use crate::batch::Raw;
 use crate::config::{self, Format, FromNode, Node, Section, named_values, read_text};
 use crate::error::Error;
@@ -223,6 +223,9 @@ impl Part {
             {
                 Document::new(quoted)
             }
+            (config::Value::Text(text), Format::Json) if let Some(block) = block_of_types(text) => {
+                return Ok(Source::Given(Schema::Json(block.into()), None));
+            }
             (config::Value::Text(text), _) if text.contains(['{', '"']) => Document::new(text),
             (config::Value::Text(path), _) => {
                 file = Some(path);
@@ -248,6 +251,16 @@ impl Part {
                 .map_err(|error| format!("cannot be read from {path:?}: {error}")),
         }
     }
+}
+
+/// Reads a block of types that is given as text, as on a command line. A JSON Schema that states a type
+/// is never taken for one.
+fn block_of_types(text: &str) -> Option<json::Schema> {
+    let is_json_schema =
+        json::Schema::parse(&Document::new(text)).is_ok_and(|it| it.shape != Shape::Json);
+    let block = config::parse_yaml(text, "").ok().filter(|_| !is_json_schema)?;
+    let has_fields = matches!(&block.value, config::Value::Map(fields) if !fields.is_empty());
+    json::declared(&block).ok().filter(|_| has_fields)
 }
 
 fn avro_primitive(name: &str) -> Option<String> {
