@@ -272,6 +272,39 @@ fn a_record_with_another_type_in_a_field_changes_no_result_of_its_neighbours() {
 }
 
 #[test]
+fn a_query_sees_the_last_value_of_a_repeated_field_and_the_rest_keeps_the_others() {
+    let topic = topic_with(&[
+        r#"{"a":1,"a":2,"unused":1,"unused":[2],"u":{"pin":"secret","t":1},"u":{"pin":"secret"}}"#,
+        r#"{"a":"x","unused":null,"u":"text"}"#,
+        r#"{"a":3,"u":{"t":4,"t":5,"pin":"secret"}}"#,
+    ]);
+    let run = |select: &str| {
+        let mut command = topic.consume("--value-format json --until end --set on_error=skip");
+        let lines = command.args(["--format", "jsonl", "--select", select]).succeeds();
+        Vec::from_iter(lines.lines().map(String::from))
+    };
+    assert_eq!(run("a")[0], r#"{"a":"2","__meta_rest":{"a":1,"a":2}}"#);
+    let numbers =
+        run("u.t + 0 AS t").into_iter().map(|it| it.parse::<Value>().unwrap()["t"].take());
+    assert_eq!(Vec::from_iter(numbers.filter(|it| !it.is_null())), [5.0]);
+    for select in ["* EXCEPT (u.pin)", "value.* EXCEPT (u.pin)"] {
+        let all = run(select).concat();
+        assert!(all.contains(r#""t":4,"t":5"#) && all.contains(r#""a":1,"a":2"#), "{all}");
+        assert!(!all.contains("secret"), "{all}");
+    }
+}
+
+#[test]
+fn a_block_of_types_on_the_command_line_is_not_taken_for_a_json_schema() {
+    let topic = topic_with(&[r#"{"at": 86400000}"#]);
+    for block in ["{at: timestamp_ms}", r#"{"at": "timestamp_ms"}"#] {
+        let mut command = topic.consume("--value-format json --until end --select at");
+        let line = command.args(["--value-schema", block]).succeeds();
+        assert!(line.starts_with(r#"{"at":"1970-01-02T00:00:00"#), "{line}");
+    }
+}
+
+#[test]
 fn a_kafka_output_after_a_query_writes_json_as_the_input_reads_it() {
     let (source, copy) = (topic_with(&[r#"{"timestamp":1,"value":2,"x":3}"#]), Topic::new(1));
     let processors =

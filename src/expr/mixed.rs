@@ -41,7 +41,9 @@ pub fn split(batch: &RecordBatch, fields: &[MixedField]) -> Result<Vec<(Vec<u32>
             shape.infer_anew(path, own().flatten().filter_map(|it| descend(it, path)));
         }
         let mut builder = TypedBuilder::new(shape.clone(), rows.len());
-        own().try_for_each(|cell| builder.push(cell.cloned()))?;
+        for (cell, row) in own().zip(&rows) {
+            builder.push_row(cell.cloned(), (&typed, *row as usize))?;
+        }
         let part = take_record_batch(batch, &UInt32Array::from(rows.clone()));
         let part =
             part.and_then(|it| with_typed_part(&it, column, &builder.finish(shape.field(""))?));

@@ -92,7 +92,8 @@ impl Rest {
             let rest =
                 Cell::from_json(text.bytes()?).or(Err("a rest column does not hold JSON"))?;
             for (origin, target) in self.parts.iter().filter(|it| it.0.rest_column == column) {
-                let Some(mut part) = descend(&rest, &origin.path).cloned() else { continue };
+                let mut earlier = values_at(&rest, &origin.path);
+                let Some(mut part) = earlier.pop().cloned() else { continue };
                 match (target, &part) {
                     (Target::Spread(_), Cell::Null) => continue,
                     (Target::Spread(_), part) if !matches!(part, Cell::Object(_)) => {
@@ -104,6 +105,12 @@ impl Rest {
                     self.remove(&mut part, path)?;
                 }
                 match (target, part) {
+                    (Target::Member(name), part) if !earlier.is_empty() => {
+                        for mut value in earlier.into_iter().cloned().chain([part]) {
+                            origin.removed.iter().try_for_each(|it| self.remove(&mut value, it))?;
+                            members.push((Cell::text(name.clone()), value));
+                        }
+                    }
                     (_, Cell::Object(left)) if left.is_empty() && !origin.removed.is_empty() => {}
                     (Target::Whole, part) => return Ok(Some(part)),
                     (Target::Member(name), part) => members.push((Cell::text(name.clone()), part)),
@@ -167,10 +174,14 @@ pub fn field_of<'a, 'b>(object: &'a Cell<'b>, name: &str) -> Option<&'a Cell<'b>
         .map(|it| &it.1)
 }
 
-fn descend<'a, 'b>(rest: &'a Cell<'b>, path: &[String]) -> Option<&'a Cell<'b>> {
-    path.iter().try_fold(rest, |cell, step| match cell {
-        Cell::Object(members) => members.iter().rfind(|it| it.0.is(step)).map(|it| &it.1),
-        _ => None,
+/// The values of the field at this path, of which a repeated field has several. The path leads through
+/// the last value of each field.
+fn values_at<'a, 'b>(rest: &'a Cell<'b>, path: &[String]) -> Vec<&'a Cell<'b>> {
+    path.iter().fold(vec![rest], |values, step| match values.last() {
+        Some(Cell::Object(members)) => {
+            members.iter().filter(|it| it.0.is(step)).map(|it| &it.1).collect()
+        }
+        _ => Vec::new(),
     })
 }
 

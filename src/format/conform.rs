@@ -169,21 +169,14 @@ fn recast_values(array: &ArrayRef, from: &Field, to: &Field) -> Option<ArrayRef>
 fn rebuild(typed: &Typed, field: &Field) -> ValueResult<Typed> {
     let mut builder = TypedBuilder::new(Shape::of(field)?, typed.array.len());
     for row in 0..typed.array.len() {
-        let pushed = builder.push_without_rest(typed.cell(row)?);
-        let Some(old) = typed.rest_cell(row)? else {
-            builder.push_rest(pushed?);
-            continue;
-        };
+        let Err(error) = builder.push_row(typed.cell(row)?, (typed, row)) else { continue };
         // A field in the old rest may not fit a column that another schema has added. The old rest
         // then stays a rest.
-        let rest = pushed.or_else(|error| {
-            let own = Cell::of(&typed.field, &typed.array, row)?;
-            let mut rest =
-                builder.push_without_rest(Some(own)).or(Err(error))?.unwrap_or(Cell::Null);
-            rest.restore(old.clone());
-            ValueResult::Ok(Some(rest))
-        })?;
-        builder.push_rest(super::json::with_repeats(rest, &old));
+        let own = Cell::of(&typed.field, &typed.array, row)?;
+        let old = typed.rest_cell(row)?.ok_or(error.clone())?;
+        let mut rest = builder.push_without_rest(Some(own)).or(Err(error))?.unwrap_or(Cell::Null);
+        rest.restore(old);
+        builder.push_rest(Some(rest));
     }
     builder.finish(field.clone()).map_err(unfit)
 }

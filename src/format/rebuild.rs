@@ -46,6 +46,22 @@ impl TypedBuilder {
         Ok(())
     }
 
+    /// Appends a row of other columns. `value` is the row's [cell](Typed::cell), which lacks the
+    /// earlier values of repeated fields, so those are taken from the row's rest.
+    pub fn push_row(
+        &mut self,
+        mut value: Option<Cell<'_>>,
+        (typed, row): (&Typed, usize),
+    ) -> ValueResult<()> {
+        let Some(repeats) = typed.rest_cell(row)?.and_then(|it| it.add_repeats_to(None)) else {
+            return self.push(value);
+        };
+        value.iter_mut().for_each(Cell::drop_repeats);
+        let rest = self.push_without_rest(value)?;
+        self.push_rest(repeats.add_repeats_to(rest));
+        Ok(())
+    }
+
     /// Appends a value to the columns, and gives its rest, which the caller must append next.
     pub(super) fn push_without_rest<'a>(
         &mut self,

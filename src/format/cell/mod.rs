@@ -3,6 +3,7 @@
 mod arrow;
 mod convert;
 mod float;
+mod repeats;
 mod rest;
 mod time;
 

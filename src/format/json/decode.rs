@@ -5,7 +5,6 @@
 //! the column.
 
 use super::in_order::{Stop, decode_scalars};
-use super::repeats::{with_repeats, without_repeats};
 use super::scan::Scanner;
 use super::write::write_string;
 use crate::format::cell::{Time, surely_holds_digits};
@@ -40,13 +39,7 @@ pub fn decode(
     if walk.has_repeats {
         column.truncate(rows);
         walk.rest.truncate(rest_length);
-        let last_values = without_repeats(&mut Scanner::new(bytes)?, walk.budget)?;
-        walk.record(&last_values, shape, unused, column)?;
-        let left = rest.split_off(rest_length);
-        let left = (!left.is_empty()).then(|| Cell::from_json(&left)).transpose()?;
-        if let Some(all) = with_repeats(left, &Cell::from_json(bytes)?) {
-            all.write_json(rest);
-        }
+        walk.record_with_repeats(bytes, shape, unused, column)?;
     }
     Ok(())
 }
@@ -83,6 +76,34 @@ impl Walk<'_> {
             _ => self.value(&mut scanner, shape, column)?,
         }
         scanner.finish()
+    }
+
+    /// Gives the columns the last value of each field, and the rest all values of a repeated one.
+    #[cold]
+    fn record_with_repeats(
+        &mut self,
+        bytes: &[u8],
+        shape: &Shape,
+        unused: &[bool],
+        column: &mut Column,
+    ) -> ValueResult<()> {
+        let mut whole = Cell::from_json(bytes)?;
+        if let (Cell::Object(fields), Shape::Struct(members)) = (&mut whole, shape) {
+            fields.retain(|(name, _)| {
+                let index = name.to_text().and_then(|name| members.find(name, 0));
+                index.and_then(|it| unused.get(it)) != Some(&true)
+            });
+        }
+        let (mut last_values, mut text, start) = (whole.clone(), Vec::new(), self.rest.len());
+        last_values.drop_repeats();
+        last_values.write_json(&mut text);
+        self.record(&text, shape, unused, column)?;
+        let left = self.rest.split_off(start);
+        let left = (!left.is_empty()).then(|| Cell::from_json(&left)).transpose()?;
+        if let Some(rest) = whole.add_repeats_to(left) {
+            rest.write_json(self.rest);
+        }
+        Ok(())
     }
 
     #[inline(always)]
