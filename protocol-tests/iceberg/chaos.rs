@@ -3,7 +3,7 @@
 
 use std::fs::File;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, RwLock};
 use std::thread::sleep;
 
 use super::*;
@@ -11,17 +11,32 @@ use super::*;
 #[derive(Default)]
 struct Weather {
     is_down: AtomicBool,
+    /// Our commits wait while this is locked for writing.
+    gate: RwLock<()>,
     requests: AtomicUsize,
     lost_answers: AtomicUsize,
 }
 
+impl Weather {
+    /// Repeats another client's change until it is committed. On a busy machine, each of its attempts
+    /// can be slower than the interval of our commits, and lose. So after five, our commits are held
+    /// up until it is through.
+    fn let_through(&self, what: &str, mut attempt: impl FnMut() -> bool) {
+        if !(0..5).any(|_| attempt()) {
+            let _held = self.gate.write().unwrap();
+            eventually(what, attempt);
+        }
+    }
+}
+
 /// `maintain` is called after each kill.
-fn each_record_lands_once(kills: usize, maintain: impl Fn(&Table)) -> (Topic, Table) {
+fn each_record_lands_once(kills: usize, maintain: impl Fn(&Table, &Weather)) -> (Topic, Table) {
     let (topic, table, dir) = (Topic::new(4), Table::new(), TempDir::new().unwrap());
     let (weather, random) = (Arc::<Weather>::default(), Mutex::new(fastrand::Rng::with_seed(3)));
     let shared = weather.clone();
     let relayed = table.behind(move |request, catalog| {
         shared.requests.fetch_add(1, Ordering::Relaxed);
+        let _passage = is_append(&request).then(|| shared.gate.read());
         let fate = random.lock().unwrap().u8(..if is_append(&request) { 5 } else { 30 });
         match fate {
             _ if shared.is_down.load(Ordering::Relaxed) => None,
@@ -57,7 +72,7 @@ fn each_record_lands_once(kills: usize, maintain: impl Fn(&Table)) -> (Topic, Ta
     for kill in 0..kills {
         let victim = pick_at_a_random_moment();
         processes[victim] = start();
-        maintain(&table);
+        maintain(&table, &weather);
         if kill == kills / 2 {
             let frozen = &processes[pick_at_a_random_moment()];
             frozen.signal("STOP");
@@ -74,7 +89,7 @@ fn each_record_lands_once(kills: usize, maintain: impl Fn(&Table)) -> (Topic, Ta
     load.stop();
     eventually("all is committed", || topic.commits() == topic.ends());
     drop(processes);
-    maintain(&table);
+    maintain(&table, &weather);
     table.land(&in_new_group(&topic));
     let (places, lost) = (table.places(), weather.lost_answers.load(Ordering::Relaxed));
     assert!(places == topic.places() && lost > 0, "{} rows, {lost} lost answers", places.len());
@@ -84,9 +99,11 @@ fn each_record_lands_once(kills: usize, maintain: impl Fn(&Table)) -> (Topic, Ta
 
 #[test]
 fn beside_pyiceberg() {
-    each_record_lands_once(2, |table| {
+    each_record_lands_once(2, |table, weather| {
         for op in ["append", "compact", "expire"] {
-            eventually(op, || table.try_call(op, json!({"rows": [{"topic": "theirs"}]})).is_ok());
+            weather.let_through(op, || {
+                table.try_call(op, json!({"rows": [{"topic": "theirs"}]})).is_ok()
+            });
         }
     });
 }
@@ -94,7 +111,7 @@ fn beside_pyiceberg() {
 #[test]
 #[ignore = "slow"]
 fn with_thirty_kills_beside_spark() {
-    let (topic, table) = each_record_lands_once(30, |table| {
+    let (topic, table) = each_record_lands_once(30, |table, weather| {
         for sql in [
             "INSERT INTO $t (topic) VALUES ('theirs')",
             "CALL system.rewrite_data_files(table => '$t', options => map('min-input-files', '2'))",
@@ -102,7 +119,7 @@ fn with_thirty_kills_beside_spark() {
         ] {
             let sql = json!({"sql": sql.replace("$t", &table.whole_name())});
             // Spark gives up after a few conflicts.
-            eventually("Spark gets through", || {
+            weather.let_through("Spark gets through", || {
                 table.try_call("sql", sql.clone()).inspect_err(|it| println!("{it:.300}")).is_ok()
             });
         }
