@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::cell::{MICRO, NANO};
 use super::registry::RegistrySettings;
 use super::schema::{Document, Schema, Selection};
-use super::{Defaults, Framed, Shape, SubjectStrategy, UsedFields, ValueError, json, protobuf};
+use super::{Defaults, Framed, SubjectStrategy, UsedFields, ValueError, json, protobuf};
 use crate::batch::Raw;
 use crate::config::{self, Format, FromNode, Node, Section, named_values, read_text};
 use crate::error::Error;
@@ -207,6 +207,8 @@ impl Part {
     }
 
     fn source(&self, node: &Node, has_registry: bool) -> Result<Source, String> {
+        let declared =
+            |block: &Node| Ok(Source::Given(Schema::Json(json::declared(block)?.into()), None));
         let mut file = None;
         let document = match (&node.value, self.format) {
             _ if !self.has_schemas() => {
@@ -223,19 +225,19 @@ impl Part {
             {
                 Document::new(quoted)
             }
-            (config::Value::Text(text), Format::Json) if let Some(block) = block_of_types(text) => {
-                return Ok(Source::Given(Schema::Json(block.into()), None));
-            }
             (config::Value::Text(text), _) if text.contains(['{', '"']) => Document::new(text),
             (config::Value::Text(path), _) => {
                 file = Some(path);
                 self.read_file(&PathBuf::from_text(path)?)?
             }
-            (_, Format::Json) => {
-                return Ok(Source::Given(Schema::Json(json::declared(node)?.into()), None));
-            }
+            (_, Format::Json) => return declared(node),
             _ => return Err("must be a file's path, or the schema in quotes".into()),
         };
+        if self.format == Format::Json
+            && let Some(block) = json::block_in(&document.text)
+        {
+            return declared(&block);
+        }
         let schema = self.parse(&document, &[]).map_err(|why| {
             let why = why.replacen(protobuf::MAIN, file.map_or(protobuf::MAIN, |it| it), 1);
             super::escape(why.as_bytes())
@@ -251,16 +253,6 @@ impl Part {
                 .map_err(|error| format!("cannot be read from {path:?}: {error}")),
         }
     }
-}
-
-/// Reads a block of types that is given as text, as on a command line. A JSON Schema that states a type
-/// is never taken for one.
-fn block_of_types(text: &str) -> Option<json::Schema> {
-    let is_json_schema =
-        json::Schema::parse(&Document::new(text)).is_ok_and(|it| it.shape != Shape::Json);
-    let block = config::parse_yaml(text, "").ok().filter(|_| !is_json_schema)?;
-    let has_fields = matches!(&block.value, config::Value::Map(fields) if !fields.is_empty());
-    json::declared(&block).ok().filter(|_| has_fields)
 }
 
 fn avro_primitive(name: &str) -> Option<String> {

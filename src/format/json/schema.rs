@@ -1,32 +1,14 @@
-//! JSON Schema, and the short form that names a type for each field. Only types are taken from a
-//! schema, and no other rule of it is checked.
+//! JSON Schema. Only types are taken from a schema, and no other rule of it is checked.
 
 use serde_json::Value;
 
 use super::{SchemaOrigin, decode, read_logical};
-use crate::config::{self, Node};
-use crate::format::cell::{Clock, DAY, MICRO, MILLI};
+use crate::format::cell::{Clock, DAY, MICRO};
 use crate::format::logical::Logical;
 use crate::format::schema::Document;
 use crate::format::shape::{ColumnLimits, Members};
 use crate::format::widen::Growth;
 use crate::format::{Cell, Column, DecodeBudget, Member, Shape, ValueError, ValueResult};
-
-const TYPES: [(&str, Shape); 13] = [
-    ("string", Shape::Text),
-    ("boolean", Shape::Flag),
-    ("int32", Shape::Int32),
-    ("int64", Shape::Int64),
-    ("uint32", Shape::UInt32),
-    ("uint64", Shape::UInt64),
-    ("float32", Shape::Float32),
-    ("float64", Shape::Float64),
-    ("date", Shape::Time(Clock::Date, DAY)),
-    ("timestamp_ms", Shape::Time(Clock::Utc, MILLI)),
-    ("timestamp_us", Shape::Time(Clock::Utc, MICRO)),
-    ("bytes", Shape::Bytes),
-    ("json", Shape::Json),
-];
 
 #[derive(Clone)]
 pub struct Schema {
@@ -37,41 +19,6 @@ pub struct Schema {
     pub logical: Option<Shape>,
     pub origin: SchemaOrigin,
     pub title: Option<String>,
-}
-
-/// Reads the short form, a block that names a type for each field.
-pub fn declared(node: &Node) -> Result<Schema, String> {
-    let shape = declared_shape(node)?;
-    Ok(Schema { shape, logical: None, origin: SchemaOrigin::Declared, title: None })
-}
-
-fn declared_shape(node: &Node) -> Result<Shape, String> {
-    let decimal = |text: &str| {
-        let (precision, scale) =
-            text.strip_prefix("decimal(")?.strip_suffix(')')?.split_once(',')?;
-        let (precision, scale): (u8, u8) =
-            (precision.trim().parse().ok()?, scale.trim().parse().ok()?);
-        (scale <= precision && (1..=76).contains(&precision))
-            .then_some(Shape::Decimal(precision, scale as i8))
-    };
-    match &node.value {
-        config::Value::Text(text) => {
-            let named = TYPES.into_iter().find(|(name, _)| name == text).map(|(_, shape)| shape);
-            named.or_else(|| decimal(text)).ok_or_else(|| {
-                let names = TYPES.map(|(name, _)| name).join(", ");
-                format!("has the type {text:?}, which is none of {names} or \"decimal(P,S)\"; a JSON Schema must be quoted")
-            })
-        }
-        config::Value::List(items) if items.len() == 1 => {
-            Ok(Shape::List(declared_shape(&items[0])?.into()))
-        }
-        config::Value::Map(fields) => {
-            let members =
-                fields.iter().map(|(name, node)| Ok(Member::new(name, declared_shape(node)?)));
-            members.collect::<Result<_, String>>().map(Shape::Struct)
-        }
-        _ => Err("needs one type for each field, and one in each list".into()),
-    }
 }
 
 impl Schema {

@@ -226,7 +226,7 @@ pub struct Formats {
     #[arg(long, value_name = "FILE|TEXT|latest")]
     key_schema: Option<String>,
 
-    /// The values' schema
+    /// The values' schema. For JSON it may be a block of types, such as '{id: int64}'
     #[arg(long, value_name = "FILE|TEXT|latest")]
     value_schema: Option<String>,
 

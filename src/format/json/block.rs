@@ -1,0 +1,147 @@
+//! Blocks of types, the short form of a schema that names a type for each field.
+
+use super::{Schema, SchemaOrigin};
+use crate::config::{self, Node};
+use crate::format::cell::{Clock, DAY, MICRO, MILLI};
+use crate::format::schema::Document;
+use crate::format::{Member, Shape};
+
+const TYPES: [(&str, Shape); 13] = [
+    ("string", Shape::Text),
+    ("boolean", Shape::Flag),
+    ("int32", Shape::Int32),
+    ("int64", Shape::Int64),
+    ("uint32", Shape::UInt32),
+    ("uint64", Shape::UInt64),
+    ("float32", Shape::Float32),
+    ("float64", Shape::Float64),
+    ("date", Shape::Time(Clock::Date, DAY)),
+    ("timestamp_ms", Shape::Time(Clock::Utc, MILLI)),
+    ("timestamp_us", Shape::Time(Clock::Utc, MICRO)),
+    ("bytes", Shape::Bytes),
+    ("json", Shape::Json),
+];
+
+/// The outermost keys of a JSON Schema that could also be the fields of a block.
+const KEYWORDS: [&str; 14] = [
+    "additionalProperties",
+    "allOf",
+    "anyOf",
+    "connect.type",
+    "definitions",
+    "description",
+    "enum",
+    "format",
+    "items",
+    "oneOf",
+    "properties",
+    "required",
+    "title",
+    "type",
+];
+
+/// Returns the block of types that a schema's text holds, or `None` if the text is meant as a JSON Schema.
+/// The block may still name a wrong type.
+pub fn block_in(text: &str) -> Option<Node> {
+    let block = config::parse_yaml(text, "").ok()?;
+    let config::Value::Map(fields) = &block.value else { return None };
+    let is_keyword = |name: &str| KEYWORDS.contains(&name) || name.starts_with("x-");
+    let names = || fields.iter().map(|(name, _)| name.as_str());
+    let is_container = matches!(
+        block.get("type").map(|it| &it.value),
+        Some(config::Value::Text(name)) if name == "object" || name == "array"
+    );
+    if fields.is_empty() || is_container || names().any(|it| it.starts_with('$')) {
+        return None;
+    }
+    let has_typed_field =
+        fields.iter().any(|(name, node)| !is_keyword(name) && declared_shape(node).is_ok());
+    let states_type = Schema::parse(&Document::new(text)).is_ok_and(|it| it.shape != Shape::Json);
+    let is_block = has_typed_field
+        || !names().any(is_keyword)
+        || !text.contains('"')
+        || (declared_shape(&block).is_ok() && !states_type);
+    is_block.then_some(block)
+}
+
+/// Reads a block of types.
+pub fn declared(node: &Node) -> Result<Schema, String> {
+    let shape = declared_shape(node)?;
+    Ok(Schema { shape, logical: None, origin: SchemaOrigin::Declared, title: None })
+}
+
+fn declared_shape(node: &Node) -> Result<Shape, String> {
+    let decimal = |text: &str| {
+        let (precision, scale) =
+            text.strip_prefix("decimal(")?.strip_suffix(')')?.split_once(',')?;
+        let (precision, scale): (u8, u8) =
+            (precision.trim().parse().ok()?, scale.trim().parse().ok()?);
+        (scale <= precision && (1..=76).contains(&precision))
+            .then_some(Shape::Decimal(precision, scale as i8))
+    };
+    match &node.value {
+        config::Value::Text(text) => {
+            let named = TYPES.into_iter().find(|(name, _)| name == text).map(|(_, shape)| shape);
+            named.or_else(|| decimal(text)).ok_or_else(|| {
+                let names = TYPES.map(|(name, _)| name).join(", ");
+                format!("has the type {text:?}, which is none of {names} or \"decimal(P,S)\"; a JSON Schema must be quoted")
+            })
+        }
+        config::Value::List(items) if items.len() == 1 => {
+            Ok(Shape::List(declared_shape(&items[0])?.into()))
+        }
+        config::Value::Map(fields) => {
+            let members =
+                fields.iter().map(|(name, node)| Ok(Member::new(name, declared_shape(node)?)));
+            members.collect::<Result<_, String>>().map(Shape::Struct)
+        }
+        _ => Err(
+            "needs one type for each field and for each list, as in {id: int64, tags: [string]}"
+                .into(),
+        ),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_block_is_told_from_a_json_schema_also_when_it_has_a_wrong_type() {
+        let read = |text| block_in(text).map(|it| declared(&it).is_ok());
+        for block in [
+            "{type: string}",
+            "id: int64\nprice: decimal(5,2)\n",
+            r#"{"id": "int64", "type": "string"}"#,
+            r#"{"id": "int64", "properties": {"a": "string"}}"#,
+            r#"{"user": {"id": "int64"}, "type": "string"}"#,
+            r#"{"title": "string", "description": "string"}"#,
+        ] {
+            assert_eq!(read(block), Some(true), "{block}");
+        }
+        for faulty in [
+            r#"{"id": "int"}"#,
+            r#"{"id": "int64", "at": "timestamp", "type": "string"}"#,
+            "{id: int, type: string}",
+            "{id:int64}",
+            "{amount: decimal(12,2)}",
+        ] {
+            assert_eq!(read(faulty), Some(false), "{faulty}");
+        }
+        for schema in [
+            "{}",
+            "true",
+            r#"{"type": "string"}"#,
+            r#"{"type": "string", "format": "date", "title": "date"}"#,
+            r#"{"type": "integer", "connect.type": "int32", "minimum": 0}"#,
+            r#"{"type": "object", "encoding": "json"}"#,
+            r#"{"type": "object", "properties": {},}"#,
+            r#"{"properties": {"a": {"type": "string"}}, "x-kind": "json"}"#,
+            r#"{"anyOf": [{"type": "string"}]}"#,
+            r#"{"description": "Anything."}"#,
+            r##"{"$ref": "#/$defs/a", "$defs": {"a": {"type": "string"}}}"##,
+        ] {
+            assert_eq!(read(schema), None, "{schema}");
+        }
+    }
+}
