@@ -296,12 +296,57 @@ fn a_query_sees_the_last_value_of_a_repeated_field_and_the_rest_keeps_the_others
 
 #[test]
 fn a_block_of_types_on_the_command_line_is_not_taken_for_a_json_schema() {
-    let topic = topic_with(&[r#"{"at": 86400000}"#]);
-    for block in ["{at: timestamp_ms}", r#"{"at": "timestamp_ms"}"#] {
+    let (topic, folder) = (topic_with(&[r#"{"at": 86400000}"#]), TempDir::new().unwrap());
+    let file = folder.path().join("types.json");
+    fs::write(&file, r#"{"at": "timestamp_ms"}"#).unwrap();
+    let with_type = r#"{"at": "timestamp_ms", "type": "string"}"#;
+    for block in ["{at: timestamp_ms}", with_type, file.to_str().unwrap()] {
         let mut command = topic.consume("--value-format json --until end --select at");
         let line = command.args(["--value-schema", block]).succeeds();
         assert!(line.starts_with(r#"{"at":"1970-01-02T00:00:00"#), "{line}");
     }
+    let mut command = topic.consume("--value-format json --until end");
+    let (_, error) = command.args(["--value-schema", r#"{"at": "time"}"#]).exits_with(2);
+    assert!(error.contains(r#"has the type "time", which is none of"#), "{error}");
+}
+
+#[test]
+fn a_repeated_field_is_written_with_its_last_value_in_the_type_of_its_column() {
+    let topic = topic_with(&[concat!(
+        r#"{"at":1,"at":86400000,"price":1,"price":"1.5","x":1,"x":2,"#,
+        r#""in":{"at":1},"in":{"at":172800000}}"#
+    )]);
+    let (copy, folder) = (Topic::new(1), TempDir::new().unwrap());
+    let file = folder.path().join("rows.parquet");
+    let types = r#"{at: timestamp_ms, price: "decimal(5,2)", in: {at: timestamp_ms}}"#;
+    let mut command = topic.consume("--value-format json --until end");
+    command.args(["--value-schema", types, "-o"]).arg(&file).succeeds();
+
+    let at = json!({"name": "at", "type": {"type": "long", "logicalType": "timestamp-micros"}});
+    let schema = json!({"type": "record", "name": "r", "fields": [
+        at,
+        {"name": "price", "type": {"type": "bytes", "logicalType": "decimal", "precision": 5, "scale": 2}},
+        {"name": "x", "type": "long"},
+        {"name": "in", "type": {"type": "record", "name": "s", "fields": [at]}},
+    ]});
+    let schema = ["--value-schema", &schema.to_string()];
+    copy.produce("--value-format avro -i").arg(&file).args(schema).succeeds();
+    assert_eq!(
+        copy.consume("--value-format avro --until end").args(schema).succeeds().trim(),
+        r#"{"at":"1970-01-02T00:00:00.000000Z","price":1.50,"x":2,"in":{"at":"1970-01-03T00:00:00.000000Z"}}"#
+    );
+    let mut command = topic.consume("--value-format json --until end --select price");
+    assert_eq!(command.args(["--value-schema", types]).succeeds().trim(), r#"{"price":1.50}"#);
+}
+
+#[test]
+fn connects_json_has_the_last_value_of_a_repeated_field() {
+    let topic = topic_with(&[concat!(
+        r#"{"schema":{"type":"struct","fields":[{"field":"a","type":"int32"},"#,
+        r#"{"field":"b","type":"int32"}]},"payload":{"a":1,"b":2,"a":3}}"#
+    )]);
+    let line = topic.consume("--value-format connect_json --until end").succeeds();
+    assert_eq!(line.trim(), r#"{"a":3,"b":2}"#);
 }
 
 #[test]

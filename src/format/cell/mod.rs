@@ -12,6 +12,7 @@ use std::fmt;
 
 use arrow_buffer::i256;
 pub use float::surely_holds_digits;
+pub use repeats::FieldFinder;
 pub use time::{Clock, DAY, MICRO, MILLI, NANO, SECOND, Time};
 
 use super::{Shape, ValueError, escape};

@@ -50,6 +50,33 @@ impl<'a> Cell<'a> {
     }
 }
 
+/// Finds the last value of each of a schema's fields among an object's members. It is quick where the
+/// members are in the schema's order.
+pub struct FieldFinder {
+    /// How many members, from the first on, are in the schema's order.
+    in_order: usize,
+}
+
+impl FieldFinder {
+    pub fn new<'a>(
+        members: &[(Cell<'_>, Cell<'_>)],
+        names: impl Iterator<Item = &'a String>,
+    ) -> Self {
+        Self { in_order: members.iter().zip(names).take_while(|(it, name)| it.0.is(name)).count() }
+    }
+
+    /// The place among the members of the field `name`, which is at `index` in the schema.
+    pub fn find(
+        &self,
+        members: &[(Cell<'_>, Cell<'_>)],
+        index: usize,
+        name: &str,
+    ) -> Option<usize> {
+        let later = (self.in_order..members.len()).rfind(|it| members[*it].0.is(name));
+        later.or((index < self.in_order).then_some(index))
+    }
+}
+
 fn members_with_repeats<'a>(kept: Members<'a>, members: &Members<'a>) -> Members<'a> {
     let mut values = HashMap::<_, Vec<_>>::new();
     for (name, value) in members {

@@ -128,6 +128,13 @@ impl Cell<'_> {
                     .for_each(|(item, rest)| item.restore(rest));
             }
             (Self::Time(time), rest) if let Some(finer) = rest.to_time(time.clock) => *time = finer,
+            // The rest has a repeated field as it was written. Only its column knows the value's type,
+            // and the unit of a time that was written as a number.
+            (Self::Time(_), Self::Integer(_) | Self::Numeral(_)) => {}
+            (
+                number @ (Self::Integer(_) | Self::Single(_) | Self::Double(_) | Self::Decimal(..)),
+                rest,
+            ) if number.shows(&rest) => {}
             (cell, rest) => *cell = rest,
         }
     }

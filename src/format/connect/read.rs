@@ -1,10 +1,12 @@
 //! From a record to a cell.
 
+use std::mem;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use super::schema::{ConnectType, Schema};
-
+use crate::format::cell::FieldFinder;
 use crate::format::json::members_of;
 use crate::format::{Cell, DecodeBudget, Shape, ValueError, ValueResult};
 
@@ -63,16 +65,17 @@ impl Schema {
                 .map(Cell::List),
             (ConnectType::Map(entry), cell) => read_map(entry, cell, budget),
             (ConnectType::Struct(fields), Cell::Object(mut members)) => {
-                members.reverse();
-                let mut field = |(name, schema): &'a (String, Self)| {
-                    let found = members.iter().rposition(|(own, _)| own.is(name));
-                    let value = match found {
-                        Some(index) => schema.convert(members.remove(index).1, budget),
+                let finder = FieldFinder::new(&members, fields.iter().map(|it| &it.0));
+                let field = |(index, (name, schema)): (_, &'a (String, Self))| {
+                    let value = match finder.find(&members, index, name) {
+                        Some(it) => {
+                            schema.convert(mem::replace(&mut members[it].1, Cell::Null), budget)
+                        }
                         None => budget.spend(2 * Cell::WEIGHT).and_then(|()| schema.absent(budget)),
                     };
                     Ok((Cell::text(name), value.map_err(|it| it.within(name))?))
                 };
-                fields.iter().map(&mut field).collect::<ValueResult<_>>().map(Cell::Object)
+                fields.iter().enumerate().map(field).collect::<ValueResult<_>>().map(Cell::Object)
             }
             (ConnectType::Array(_), cell) => Err(cell.mistyped("array")),
             (ConnectType::Struct(_), cell) => Err(cell.mistyped("struct")),

@@ -87,7 +87,7 @@ impl Walk<'_> {
         unused: &[bool],
         column: &mut Column,
     ) -> ValueResult<()> {
-        let mut whole = Cell::from_json(bytes)?;
+        let mut whole = verbatim(bytes)?;
         if let (Cell::Object(fields), Shape::Struct(members)) = (&mut whole, shape) {
             fields.retain(|(name, _)| {
                 let index = name.to_text().and_then(|name| members.find(name, 0));
@@ -99,7 +99,7 @@ impl Walk<'_> {
         last_values.write_json(&mut text);
         self.record(&text, shape, unused, column)?;
         let left = self.rest.split_off(start);
-        let left = (!left.is_empty()).then(|| Cell::from_json(&left)).transpose()?;
+        let left = (!left.is_empty()).then(|| verbatim(&left)).transpose()?;
         if let Some(rest) = whole.add_repeats_to(left) {
             rest.write_json(self.rest);
         }
@@ -364,6 +364,16 @@ impl Walk<'_> {
             self.rest.push(bracket);
         }
     }
+}
+
+/// Reads checked JSON in order to write it again. Each scalar but null is held as a numeral, which is
+/// written as it was read, so that `NaN` and half a surrogate pair stay as they are.
+fn verbatim(json: &[u8]) -> ValueResult<Cell<'_>> {
+    fn scalar<'a>(scanner: &mut Scanner<'a>) -> ValueResult<Cell<'a>> {
+        let text = scanner.raw(&mut DecodeBudget::new())?;
+        Ok(if text == "null" { Cell::Null } else { Cell::Numeral(text) })
+    }
+    Scanner::new(json)?.cell(scalar, &mut DecodeBudget::new())
 }
 
 pub fn number_for_time() -> ValueError {

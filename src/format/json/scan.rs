@@ -229,24 +229,30 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    fn cell(&mut self, budget: &mut DecodeBudget) -> ValueResult<Cell<'a>> {
+    /// Reads the next value. `scalar` reads each part that is neither a list nor an object.
+    pub fn cell(
+        &mut self,
+        scalar: impl Fn(&mut Self) -> ValueResult<Cell<'a>> + Copy,
+        budget: &mut DecodeBudget,
+    ) -> ValueResult<Cell<'a>> {
         budget.spend(Cell::WEIGHT)?;
         let (mut items, mut members) = (Vec::new(), Vec::new());
         match self.peek() {
             b'[' => {
-                budget
-                    .nested(|it| self.items(|this| this.cell(it).map(|item| items.push(item))))?;
+                budget.nested(|it| {
+                    self.items(|this| this.cell(scalar, it).map(|item| items.push(item)))
+                })?;
                 Ok(Cell::List(items))
             }
             b'{' => {
                 budget.nested(|it| {
                     self.members(|this, name| {
-                        this.cell(it).map(|value| members.push((Cell::text(name), value)))
+                        this.cell(scalar, it).map(|value| members.push((Cell::text(name), value)))
                     })
                 })?;
                 Ok(Cell::Object(members))
             }
-            _ => self.scalar(),
+            _ => scalar(self),
         }
     }
 
@@ -367,7 +373,7 @@ impl<'a> Cell<'a> {
         mut budget: DecodeBudget,
     ) -> ValueResult<Self> {
         let mut scanner = Scanner::new(bytes)?;
-        let cell = scanner.cell(&mut budget)?;
+        let cell = scanner.cell(Scanner::scalar, &mut budget)?;
         scanner.finish().map(|()| cell)
     }
 }

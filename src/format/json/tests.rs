@@ -1,6 +1,7 @@
 //! The quick ways in and out of columns, against plain ones, on generated JSON.
 
 use arrow_array::cast::AsArray;
+use arrow_array::types::Float64Type;
 use fastrand::Rng;
 
 use super::ColumnWriter;
@@ -108,6 +109,20 @@ fn a_field_that_comes_twice_has_its_last_value_and_the_rest_keeps_all() {
     assert_eq!(
         typed.rest.unwrap().as_string::<i32>().value(1),
         r#"{"a":1,"a":2,"b":[{"c":"x","c":"y"}],"d":{"e":1},"d":{}}"#
+    );
+}
+
+#[test]
+fn a_field_that_comes_twice_changes_no_other_field() {
+    let records = [r#"{"a":1,"a":2,"f":NaN,"g":-Infinity,"s":"x\ud800","n":1.50,"n":NaN}"#];
+    let (typed, errors) = FormatHarness::new(Format::Json, &[]).decode(&records);
+    assert_eq!(errors, [""; 0]);
+    let column = |name| typed.array.as_struct().column_by_name(name).unwrap();
+    let number = |name| column(name).as_primitive::<Float64Type>().value(0);
+    assert!(number("f").is_nan() && number("n").is_nan() && number("g") == f64::NEG_INFINITY);
+    assert_eq!(
+        typed.rest.as_ref().unwrap().as_string::<i32>().value(0),
+        r#"{"s":"x\ud800","a":1,"a":2,"n":1.50,"n":NaN}"#
     );
 }
 
