@@ -340,6 +340,26 @@ fn a_repeated_field_is_written_with_its_last_value_in_the_type_of_its_column() {
 }
 
 #[test]
+fn avro_and_protobuf_get_only_the_last_value_of_a_repeated_key_also_if_it_is_null() {
+    let folder = TempDir::new().unwrap();
+    let file = folder.path().join("rows.jsonl");
+    fs::write(&file, r#"{"m":{"k":1,"k":2},"a":1,"a":null,"extra":1,"extra":null}"#).unwrap();
+    let avro = json!({"type": "record", "name": "r", "fields": [
+        {"name": "m", "type": {"type": "map", "values": "int"}},
+        {"name": "a", "type": ["null", "int"]},
+    ]});
+    let protobuf =
+        "syntax = 'proto3'; message M { map<string, int32> m = 1; optional int32 a = 2; }";
+    for (format, schema) in [("avro", &*avro.to_string()), ("protobuf", protobuf)] {
+        let (topic, options) =
+            (Topic::new(1), ["--value-format", format, "--value-schema", schema]);
+        topic.produce("-i").arg(&file).args(options).succeeds();
+        let line = topic.consume("--until end").args(options).succeeds();
+        assert_eq!(line.trim(), r#"{"m":{"k":2},"a":null}"#, "{format}");
+    }
+}
+
+#[test]
 fn connects_json_has_the_last_value_of_a_repeated_field() {
     let topic = topic_with(&[concat!(
         r#"{"schema":{"type":"struct","fields":[{"field":"a","type":"int32"},"#,

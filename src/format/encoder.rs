@@ -199,6 +199,10 @@ impl<'a> Writer<'a> {
     }
 
     fn write(&mut self, mut cell: Cell<'_>, out: &mut Vec<u8>) -> ValueResult<()> {
+        // Only JSON can have a field twice.
+        if matches!(self.format, Format::Avro | Format::Protobuf | Format::ConnectJson) {
+            cell.drop_repeats();
+        }
         match &self.target.schema {
             Some(Schema::Avro(schema)) => schema.encode(&cell, !self.target.label.is_empty(), out),
             Some(Schema::Protobuf(schema)) => schema.encode(&cell, out),

@@ -3,7 +3,7 @@
 use arrow_buffer::i256;
 
 use super::schema::{DURATION_PARTS, Field, Id, Schema, Type};
-use crate::format::cell::{Clock, FieldFinder, MILLI, Time};
+use crate::format::cell::{Clock, MILLI, Time};
 use crate::format::framing::{parse_uuid, write_zigzag};
 use crate::format::logical::write_zoned;
 use crate::format::{Cell, DecodeBudget, Shape, ValueError, ValueResult};
@@ -70,9 +70,14 @@ impl Schema {
         out: &mut Vec<u8>,
         budget: &mut DecodeBudget,
     ) -> ValueResult<()> {
-        let (finder, mut taken) = (FieldFinder::new(members, fields.iter().map(|it| &it.name)), 0);
+        let mut taken = 0;
         for (index, field) in fields.iter().enumerate() {
-            let given = finder.find(members, index, &field.name).map(|it| &members[it].1);
+            let is_it = |(name, _): &&(Cell<'_>, _)| name.is(&field.name);
+            let given = members
+                .get(index)
+                .filter(is_it)
+                .or_else(|| members.iter().find(is_it))
+                .map(|(_, value)| value);
             taken += usize::from(given.is_some());
             let outcome = match given.filter(|it| **it != Cell::Null || self.is_nullable(field.of))
             {

@@ -14,9 +14,12 @@ impl<'a> Cell<'a> {
         match self {
             Self::List(items) => items.iter_mut().for_each(Self::drop_repeats),
             Self::Object(members) => {
+                members.iter_mut().for_each(|(_, value)| value.drop_repeats());
+                if !has_repeats(members) {
+                    return;
+                }
                 let mut places = HashMap::new();
-                for (name, mut value) in mem::take(members) {
-                    value.drop_repeats();
+                for (name, value) in mem::take(members) {
                     let place = *places.entry(key_of(&name)).or_insert(members.len());
                     match members.get_mut(place) {
                         Some((_, earlier)) => *earlier = value,
@@ -75,6 +78,12 @@ impl FieldFinder {
         let later = (self.in_order..members.len()).rfind(|it| members[*it].0.is(name));
         later.or((index < self.in_order).then_some(index))
     }
+}
+
+fn has_repeats(members: &Members<'_>) -> bool {
+    let mut names = Vec::from_iter(members.iter().filter_map(|(name, _)| name.to_text()));
+    names.sort_unstable();
+    names.windows(2).any(|pair| pair[0] == pair[1])
 }
 
 fn members_with_repeats<'a>(kept: Members<'a>, members: &Members<'a>) -> Members<'a> {

@@ -22,46 +22,50 @@ const TYPES: [(&str, Shape); 13] = [
     ("json", Shape::Json),
 ];
 
-/// The outermost keys of a JSON Schema that could also be the fields of a block.
-const KEYWORDS: [&str; 14] = [
-    "additionalProperties",
-    "allOf",
-    "anyOf",
-    "connect.type",
-    "definitions",
-    "description",
-    "enum",
-    "format",
-    "items",
-    "oneOf",
-    "properties",
-    "required",
-    "title",
-    "type",
-];
+/// The keywords of JSON Schema's drafts and of OpenAPI. Draft 4's `id` is left out, as it is far more often
+/// a field.
+const KEYWORDS: &str = "additionalItems additionalProperties allOf anyOf const contains contentEncoding \
+    contentMediaType contentSchema default definitions dependencies dependentRequired dependentSchemas \
+    deprecated description discriminator else enum example examples exclusiveMaximum exclusiveMinimum \
+    externalDocs format if items maxContains maximum maxItems maxLength maxProperties minContains minimum \
+    minItems minLength minProperties multipleOf not nullable oneOf pattern patternProperties prefixItems \
+    properties propertyNames readOnly required then title type unevaluatedItems unevaluatedProperties \
+    uniqueItems writeOnly xml";
 
 /// Returns the block of types that a schema's text holds, or `None` if the text is meant as a JSON Schema.
 /// The block may still name a wrong type.
 pub fn block_in(text: &str) -> Option<Node> {
     let block = config::parse_yaml(text, "").ok()?;
     let config::Value::Map(fields) = &block.value else { return None };
-    let is_keyword = |name: &str| KEYWORDS.contains(&name) || name.starts_with("x-");
-    let names = || fields.iter().map(|(name, _)| name.as_str());
     let is_container = matches!(
         block.get("type").map(|it| &it.value),
         Some(config::Value::Text(name)) if name == "object" || name == "array"
     );
-    if fields.is_empty() || is_container || names().any(|it| it.starts_with('$')) {
+    if fields.is_empty() || is_container {
+        return None;
+    }
+    let names = || fields.iter().map(|(name, _)| name.as_str());
+    if !text.contains('"') || !names().any(is_keyword) {
+        return Some(block);
+    }
+    let stated = Schema::parse(&Document::new(text)).map_or(Shape::Json, |it| it.shape);
+    let has_typed_property =
+        matches!(&stated, Shape::Struct(it) if it.list.iter().any(|it| it.shape != Shape::Json));
+    if has_typed_property || names().any(|it| it == "$schema" || it == "$ref") {
         return None;
     }
     let has_typed_field =
         fields.iter().any(|(name, node)| !is_keyword(name) && declared_shape(node).is_ok());
-    let states_type = Schema::parse(&Document::new(text)).is_ok_and(|it| it.shape != Shape::Json);
-    let is_block = has_typed_field
-        || !names().any(is_keyword)
-        || !text.contains('"')
-        || (declared_shape(&block).is_ok() && !states_type);
-    is_block.then_some(block)
+    // As a JSON Schema such text would have no effect, so it is a block, perhaps with a misspelt type.
+    let is_flat_block = stated == Shape::Json
+        && fields.iter().all(|(_, node)| matches!(node.value, config::Value::Text(_)))
+        && (!names().all(is_keyword) || declared_shape(&block).is_ok());
+    (has_typed_field || is_flat_block).then_some(block)
+}
+
+fn is_keyword(name: &str) -> bool {
+    KEYWORDS.split(' ').any(|it| it == name)
+        || ["$", "x-", "connect.", "confluent:"].iter().any(|it| name.starts_with(it))
 }
 
 /// Reads a block of types.
@@ -116,12 +120,15 @@ mod tests {
             r#"{"id": "int64", "properties": {"a": "string"}}"#,
             r#"{"user": {"id": "int64"}, "type": "string"}"#,
             r#"{"title": "string", "description": "string"}"#,
+            r#"{"id": "int64", "$type": "string"}"#,
+            "{id: int64, $ref: string}",
         ] {
             assert_eq!(read(block), Some(true), "{block}");
         }
         for faulty in [
             r#"{"id": "int"}"#,
             r#"{"id": "int64", "at": "timestamp", "type": "string"}"#,
+            r#"{"id": "long", "title": "string"}"#,
             "{id: int, type: string}",
             "{id:int64}",
             "{amount: decimal(12,2)}",
@@ -139,6 +146,14 @@ mod tests {
             r#"{"properties": {"a": {"type": "string"}}, "x-kind": "json"}"#,
             r#"{"anyOf": [{"type": "string"}]}"#,
             r#"{"description": "Anything."}"#,
+            r#"{"const": 1}"#,
+            r#"{"not": {"type": "string"}}"#,
+            r#"{"patternProperties": {"^a": {"type": "string"}}}"#,
+            r#"{"type": "string", "example": "string", "default": "json"}"#,
+            r#"{"type": ["object", "null"], "default": {}, "connect.parameters": {}}"#,
+            r#"{"properties": {"a": {"type": "integer"}}, "shared": {"type": "string"}}"#,
+            r#"{"oneOf": [{"type": "string"}, {"type": "integer"}], "javaType": "Id"}"#,
+            r##"{"$ref": "#/components/a", "components": {"a": {"type": "string"}}}"##,
             r##"{"$ref": "#/$defs/a", "$defs": {"a": {"type": "string"}}}"##,
         ] {
             assert_eq!(read(schema), None, "{schema}");
