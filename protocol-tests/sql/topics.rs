@@ -83,16 +83,16 @@ fn a_dropped_or_masked_field_reaches_no_output_even_if_it_appears_late() {
         let service = Service::start(|_| OK);
         let source = Topic { group: unique("group"), ..source.clone() };
         let file = json!({
-                    "input": source.input_block(merged(json!({"value_format": "json"}), input.clone())),
-                    "processors": [{"type": "sql", "query": format!("SELECT {star} {edits} FROM flow")}],
-                    "outputs": [
-                        {"type": "stdout"},
-                        {"type": "file", "path": "rows.jsonl"},
-                        {"type": "parquet", "path": "lake"},
-        {"type": "http", "url": service.url},
-                        copy.output_block(json!({"value_format": "json"})),
-                    ],
-                });
+            "input": source.input_block(merged(json!({"value_format": "json"}), input.clone())),
+            "processors": [{"type": "sql", "query": format!("SELECT {star} {edits} FROM flow")}],
+            "outputs": [
+                {"type": "stdout"},
+                {"type": "file", "path": "rows.jsonl"},
+                {"type": "parquet", "path": "lake"},
+                {"type": "http", "url": service.url},
+                copy.output_block(json!({"value_format": "json"})),
+            ],
+        });
         let (text, log) = run_in(&dir, &file, "--until end").exits_with(0);
         let lines = fs::read_to_string(dir.path().join("rows.jsonl")).unwrap();
         let landed =
@@ -108,6 +108,36 @@ fn a_dropped_or_masked_field_reaches_no_output_even_if_it_appears_late() {
         }
         assert!(!log.contains("secret"), "{log}");
     }
+}
+
+#[test]
+fn an_object_that_is_empty_before_or_after_except_lands_and_gains_fields_later() {
+    let source = topic_with(&[
+        r#"{"id":1,"user":{}}"#,
+        r#"{"id":2,"user":{"email":"secret"}}"#,
+        r#"{"id":3}"#,
+        r#"{"id":4,"user":{"email":"secret","town":"Oslo"}}"#,
+    ]);
+    let dir = TempDir::new().unwrap();
+    let file = json!({
+        "input": source.input_block(json!({"value_format": "json", "batch_max_rows": 1})),
+        "processors": [{"type": "sql", "query": "SELECT value.* EXCEPT (user.email) FROM flow"}],
+        "outputs": [{"type": "stdout"}, {"type": "parquet", "path": "lake"}],
+    });
+    let (text, _) = run_in(&dir, &file, "--until end").exits_with(0);
+    assert!(text.starts_with("{\"id\":1,\"user\":{}}\n{\"id\":2,\"user\":{}}\n"), "{text}");
+    let towns = "SELECT id, files.user IS NULL, files.user.town FROM files ORDER BY id";
+    assert_eq!(
+        query(dir.path().join("lake").join(&source.name), towns),
+        json!([[1, false, null], [2, false, null], [3, true, null], [4, false, "Oslo"]])
+    );
+
+    let file = dir.path().join("rows.parquet");
+    let mut command = source.consume("--value-format json --until end --where id=2 -o");
+    command.arg(&file).args(["--select", "* EXCEPT (id, user.email, user.town)"]).succeeds();
+    let copy = Topic::new(1);
+    copy.produce("--value-format json -i").arg(&file).succeeds();
+    assert_eq!(copy.consume("--until end").succeeds().trim(), r#"{"user":{}}"#);
 }
 
 #[test]

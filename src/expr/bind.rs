@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow_array::{RecordBatch, RecordBatchOptions};
-use arrow_schema::{DataType, Field, Schema};
+use arrow_schema::{DataType, Field, Fields, Schema};
 
 use super::cast::cast;
 use super::functions::regex::RegexCall;
@@ -14,6 +14,7 @@ use super::syntax::*;
 use super::types::Type;
 use super::value::Value;
 use crate::batch::Extras;
+use crate::format::Shape;
 
 impl Scope<'_> {
     pub fn bind(&mut self, expr: &Expr) -> QueryResult<Node> {
@@ -387,9 +388,12 @@ pub fn new_struct(fields: Vec<(String, Node)>, like: Option<Node>, at: Place) ->
     let named = |(name, node): &(String, Node)| {
         Field::clone(&node.field).with_name(name).with_nullable(true)
     };
-    let data_type = DataType::Struct(fields.iter().map(named).collect());
+    let field = match &fields[..] {
+        [] => Shape::Struct(Arc::default()).field(""),
+        fields => Field::new_struct("", Fields::from_iter(fields.iter().map(named)), true),
+    };
     let nodes = fields.into_iter().map(|it| it.1).collect();
-    Ok(Node::new(Operation::Struct(nodes, like.map(Box::new)), data_type, at))
+    Ok(Node { operation: Operation::Struct(nodes, like.map(Box::new)), field: field.into(), at })
 }
 
 fn widest<'a>(mut nodes: impl Iterator<Item = &'a Node>) -> Option<Type> {

@@ -1,6 +1,5 @@
 //! An expression with its types, and its evaluation over a batch.
 
-use crate::batch::with_nulls;
 use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
@@ -8,7 +7,7 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int64Type};
-use arrow_array::{Array, ArrayRef, RecordBatch, StructArray, UInt32Array};
+use arrow_array::{Array, ArrayRef, RecordBatch, StringArray, StructArray, UInt32Array};
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 use arrow_schema::{ArrowError, DataType, Field, FieldRef};
 use arrow_select::take::take;
@@ -21,6 +20,7 @@ use super::functions::regex::RegexCall;
 use super::syntax::{Comparison, Place};
 use super::types::Type;
 use super::value::{Computed, Failure, Value};
+use crate::batch::with_nulls;
 
 pub struct Node {
     pub operation: Operation,
@@ -114,12 +114,17 @@ impl Node {
                 pick(&maps, entries.column(1), |mut span| span.rfind(|it| keys[*it] == *key))
             }
             Operation::Struct(fields, like) => {
-                let DataType::Struct(types) = self.field.data_type() else { unreachable!() };
                 let columns = fields.iter().map(|it| it.column(batch, failures));
                 let columns = columns.collect::<Result<_>>()?;
                 let like = like.as_ref().map(|it| it.column(batch, failures)).transpose()?;
                 let (nulls, rows) = (like.and_then(|it| it.logical_nulls()), batch.num_rows());
-                Ok(Arc::new(StructArray::try_new_with_length(types.clone(), columns, nulls, rows)?))
+                match self.field.data_type() {
+                    DataType::Struct(types) => {
+                        Ok(Arc::new(StructArray::try_new(types.clone(), columns, nulls)?))
+                    }
+                    // A struct without fields is held as text, since Parquet cannot store it.
+                    _ => with_nulls(&(Arc::new(StringArray::new_repeated("{}", rows)) as _), nulls),
+                }
             }
             _ => {
                 let mut values = self.values(batch)?;

@@ -238,7 +238,9 @@ impl Planner<'_, '_> {
             return Ok(Some(node));
         }
         self.scope.note_if_mixed(&node);
-        match node.field.data_type().clone() { DataType::Struct(fields) if !is_union(&node.field) => { self.note_edits(&fields, edits, at)?;
+        match node.field.data_type().clone() {
+            DataType::Struct(fields) if !is_union(&node.field) => {
+                self.note_edits(&fields, edits, at)?;
                 let mut kept = Vec::new();
                 for (index, field) in fields.iter().enumerate() {
                     let inner = child(copy_path(&node)?, &fields, index, at);
@@ -251,8 +253,13 @@ impl Planner<'_, '_> {
                 self.note_edits(&Default::default(), edits, at)?;
                 Ok(Some(Node::literal(Value::Null, at)))
             }
+            _ if is_empty_struct(&node.field) => {
+                self.note_edits(&Default::default(), edits, at)?;
+                Ok(Some(node))
+            }
             _ if self.scope.is_undecoded(&node) => Err(at.error(format_args!(
-                "{:?} cannot be removed until a format, such as `value_format`, decodes the records",
+                "{:?} cannot be removed until a format, such as `value_format`, \
+                 decodes the records",
                 edits[0].0[0]
             ))),
             DataType::Struct(_) | DataType::Map(..) => {
