@@ -134,7 +134,8 @@ impl Scope<'_> {
 
     pub fn is_undecoded(&self, node: &Node) -> bool {
         let data_type = node.field.data_type();
-        data_type.is_binary() || (data_type.is_string() && !self.shapes.may_change)
+        let is_plain_text = data_type.is_string() && node.field.extension_type_name().is_none();
+        data_type.is_binary() || (is_plain_text && !self.shapes.may_change)
     }
 
     /// A field of a struct, or an entry of a map or of the headers.

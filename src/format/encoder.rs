@@ -135,6 +135,7 @@ impl Encoder {
 struct Writer<'a> {
     format: Format,
     target: Arc<Target>,
+    target_shape: Option<Shape>,
     column: &'a Shape,
     /// Whether the column is text or bytes that hold the value as JSON, rather than a string value.
     holds_json: bool,
@@ -144,14 +145,15 @@ struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     fn new(format: Format, target: Arc<Target>, column: &'a Shape) -> Self {
+        let target_shape = target.schema.as_ref().map(Schema::shape);
         let holds_json = matches!(column, Shape::Text | Shape::Bytes)
-            && match (format, target.schema.as_ref().map(Schema::shape)) {
+            && match (format, &target_shape) {
                 (Format::Bytes | Format::String, _) => false,
                 (_, Some(Shape::Text | Shape::Symbol(_) | Shape::Bytes | Shape::Base64)) => false,
                 (_, Some(_)) => true,
                 (_, None) => *column == Shape::Bytes,
             };
-        Self { format, target, column, holds_json, scratch_column: None }
+        Self { format, target, target_shape, column, holds_json, scratch_column: None }
     }
 
     /// Encodes one row into `out`. Returns false for a tombstone.
@@ -191,6 +193,9 @@ impl<'a> Writer<'a> {
             Some(mut cell) => {
                 if self.format == Format::Protobuf {
                     cell.mark_binary(self.column);
+                }
+                if let Some(target) = &self.target_shape {
+                    cell.drop_absent_entries(self.column, target);
                 }
                 self.write(cell, out)?
             }

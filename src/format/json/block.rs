@@ -44,23 +44,40 @@ pub fn block_in(text: &str) -> Option<Node> {
     if fields.is_empty() || is_container {
         return None;
     }
-    let names = || fields.iter().map(|(name, _)| name.as_str());
-    if !text.contains('"') || !names().any(is_keyword) {
+    let is_json = text.split(':').next().is_some_and(|first_name| first_name.contains('"'));
+    if !is_json || !fields.iter().any(|(name, _)| is_keyword(name)) {
         return Some(block);
     }
-    let stated = Schema::parse(&Document::new(text)).map_or(Shape::Json, |it| it.shape);
-    let has_typed_property =
-        matches!(&stated, Shape::Struct(it) if it.list.iter().any(|it| it.shape != Shape::Json));
-    if has_typed_property || names().any(|it| it == "$schema" || it == "$ref") {
+    if block.get("$schema").or(block.get("$ref")).is_some() {
         return None;
     }
-    let has_typed_field =
-        fields.iter().any(|(name, node)| !is_keyword(name) && declared_shape(node).is_ok());
-    // As a JSON Schema such text would have no effect, so it is a block, perhaps with a misspelt type.
-    let is_flat_block = stated == Shape::Json
-        && fields.iter().all(|(_, node)| matches!(node.value, config::Value::Text(_)))
-        && (!names().all(is_keyword) || declared_shape(&block).is_ok());
-    (has_typed_field || is_flat_block).then_some(block)
+    let stated = Schema::parse(&Document::new(text)).map_or(Shape::Json, |it| it.shape);
+    let states_fields = match &stated {
+        Shape::Struct(members) => members.list.iter().any(|it| it.shape != Shape::Json),
+        other => matches!(other, Shape::Map(_) | Shape::List(_)),
+    };
+    let would_have_no_effect = stated == Shape::Json && has_form_of_block(&block);
+    let is_field = |(name, node): &(String, Node)| {
+        let (is_own, is_type) = (!is_keyword(name), declared_shape(node).is_ok());
+        match node.value {
+            config::Value::Text(_) if would_have_no_effect => is_own || is_type,
+            config::Value::Text(_) => is_own && is_type,
+            _ => is_own && is_type && has_form_of_block(node) && !states_fields,
+        }
+    };
+    fields.iter().any(is_field).then_some(block)
+}
+
+/// Whether the node is laid out as a block is, whatever names its types have.
+fn has_form_of_block(node: &Node) -> bool {
+    match &node.value {
+        config::Value::Text(_) => true,
+        config::Value::List(items) => matches!(&items[..], [item] if has_form_of_block(item)),
+        config::Value::Map(fields) => {
+            !fields.is_empty() && fields.iter().all(|(_, it)| has_form_of_block(it))
+        }
+        _ => false,
+    }
 }
 
 fn is_keyword(name: &str) -> bool {
@@ -88,7 +105,7 @@ fn declared_shape(node: &Node) -> Result<Shape, String> {
             let named = TYPES.into_iter().find(|(name, _)| name == text).map(|(_, shape)| shape);
             named.or_else(|| decimal(text)).ok_or_else(|| {
                 let names = TYPES.map(|(name, _)| name).join(", ");
-                format!("has the type {text:?}, which is none of {names} or \"decimal(P,S)\"; a JSON Schema must be quoted")
+                format!("has the type {text:?}, which is none of {names} or \"decimal(P,S)\"; a JSON Schema must be quoted, and state a type")
             })
         }
         config::Value::List(items) if items.len() == 1 => {
@@ -121,7 +138,9 @@ mod tests {
             r#"{"user": {"id": "int64"}, "type": "string"}"#,
             r#"{"title": "string", "description": "string"}"#,
             r#"{"id": "int64", "$type": "string"}"#,
-            "{id: int64, $ref: string}",
+            r#"{id: int64, total: "decimal(12,2)", $ref: string}"#,
+            r#"{"title": "string", "items": [{"sku": "string"}]}"#,
+            r#"{"id": "int64", "properties": {"color": {"type": "string"}}}"#,
         ] {
             assert_eq!(read(block), Some(true), "{block}");
         }
@@ -129,6 +148,7 @@ mod tests {
             r#"{"id": "int"}"#,
             r#"{"id": "int64", "at": "timestamp", "type": "string"}"#,
             r#"{"id": "long", "title": "string"}"#,
+            r#"{"id": "int", "default": "boolean", "user": {"a": "int"}}"#,
             "{id: int, type: string}",
             "{id:int64}",
             "{amount: decimal(12,2)}",
@@ -147,6 +167,7 @@ mod tests {
             r#"{"anyOf": [{"type": "string"}]}"#,
             r#"{"description": "Anything."}"#,
             r#"{"const": 1}"#,
+            r#"{"title": "Order", "properties": {"a": {}}, "meta": {}}"#,
             r#"{"not": {"type": "string"}}"#,
             r#"{"patternProperties": {"^a": {"type": "string"}}}"#,
             r#"{"type": "string", "example": "string", "default": "json"}"#,
