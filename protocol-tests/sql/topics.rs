@@ -417,6 +417,30 @@ fn an_object_that_is_written_as_a_map_gains_no_keys_of_other_records() {
 }
 
 #[test]
+fn an_object_that_is_written_as_a_map_keeps_its_own_nulls() {
+    let records = [
+        r#"{"m":{"k":1,"j":null},"in":[{"a":3},{"b":null}]}"#,
+        r#"{"m":{"j":2},"in":[{"b":4,"a":null}]}"#,
+    ];
+    let (source, copy, dir) = (topic_with(&records), Topic::new(1), TempDir::new().unwrap());
+    let map = json!({"type": "map", "values": ["null", "int"]});
+    let schema = json!({"type": "record", "name": "r", "fields": [
+        {"name": "m", "type": map},
+        {"name": "in", "type": {"type": "array", "items": map}},
+    ]})
+    .to_string();
+    let file = json!({
+        "input": source.input_block(json!({"value_format": "json"})),
+        "output": copy.output_block(json!({"value_format": "avro", "value_schema": schema})),
+    });
+    run_in(&dir, &file, "--until end").exits_with(0);
+    let options = ["--value-format", "avro", "--value-schema", &schema];
+    let lines = copy.consume("--until end").args(options).succeeds();
+    let parse = |line: &str| serde_json::from_str::<serde_json::Value>(line).unwrap();
+    assert_eq!(Vec::from_iter(lines.lines().map(parse)), records.map(parse));
+}
+
+#[test]
 fn connects_json_has_the_last_value_of_a_repeated_field() {
     let topic = topic_with(&[concat!(
         r#"{"schema":{"type":"struct","fields":[{"field":"a","type":"int32"},"#,

@@ -135,7 +135,8 @@ impl Encoder {
 struct Writer<'a> {
     format: Format,
     target: Arc<Target>,
-    target_shape: Option<Shape>,
+    /// The shape of the target's schema, if it has a map.
+    shape_with_map: Option<Shape>,
     column: &'a Shape,
     /// Whether the column is text or bytes that hold the value as JSON, rather than a string value.
     holds_json: bool,
@@ -153,7 +154,8 @@ impl<'a> Writer<'a> {
                 (_, Some(_)) => true,
                 (_, None) => *column == Shape::Bytes,
             };
-        Self { format, target, target_shape, column, holds_json, scratch_column: None }
+        let shape_with_map = target_shape.filter(Shape::has_map);
+        Self { format, target, shape_with_map, column, holds_json, scratch_column: None }
     }
 
     /// Encodes one row into `out`. Returns false for a tombstone.
@@ -194,8 +196,9 @@ impl<'a> Writer<'a> {
                 if self.format == Format::Protobuf {
                     cell.mark_binary(self.column);
                 }
-                if let Some(target) = &self.target_shape {
-                    cell.drop_absent_entries(self.column, target);
+                if let Some(target) = &self.shape_with_map {
+                    let original = original.and_then(|it| it.text(row)).map(Cell::from_json);
+                    cell.drop_absent_entries(self.column, target, original.transpose()?.as_ref());
                 }
                 self.write(cell, out)?
             }

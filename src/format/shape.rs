@@ -196,6 +196,11 @@ impl Shape {
         }
     }
 
+    /// Whether this shape is a map, or has one at any depth.
+    pub fn has_map(&self) -> bool {
+        matches!(self, Self::Map(_)) || self.children().into_iter().any(Self::has_map)
+    }
+
     /// The width in bytes of a number or a time.
     pub fn width(&self) -> usize {
         match self {

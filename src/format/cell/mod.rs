@@ -1,5 +1,6 @@
 //! One value of any type, whether it comes from a column or from a record.
 
+mod absent;
 mod arrow;
 mod convert;
 mod float;
@@ -87,45 +88,6 @@ impl<'a> Cell<'a> {
             }
             (Self::List(items), Shape::List(item)) => {
                 items.iter_mut().for_each(|it| it.mark_binary(item))
-            }
-            _ => {}
-        }
-    }
-
-    /// Removes the null fields of each struct of `column` that `target` has as a map. A struct has a null
-    /// for every key that only other records had, and the map must not gain those keys.
-    pub fn drop_absent_entries(&mut self, column: &Shape, target: &Shape) {
-        fn within<'a>(shape: &'a Shape, name: &Cell<'_>, guess: usize) -> Option<&'a Shape> {
-            match shape {
-                Shape::Struct(members) => {
-                    members.find(name.to_text()?, guess).map(|it| &members.list[it].shape)
-                }
-                Shape::Map(entry) => Some(&entry[1]),
-                _ => None,
-            }
-        }
-        match (&mut *self, column, target) {
-            (Self::Object(_) | Self::List(_), _, Shape::Union(branches)) => {
-                let shapes = || branches.list.iter().map(|it| &it.shape);
-                if !shapes().any(|it| matches!(it, Shape::Struct(_))) {
-                    shapes().for_each(|it| self.drop_absent_entries(column, it));
-                }
-            }
-            (Self::Object(fields), ..) => {
-                if let (Shape::Struct(_), Shape::Map(_)) = (column, target) {
-                    fields.retain(|(_, value)| *value != Self::Null);
-                }
-                for (guess, (name, value)) in fields.iter_mut().enumerate() {
-                    if matches!(value, Self::Object(_) | Self::List(_))
-                        && let Some(column) = within(column, name, guess)
-                        && let Some(target) = within(target, name, guess)
-                    {
-                        value.drop_absent_entries(column, target);
-                    }
-                }
-            }
-            (Self::List(items), Shape::List(column), Shape::List(target)) => {
-                items.iter_mut().for_each(|it| it.drop_absent_entries(column, target))
             }
             _ => {}
         }

@@ -57,6 +57,7 @@ pub fn block_in(text: &str) -> Option<Node> {
         other => matches!(other, Shape::Map(_) | Shape::List(_)),
     };
     let would_have_no_effect = stated == Shape::Json && has_form_of_block(&block);
+    // One field that has no meaning in a JSON Schema is enough to make the text a block.
     let is_field = |(name, node): &(String, Node)| {
         let (is_own, is_type) = (!is_keyword(name), declared_shape(node).is_ok());
         match node.value {
