@@ -76,3 +76,29 @@ pub fn take_orphan(context: &Context, mark: &FileOffset) -> Option<Tail> {
 pub fn close_old_orphans() {
     lock(&ORPHANS).retain(|(.., since)| since.elapsed() < ORPHAN_LIFE);
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs::{self, File};
+
+    use super::*;
+
+    #[test]
+    fn an_overwritten_file_yields_nothing_and_is_read_to_its_end_once_it_is_restored() {
+        let (file, now) = (tempfile::NamedTempFile::new().unwrap(), Instant::now());
+        let (path, mut tail, mut lines) = (file.path(), Tail::default(), Lines::new(10));
+        fs::write(path, "first\n").unwrap();
+        tail.bind(&path.metadata().unwrap());
+        while tail.read(|| File::open(path), false, &mut lines).unwrap() != Remaining::Nothing {}
+        let mut departed = Departed { path: path.into(), tail, active_at: now };
+
+        fs::write(path, "other\n").unwrap();
+        assert!(departed.read(now, &mut lines).unwrap());
+        assert_eq!(lines.room(), 9);
+
+        // Each of these lines takes a read of its own.
+        fs::write(path, format!("first\n{}", format!("{}\n", "x".repeat(3000)).repeat(3))).unwrap();
+        assert!(departed.read(now, &mut lines).unwrap());
+        assert_eq!(lines.room(), 6);
+    }
+}
