@@ -5,6 +5,9 @@ readonly CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/kafletch
 mkdir -p "$CACHE"
 dir=
 
+# shellcheck source=protocol-tests/ports.sh
+source "$HERE/ports.sh"
+
 die() {
     echo "${0##*/}: $*" >&2
     exit 1
@@ -24,10 +27,6 @@ from_conda() (
     echo "$home"
 )
 
-free_port() {
-    python3 -c 'import socket; s = socket.socket(); s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])'
-}
-
 # Runs a server in the background, and waits until the command after `--` succeeds.
 launch() {
     local name=$1 server=()
@@ -44,12 +43,12 @@ launch() {
     die "$name has not started"
 }
 
-# Sends a signal to a server, and waits until it has ended.
+# Sends a signal to a server, and waits until all of its threads have ended.
 halt() {
     local pid
     pid=$(cat "$dir/$1.pid" 2>/dev/null) || return 0
     kill -s "$2" "$pid" 2>/dev/null || true
-    while [[ $(ps -o stat= -p "$pid") == [^Z]* ]]; do sleep 0.1; done
+    while [[ $(ps -L -o state= -p "$pid") == *[RSDT]* ]]; do sleep 0.1; done
     rm "$dir/$1.pid"
 }
 

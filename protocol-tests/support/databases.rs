@@ -57,6 +57,9 @@ impl Databases {
 
     /// Kills PostgreSQL and MySQL, and starts them again.
     pub fn restart(&self) {
+        // MySQL's lock must not keep it from starting if the id in it is still some process's.
+        fs::write(self.dir.path().join("mysql.sock.lock"), format!("{}\n", std::process::id()))
+            .unwrap();
         Command::new(script("databases")).arg("restart").arg(self.dir.path()).succeeds();
     }
 }
