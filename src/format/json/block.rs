@@ -51,22 +51,26 @@ pub fn block_in(text: &str) -> Option<Node> {
     if block.get("$schema").or(block.get("$ref")).is_some() {
         return None;
     }
-    let stated = Schema::parse(&Document::new(text)).map_or(Shape::Json, |it| it.shape);
-    let states_fields = match &stated {
-        Shape::Struct(members) => members.list.iter().any(|it| it.shape != Shape::Json),
-        other => matches!(other, Shape::Map(_) | Shape::List(_)),
+    let declares_a_field =
+        fields.iter().any(|(name, node)| !is_keyword(name) && has_typed_field(name, node));
+    // As a JSON Schema such text would have no effect, so it is a block, perhaps with a misspelt type.
+    let states_no_type =
+        !Schema::parse(&Document::new(text)).is_ok_and(|it| it.shape != Shape::Json);
+    let may_be_a_field = |(name, node): &(String, Node)| {
+        matches!(node.value, config::Value::Text(_))
+            && (!is_keyword(name) || declared_shape(node).is_ok())
     };
-    let would_have_no_effect = stated == Shape::Json && has_form_of_block(&block);
-    // One field that has no meaning in a JSON Schema is enough to make the text a block.
-    let is_field = |(name, node): &(String, Node)| {
-        let (is_own, is_type) = (!is_keyword(name), declared_shape(node).is_ok());
-        match node.value {
-            config::Value::Text(_) if would_have_no_effect => is_own || is_type,
-            config::Value::Text(_) => is_own && is_type,
-            _ => is_own && is_type && has_form_of_block(node) && !states_fields,
-        }
-    };
-    fields.iter().any(is_field).then_some(block)
+    let resembles_a_block = has_form_of_block(&block) && fields.iter().any(may_be_a_field);
+    (declares_a_field || (states_no_type && resembles_a_block)).then_some(block)
+}
+
+/// Whether a name that is no keyword has one of a block's types, here or at any depth.
+fn has_typed_field(name: &str, node: &Node) -> bool {
+    match &node.value {
+        config::Value::List(items) => matches!(&items[..], [item] if has_typed_field(name, item)),
+        config::Value::Map(fields) => fields.iter().any(|(name, it)| has_typed_field(name, it)),
+        _ => !is_keyword(name) && declared_shape(node).is_ok(),
+    }
 }
 
 /// Whether the node is laid out as a block is, whatever names its types have.
@@ -75,7 +79,9 @@ fn has_form_of_block(node: &Node) -> bool {
         config::Value::Text(_) => true,
         config::Value::List(items) => matches!(&items[..], [item] if has_form_of_block(item)),
         config::Value::Map(fields) => {
-            !fields.is_empty() && fields.iter().all(|(_, it)| has_form_of_block(it))
+            let joins_schemas = |name: &str| ["allOf", "anyOf", "oneOf", "$ref"].contains(&name);
+            !fields.is_empty()
+                && fields.iter().all(|(name, it)| !joins_schemas(name) && has_form_of_block(it))
         }
         _ => false,
     }
@@ -142,6 +148,8 @@ mod tests {
             r#"{id: int64, total: "decimal(12,2)", $ref: string}"#,
             r#"{"title": "string", "items": [{"sku": "string"}]}"#,
             r#"{"id": "int64", "properties": {"color": {"type": "string"}}}"#,
+            r#"{"user": {"id": "int64"}, "properties": {"color": {"type": "string"}}}"#,
+            r#"{"tags": ["string"], "type": "string"}"#,
         ] {
             assert_eq!(read(block), Some(true), "{block}");
         }
@@ -150,6 +158,7 @@ mod tests {
             r#"{"id": "int64", "at": "timestamp", "type": "string"}"#,
             r#"{"id": "long", "title": "string"}"#,
             r#"{"id": "int", "default": "boolean", "user": {"a": "int"}}"#,
+            r#"{"user": {"id": "int64", "at": "timestamp"}, "type": "string"}"#,
             "{id: int, type: string}",
             "{id:int64}",
             "{amount: decimal(12,2)}",
@@ -175,6 +184,9 @@ mod tests {
             r#"{"type": ["object", "null"], "default": {}, "connect.parameters": {}}"#,
             r#"{"properties": {"a": {"type": "integer"}}, "shared": {"type": "string"}}"#,
             r#"{"oneOf": [{"type": "string"}, {"type": "integer"}], "javaType": "Id"}"#,
+            r#"{"oneOf": [{"type": "object"}, {"type": "string"}], "meta": {"type": "string"}}"#,
+            r##"{"allOf": [{"$ref": "#/definitions/a"}], "definitions": {"a": {"type": "object"}}, "id": "urn:x"}"##,
+            r#"{"properties": {"a": {"type": "integer"}}, "example": {"a": "string"}}"#,
             r##"{"$ref": "#/components/a", "components": {"a": {"type": "string"}}}"##,
             r##"{"$ref": "#/$defs/a", "$defs": {"a": {"type": "string"}}}"##,
         ] {
