@@ -3,4 +3,5 @@
 mod arkflow;
 mod duckdb;
 mod generator;
+mod maps;
 mod topics;

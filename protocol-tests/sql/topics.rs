@@ -390,57 +390,6 @@ fn avro_and_protobuf_get_only_the_last_value_of_a_repeated_key_also_if_it_is_nul
 }
 
 #[test]
-fn an_object_that_is_written_as_a_map_gains_no_keys_of_other_records() {
-    let records =
-        [r#"{"m":{"k":1},"in":[{"m":{"a":3}}]}"#, r#"{"m":{"j":2},"in":[{"m":{"b":4}}]}"#];
-    let source = topic_with(&records);
-    let avro = json!({"type": "record", "name": "r", "fields": [
-        {"name": "m", "type": {"type": "map", "values": ["null", "int"]}},
-        {"name": "in", "type": {"type": "array", "items": {"type": "record", "name": "s", "fields": [
-            {"name": "m", "type": ["null", {"type": "map", "values": "int"}]},
-        ]}}},
-    ]});
-    let protobuf = "syntax = 'proto3'; message M { map<string, int32> m = 1; repeated S in = 2; } \
-                    message S { map<string, int32> m = 1; }";
-    for (format, schema) in [("avro", &*avro.to_string()), ("protobuf", protobuf)] {
-        let (copy, dir) = (Topic::new(1), TempDir::new().unwrap());
-        let source = Topic { group: unique("group"), ..source.clone() };
-        let file = json!({
-            "input": source.input_block(json!({"value_format": "json"})),
-            "output": copy.output_block(json!({"value_format": format, "value_schema": schema})),
-        });
-        run_in(&dir, &file, "--until end").exits_with(0);
-        let options = ["--value-format", format, "--value-schema", schema];
-        let lines = copy.consume("--until end").args(options).succeeds();
-        assert_eq!(Vec::from_iter(lines.lines()), records, "{format}");
-    }
-}
-
-#[test]
-fn an_object_that_is_written_as_a_map_keeps_its_own_nulls() {
-    let records = [
-        r#"{"m":{"k":1,"j":null},"in":[{"a":3},{"b":null}]}"#,
-        r#"{"m":{"j":2},"in":[{"b":4,"a":null}]}"#,
-    ];
-    let (source, copy, dir) = (topic_with(&records), Topic::new(1), TempDir::new().unwrap());
-    let map = json!({"type": "map", "values": ["null", "int"]});
-    let schema = json!({"type": "record", "name": "r", "fields": [
-        {"name": "m", "type": map},
-        {"name": "in", "type": {"type": "array", "items": map}},
-    ]})
-    .to_string();
-    let file = json!({
-        "input": source.input_block(json!({"value_format": "json"})),
-        "output": copy.output_block(json!({"value_format": "avro", "value_schema": schema})),
-    });
-    run_in(&dir, &file, "--until end").exits_with(0);
-    let options = ["--value-format", "avro", "--value-schema", &schema];
-    let lines = copy.consume("--until end").args(options).succeeds();
-    let parse = |line: &str| serde_json::from_str::<serde_json::Value>(line).unwrap();
-    assert_eq!(Vec::from_iter(lines.lines().map(parse)), records.map(parse));
-}
-
-#[test]
 fn connects_json_has_the_last_value_of_a_repeated_field() {
     let topic = topic_with(&[concat!(
         r#"{"schema":{"type":"struct","fields":[{"field":"a","type":"int32"},"#,

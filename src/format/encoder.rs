@@ -135,8 +135,7 @@ impl Encoder {
 struct Writer<'a> {
     format: Format,
     target: Arc<Target>,
-    /// The shape of the target's schema, if it has a map.
-    shape_with_map: Option<Shape>,
+    tells_absent_from_null: bool,
     column: &'a Shape,
     /// Whether the column is text or bytes that hold the value as JSON, rather than a string value.
     holds_json: bool,
@@ -154,8 +153,10 @@ impl<'a> Writer<'a> {
                 (_, Some(_)) => true,
                 (_, None) => *column == Shape::Bytes,
             };
-        let shape_with_map = target_shape.filter(Shape::has_map);
-        Self { format, target, shape_with_map, column, holds_json, scratch_column: None }
+        // Connect's schema is made from the columns, so a struct stays a struct.
+        let tells_absent_from_null = format != Format::ConnectJson
+            && target_shape.is_some_and(|it| it.tells_absent_from_null());
+        Self { format, target, tells_absent_from_null, column, holds_json, scratch_column: None }
     }
 
     /// Encodes one row into `out`. Returns false for a tombstone.
@@ -196,9 +197,11 @@ impl<'a> Writer<'a> {
                 if self.format == Format::Protobuf {
                     cell.mark_binary(self.column);
                 }
-                if let Some(target) = &self.shape_with_map {
-                    let original = original.and_then(|it| it.text(row)).map(Cell::from_json);
-                    cell.drop_absent_entries(self.column, target, original.transpose()?.as_ref());
+                if self.tells_absent_from_null
+                    && cell.mark_absent(self.column)
+                    && let Some(text) = original.and_then(|it| it.text(row))
+                {
+                    cell.restore_nulls(&Cell::from_json(text)?);
                 }
                 self.write(cell, out)?
             }

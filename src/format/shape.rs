@@ -196,9 +196,12 @@ impl Shape {
         }
     }
 
-    /// Whether this shape is a map, or has one at any depth.
-    pub fn has_map(&self) -> bool {
-        matches!(self, Self::Map(_)) || self.children().into_iter().any(Self::has_map)
+    /// Whether a schema of this shape may write an absent field differently from a null. A map does,
+    /// and so does a union whose value is wrapped in an object. `Json` may stand for either, as in a
+    /// recursive type.
+    pub fn tells_absent_from_null(&self) -> bool {
+        matches!(self, Self::Map(_) | Self::Union(_) | Self::Json)
+            || self.children().into_iter().any(Self::tells_absent_from_null)
     }
 
     /// The width in bytes of a number or a time.

@@ -3,7 +3,7 @@
 use arrow_buffer::i256;
 
 use super::schema::{DURATION_PARTS, Field, Id, Schema, Type};
-use crate::format::cell::{Clock, MILLI, Time};
+use crate::format::cell::{Clock, MILLI, Time, present};
 use crate::format::framing::{parse_uuid, write_zigzag};
 use crate::format::logical::write_zoned;
 use crate::format::{Cell, DecodeBudget, Shape, ValueError, ValueResult};
@@ -36,10 +36,10 @@ impl Schema {
                 budget.nested(|it| self.write_record(fields, members, out, it))
             }
             (Type::Array(of), Cell::List(items)) => budget.nested(|budget| {
-                write_block(items, out, |item, out| self.write(*of, item, out, budget))
+                write_block(items.iter(), out, |item, out| self.write(*of, item, out, budget))
             }),
             (Type::Map(of), Cell::Object(entries)) => budget.nested(|budget| {
-                write_block(entries, out, |(key, value), out| {
+                write_block(present(entries), out, |(key, value), out| {
                     let key = key.to_text().map_or_else(|| key.to_string(), String::from);
                     write_sized(key.as_bytes(), None, out);
                     self.write(*of, value, out, budget).map_err(|error| error.within(&key))
@@ -79,17 +79,21 @@ impl Schema {
                 .or_else(|| members.iter().find(is_it))
                 .map(|(_, value)| value);
             taken += usize::from(given.is_some());
-            let outcome = match given.filter(|it| **it != Cell::Null || self.is_nullable(field.of))
-            {
-                Some(value) => self.write(field.of, value, out, budget),
-                None => {
+            let outcome = match given {
+                Some(value) if !value.is_null_or_absent() => {
+                    self.write(field.of, value, out, budget)
+                }
+                Some(_) if self.is_nullable(field.of) => {
+                    self.write(field.of, &Cell::Null, out, budget)
+                }
+                _ => {
                     self.write(field.of, &self.default_of(field).unwrap_or(Cell::Null), out, budget)
                 }
             };
             outcome.map_err(|error| error.within(&field.name))?;
         }
         let is_stray = |(name, value): &&(Cell<'_>, Cell<'_>)| {
-            *value != Cell::Null && !fields.iter().any(|it| name.is(&it.name))
+            !value.is_null_or_absent() && !fields.iter().any(|it| name.is(&it.name))
         };
         match members.iter().take_while(|_| taken < members.len()).find(is_stray) {
             Some((name, _)) => {
@@ -123,8 +127,8 @@ impl Schema {
             None
         };
         let unwrapped = match cell {
-            Cell::Object(members) if let [(name, value)] = &members[..] => {
-                name.to_text().and_then(index_of).map(|index| (index, value))
+            Cell::Object(members) if present(members).count() == 1 => {
+                present(members).find_map(|(name, value)| Some((index_of(name.to_text()?)?, value)))
             }
             _ => None,
         };
@@ -241,14 +245,15 @@ pub(super) fn write_sized(bytes: &[u8], size: Option<usize>, out: &mut Vec<u8>) 
 }
 
 fn write_block<T>(
-    items: &[T],
+    mut items: impl Iterator<Item = T> + Clone,
     out: &mut Vec<u8>,
-    mut write: impl FnMut(&T, &mut Vec<u8>) -> ValueResult<()>,
+    mut write: impl FnMut(T, &mut Vec<u8>) -> ValueResult<()>,
 ) -> ValueResult<()> {
-    if !items.is_empty() {
-        write_zigzag(items.len() as i64, out);
+    let count = items.clone().count();
+    if count > 0 {
+        write_zigzag(count as i64, out);
     }
-    items.iter().try_for_each(|item| write(item, out))?;
+    items.try_for_each(|item| write(item, out))?;
     out.push(0);
     Ok(())
 }

@@ -1,5 +1,5 @@
-//! Writing a struct as a map. A struct has a null for every key that only other records had, and the
-//! map must not gain those keys.
+//! Telling a record's own nulls from the fields that it lacks. A struct column has a null for every
+//! key that only other records had, and a map that is written from it must not gain those keys.
 
 use std::collections::HashMap;
 
@@ -7,61 +7,60 @@ use super::Cell;
 use crate::format::Shape;
 
 impl Cell<'_> {
-    /// Removes the null fields of each struct of `column` that `target` has as a map. A null stays
-    /// if it is also in `original`, the JSON that the value was decoded from.
-    pub fn drop_absent_entries(
-        &mut self,
-        column: &Shape,
-        target: &Shape,
-        original: Option<&Cell<'_>>,
-    ) {
-        match (&mut *self, column, target) {
-            (Self::Object(_) | Self::List(_), _, Shape::Union(branches)) => {
-                // An object may be meant for a branch that is a record, which needs its nulls.
-                let shapes = || branches.list.iter().map(|it| &it.shape);
-                if !shapes().any(|it| matches!(it, Shape::Struct(_))) {
-                    shapes().for_each(|it| self.drop_absent_entries(column, it, original));
-                }
-            }
-            (Self::Object(fields), ..) => {
-                let original_fields: HashMap<_, _> = match original {
-                    Some(Cell::Object(it)) => {
-                        it.iter().map(|(name, it)| (name.to_text(), it)).collect()
-                    }
-                    _ => HashMap::new(),
-                };
-                let becomes_map = matches!((column, target), (Shape::Struct(_), Shape::Map(_)));
-                fields.retain_mut(|(name, value)| {
-                    let Some((column, target)) = field_of(column, name).zip(field_of(target, name))
-                    else {
-                        return true;
+    /// Makes each null field of a struct of `column` absent. Returns whether there was any.
+    pub fn mark_absent(&mut self, column: &Shape) -> bool {
+        let mut has_any = false;
+        match (self, column) {
+            (Self::Object(fields), Shape::Struct(members)) => {
+                for (guess, (name, value)) in fields.iter_mut().enumerate() {
+                    // A field without a column comes from the rest, which has only the record's own.
+                    let Some(index) = name.to_text().and_then(|it| members.find(it, guess)) else {
+                        continue;
                     };
-                    let original = original_fields.get(&name.to_text()).copied();
-                    value.drop_absent_entries(column, target, original);
-                    !(becomes_map && *value == Self::Null && original.is_none())
-                });
-            }
-            (Self::List(items), Shape::List(column), Shape::List(target)) => {
-                let original_items = match original {
-                    Some(Cell::List(it)) => &it[..],
-                    _ => &[],
-                };
-                for (index, item) in items.iter_mut().enumerate() {
-                    item.drop_absent_entries(column, target, original_items.get(index));
+                    if *value == Self::Null {
+                        (*value, has_any) = (Self::Absent, true);
+                    } else {
+                        has_any |= value.mark_absent(&members.list[index].shape);
+                    }
                 }
             }
+            (Self::Object(entries), Shape::Map(entry)) => {
+                entries.iter_mut().for_each(|(_, it)| has_any |= it.mark_absent(&entry[1]))
+            }
+            (Self::List(items), Shape::List(item)) => {
+                items.iter_mut().for_each(|it| has_any |= it.mark_absent(item))
+            }
+            _ => {}
+        }
+        has_any
+    }
+
+    /// Makes an absent field null again if it is in `original`, the JSON that the value was decoded
+    /// from.
+    pub fn restore_nulls(&mut self, original: &Cell<'_>) {
+        match (&mut *self, original) {
+            (Self::Absent, _) => *self = Self::Null,
+            (Self::Object(fields), Cell::Object(originals)) => {
+                let originals: HashMap<_, _> =
+                    originals.iter().map(|(name, it)| (name.to_text(), it)).collect();
+                for (name, value) in fields {
+                    if let Some(original) = originals.get(&name.to_text()) {
+                        value.restore_nulls(original);
+                    }
+                }
+            }
+            (Self::List(items), Cell::List(originals)) => items
+                .iter_mut()
+                .zip(originals)
+                .for_each(|(it, original)| it.restore_nulls(original)),
             _ => {}
         }
     }
 }
 
-/// The shape of a struct's field, or of a map's values.
-fn field_of<'a>(shape: &'a Shape, name: &Cell<'_>) -> Option<&'a Shape> {
-    match shape {
-        Shape::Struct(members) => {
-            members.find(name.to_text()?, 0).map(|it| &members.list[it].shape)
-        }
-        Shape::Map(entry) => Some(&entry[1]),
-        _ => None,
-    }
+/// The members of an object that are not absent.
+pub fn present<'a, 'b>(
+    members: &'a [(Cell<'b>, Cell<'b>)],
+) -> impl Iterator<Item = &'a (Cell<'b>, Cell<'b>)> + Clone {
+    members.iter().filter(|(_, value)| !matches!(value, Cell::Absent))
 }

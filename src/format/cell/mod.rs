@@ -11,6 +11,7 @@ mod time;
 use std::borrow::Cow;
 use std::fmt;
 
+pub use absent::present;
 use arrow_buffer::i256;
 pub use float::surely_holds_digits;
 pub use repeats::FieldFinder;
@@ -21,6 +22,9 @@ use super::{Shape, ValueError, escape};
 #[derive(Debug, Clone, PartialEq)]
 pub enum Cell<'a> {
     Null,
+    /// A struct's field that the record lacks. A map leaves it out, and anything else takes it as null.
+    /// Only `mark_absent` makes one, for the encoders.
+    Absent,
     Flag(bool),
     Integer(i128),
     Single(f32),
@@ -55,6 +59,10 @@ impl<'a> Cell<'a> {
             Cow::Borrowed(text) => text.as_bytes().into(),
             Cow::Owned(text) => text.into_bytes().into(),
         })
+    }
+
+    pub fn is_null_or_absent(&self) -> bool {
+        matches!(self, Self::Null | Self::Absent)
     }
 
     /// Whether the cell is the string `name`.
@@ -98,7 +106,7 @@ impl<'a> Cell<'a> {
     #[cold]
     pub fn mistyped(&self, expected: impl fmt::Display) -> ValueError {
         let found = match self {
-            Self::Null => "null",
+            Self::Null | Self::Absent => "null",
             Self::Flag(_) => "a boolean",
             Self::Time(_) => "a time",
             Self::Bytes(_) | Self::Binary(_) => "a string",
@@ -115,7 +123,7 @@ impl<'a> Cell<'a> {
 impl fmt::Display for Cell<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Null => f.write_str("-"),
+            Self::Null | Self::Absent => f.write_str("-"),
             Self::Flag(flag) => write!(f, "{flag}"),
             Self::Integer(number) => write!(f, "{number}"),
             Self::Single(number) => write!(f, "{number:?}"),

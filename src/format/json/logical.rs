@@ -18,7 +18,7 @@ fn convert<'a>(
     change: &impl Fn(Logical, &Cell<'a>) -> Option<Cell<'a>>,
 ) -> ValueResult<()> {
     match (&mut *cell, written) {
-        (Cell::Null, _) => {}
+        (Cell::Null | Cell::Absent, _) => {}
         (_, Shape::Logical(logical)) => {
             *cell = change(*logical, cell).ok_or_else(|| cell.mistyped(written))?
         }

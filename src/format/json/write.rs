@@ -13,7 +13,7 @@ use crate::vector::{append_prefix, append_with_backslashes, plain_ascii_length};
 impl Cell<'_> {
     pub fn write_json(&self, out: &mut Vec<u8>) {
         match self {
-            Self::Null => out.extend_from_slice(b"null"),
+            Self::Null | Self::Absent => out.extend_from_slice(b"null"),
             Self::Integer(number) => write_integer(*number, out),
             Self::Single(number) if !number.is_finite() => {
                 Self::Double((*number).into()).write_json(out)
@@ -98,7 +98,7 @@ impl Cell<'_> {
 }
 
 /// Removes the null fields that the schema does not require. Columns cannot tell null from absent,
-/// and a schema may allow only absent.
+/// and a schema may allow only absent. A map loses only its absent entries.
 pub fn omit_optional_nulls(cell: &mut Cell<'_>, shape: &Shape) {
     match (cell, shape) {
         (Cell::Object(fields), Shape::Struct(members)) => fields.retain_mut(|(name, value)| {
@@ -109,11 +109,12 @@ pub fn omit_optional_nulls(cell: &mut Cell<'_>, shape: &Shape) {
             if let Some(member) = member {
                 omit_optional_nulls(value, &member.shape);
             }
-            *value != Cell::Null || member.is_some_and(|member| member.default.is_none())
+            !value.is_null_or_absent() || member.is_some_and(|member| member.default.is_none())
         }),
-        (Cell::Object(entries), Shape::Map(entry)) => {
-            entries.iter_mut().for_each(|(_, it)| omit_optional_nulls(it, &entry[1]))
-        }
+        (Cell::Object(entries), Shape::Map(entry)) => entries.retain_mut(|(_, value)| {
+            omit_optional_nulls(value, &entry[1]);
+            *value != Cell::Absent
+        }),
         (Cell::List(items), Shape::List(item)) => {
             items.iter_mut().for_each(|it| omit_optional_nulls(it, item))
         }

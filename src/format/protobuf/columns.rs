@@ -20,11 +20,12 @@ impl Schema {
     /// A writer of the bytes that [`Schema::encode`] would write. `None` unless each column is a
     /// field of the message, and no two of them are in one oneof.
     pub fn direct_writer<'a>(&self, typed: &'a Typed) -> Option<DirectWriter<'a>> {
-        fields_writer(&self.message, &typed.field, &typed.array)
+        fields_writer(self, &self.message, &typed.field, &typed.array)
     }
 }
 
 fn fields_writer<'a>(
+    schema: &Schema,
     of: &MessageDescriptor,
     field: &Field,
     array: &'a ArrayRef,
@@ -48,7 +49,8 @@ fn fields_writer<'a>(
         return None;
     }
     let writer = |(of, field, array): (FieldDescriptor, &'a _, &'a ArrayRef)| {
-        let write = field_writer(&of, field, array).or_else(|| writer_by_cell(of, field, array))?;
+        let write = field_writer(schema, &of, field, array)
+            .or_else(|| writer_by_cell(schema, of, field, array))?;
         Some((array.logical_nulls(), write))
     };
     let members = members.into_iter().map(|(of, field, array)| writer((of, &**field, array)));
@@ -62,13 +64,20 @@ fn fields_writer<'a>(
 
 /// Writes one field through the general encoder, so that the other fields need not.
 fn writer_by_cell<'a>(
+    schema: &Schema,
     of: FieldDescriptor,
     field: &'a Field,
     array: &'a ArrayRef,
 ) -> Option<DirectWriter<'a>> {
     let shape = Shape::of(field).ok()?;
+    let written = schema.shape_of_field(&of, &mut Vec::new(), &mut Default::default());
+    let tells_absent_from_null = written.tells_absent_from_null();
     Some(Box::new(move |row, out| {
         let mut cell = Cell::of(field, array, row).ok()?;
+        // Only the general encoder has the original JSON, which shows the record's own nulls.
+        if tells_absent_from_null && cell.mark_absent(&shape) {
+            return None;
+        }
         cell.mark_binary(&shape);
         if cell == Cell::Null {
             Some(())
@@ -79,6 +88,7 @@ fn writer_by_cell<'a>(
 }
 
 fn field_writer<'a>(
+    schema: &Schema,
     of: &FieldDescriptor,
     field: &'a Field,
     array: &'a ArrayRef,
@@ -87,15 +97,15 @@ fn field_writer<'a>(
         _ if of.is_map() || of.is_group() || is_json(field) => None,
         DataType::List(item) => {
             let list = array.as_list::<i32>();
-            list_writer(of, list.offsets(), item, list.values())
+            list_writer(schema, of, list.offsets(), item, list.values())
         }
         DataType::LargeList(item) => {
             let list = array.as_list::<i64>();
-            list_writer(of, list.offsets(), item, list.values())
+            list_writer(schema, of, list.offsets(), item, list.values())
         }
         _ if of.is_list() => None,
         _ => {
-            let write = value_writer(&of.kind(), field, array)?;
+            let write = value_writer(schema, &of.kind(), field, array)?;
             let (tag, keeps_zero) = (tag(of, of.kind().wire_type()), of.supports_presence());
             Some(Box::new(move |row, out| {
                 let before = out.len();
@@ -112,13 +122,14 @@ fn field_writer<'a>(
 }
 
 fn list_writer<'a, T: OffsetSizeTrait>(
+    schema: &Schema,
     of: &FieldDescriptor,
     offsets: &'a [T],
     field: &'a Field,
     items: &'a ArrayRef,
 ) -> Option<DirectWriter<'a>> {
     let is_plain = of.is_list() && items.logical_null_count() == 0 && !is_json(field);
-    let write = value_writer(&of.kind(), field, items).filter(|_| is_plain)?;
+    let write = value_writer(schema, &of.kind(), field, items).filter(|_| is_plain)?;
     let items_of = |row: usize| offsets[row].as_usize()..offsets[row + 1].as_usize();
     let is_packed = of.is_packed();
     let tag = tag(of, if is_packed { WireType::LengthDelimited } else { of.kind().wire_type() });
@@ -136,13 +147,14 @@ fn list_writer<'a, T: OffsetSizeTrait>(
 
 /// Writes values without their tag.
 fn value_writer<'a>(
+    schema: &Schema,
     kind: &Kind,
     field: &'a Field,
     array: &'a ArrayRef,
 ) -> Option<DirectWriter<'a>> {
     Some(match (kind, array.data_type()) {
         (Kind::Message(of), _) => {
-            let write = fields_writer(of, field, array)?;
+            let write = fields_writer(schema, of, field, array)?;
             Box::new(move |row, out| write_sized(out, |out| write(row, out)))
         }
         (Kind::Bool, DataType::Boolean) => {

@@ -12,7 +12,7 @@ use prost_reflect::{DynamicMessage, FieldDescriptor, Kind, MessageDescriptor};
 
 use super::shape::{Special, declared_decimal, entry_of, scalar_shape, special};
 use super::{Schema, unknown};
-use crate::format::cell::{Clock, SECOND, Time};
+use crate::format::cell::{Clock, SECOND, Time, present};
 use crate::format::logical::Logical;
 use crate::format::{Cell, DecodeBudget, ValueError, ValueResult, write_varint, write_zigzag};
 
@@ -76,7 +76,7 @@ fn write_message(
         (Some(Special::JsonValue), Cell::List(_)) => set_number(6, cell)?,
         (Some(Special::JsonValue), _) => set_number(2, cell)?,
         (None, Cell::Object(members)) => {
-            for (name, value) in members.iter().filter(|(_, value)| *value != Cell::Null) {
+            for (name, value) in members.iter().filter(|(_, value)| !value.is_null_or_absent()) {
                 let name = name.to_text().unwrap_or_default();
                 let field = of.get_field_by_name(name).or_else(|| of.get_field_by_json_name(name));
                 let outcome = match field {
@@ -146,7 +146,7 @@ pub(super) fn write_field(
 ) -> ValueResult<()> {
     match (cell.without_branch(), entry_of(field)) {
         (Cell::Object(entries), Some([keys, values])) => {
-            entries.iter().try_for_each(|(key, value)| {
+            present(entries).try_for_each(|(key, value)| {
                 // In JSON, every key is a string.
                 let parsed = key
                     .to_text()

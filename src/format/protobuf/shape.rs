@@ -92,7 +92,7 @@ impl Schema {
         }
     }
 
-    fn shape_of_field(
+    pub(super) fn shape_of_field(
         &self,
         field: &FieldDescriptor,
         ancestors: &mut Vec<MessageDescriptor>,

@@ -78,7 +78,7 @@ impl MaskField {
 
 fn zero_of(cell: &Cell<'_>) -> Cell<'static> {
     match cell {
-        Cell::Null | Cell::Branch { .. } => Cell::Null,
+        Cell::Null | Cell::Absent | Cell::Branch { .. } => Cell::Null,
         Cell::Flag(_) => Cell::Flag(false),
         Cell::Integer(_) => Cell::Integer(0),
         Cell::Single(_) => Cell::Single(0.0),
