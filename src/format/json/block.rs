@@ -51,26 +51,30 @@ pub fn block_in(text: &str) -> Option<Node> {
     if block.get("$schema").or(block.get("$ref")).is_some() {
         return None;
     }
-    let declares_a_field =
-        fields.iter().any(|(name, node)| !is_keyword(name) && has_typed_field(name, node));
-    // As a JSON Schema such text would have no effect, so it is a block, perhaps with a misspelt type.
-    let states_no_type =
-        !Schema::parse(&Document::new(text)).is_ok_and(|it| it.shape != Shape::Json);
-    let may_be_a_field = |(name, node): &(String, Node)| {
-        matches!(node.value, config::Value::Text(_))
-            && (!is_keyword(name) || declared_shape(node).is_ok())
-    };
-    let resembles_a_block = has_form_of_block(&block) && fields.iter().any(may_be_a_field);
-    (declares_a_field || (states_no_type && resembles_a_block)).then_some(block)
-}
-
-/// Whether a name that is no keyword has one of a block's types, here or at any depth.
-fn has_typed_field(name: &str, node: &Node) -> bool {
-    match &node.value {
-        config::Value::List(items) => matches!(&items[..], [item] if has_typed_field(name, item)),
-        config::Value::Map(fields) => fields.iter().any(|(name, it)| has_typed_field(name, it)),
-        _ => !is_keyword(name) && declared_shape(node).is_ok(),
+    // Nearly every JSON Schema has some value that is no type of a block.
+    let is_valid_block = has_form_of_block(&block) && declared_shape(&block).is_ok();
+    if is_valid_block && fields.iter().any(|(name, _)| !is_keyword(name)) {
+        return Some(block);
     }
+    if ["allOf", "anyOf", "oneOf"].iter().any(|it| block.get(it).is_some()) {
+        return None;
+    }
+    let stated = Schema::parse(&Document::new(text)).map_or(Shape::Json, |it| it.shape);
+    let states_fields = match &stated {
+        Shape::Struct(members) => members.list.iter().any(|it| it.shape != Shape::Json),
+        other => matches!(other, Shape::Map(_) | Shape::List(_)),
+    };
+    let would_have_no_effect = stated == Shape::Json && has_form_of_block(&block);
+    // What is left may be a block with a misspelt type, or one whose names are all keywords.
+    let is_field = |(name, node): &(String, Node)| {
+        let (is_own, is_type) = (!is_keyword(name), declared_shape(node).is_ok());
+        match node.value {
+            config::Value::Text(_) if would_have_no_effect => is_own || is_type,
+            config::Value::Text(_) => is_own && is_type,
+            _ => is_own && is_type && has_form_of_block(node) && !states_fields,
+        }
+    };
+    fields.iter().any(is_field).then_some(block)
 }
 
 /// Whether the node is laid out as a block is, whatever names its types have.
@@ -79,9 +83,7 @@ fn has_form_of_block(node: &Node) -> bool {
         config::Value::Text(_) => true,
         config::Value::List(items) => matches!(&items[..], [item] if has_form_of_block(item)),
         config::Value::Map(fields) => {
-            let joins_schemas = |name: &str| ["allOf", "anyOf", "oneOf", "$ref"].contains(&name);
-            !fields.is_empty()
-                && fields.iter().all(|(name, it)| !joins_schemas(name) && has_form_of_block(it))
+            !fields.is_empty() && fields.iter().all(|(_, it)| has_form_of_block(it))
         }
         _ => false,
     }
@@ -150,6 +152,9 @@ mod tests {
             r#"{"id": "int64", "properties": {"color": {"type": "string"}}}"#,
             r#"{"user": {"id": "int64"}, "properties": {"color": {"type": "string"}}}"#,
             r#"{"tags": ["string"], "type": "string"}"#,
+            r#"{"event": {"type": "string"}, "type": "string"}"#,
+            r#"{"event": {"type": "string"}, "items": [{"qty": "int32"}]}"#,
+            r#"{"book": {"title": "string"}, "properties": {"price": "decimal(9,2)"}}"#,
         ] {
             assert_eq!(read(block), Some(true), "{block}");
         }
@@ -158,7 +163,7 @@ mod tests {
             r#"{"id": "int64", "at": "timestamp", "type": "string"}"#,
             r#"{"id": "long", "title": "string"}"#,
             r#"{"id": "int", "default": "boolean", "user": {"a": "int"}}"#,
-            r#"{"user": {"id": "int64", "at": "timestamp"}, "type": "string"}"#,
+            r#"{"id": "int", "title": "string", "link": {"$ref": "string"}}"#,
             "{id: int, type: string}",
             "{id:int64}",
             "{amount: decimal(12,2)}",
@@ -187,6 +192,7 @@ mod tests {
             r#"{"oneOf": [{"type": "object"}, {"type": "string"}], "meta": {"type": "string"}}"#,
             r##"{"allOf": [{"$ref": "#/definitions/a"}], "definitions": {"a": {"type": "object"}}, "id": "urn:x"}"##,
             r#"{"properties": {"a": {"type": "integer"}}, "example": {"a": "string"}}"#,
+            r#"{"properties": {"a": {"type": "integer"}}, "meta": {"encoding": "json"}}"#,
             r##"{"$ref": "#/components/a", "components": {"a": {"type": "string"}}}"##,
             r##"{"$ref": "#/$defs/a", "$defs": {"a": {"type": "string"}}}"##,
         ] {
