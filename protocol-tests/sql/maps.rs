@@ -127,3 +127,21 @@ fn a_map_gains_no_keys_after_a_processor_has_changed_the_record() {
         assert_eq!(found, [json!({"m": {"k": true}}), json!({"m": {"j": true}})], "{format}");
     }
 }
+
+#[test]
+fn a_record_whose_only_value_is_in_a_field_named_like_its_type_is_no_wrapper() {
+    let schema = avro(
+        r#"{"name": "m", "type": MAP}, {"name": "at", "type": ["null", {"type": "record", "name": "location", "fields": [
+            {"name": "name", "type": ["null", "string"]},
+            {"name": "location", "type": ["null", {"type": "record", "name": "place", "fields": [{"name": "name", "type": "string"}]}]}
+        ]}]}"#,
+    );
+    assert_copied_as(
+        &[r#"{"m":{},"at":{"location":{"name":"inner"}}}"#, r#"{"m":{},"at":{"name":"outer"}}"#],
+        schema,
+        &[
+            r#"{"m":{},"at":{"name":null,"location":{"name":"inner"}}}"#,
+            r#"{"m":{},"at":{"name":"outer","location":null}}"#,
+        ],
+    );
+}

@@ -132,6 +132,9 @@ impl Schema {
             }
             _ => None,
         };
+        // An object with absent fields is more likely a record, whose only value is in a field that is
+        // named like a branch. So it is taken for a wrapper only if nothing else fits.
+        let has_one_field = matches!(cell, Cell::Object(members) if members.len() == 1);
         let is_null = *cell == Cell::Null;
         let mut others = Vec::from_iter(
             (0..branches.len())
@@ -145,7 +148,7 @@ impl Schema {
         });
         let (start, mut first_error) = (out.len(), None);
         for (index, value) in named
-            .or(unwrapped.filter(|(index, _)| self.is_object(branches[*index])))
+            .or(unwrapped.filter(|(index, _)| has_one_field && self.is_object(branches[*index])))
             .into_iter()
             .chain(others.into_iter().map(|index| (index, cell)))
             .chain(unwrapped)
