@@ -8,7 +8,7 @@ use crate::support::*;
 const AVRO_MAP: &str = r#"{"type": "map", "values": ["null", "int"]}"#;
 
 /// Copies JSON records into a topic of this schema, and reads them back.
-fn copied(records: &[&str], format: &str, schema: &str, more: Value) -> Vec<Value> {
+fn copied_text(records: &[&str], format: &str, schema: &str, more: Value) -> String {
     let (source, copy, dir) = (topic_with(records), Topic::new(1), TempDir::new().unwrap());
     let file = json!({
         "input": source.input_block(json!({"value_format": "json"})),
@@ -16,7 +16,11 @@ fn copied(records: &[&str], format: &str, schema: &str, more: Value) -> Vec<Valu
     });
     run_in(&dir, &merged(file, more), "--until end").exits_with(0);
     let options = ["--value-format", format, "--value-schema", schema];
-    parsed(copy.consume("--until end").args(options).succeeds().lines())
+    copy.consume("--until end").args(options).succeeds()
+}
+
+fn copied(records: &[&str], format: &str, schema: &str, more: Value) -> Vec<Value> {
+    parsed(copied_text(records, format, schema, more).lines())
 }
 
 fn parsed<'a>(records: impl IntoIterator<Item = &'a str>) -> Vec<Value> {
@@ -43,7 +47,7 @@ fn protobuf(fields: &str) -> (&'static str, String) {
 fn a_map_gains_no_keys_of_other_records() {
     let records =
         [r#"{"m":{"k":1},"in":[{"m":{"a":3}}]}"#, r#"{"m":{"j":2},"in":[{"m":{"b":4}}]}"#];
-    for schema in [
+    for (format, schema) in [
         avro(
             r#"{"name": "m", "type": MAP}, {"name": "in", "type": {"type": "array", "items":
             {"type": "record", "name": "s", "fields": [{"name": "m", "type": ["null", {"type": "map", "values": "int"}]}]}}}"#,
@@ -52,7 +56,8 @@ fn a_map_gains_no_keys_of_other_records() {
             "map<string, int32> m = 1; repeated S in = 2; message S { map<string, int32> m = 1; }",
         ),
     ] {
-        assert_copied_as(&records, schema, &records);
+        let text = copied_text(&records, format, &schema, json!({}));
+        assert_eq!(Vec::from_iter(text.lines()), records, "{format}");
     }
 }
 
